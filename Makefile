@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint bench
+
+run: $(VENV)/has-base $(VENV)/demo-token
+	@WEB_TOKEN=$$(cat $(VENV)/demo-token) exec $(BIN)/gateway serve -c examples/demo.yaml
+
+test: $(VENV)/has-test
+	$(BIN)/pytest -n 4 -q -rs $(ARGS)
+
+lint: $(VENV)/has-test $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m tests.bench $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e ".[$*]"
+	@touch $@
+
+# Kept between runs, since it signs the chat page's cookies.
+$(VENV)/demo-token: | $(BIN)/pip
+	@umask 077; $(BIN)/python -c "import secrets; print(secrets.token_urlsafe())" > $@

@@ -1,0 +1,65 @@
+"""Every exception that crosses a seam of the gateway."""
+
+
+class ConfigError(Exception):
+    """The gateway cannot start as configured. The text says where, what and how to mend it."""
+
+
+class StoreUnavailable(Exception):
+    """The store did not take a write or answer a read. Trying again later may work."""
+
+
+class Refused(Exception):
+    """The record's state does not allow what was asked. Nothing was written."""
+
+
+class Fenced(Refused):
+    """This process no longer holds the run or reply that it tried to act on."""
+
+
+class Rejected(Exception):
+    """Raised by `Adapter.verify`: the delivery is not authentic (401) or not well formed (pass another status)."""
+
+    def __init__(self, reason: str = "not authentic", status: int = 401) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class PlatformError(Exception):
+    """A call to a platform failed. The text is logged, so it must hold no secret and no message text."""
+
+
+class Retry(PlatformError):
+    """The platform certainly did not act, and may later: throttling, an outage, bad credentials."""
+
+    def __init__(self, reason: str, after: float = 0) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
+class Never(PlatformError):
+    """The platform did not act and never will."""
+
+
+class Unknown(PlatformError):
+    """The platform may or may not have acted."""
+
+
+class NotStarted(Exception):
+    """Raised by an agent that provably did nothing. The message stays queued and is tried again."""
+
+
+class AgentError(Exception):
+    """A built-in agent's back end failed. The text is safe to log."""
+
+
+class NotDone(Exception):
+    """Raised by the function given to `run.once`: the action certainly did not happen, and may be tried again."""
+
+
+class ResultError(Exception):
+    """The action happened and is recorded as done, but its result could not be stored."""
+
+
+class AttachmentError(Exception):
+    """An attachment is too large, or the platform would not hand it over."""

@@ -1,0 +1,43 @@
+"""JSON from outside, and JSON for the store."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 64
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_json(data: bytes | str) -> Any:
+    """Parse JSON that others wrote. Raises `ValueError` if it is malformed or nested deeper than `MAX_DEPTH`."""
+    try:
+        value = json.loads(data)  # unlike msgspec, accepts the half of an emoji that a client cut in two
+    except RecursionError:
+        raise ValueError("JSON is nested too deeply") from None
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent if type(parent) is list else ())
+            if type(child) in (dict, list)
+        ]
+        if not level:
+            return value
+    raise ValueError("JSON is nested too deeply")
+
+
+def well_formed(text: str) -> str:
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def encode(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
+    """UTF-8 JSON, in which a lone surrogate has become U+FFFD."""
+    try:
+        return msgspec.json.encode(value, enc_hook=fallback)
+    except UnicodeEncodeError:
+        plain = msgspec.to_builtins(value, enc_hook=fallback)
+        return well_formed(json.dumps(plain, ensure_ascii=False)).encode()

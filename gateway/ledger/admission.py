@@ -1,0 +1,92 @@
+"""The one write behind an ack: key, message and place in the line."""
+
+import msgspec
+
+from ..errors import Refused, StoreUnavailable
+from ..jsonio import encode
+from ..key import derive
+from ..message import Message
+from ..store.model import Note, Record, State, Step
+from ..store.tx import Tx
+from . import line, outbox, questions
+
+TIMELINE_DUPLICATES = 100  # later ones are only counted
+
+
+class BacklogFull(Refused, StoreUnavailable):
+    pass
+
+
+async def holder(tx: Tx, key: str) -> Record | None:
+    record = await tx.newest(key)
+    return record if record and record.holds_key(tx.now) else None
+
+
+async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
+    """The new record, or None for a duplicate."""
+    if first := await holder(tx, message.key):
+        first.duplicates += 1
+        if first.duplicates <= TIMELINE_DUPLICATES:
+            first.steps.append(Step(tx.now, "duplicate"))
+        tx.put(first)
+        tx.tallies[message.channel, "duplicate"] += 1
+        return None
+
+    state, reason = _fitness(tx, message)
+    in_line, waiting = await tx.load(message.session)
+    asker = await questions.answered_by(tx, message) if waiting and state == "queued" else None
+    overflow = state == "queued" and not asker and in_line + waiting >= tx.rules.session_backlog
+    if overflow:
+        state, reason = "ignored", f"its session already has {tx.rules.session_backlog} unfinished messages"
+    elif state == "queued" and not asker and await tx.backlog() >= tx.rules.backlog:
+        raise BacklogFull(f"the backlog has reached limits.backlog ({tx.rules.backlog})")
+
+    record = Record(
+        id=await tx.next_id(),
+        key=message.key,
+        channel=message.channel,
+        state=state,
+        received=tx.now,
+        expires=tx.now + ttl,
+        body=msgspec.Raw(encode(message)),
+        steps=[Step(tx.now, "received")],
+        reason=reason,
+    )
+    tx.tallies[message.channel, "accepted"] += 1
+    if asker:
+        record.owner = asker.key
+        in_line += 1
+        if await questions.answer(tx, asker, message):
+            record.state = "done"
+
+    if record.state == "queued":
+        tx.backlog_change += 1
+        record.due = None if in_line else tx.now
+        tx.put(record)
+    else:
+        record.steps.append(Step(tx.now, record.state, reason or f"answered {record.owner}"))
+        line.shelve(tx, record)
+    if overflow:
+        await _tell_of_overflow(tx, record, message.sender)
+    return record
+
+
+def _fitness(tx: Tx, message: Message) -> tuple[State, str]:
+    if message.ignored:
+        return "ignored", message.ignored
+    if message.unreadable:
+        return "failed", f"unreadable: {message.unreadable}"
+    rules = tx.rules.channels.get(message.channel)
+    if rules and message.sent_at is not None and tx.now - message.sent_at > rules.stale_after:
+        return "stale", "the platform dates it further back than any retry"
+    return "queued", ""
+
+
+async def _tell_of_overflow(tx: Tx, record: Record, sender: str) -> None:
+    """Once per flood: the next notice comes only after all that was in line at this one has run."""
+    name = derive("overflow", record.session, sender)
+    told = await tx.get(Note, name)
+    head = await tx.line(record.session, 1)
+    if told is None or (head and head[0].id > told.value):
+        tx.put(Note(name, record.id, due=tx.now + max(tx.rules.history, 86400)))
+        await outbox.notify(tx, record, "overflow")

@@ -1,0 +1,59 @@
+"""How a message enters and leaves its session's line."""
+
+from ..store.model import IN_LINE, UNFINISHED, Note, Record, State, Step
+from ..store.tx import Tx
+
+
+def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
+    tx.backlog_change += (state in UNFINISHED) - (record.state in UNFINISHED)
+    record.state, record.reason, record.dismissed, record.overdue = state, reason, False, False
+    record.steps.append(Step(tx.now, state, reason))
+
+
+def shelve(tx: Tx, record: Record) -> None:
+    """Store a finished record for a person, or until its history and its key have both run out."""
+    record.due = tx.now if record.needs_person else max(record.expires, tx.now + tx.rules.history)
+    tx.put(record)
+
+
+async def requeue(tx: Tx, record: Record, reason: str) -> None:
+    """Bring a record back into the line. It keeps the place of its arrival."""
+    in_line, _ = await tx.load(record.session)
+    enter(tx, record, "queued", reason)
+    record.due = None if in_line else tx.now
+    tx.put(record)
+
+
+async def step_aside(tx: Tx, record: Record, reason: str, until: float | None) -> None:
+    enter(tx, record, "waiting", reason)
+    record.due = until
+    tx.put(record)
+    await _pass_turn(tx, record.session)
+
+
+async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None:
+    """End the record that has the turn."""
+    assert record.state in IN_LINE
+    floor, record.floor = record.floor, ""
+    enter(tx, record, state, reason)
+    shelve(tx, record)
+    await _pass_turn(tx, record.session)
+    if floor:
+        await _pass_floor(tx, await tx.need(Note, floor))
+
+
+async def _pass_turn(tx: Tx, session: str) -> None:
+    # Due now, so behind every session that was ready before: none can starve the rest.
+    for record in await tx.line(session, 1):
+        record.due = tx.now
+        tx.put(record)
+
+
+async def _pass_floor(tx: Tx, floor: Note) -> None:
+    """A floor lists the records that want to question one sender. Only the first may."""
+    del floor.value[0]
+    if not floor.value:
+        tx.delete(floor)
+        return
+    tx.put(floor)
+    await requeue(tx, await tx.need(Record, floor.value[0]), "the sender's earlier question is over")

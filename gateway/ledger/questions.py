@@ -1,0 +1,88 @@
+"""Questions to a sender, and which message answers them."""
+
+import unicodedata
+
+from ..key import derive
+from ..message import Message
+from ..store.model import Note, Question, Record
+from ..store.tx import Tx
+from . import line, outbox
+
+_YES = "yes y yeah yep ok okay sure approve approved confirm confirmed"
+_YES += " 是 是的 好 好的 可以 行 对 同意 确认 确定 批准 對 確認 確定"
+_NO = "no n nope cancel stop deny reject 否 不 不是 不要 不行 不好 不用 不可以 不同意 不对 取消 拒绝 不對 拒絕"
+_VERDICTS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+
+
+def verdict(text: str) -> bool | None:
+    """True for a yes, False for a no, None for anything else."""
+    if len(text) > 100:
+        return None
+    letters = unicodedata.normalize("NFKC", text).casefold()
+    stray = "".join(c for c in set(letters) if c.isspace() or c in "~`" or unicodedata.category(c)[0] in "PC")
+    return _VERDICTS.get(letters.strip(stray))
+
+
+def floor_of(message: Message) -> str:
+    return derive("floor", message.session, message.sender)
+
+
+async def floor_is_taken(tx: Tx, record: Record) -> bool:
+    floor = await tx.get(Note, floor_of(record.message))
+    return floor is not None and floor.value[0] != record.id
+
+
+async def ask(tx: Tx, record: Record, question: Question | None, parts: list[str], timeout: float) -> None:
+    """End a run that stopped to ask, or (with no question) to let its sender's open question go first."""
+    record.floor = floor_of(record.message)
+    floor = await tx.get(Note, record.floor) or Note(record.floor, [])
+    if record.id not in floor.value:
+        floor.value.append(record.id)
+        tx.put(floor)
+    if floor.value[0] != record.id:
+        await line.step_aside(tx, record, "behind the sender's open question", until=None)
+    elif question is None:  # it closed in the meantime
+        line.enter(tx, record, "queued")
+        record.due = tx.now
+        tx.put(record)
+    else:
+        question.reply_id = await outbox.post(tx, record, "question", question.id, parts)
+        record.questions.append(question)
+        await line.step_aside(tx, record, "for an answer", until=tx.now + timeout)
+
+
+async def answered_by(tx: Tx, message: Message) -> Record | None:
+    """The record whose open question this message answers."""
+    floor = await tx.get(Note, floor_of(message))
+    if floor is None:
+        return None
+    record = await tx.need(Record, floor.value[0])
+    if record.state != "waiting" or record.due is None or record.due <= tx.now:
+        return None
+    asked_at = record.questions[-1].asked_at
+    if asked_at is None:
+        return None
+    if message.sent_at is not None:
+        # A "yes" typed before the question can be delivered after it. Some platforms date only to the second.
+        precision = 0.001 if message.sent_at % 1 else 1
+        if message.sent_at + precision <= asked_at:
+            return None
+    return record
+
+
+async def answer(tx: Tx, record: Record, message: Message) -> bool:
+    """Close the record's question. False if the message has more to say, and must also run by itself."""
+    question = record.questions[-1]
+    question.answer = message.text
+    if message.route_expires:
+        record.route = message.route
+    await line.requeue(tx, record, f"answered by {message.key}")
+    if question.approval:
+        return verdict(message.text) is not None
+    return not message.attachments  # `ask` returns only text
+
+
+async def expire(tx: Tx, record: Record) -> None:
+    record.questions[-1].answer = ""
+    await outbox.withdraw(tx, record.questions[-1].reply_id, "the question expired before it could be sent")
+    await line.requeue(tx, record, "the question expired")

@@ -1,0 +1,134 @@
+"""A run from its claim to its end, whether that is a reply, a failure or a crash."""
+
+from ..errors import Fenced
+from ..store.model import RUN, Action, Note, Record, Step
+from ..store.tx import ChannelRules, Tx
+from . import line, outbox
+
+MAX_CRASHES = 3
+MAX_MERGED = 50
+UNREACHABLE_FOR = 15 * 60
+
+
+async def claim(tx: Tx, limit: int) -> tuple[list[Record], float]:
+    """Start what is due. Also returns the seconds until more is."""
+    started = []
+    for record in await tx.due(Record, RUN, limit):
+        rules = tx.rules.channels.get(record.channel)
+        if not (rules and rules.merge) or await _gather_burst(tx, record, rules):
+            line.enter(tx, record, "running")
+            record.attempts += 1
+            record.due = tx.now + tx.lease
+            started.append(record)
+        tx.put(record)
+    return started, await tx.next_due(Record, RUN)
+
+
+async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
+    """Merge the messages that follow closely into `first`. False, with a later `due`, while more may come."""
+
+    def is_fresh(record: Record) -> bool:
+        return not (record.attempts or record.owner or record.reason)
+
+    if not is_fresh(first):
+        return True
+    burst, sender = [first], first.message.sender
+    closes = first.received + min(rules.merge, rules.merge_max)
+    for record in await tx.line(first.session, MAX_MERGED):
+        if record.id <= first.id:
+            continue
+        if not is_fresh(record) or record.received > closes or record.message.sender != sender:
+            break
+        burst.append(record)
+        closes = min(record.received + rules.merge, first.received + rules.merge_max)
+    else:
+        if tx.now < closes and len(burst) < MAX_MERGED:
+            first.due = closes
+            return False
+    for record in burst[1:]:
+        first.merged.append(record.body)
+        first.steps.append(Step(tx.now, "merged", record.key))
+        record.owner = first.key
+        line.enter(tx, record, "done", f"merged into {first.key}")
+        line.shelve(tx, record)
+    return True
+
+
+async def held(tx: Tx, claimed: Record) -> Record:
+    """The record as it is now, provided that this attempt still has it."""
+    record = await tx.get(Record, claimed.id)
+    if record is None or record.state != "running" or record.attempts != claimed.attempts:
+        raise Fenced("this run has ended or been taken over")
+    return record
+
+
+async def succeed(tx: Tx, record: Record, parts: list[str], note: Note | None) -> None:
+    if parts:
+        await outbox.post(tx, record, "reply", "final", parts)
+    if note:
+        await tx.get(Note, note.id)
+        tx.put(Note(note.id, note.value, due=tx.now + tx.rules.history))
+    await line.finish(tx, record, "done")
+
+
+async def fail(tx: Tx, record: Record, reason: str) -> None:
+    await outbox.notify(tx, record, "failed")
+    await line.finish(tx, record, "failed", reason)
+
+
+async def interrupt(tx: Tx, record: Record, reason: str) -> None:
+    await outbox.notify(tx, record, "interrupted")
+    await line.finish(tx, record, "interrupted", reason)
+
+
+async def postpone(tx: Tx, record: Record, reason: str) -> None:
+    """The agent never started. Each wait is half as long as the outage so far."""
+    record.unreachable_since = record.unreachable_since or tx.now
+    outage = tx.now - record.unreachable_since
+    if outage >= UNREACHABLE_FOR:
+        await fail(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
+    else:
+        run_again(tx, record, reason, delay=min(60, max(0.5, outage / 2)))
+
+
+def run_again(tx: Tx, record: Record, reason: str, delay: float = 0) -> None:
+    line.enter(tx, record, "queued", reason)
+    record.due = tx.now + delay
+    tx.put(record)
+
+
+async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
+    """End the run if it leaves or has met an action that may have happened."""
+    suspects = list(dict.fromkeys([*met, *record.open_actions]))
+    names = []
+    for id in suspects:
+        action = await tx.need(Action, id)
+        if id in record.open_actions:
+            action.enter("unknown", tx.now, "its run ended before it did")
+        if action.state == "unknown" and not action.idempotent:
+            action.dismissed, action.due = False, action.due or tx.now
+            if record.id not in action.blocked:
+                action.blocked.append(record.id)
+            record.blocked_on.append(id)
+            names.append(action.name)
+        tx.put(action)
+    record.open_actions = []
+    if names:
+        await interrupt(tx, record, f"it is unknown whether {', '.join(names)} happened")
+    elif met:
+        run_again(tx, record, "the action that stopped it has been settled")
+    return bool(names or met)
+
+
+async def recover(tx: Tx, record: Record, *, crashed: bool) -> None:
+    """Apply the crash table to a running record whose process has died or is stopping."""
+    if await stop_at_unknown(tx, record, []):
+        return
+    record.crashes += crashed
+    cause = "the gateway died during the run" if crashed else "the gateway was stopped during the run"
+    if tx.rules.on_crash == "hold":
+        await interrupt(tx, record, cause)
+    elif record.crashes >= MAX_CRASHES:
+        await interrupt(tx, record, f"{cause}, {MAX_CRASHES} times")
+    else:
+        run_again(tx, record, cause)

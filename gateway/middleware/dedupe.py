@@ -1,0 +1,38 @@
+"""The one place that decides whether a message is new."""
+
+import os
+
+from aiocache.base import BaseCache
+
+from ..errors import ConfigError
+from ..jsonio import encode
+from ..logs import log
+from ..message import Message
+from .chain import Next, Outcome, T
+
+DEFAULT_TTL = 300.0
+
+
+class Dedupe:
+    """Writes the key with aiocache's atomic `add`, and only then calls the next handler. Works on any backend."""
+
+    def __init__(self, cache: BaseCache, *, ttl: float = DEFAULT_TTL) -> None:
+        if os.environ.get("AIOCACHE_DISABLE") == "1":
+            raise ConfigError("AIOCACHE_DISABLE=1 makes aiocache drop every write and report success; unset it")
+        if ttl <= 0:
+            raise ValueError("ttl must be above 0")
+        self._cache = cache
+        self._ttl = ttl
+        self._as_json = not getattr(cache, "queues_messages", False)
+
+    async def __call__(self, message: Message, call_next: Next[T]) -> T | Outcome:
+        """The next handler's result, or `Outcome.DUPLICATE`. The key stays even if that handler raises."""
+        try:
+            await self._cache.add(message.key, encode(message).decode() if self._as_json else message, ttl=self._ttl)
+        except ValueError as error:
+            # aiocache has no exception of its own for this, and an error taken for a duplicate is a lost message.
+            if type(error) is not ValueError or "already exists" not in str(error):
+                raise
+            log.info("duplicate", key=message.key)
+            return Outcome.DUPLICATE
+        return await call_next(message)

@@ -1,0 +1,114 @@
+"""A store is an aiocache backend whose `add` also queues the message."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from aiocache.base import BaseCache
+from aiocache.serializers import NullSerializer
+
+from ..errors import StoreUnavailable
+from ..key import session_of
+from ..ledger import admission, operator
+from ..logs import log
+from ..message import Message
+from .model import Action, Filter, Record, Summary, Tally
+from .signals import Signals
+from .tx import Rules, Tx
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Listed = TypeVar("Listed", Record, Action)
+Work = Callable[[Tx], Awaitable[R]]
+
+PAGE = 500
+RETRY_PAUSE = 0.25
+
+
+class Store(BaseCache, ABC):  # type: ignore[misc]
+    queues_messages = True
+    lease: float  # how long a claim holds unless it is renewed
+    poll: float  # how long a change can go unannounced
+
+    def __init__(self, rules: Rules) -> None:
+        # No timeout: aiocache's wrapper triples the cost of a call, and each backend bounds its own waits.
+        super().__init__(serializer=NullSerializer(), timeout=None)
+        self.rules = rules
+        self.signals = Signals()
+
+    @abstractmethod
+    async def open(self, *, serve: bool) -> None:
+        """Raises `ConfigError` or `StoreUnavailable`. With `serve`, this process is about to run messages."""
+
+    async def vet(self) -> None:
+        """Raises `ConfigError` if the server behind the store is set up in a way that breaks the promises."""
+
+    @abstractmethod
+    def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
+        """Run `work` atomically and durably. Calls that name one session take effect in the order they were made."""
+
+    @abstractmethod
+    async def view(self, work: Work[R]) -> R:
+        """Run `work`, which only reads, without holding up writers."""
+
+    @abstractmethod
+    async def page(self, kind: type[Listed], where: Filter, limit: int) -> list[Listed]: ...
+
+    @abstractmethod
+    async def summary(self) -> Summary: ...
+
+    @abstractmethod
+    async def tallies(self, hours: int) -> list[Tally]: ...
+
+    @abstractmethod
+    async def ping(self) -> None:
+        """Raises `StoreUnavailable` unless the store takes writes."""
+
+    async def persist(self, work: Work[R], session: str = "") -> R:
+        """Like `transact`, but waits out an outage, and takes effect once."""
+        while True:
+            try:
+                return await self.transact(work, session)
+            except StoreUnavailable:
+                await asyncio.sleep(RETRY_PAUSE)
+
+    def write(
+        self, step: Callable[Concatenate[Tx, P], Awaitable[R]], *args: P.args, **kwargs: P.kwargs
+    ) -> Awaitable[R]:
+        return self.transact(lambda tx: step(tx, *args, **kwargs))
+
+    async def scan(self, kind: type[Listed], where: Filter, limit: int = 0) -> AsyncIterator[Listed]:
+        """Everything that matches, or the newest `limit`, a page at a time."""
+        left = limit or float("inf")
+        while left and (page := await self.page(kind, where, int(min(left, PAGE)))):
+            for item in page:
+                yield item
+            where, left = where.after(page[-1]), left - len(page)
+
+    # aiocache's backend interface
+
+    async def _add(self, key: str, value: Message, ttl: float | None, _conn: Any = None) -> bool:
+        if key != value.key or not ttl:
+            raise TypeError("add takes a message's own key, the message and a ttl")
+        record = await self.transact(lambda tx: admission.admit(tx, value, ttl), session_of(key))
+        if record is None:
+            raise ValueError(f"Key {key} already exists")  # aiocache's way of saying so
+        if record.reason:
+            log.warning("accepted", key=key, state=record.state, reason=record.reason)
+        else:
+            log.info("accepted", key=key, state=record.state)
+        return True
+
+    async def _get(self, key: str, encoding: str | None = None, _conn: Any = None) -> Message | None:
+        record = await self.view(lambda tx: admission.holder(tx, key))
+        return record.message if record else None
+
+    async def _exists(self, key: str, _conn: Any = None) -> bool:
+        return await self._get(key) is not None
+
+    async def _delete(self, key: str, _conn: Any = None) -> int:
+        record = await self.view(lambda tx: admission.holder(tx, key))
+        if record:
+            await self.write(operator.forget, record.id, "aiocache")
+        return int(record is not None)

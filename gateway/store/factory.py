@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from ..config.schema import StoreSettings
+from ..errors import ConfigError
+from .base import Store
+from .sqlite import SqliteStore
+from .tx import Rules
+
+
+def store_path(settings: StoreSettings, folder: Path) -> Path | None:
+    """The SQLite file, or None if the store is a server."""
+    return None if "://" in settings.store else folder / Path(settings.store).expanduser()
+
+
+def make_store(settings: StoreSettings, folder: Path, rules: Rules) -> Store:
+    if path := store_path(settings, folder):
+        return SqliteStore(path, rules)
+    try:
+        from .redis import RedisStore
+    except ModuleNotFoundError:
+        raise ConfigError("store: Redis needs redis-py; install once-gateway with its `redis` extra") from None
+    return RedisStore(settings.store, settings.redis, rules)
