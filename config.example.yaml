@@ -1,0 +1,47 @@
+# Copy to config.yaml, delete the channels you do not use, and run `gateway check`.
+# ${NAME} is read from the environment. Every setting is in docs/configuration.md.
+
+server:                    # webhooks and the chat page
+  host: 127.0.0.1
+  port: 8080
+
+admin:                     # console and /metrics
+  host: 127.0.0.1
+  port: 8081
+  token: ${ADMIN_TOKEN}    # leave out to have one generated at each start
+
+store: gateway.db          # relative to this file; or redis://… for several replicas
+
+# Each channel's default TTL outlasts its platform's retries. To set one for all:
+# dedupe: {ttl: 8d}
+
+agent:
+  type: echo               # or python, openai, http, langgraph
+  # handler: ./agent.py:handle
+  on_crash: hold           # or resume, once every side effect is inside run.once
+  timeout: 10m
+
+channels:                  # provider, then account; served at /webhooks/{provider}/{account}
+  feishu:
+    main:
+      app_id: ${FEISHU_APP_ID}
+      app_secret: ${FEISHU_APP_SECRET}
+      # mode: stream       # needs no public address, and neither of the next two
+      verification_token: ${FEISHU_VERIFICATION_TOKEN}
+      encrypt_key: ${FEISHU_ENCRYPT_KEY}
+  dingtalk:
+    main:
+      client_id: ${DINGTALK_CLIENT_ID}
+      client_secret: ${DINGTALK_CLIENT_SECRET}
+      # mode: stream       # needs no public address
+  whatsapp:
+    main:
+      app_secret: ${WHATSAPP_APP_SECRET}
+      verify_token: ${WHATSAPP_VERIFY_TOKEN}
+      access_token: ${WHATSAPP_ACCESS_TOKEN}
+      allow_from: [+15550001111]   # or ["*"] for anyone
+  web:
+    main:
+      token: ${WEB_TOKEN}
+      ttl: 24h
+      page: false          # true serves a chat page to anyone who can reach the port

@@ -1,0 +1,7 @@
+# What `make run` serves: the chat page and the echo agent, on loopback.
+server: {port: "${PORT:-8080}"}
+store: demo.db
+agent: {type: echo}
+channels:
+  web:
+    main: {token: "${WEB_TOKEN}", page: true}

@@ -1,0 +1,9 @@
+"""The agent types. Each is imported only when it is configured."""
+
+AGENTS = {
+    "echo": "gateway.agents.echo:Echo",
+    "python": "gateway.agents.python:Python",
+    "openai": "gateway.agents.openai:OpenAI",
+    "http": "gateway.agents.http:Http",
+    "langgraph": "gateway.agents.langgraph:LangGraph",
+}

@@ -1,0 +1,11 @@
+from ..config.schema import AgentSettings
+from ..dispatch.run import Run
+from ..message import Message
+from .base import Agent, as_text
+
+
+class Echo(Agent[AgentSettings]):
+    """Says back what it was told."""
+
+    async def handle(self, message: Message, run: Run) -> str:
+        return as_text(message)

@@ -1,0 +1,105 @@
+import base64
+import hmac
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+from aiohttp import web
+from pydantic import AfterValidator, SecretStr
+from standardwebhooks import Webhook
+
+from ..adapter import same_secret
+from ..config.fields import HttpUrl, Secret
+from ..dispatch.run import Run
+from ..errors import AgentError, AttachmentError, StoreUnavailable
+from ..jsonio import encode
+from ..message import Message
+from ..store.model import Record
+from ..webhook import problem
+from .base import Agent
+from .remote import RemoteSettings, post
+
+LINK_LIFE = 3600  # beyond the run's timeout
+_FIELDS = "key provider account_id session id sender sender_name group text quoted quoted_id sent_at raw".split()  # noqa: SIM905
+
+
+def _signing_secret(secret: SecretStr) -> SecretStr:
+    try:
+        size = len(base64.b64decode(secret.get_secret_value().removeprefix("whsec_") + "=="))
+    except ValueError:
+        size = 0
+    if size < 24:
+        raise ValueError(
+            "must be whsec_ and the base64 of 24 or more bytes; try `echo whsec_$(openssl rand -base64 32)`"
+        )
+    return secret
+
+
+class HttpSettings(RemoteSettings):
+    url: HttpUrl
+    secret: Annotated[Secret, AfterValidator(_signing_secret)]
+
+
+class Http(Agent[HttpSettings]):
+    """A POST to the user's endpoint, signed as Standard Webhooks describes."""
+
+    Settings = HttpSettings
+
+    async def handle(self, message: Message, run: Run) -> str | None:
+        now = datetime.now(UTC)
+        data: dict[str, Any] = {name: getattr(message, name) for name in _FIELDS}
+        data["attachments"] = [
+            {
+                "kind": item.kind,
+                "name": item.name,
+                "mime_type": item.mime_type,
+                "url": self._link(run._record.id, number),
+            }
+            for number, item in enumerate(message.attachments)
+        ]
+        body = encode({"type": "message.received", "timestamp": now, "data": data})
+        headers = {
+            "webhook-id": run.id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(self.settings.secret.get_secret_value()).sign(run.id, now, body.decode()),
+        }
+        response = await post(self.gateway.client, self.settings, self.settings.url, body, headers)
+        if not response.body.strip():
+            return None
+        try:
+            return msgspec.json.decode(response.body, type=_Answer).reply
+        except ValueError:
+            raise AgentError('the endpoint must answer {"reply": "text"}, {"reply": null} or nothing') from None
+
+    def routes(self) -> Iterable[web.AbstractRouteDef]:
+        return [web.get(r"/attachments/{record:\d{1,18}}/{number:\d{1,6}}/{expires:\d{1,12}}/{proof}", self._serve)]
+
+    def _proof(self, *link: int) -> str:
+        return hmac.digest(
+            self.settings.secret.get_secret_value().encode(), f"attachment {link}".encode(), "sha256"
+        ).hex()
+
+    def _link(self, record: int, number: int) -> str:
+        expires = int(time.time() + self.settings.timeout + LINK_LIFE)
+        return f"{self.gateway.url}/attachments/{record}/{number}/{expires}/{self._proof(record, number, expires)}"
+
+    async def _serve(self, request: web.Request) -> web.Response:
+        id, number, expires = (int(request.match_info[name]) for name in ("record", "number", "expires"))
+        if not same_secret(request.match_info["proof"], self._proof(id, number, expires)) or expires < time.time():
+            return problem(403, "this link is not valid, or has expired")
+        try:
+            record = await self.gateway.store.view(lambda tx: tx.get(Record, id))
+            if record is None or record.channel not in self.gateway.channels:
+                return problem(404, "the message is gone")
+            content = await self.gateway.channels[record.channel].download(record.merged_message.attachments[number])
+        except (AttachmentError, StoreUnavailable) as error:
+            return problem(502, str(error))
+        # A stranger chose these bytes, so no browser may render them on this origin.
+        headers = {"Content-Disposition": "attachment", "X-Content-Type-Options": "nosniff"}
+        return web.Response(body=content, content_type="application/octet-stream", headers=headers)
+
+
+class _Answer(msgspec.Struct):
+    reply: str | None

@@ -1,0 +1,171 @@
+"""Runs a user's graph so that no input is applied twice and no finished node runs again."""
+
+import inspect
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.config import get_config
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.types import Command, Interrupt, StateSnapshot
+
+from ..config.fields import Word
+from ..config.schema import AgentSettings
+from ..dispatch.run import Run
+from ..errors import AgentError
+from ..jsonio import encode
+from ..key import join
+from ..ledger.questions import verdict
+from ..message import Message
+from ..store.factory import store_path
+from .base import Agent, as_text
+
+MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
+_PLACE = ("agent", "graph")
+
+
+class LangGraphSettings(AgentSettings):
+    graph: Word
+
+
+class LangGraph(Agent[LangGraphSettings]):
+    Settings = LangGraphSettings
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        config, self.name = self.gateway.config, self.settings.graph
+        graph = config.load(_PLACE, self.settings.graph)
+        if inspect.isfunction(graph):
+            graph = graph()
+            if isinstance(graph, AbstractAsyncContextManager):
+                graph = await resources.enter_async_context(graph)
+            elif inspect.isawaitable(graph):
+                graph = await graph
+        if isinstance(graph, StateGraph):
+            graph = graph.compile()
+        if not isinstance(graph, Pregel):
+            raise config.error(_PLACE, "must name a graph, or a function that gives one")
+        if graph.interrupt_before_nodes or graph.interrupt_after_nodes:
+            raise config.error(_PLACE, "interrupt_before and interrupt_after ask nothing; call interrupt() in the node")
+        if isinstance(graph.checkpointer, InMemorySaver):
+            raise config.error(
+                _PLACE, "an in-memory checkpointer forgets finished nodes; remove it, or use a durable one"
+            )
+        if not isinstance(graph.checkpointer, BaseCheckpointSaver):
+            store = store_path(config.settings, config.folder)
+            if store is None:
+                raise config.error(
+                    _PLACE,
+                    "with Redis, replicas need a shared checkpointer, and the default one is a file on each machine; "
+                    "compile the graph with one such as AsyncPostgresSaver",
+                )
+            path = store.with_name(f"{store.stem}-checkpoints.db")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+            graph = graph.copy(
+                {"checkpointer": await resources.enter_async_context(AsyncSqliteSaver.from_conn_string(str(path)))}
+            )
+        self._graph: Pregel[Any, Any, Any, Any] = graph
+        self._saver = cast("BaseCheckpointSaver[Any]", graph.checkpointer)
+
+    async def handle(self, message: Message, run: Run) -> str | None:
+        await run._wait_for_floor()
+        run._site = _task_path
+        thread = f"{message.session}|{join(message.sender)}" if message.group else message.session
+        config, started = await self._find_turn(thread, run)
+        question = {"role": "user", "content": as_text(message), "id": run.id}
+        # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
+        step: Any = None if started else {"messages": [question]}
+        while True:
+            await self._graph.ainvoke(step, config, durability="sync")
+            state = await self._graph.aget_state(config, subgraphs=True)
+            if not state.tasks:  # `next` can be empty while nodes have yet to run
+                return _reply(state, run.id)
+            interrupt, answered = await self._pending(state)
+            text, approval = _wording(interrupt.value)
+            answer = run._answer(text, approval=approval, occasion=f"{interrupt.id} {answered}")
+            step = Command(resume={interrupt.id: verdict(answer) is True if approval else answer})
+
+    async def _find_turn(self, thread: str, run: Run) -> tuple[RunnableConfig, bool]:
+        """Where this message's turn runs, and whether its input has been applied."""
+
+        def config_of(thread: str) -> RunnableConfig:
+            return {"configurable": {"thread_id": thread}, "metadata": {MARKER: run.id}}
+
+        if run._record.attempts == 1:
+            return config_of(thread), False
+        address: RunnableConfig = {"configurable": {"thread_id": thread}}
+        latest = await self._saver.aget_tuple(address)
+        if latest is None or latest.metadata.get(MARKER) == run.id:
+            return config_of(thread), latest is not None
+        if not [saved async for saved in self._saver.alist(address, filter={MARKER: run.id}, limit=1)]:
+            return config_of(thread), False
+        # Later turns have built on this one. Continuing here would drop them, so it finishes on a copy.
+        side = f"{thread}|{run.id}"
+        await self._copy_up_to(address, side, run.id)
+        return config_of(side), True
+
+    async def _copy_up_to(self, address: RunnableConfig, side: str, marker: str) -> None:
+        """Safe to repeat: the copy's own later checkpoints stay the latest."""
+        history = sorted(
+            [saved async for saved in self._saver.alist(address)], key=lambda saved: saved.checkpoint["id"]
+        )
+        end = max(index for index, saved in enumerate(history) if saved.metadata.get(MARKER) == marker)
+        for saved in history[: end + 1]:
+            parent = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
+            target: RunnableConfig = {
+                "configurable": {**saved.config["configurable"], "thread_id": side, "checkpoint_id": parent}
+            }
+            target = await self._saver.aput(
+                target, saved.checkpoint, saved.metadata, saved.checkpoint["channel_versions"]
+            )
+            present = await self._saver.aget_tuple(target)
+            writes: dict[str, list[tuple[str, Any]]] = {}
+            for task, channel, value in saved.pending_writes or ():
+                writes.setdefault(task, []).append((channel, value))
+            for task in writes.keys() - {task for task, _, _ in (present and present.pending_writes) or ()}:
+                await self._saver.aput_writes(target, writes[task], task)
+
+    async def _pending(self, state: StateSnapshot) -> tuple[Interrupt, int]:
+        """The first open interrupt, and how many its node has had answered: those of one node share an id."""
+        for task in state.tasks:
+            if not task.interrupts or task.result is not None:
+                continue
+            if isinstance(task.state, StateSnapshot) and task.state.interrupts:
+                return await self._pending(task.state)
+            saved = await self._saver.aget_tuple(state.config)
+            writes = (saved and saved.pending_writes) or ()
+            answers = [value for id, channel, value in writes if id == task.id and channel == "__resume__"]
+            return task.interrupts[0], sum(map(len, answers))
+        raise AgentError("the graph paused without a question")
+
+
+def _task_path() -> str:
+    """Names the running node's task, alike on every attempt. A graph is not entered again from its top."""
+    try:
+        return str(get_config()["configurable"]["checkpoint_ns"])
+    except RuntimeError:
+        return ""
+
+
+def _wording(value: Any) -> tuple[str, bool]:
+    """An interrupt's question, and whether it asks for approval."""
+    if isinstance(value, dict):
+        for name in ("approve", "question"):
+            if isinstance(value.get(name), str):
+                return value[name], name == "approve"
+    return value if isinstance(value, str) else encode(value, str).decode(), False
+
+
+def _reply(state: StateSnapshot, input_id: str) -> str | None:
+    """The last thing that the assistant said in this turn."""
+    for message in reversed(convert_to_messages(state.values.get("messages", []))):
+        if message.id == input_id:
+            break
+        if isinstance(message, AIMessage) and message.text:
+            return str(message.text)
+    return None

@@ -1,0 +1,75 @@
+import base64
+import re
+from typing import Annotated, Any
+
+import filetype
+from pydantic import BeforeValidator, NonNegativeInt
+
+from ..config.fields import HttpUrl, Secret, Word
+from ..config.source import typed
+from ..dispatch.run import Run
+from ..errors import AgentError
+from ..key import derive
+from ..message import Attachment, Message
+from .base import Agent, as_text
+from .remote import RemoteSettings, post
+
+MAX_HISTORY_CHARACTERS = 32_000
+MAX_PICTURES = 8
+_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+
+
+class OpenAISettings(RemoteSettings):
+    base_url: HttpUrl = "https://api.openai.com/v1"
+    model: Word
+    api_key: Secret | None = None
+    system_prompt: str = ""
+    history: Annotated[NonNegativeInt, BeforeValidator(lambda v: 0 if str(v).lower() in ("off", "false") else v)] = 20
+    vision: bool = False
+    extra_body: Annotated[dict[str, Any], BeforeValidator(typed)] = {}
+
+
+class OpenAI(Agent[OpenAISettings]):
+    """Any endpoint that speaks OpenAI's chat completions."""
+
+    Settings = OpenAISettings
+
+    async def handle(self, message: Message, run: Run) -> str:
+        settings = self.settings
+        text = as_text(message)
+        if message.group:
+            text = f"{message.sender_name or message.sender}: {text}"
+        turns: list[list[str]] = (await run._recall("history") or [])[-settings.history :] if settings.history else []
+
+        messages: list[dict[str, Any]] = (
+            [{"role": "system", "content": settings.system_prompt}] if settings.system_prompt else []
+        )
+        for said, answered in turns:
+            messages += [{"role": "user", "content": said}, {"role": "assistant", "content": answered}]
+        pictures = [item for item in message.attachments if settings.vision and item.kind == "image"][:MAX_PICTURES]
+        content = [{"type": "text", "text": text}, *[await _picture(item) for item in pictures]] if pictures else text
+        messages.append({"role": "user", "content": content})
+
+        body = {"user": derive(message.session), **settings.extra_body, "model": settings.model, "messages": messages}
+        headers = {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
+        url = f"{settings.base_url.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
+        response = await post(self.gateway.client, settings, url, body, headers)
+        try:
+            reply = _THOUGHTS.sub("", response.json["choices"][0]["message"]["content"] or "").strip()
+        except (LookupError, TypeError):
+            raise AgentError("the endpoint's answer is not a chat completion; check base_url") from None
+        if not reply:
+            raise AgentError("the model answered with no text")
+
+        if settings.history:
+            turns = [*turns, [text, reply]][-settings.history :]
+            while sum(len(said) + len(answered) for said, answered in turns) > MAX_HISTORY_CHARACTERS:
+                del turns[0]
+            run._remember("history", turns)
+        return reply
+
+
+async def _picture(attachment: Attachment) -> dict[str, Any]:
+    content = await attachment.read()
+    kind = attachment.mime_type or filetype.guess_mime(content) or "image/jpeg"  # only WhatsApp names the type
+    return {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{base64.b64encode(content).decode()}"}}

@@ -1,0 +1,157 @@
+"""Puts the gateway together from its configuration."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from aiohttp import web
+from yarl import URL
+
+from . import webhook
+from .channel import Channel
+from .client import Client
+from .config.fields import format_duration
+from .config.load import Config, load_config
+from .dispatch.dispatcher import Dispatcher
+from .dispatch.run import Run
+from .dispatch.runner import Handler, Runner
+from .errors import StoreUnavailable
+from .logs import log
+from .message import Message
+from .metrics import Metrics
+from .notices import wording
+from .store.factory import make_store
+from .store.tx import Rules
+from .stream import keep_connected
+
+Middleware = Callable[[Message, Run, Handler], Awaitable[str | None]]
+
+
+def origin(host: str, port: int) -> str:
+    """Where this machine reaches a listener."""
+    return str(URL.build(scheme="http", host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port=port))
+
+
+class Gateway:
+    def __init__(self, config: Config, *, middleware: Iterable[Middleware] = ()) -> None:
+        settings = config.settings
+        self.config = config
+        self.url = (settings.server.public_url or origin(settings.server.host, settings.server.port)).rstrip("/")
+        self.client = Client()
+        self.metrics = Metrics()
+        rules = Rules(
+            history=settings.history,
+            backlog=settings.limits.backlog,
+            session_backlog=settings.limits.session_backlog,
+            on_crash=config.agent.on_crash,
+        )
+        self.store = make_store(settings, config.folder, rules)
+        self.channels: dict[str, Channel] = {}
+        for account in config.accounts:
+            notices = wording(settings.notices, account.settings.language)
+            channel = Channel(account, notices, self.store, self.client, self.metrics)
+            self.channels[channel.id], rules.channels[channel.id] = channel, channel.rules()
+        self.agent = config.agent_type(config.agent, self)
+        self._middleware = [*(self._load_middleware(*item) for item in enumerate(settings.middleware)), *middleware]
+        self._streams: list[asyncio.Task[None]] = []
+        self._dispatcher: Dispatcher | None = None
+
+    @classmethod
+    def from_file(cls, path: str | Path, *, middleware: Iterable[Middleware] = ()) -> Self:
+        return cls(load_config(path), middleware=middleware)
+
+    def _load_middleware(self, index: int, reference: str) -> Middleware:
+        middleware: Middleware = self.config.load(("middleware", index), reference)
+        if not callable(middleware):
+            raise self.config.error(
+                ("middleware", index), "must name a function like `async def f(message, run, call_next)`"
+            )
+        return middleware
+
+    def app(self) -> web.Application:
+        """An aiohttp application that runs the gateway while it is served, alone or through `add_subapp`."""
+
+        async def lifetime(app: web.Application) -> AsyncIterator[None]:
+            async with self.opened(serve=True):
+                self.start()
+                yield
+                await self.stop()
+
+        async def stop_intake(app: web.Application) -> None:
+            await self.stop_intake()
+
+        app = web.Application()
+        app.add_routes(self.routes())
+        app.cleanup_ctx.append(lifetime)
+        app.on_shutdown.append(stop_intake)
+        return app
+
+    def routes(self) -> list[web.AbstractRouteDef]:
+        routes = [*self.agent.routes(), web.get("/healthz", self._healthz), web.get("/readyz", self._readyz)]
+        for channel in self.channels.values():
+            routes += channel.adapter.routes()
+            if not channel.adapter.streams:
+                handler = partial(webhook.handle, channel)
+                routes += [web.post(channel.path, handler), web.get(channel.path, handler, allow_head=False)]
+        return routes
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{id}: a ttl of {format_duration(channel.account.ttl)} is shorter than the platform's retry window of "
+            f"{format_duration(channel.adapter.retry_window)}, so a late retry can run twice"
+            for id, channel in self.channels.items()
+            if channel.account.ttl < channel.adapter.retry_window
+        ]
+
+    @asynccontextmanager
+    async def opened(self, *, serve: bool) -> AsyncIterator[None]:
+        """With the agent loaded and the store open."""
+        async with AsyncExitStack() as resources:
+            resources.push_async_callback(self.client.close)
+            resources.push_async_callback(self.store.close)
+            await self.agent.open(resources)
+            await self.store.open(serve=serve)
+            await self.store.vet()
+            yield
+
+    def start(self) -> None:
+        for warning in self.warnings():
+            log.warning("short_ttl", risk=warning)
+        handler: Handler = self.agent.handle
+        for middleware in reversed(self._middleware):
+            handler = partial(_through, middleware, handler)
+        runner = Runner(handler, self.config.agent, self.channels, self.metrics)
+        self._dispatcher = Dispatcher(self.store, runner, self.config.agent.concurrency, self.channels, self.metrics)
+        self._dispatcher.start(self.agent.name)
+        self._streams = [asyncio.create_task(keep_connected(c)) for c in self.channels.values() if c.adapter.streams]
+
+    async def stop_intake(self) -> None:
+        for channel in self.channels.values():
+            channel.closing = True
+        self.store.signals.announce_all()
+        for task in self._streams:
+            task.cancel()
+        await asyncio.gather(*self._streams, return_exceptions=True)
+
+    async def stop(self) -> None:
+        assert self._dispatcher
+        await asyncio.gather(self.stop_intake(), self._dispatcher.stop(self.config.settings.server.shutdown_grace))
+
+    async def _healthz(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _readyz(self, request: web.Request) -> web.Response:
+        if any(channel.closing for channel in self.channels.values()):
+            return webhook.problem(503, "the gateway is stopping")
+        try:
+            await self.store.ping()
+        except StoreUnavailable:
+            return webhook.problem(503, "the store takes no writes")
+        return web.Response(text="ready\n")
+
+
+def _through(middleware: Middleware, call_next: Handler, message: Message, run: Run) -> Awaitable[str | None]:
+    return middleware(message, run, call_next)

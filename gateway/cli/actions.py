@@ -1,0 +1,91 @@
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from ..admin.desk import Desk
+from ..admin.views import action_view
+from ..dispatch.once import encode_result
+from ..errors import ResultError
+from ..jsonio import read_json
+from ..store.model import Action, ActionState, Filter
+from . import common
+from .output import inert, local, print_json, print_list
+
+
+@click.group()
+def actions() -> None:
+    """See and settle actions and replies. NAME is an action's id, or its key where only one has it."""
+
+
+@actions.command("list")
+@common.config_option
+@click.option("--state", type=click.Choice(get_args(ActionState)))
+@common.channel_option
+@common.session_option
+@common.needs_option
+@common.limit_option
+@common.json_option
+def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
+    """List actions and replies, newest first."""
+    where = Filter(**{name: value for name, value in filters.items() if value})
+
+    async def work(desk: Desk) -> None:
+        await print_list(
+            (action_view(action) async for action in desk.store.scan(Action, where, limit)),
+            as_json,
+            limit,
+            ("TIME", "ID", "STATE", "NAME", "KEY", "REASON"),
+            lambda v: (local(v["time"]), v["id"], v["state"], v["name"], v["key"], v["reason"][:80]),
+        )
+
+    common.at_desk(path, work, listing=True)
+
+
+@actions.command()
+@common.config_option
+@click.argument("name")
+@click.option("--done", is_flag=True, help="It happened, and will not be repeated.")
+@click.option("--not-done", is_flag=True, help="It did not. An action may run again; a reply is sent again.")
+@click.option("--result", metavar="JSON", help="With --done: what run.once returns.  [default: null]")
+@common.json_option
+def resolve(path: Path, name: str, done: bool, not_done: bool, result: str | None, as_json: bool) -> None:
+    """Settle an unknown action or an undelivered reply. The runs that stopped at it carry on."""
+    if done == not_done or (result and not_done):
+        raise click.UsageError("give either --done (with --result, if you like) or --not-done")
+    try:
+        result = encode_result(read_json(result or "null"))
+    except (ValueError, ResultError) as error:
+        raise click.BadParameter(f"""{error}; write JSON, such as '"ch_1"'""", param_hint="--result") from None
+    _mend(path, "done" if done else "not-done", name, as_json, result)
+
+
+@actions.command()
+@common.config_option
+@click.argument("name")
+@common.json_option
+def dismiss(path: Path, name: str, as_json: bool) -> None:
+    """Say that an action or reply needs nobody. It keeps its state, and is not repeated."""
+    _mend(path, "dismiss", name, as_json)
+
+
+@actions.command()
+@common.config_option
+@click.argument("name")
+@common.json_option
+def remove(path: Path, name: str, as_json: bool) -> None:
+    """Remove a business key, so that its action can happen again."""
+    _mend(path, "remove", name, as_json)
+
+
+def _mend(path: Path, command: str, name: str, as_json: bool, result: str = "null") -> None:
+    async def work(desk: Desk) -> None:
+        view = await desk.mend_action(command, name, result)
+        if as_json:
+            print_json(view)
+        else:
+            click.echo(
+                inert(f"{view['name']} {view['id']} is {'dismissed' if command == 'dismiss' else view['state']}")
+            )
+
+    common.at_desk(path, work)

@@ -1,0 +1,90 @@
+"""What the commands share: options, exit codes, and the way to the store."""
+
+import asyncio
+import getpass
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from .. import logs
+from ..admin.desk import Desk
+from ..config.fields import parse_duration
+from ..config.load import load_store_settings
+from ..errors import ConfigError, Refused, StoreUnavailable
+from ..store.factory import make_store, store_path
+from ..store.tx import Rules
+from .output import inert
+
+config_option = click.option(
+    "-c",
+    "--config",
+    "path",
+    type=Path,
+    metavar="FILE",
+    default="config.yaml",
+    envvar="GATEWAY_CONFIG",
+    help="The configuration file.  [default: $GATEWAY_CONFIG, or config.yaml]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object to a line.")
+limit_option = click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 lists all.")
+channel_option = click.option("--channel", default="", help="A provider, or provider/name.")
+session_option = click.option("--session", default="", help="provider|accountId|sessionKey")
+needs_option = click.option("--needs-person", is_flag=True, help="Only what waits for an operator.")
+
+
+def moment(text: str) -> int:
+    """A time, or a duration ago, on the scale of record ids."""
+    try:
+        seconds = time.time() - parse_duration(text)
+    except ValueError:
+        try:
+            seconds = datetime.fromisoformat(text).timestamp()
+        except ValueError:
+            raise ValueError("write how long ago, such as 2h, or a time, such as 2026-12-31T09:00") from None
+    return int(seconds * 1e6)
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except (Refused, ConfigError, StoreUnavailable) as error:
+        prefix = "the store is unavailable: " if isinstance(error, StoreUnavailable) else ""
+        click.echo("\n".join(map(inert, f"{prefix}{error}".split("\n"))), err=True)
+        sys.exit(1 if isinstance(error, Refused) else 2 if isinstance(error, ConfigError) else 3)
+
+
+def at_desk(path: Path, work: Callable[[Desk], Awaitable[None]], *, listing: bool = False) -> None:
+    """Work on the store, whether or not a server is up."""
+
+    async def main() -> None:
+        settings, folder = load_store_settings(path), path.resolve().parent
+        if (file := store_path(settings, folder)) and not file.exists():
+            # Creating it here could leave the server a file that belongs to another user.
+            absent = f"there is no store at {file} yet; `gateway serve` creates it"
+            if not listing:
+                raise Refused(absent)
+            click.echo(absent, err=True)
+            return
+        store = make_store(settings, folder, Rules(history=settings.history))
+        try:
+            await store.open(serve=False)
+            await work(Desk(store, _user()))
+        finally:
+            await store.close()
+
+    logs.configure()
+    with exit_codes():
+        asyncio.run(main())
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "the command line"

@@ -1,0 +1,57 @@
+"""Tables for people and JSON lines for scripts."""
+
+import json
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from datetime import datetime
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..admin.views import View
+
+
+def inert(text: object) -> str:
+    """Control characters spelled out, so that what a stranger wrote cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\u200d\u3000" else ascii(c)[1:-1] for c in str(text))
+
+
+def local(iso: str) -> str:
+    return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def print_json(view: View) -> None:
+    click.echo(json.dumps(view))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False, show_header=any(headers))
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(inert(cell)) for cell in row))
+    # A pipe gets whole lines, for grep and for copying keys.
+    console = Console() if sys.stdout.isatty() else Console(width=100_000)
+    with console.capture() as capture:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+async def print_list(
+    views: AsyncIterator[View],
+    as_json: bool,
+    limit: int,
+    headers: Sequence[str],
+    row: Callable[[View], Sequence[object]],
+) -> None:
+    if as_json:
+        async for view in views:
+            print_json(view)
+        return
+    rows = [row(view) async for view in views]
+    if rows:
+        print_table(headers, rows)
+    if len(rows) in (0, limit):
+        click.echo(f"These are the newest {limit}; --limit 0 lists all." if rows else "Nothing matches.", err=True)

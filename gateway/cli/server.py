@@ -1,0 +1,73 @@
+import asyncio
+import gc
+import os
+import sys
+from pathlib import Path
+
+import click
+import uvloop
+
+from .. import logs
+from ..admin.views import View
+from ..app import Gateway
+from ..channel import Channel
+from ..config.fields import format_duration
+from ..config.load import load_config
+from ..errors import PlatformError
+from ..serve import serve as serve_until_signal
+from . import common
+from .output import print_json, print_table
+
+
+@click.command()
+@common.config_option
+def serve(path: Path) -> None:
+    """Run the gateway until SIGTERM or Ctrl-C."""
+    with common.exit_codes():
+        config = load_config(path)
+        logs.configure(config.settings.log.level, config.settings.log.format)
+        gc.freeze()  # what has been imported is never garbage
+        uvloop.new_event_loop().run_until_complete(serve_until_signal(config))
+    # All is written. A handler's thread or task that will not end must not keep the process.
+    sys.stdout.flush()
+    os._exit(0)
+
+
+@click.command()
+@common.config_option
+@click.option("--live", is_flag=True, help="Also try each account's credentials.")
+@common.json_option
+def check(path: Path, live: bool, as_json: bool) -> None:
+    """Validate the configuration, load the agent, open the store, and list the accounts."""
+
+    async def main() -> list[View]:
+        gateway = Gateway(load_config(path))
+        async with gateway.opened(serve=False):
+            for warning in gateway.warnings():
+                click.echo(f"warning: {warning}", err=True)
+            return await asyncio.gather(*(_account(gateway, channel, live) for channel in gateway.channels.values()))
+
+    logs.configure("warning")
+    with common.exit_codes():
+        accounts = asyncio.run(main())
+    if as_json:
+        for account in accounts:
+            print_json(account)
+    else:
+        print_table(
+            ("ACCOUNT", "WEBHOOK", "TTL", "CREDENTIALS"),
+            [
+                (a["channel"], a["url"] or "none (stream)", format_duration(a["ttl"]), a["credentials"])
+                for a in accounts
+            ],
+        )
+    sys.exit(0 if all(account["ok"] for account in accounts) else 1)
+
+
+async def _account(gateway: Gateway, channel: Channel, live: bool) -> View:
+    try:
+        ok, found = True, await channel.adapter.check() if live else "not tried (--live)"
+    except PlatformError as error:
+        ok, found = False, f"FAILED: {error}"
+    url = None if channel.adapter.streams else gateway.url + channel.path
+    return {"channel": channel.id, "url": url, "ttl": channel.account.ttl, "ok": ok, "credentials": found}

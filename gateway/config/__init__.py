@@ -1,0 +1,1 @@
+"""One YAML file, validated in full before anything starts."""

@@ -1,0 +1,104 @@
+"""The types that settings are made of. Adapters build theirs from the same."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from yarl import URL
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_TERM = re.compile(r"(\d+(?:\.\d+)?) *(ms|[smhdw]) *")
+MAX_DURATION = 3650 * 86400
+
+Language = Literal["en", "zh", "both"]
+
+
+def parse_duration(value: object) -> float:
+    text = str(value).strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        text += "s"
+    if not text or _TERM.sub("", text):
+        raise ValueError("not a duration; write seconds, or 90s, 5m, 24h, 8d")
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in _TERM.findall(text))
+    if seconds > MAX_DURATION:
+        raise ValueError("longer than ten years; a bare number counts seconds")
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    for unit in "dhm":
+        if seconds >= _UNITS[unit] * (2 if unit == "d" else 1) and round(seconds / _UNITS[unit] * 10, 6) % 1 == 0:
+            return f"{seconds / _UNITS[unit]:g}{unit}"
+    return f"{seconds:g}s"
+
+
+def _positive(seconds: float) -> float:
+    if seconds <= 0:
+        raise ValueError("must be longer than 0; write seconds, or 90s, 5m, 24h, 8d")
+    return seconds
+
+
+def _word(value: object) -> object:
+    if isinstance(value, str):
+        value = value.strip()
+        if not value:
+            raise ValueError("is empty; give it a value")
+        if not value.isprintable():
+            raise ValueError("holds a line break or an invisible character; paste it again")
+    return value
+
+
+def _http_url(value: str) -> str:
+    try:
+        url = URL(value)
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("not a URL; start it with https:// or http://")
+    return str(url)
+
+
+def _origin(value: str) -> str:
+    url = URL(value)
+    if url.path != "/" or url.query_string or url.user:
+        raise ValueError("must be an origin, such as https://example.com; remove the rest")
+    return str(url.origin())
+
+
+DurationOrOff = Annotated[
+    float, BeforeValidator(lambda value: 0 if str(value).lower() in ("off", "false") else parse_duration(value))
+]
+Duration = Annotated[float, BeforeValidator(parse_duration), AfterValidator(_positive)]
+Word = Annotated[str, BeforeValidator(_word)]
+Secret = Annotated[SecretStr, BeforeValidator(_word)]
+HttpUrl = Annotated[Word, AfterValidator(_http_url)]
+Origin = Annotated[HttpUrl, AfterValidator(_origin)]
+
+
+def one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+
+def _one_sender(value: str) -> str:
+    if "," in value:
+        raise ValueError("holds a comma; write several senders as a list: [a, b]")
+    return value
+
+
+Senders = Annotated[list[Annotated[Word, AfterValidator(_one_sender)]], BeforeValidator(one_or_many)]
+
+
+class Account(Settings):
+    """What every account takes. An adapter's settings extend this."""
+
+    ttl: Duration | None = None
+    allow_from: Senders = ["*"]
+    language: Language | None = None
+    merge: DurationOrOff = 0
+    merge_max: Duration = 10
+    typing: bool = True
+    max_attachment_mb: Annotated[float, Field(gt=0, le=1024)] = 25

@@ -1,0 +1,144 @@
+"""From a file to a checked configuration."""
+
+import re
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from ..adapter import Adapter
+from ..agents import AGENTS
+from ..agents.base import Agent
+from ..errors import ConfigError
+from ..imports import import_object
+from .fields import Account
+from .schema import AgentSettings, FileSettings, StoreSettings
+from .source import Place, Source, suggest
+
+_NAME = re.compile(r"[\w-]+")
+
+
+@dataclass(frozen=True)
+class AccountConfig:
+    provider: str
+    name: str
+    adapter: type[Adapter[Any]]
+    settings: Account
+    ttl: float
+
+
+@dataclass(frozen=True)
+class Config:
+    source: Source
+    settings: FileSettings
+    agent_type: type[Agent[Any]]
+    agent: AgentSettings
+    accounts: list[AccountConfig]
+
+    @property
+    def folder(self) -> Path:
+        return self.source.path.resolve().parent
+
+    def error(self, place: Place, text: str) -> ConfigError:
+        return ConfigError(self.source.describe(place, text))
+
+    def load(self, place: Place, reference: str) -> Any:
+        """The Python object that the setting at `place` names."""
+        try:
+            return import_object(reference, self.folder)
+        except ConfigError as error:
+            raise self.error(place, str(error)) from None
+
+
+def load_config(path: str | Path) -> Config:
+    """Raises `ConfigError` with every mistake in the file, one to a line."""
+    source = Source(Path(path))
+    data = _sections(source)
+    settings = source.validate(FileSettings, data, ())
+    agent = _agent(source, data.get("agent", {}))
+    accounts = _accounts(source, data, settings.dedupe.ttl if settings else None)
+    source.check()
+    assert settings and agent
+    return Config(source, settings, *agent, accounts)
+
+
+def load_store_settings(path: Path) -> StoreSettings:
+    source = Source(path)
+    others = FileSettings.model_fields.keys() - StoreSettings.model_fields.keys()
+    data = {name: value for name, value in _sections(source).items() if name not in others}
+    settings = source.validate(FileSettings, data, ())
+    source.check(data)
+    assert settings
+    return settings
+
+
+def _sections(source: Source) -> dict[str, Any]:
+    """A section whose lines are all commented out is as good as absent."""
+    sections = FileSettings.model_fields.keys() - {"store", "history"}
+    return {name: value for name, value in source.data.items() if value is not None or name not in sections}
+
+
+def _agent(source: Source, data: Any) -> tuple[type[Agent[Any]], AgentSettings] | None:
+    if not isinstance(data, dict):
+        return None
+    kind = str(data.get("type", "echo"))
+    if kind not in AGENTS:
+        source.complain(("agent", "type"), f"unknown agent type; {suggest(kind, AGENTS)}")
+        return None
+    if "type" not in data and data.keys() - AgentSettings.model_fields.keys():
+        source.complain(("agent", "type"), f"is required; choose from {', '.join(AGENTS)}")
+        return None
+    try:
+        agent_type = import_object(AGENTS[kind], None)
+    except ConfigError as error:
+        source.complain(("agent", "type"), f"{error}; install once-gateway with its `{kind}` extra")
+        return None
+    settings = source.validate(agent_type.Settings, data, ("agent",))
+    return (agent_type, settings) if settings else None
+
+
+def _accounts(source: Source, data: dict[str, Any], shared_ttl: float | None) -> list[AccountConfig]:
+    channels = data.get("channels")
+    if not channels:
+        source.complain(("channels",), "no account is set up; add one as in config.example.yaml")
+    accounts = []
+    for provider, named in channels.items() if isinstance(channels, dict) else ():
+        adapter = _adapter(source, provider, data.get("adapters"))
+        if adapter is None or not isinstance(named, dict):
+            continue
+        for name, values in named.items():
+            place = ("channels", provider, name)
+            if name in adapter.Settings.model_fields and not isinstance(values, dict):
+                source.replace(place, "a setting belongs under an account; add a name such as `main:` above it")
+            elif not _NAME.fullmatch(name):
+                source.complain(place, "an account's name is part of its URL; use letters, digits, - and _")
+            elif settings := source.validate(adapter.Settings, values, place):
+                ttl = settings.ttl or shared_ttl or adapter.channel_ttl()
+                accounts.append(AccountConfig(provider, name, adapter, settings, ttl))
+    return accounts
+
+
+def _adapter(source: Source, provider: str, by_path: Any) -> type[Adapter[Any]] | None:
+    references = {point.name: point.value for point in entry_points(group="gateway.adapters")}
+    place, folder = ("channels", provider), None
+    if isinstance(by_path, dict) and provider in by_path:
+        references[provider], place, folder = (
+            str(by_path[provider]),
+            ("adapters", provider),
+            source.path.resolve().parent,
+        )
+    if provider not in references or not _NAME.fullmatch(provider):
+        source.complain(place, f"no adapter has this name; {suggest(provider, references)}")
+        return None
+    try:
+        adapter = import_object(references[provider], folder)
+    except ConfigError as error:
+        source.complain(place, str(error))
+        return None
+    if not (isinstance(adapter, type) and issubclass(adapter, Adapter) and issubclass(adapter.Settings, Account)):
+        source.complain(place, "must name a subclass of gateway.Adapter whose Settings extends gateway.Account")
+    elif adapter.__abstractmethods__:
+        source.complain(place, f"the adapter must define {', '.join(sorted(adapter.__abstractmethods__))}")
+    else:
+        return adapter
+    return None

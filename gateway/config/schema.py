@@ -1,0 +1,88 @@
+"""The sections of the configuration file. Accounts and agent types bring their own settings."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+
+from ..store.tx import Rules
+from .fields import Duration, HttpUrl, Language, Secret, Settings, Word, one_or_many
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+def _store(value: str) -> str:
+    if value == ":memory:" or ("://" in value and not value.startswith(("redis://", "rediss://"))):
+        raise ValueError("must be a file's path, or a URL that starts with redis:// or rediss://")
+    return value
+
+
+class ServerSettings(Settings):
+    host: Word = "127.0.0.1"
+    port: Port = 8080
+    public_url: HttpUrl | None = None
+    shutdown_grace: Duration = 25  # within the 30 s that Kubernetes allows
+
+
+class AdminSettings(Settings):
+    host: Word = "127.0.0.1"
+    port: Port | None = None  # 8081, or any free port if that is taken
+    token: Secret | None = None
+
+
+class RedisSettings(Settings):
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]+$")] = "once"
+    lease: Duration = 10
+    accept_data_loss: bool = False
+
+
+class DedupeSettings(Settings):
+    ttl: Duration | None = None
+
+
+class Limits(Settings):
+    backlog: PositiveInt = Rules.backlog
+    session_backlog: PositiveInt = Rules.session_backlog
+
+
+class Notices(Settings):
+    language: Language = "both"
+    failed: Annotated[str, Field(pattern=r"\S")] | None = None
+    interrupted: Annotated[str, Field(pattern=r"\S")] | None = None
+    overflow: Annotated[str, Field(pattern=r"\S")] | None = None
+    mention: str | None = None
+
+
+class LogSettings(Settings):
+    level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())] = "info"
+    format: Literal["auto", "json", "console"] = "auto"
+
+
+class AgentSettings(Settings):
+    """What every agent type takes."""
+
+    type: str = "echo"
+    on_crash: Literal["hold", "resume"] = "hold"
+    timeout: Duration = 600
+    concurrency: PositiveInt = 64
+    question_timeout: Duration = 23 * 3600  # inside WhatsApp's reply window
+
+
+class StoreSettings(Settings):
+    """All that the operator's commands read, so that they work without the platforms' secrets."""
+
+    store: Annotated[Word, AfterValidator(_store)] = "gateway.db"
+    redis: RedisSettings = Field(default_factory=RedisSettings)
+    history: Duration = Rules.history
+
+
+class FileSettings(StoreSettings):
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    admin: AdminSettings = Field(default_factory=AdminSettings)
+    dedupe: DedupeSettings = Field(default_factory=DedupeSettings)
+    limits: Limits = Field(default_factory=Limits)
+    notices: Notices = Field(default_factory=Notices)
+    log: LogSettings = Field(default_factory=LogSettings)
+    middleware: Annotated[list[Word], BeforeValidator(one_or_many)] = []
+    adapters: dict[str, Word] = {}
+    agent: dict[str, Any] = {}
+    channels: dict[str, dict[str, dict[str, Any]]] = {}

@@ -1,0 +1,1 @@
+"""Takes work from the store and does it: runs, replies and upkeep."""

@@ -1,0 +1,69 @@
+"""Starts and stops everything that works in the background."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from contextlib import suppress
+from functools import partial
+
+from ..channel import Channel
+from ..errors import Fenced
+from ..ledger import outbox, runs
+from ..logs import log
+from ..metrics import Metrics
+from ..store.base import Store
+from ..store.model import RUN, Action, Record, send_lane
+from ..store.tx import Tx
+from . import sender, upkeep
+from .pump import Lease, Pump, forever
+from .runner import Runner
+from .threads import watch_for_blocking
+
+LAST_REPLIES = 3  # seconds for the replies of the runs that ended during a stop
+
+
+class Dispatcher:
+    def __init__(
+        self, store: Store, runner: Runner, concurrency: int, channels: Mapping[str, Channel], metrics: Metrics
+    ) -> None:
+        self._store = store
+        self._runner = runner
+        self._runs = Pump(store, RUN, concurrency, runs.claim, runner)
+        self._senders = [
+            Pump(store, send_lane(id), sender.CONCURRENCY, partial(_claim_replies, id), sender.Sender(channel, metrics))
+            for id, channel in channels.items()
+        ]
+
+    def start(self, handler_name: str) -> None:
+        self._runs.start()
+        for pump in self._senders:
+            pump.start()
+        self._loops = [
+            asyncio.create_task(forever("watch", partial(upkeep.watch, self._store))),
+            asyncio.create_task(forever("purge", partial(upkeep.purge, self._store))),
+            asyncio.create_task(watch_for_blocking(handler_name, self._runner.running)),
+        ]
+
+    async def stop(self, grace: float) -> None:
+        cut_short = await self._runs.stop(grace)
+        with suppress(TimeoutError):  # what is not written now is recovered as after a crash
+            async with asyncio.timeout(1):
+                await asyncio.gather(*map(_recover, cut_short))
+        await asyncio.gather(*(pump.stop(LAST_REPLIES, drain=True) for pump in self._senders))
+        for task in self._loops:
+            task.cancel()
+        await asyncio.wait(self._loops)
+
+
+def _claim_replies(channel: str, tx: Tx, limit: int) -> Awaitable[tuple[list[Action], float]]:
+    return outbox.claim(tx, channel, limit)
+
+
+async def _recover(lease: Lease[Record]) -> None:
+    async def recover(tx: Tx) -> Record:
+        record = await runs.held(tx, lease.item)
+        await runs.recover(tx, record, crashed=False)
+        return record
+
+    with suppress(Fenced):
+        record = await lease.write(recover)
+        log.warning("run_ended", key=record.key, state=record.state, reason=record.reason)

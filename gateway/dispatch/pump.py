@@ -1,0 +1,132 @@
+"""Claims what is due in a lane, as far as there is room, and holds each claim while its task works."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Generic
+
+from ..errors import Fenced
+from ..ledger import upkeep
+from ..logs import log, trace
+from ..store.base import Listed, R, Store, Work
+from ..store.model import Record
+from ..store.signals import Bell
+from ..store.tx import Tx
+
+
+class Lease(Generic[Listed]):
+    """This process's hold on a running record or a started reply."""
+
+    def __init__(self, store: Store, item: Listed, since: float) -> None:
+        self.store = store
+        self.item: Listed = item
+        self.key = item.key if isinstance(item, Record) else item.message_key
+        self._since = since
+
+    def write(self, work: Work[R]) -> Awaitable[R]:
+        return self.store.persist(work, self.item.session)
+
+    async def renew(self) -> None:
+        began = time.monotonic()
+        await self.write(lambda tx: upkeep.renew(tx, self.item))
+        self._since = began
+
+    async def confirm(self) -> None:
+        """Call just before acting on the outside world: this process may have been paused since it last wrote."""
+        while time.monotonic() - self._since > self.store.lease:
+            await self.renew()
+
+
+async def forever(name: str, step: Callable[[], Awaitable[None]]) -> None:
+    """A fault in a background loop must not end it unnoticed."""
+    while True:
+        try:
+            return await step()
+        except Exception as error:
+            log.error("loop_failed", loop=name, **trace(error))
+            await asyncio.sleep(1)
+
+
+class Pump(Generic[Listed]):
+    def __init__(
+        self,
+        store: Store,
+        lane: str,
+        capacity: int,
+        claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]],
+        work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]],
+    ) -> None:
+        self._store, self._lane, self._capacity = store, lane, capacity
+        self._claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]] = claim
+        self._work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]] = work
+        self._busy: dict[asyncio.Task[None], Lease[Listed]] = {}
+        self._bell = Bell()
+        self._stopping = self._draining = False
+
+    def start(self) -> None:
+        self._claiming = asyncio.create_task(forever(self._lane, self._claim_all))
+        self._renewing = asyncio.create_task(forever(self._lane, self._renew_all))
+
+    async def stop(self, grace: float, *, drain: bool = False) -> list[Lease[Listed]]:
+        """Let the tasks finish, cancel those that do not, and return their leases. `drain` first takes what is due."""
+        self._stopping, self._draining = not drain, drain
+        self._bell.set()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                await asyncio.wait([self._claiming])
+                while self._busy:
+                    await asyncio.wait(self._busy)
+        cut_short = list(self._busy.values())
+        tasks = [self._claiming, self._renewing, *self._busy]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=0.5)
+        return cut_short
+
+    async def _claim_all(self) -> None:
+        with self._store.signals.watch(self._lane) as self._bell:
+            while not self._stopping:
+                last_round = self._draining and not self._busy
+                pause = await self._fill()
+                if last_round and not self._busy:
+                    return
+                await self._bell.rung(pause)
+
+    async def _fill(self) -> float:
+        """Returns how long to wait if nothing happens."""
+        room = min(self._capacity - len(self._busy), upkeep.BATCH)
+        if not room:
+            return self._store.poll
+        began = time.monotonic()
+        items, next_due = await self._store.persist(lambda tx: self._claim(tx, room))
+        for item in items:
+            lease = Lease(self._store, item, began)
+            task = asyncio.create_task(self._hold(lease))
+            self._busy[task] = lease
+        return min(next_due, self._store.poll)
+
+    async def _hold(self, lease: Lease[Listed]) -> None:
+        try:
+            await self._work(lease)
+        except Fenced:
+            log.warning("fenced", key=lease.key)
+        except Exception as error:
+            log.error("work_failed", key=lease.key, **trace(error))
+            await lease.write(lambda tx: upkeep.give_up(tx, lease.item))
+        finally:
+            del self._busy[asyncio.current_task()]  # type: ignore[arg-type]
+            self._bell.set()
+
+    async def _renew_all(self) -> None:
+        while True:
+            await asyncio.sleep(self._store.lease / 4)
+            await asyncio.gather(*(self._renew(task, lease) for task, lease in self._busy.items()))
+
+    async def _renew(self, task: asyncio.Task[None], lease: Lease[Listed]) -> None:
+        try:
+            await lease.renew()
+        except Fenced:
+            await asyncio.wait([task], timeout=0.1)  # most often it has just ended its own claim
+            if task.cancel():
+                log.warning("fenced", key=lease.key)

@@ -1,0 +1,178 @@
+"""What a handler is given beside its message."""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any, get_args
+
+from ..channel import Channel
+from ..errors import Fenced, NotDone
+from ..jsonio import well_formed
+from ..key import derive
+from ..ledger import outbox, questions, runs
+from ..message import Message
+from ..store.model import Action, Note, Question, Record, Scope
+from ..store.tx import Tx
+from .ending import Ending
+from .once import inside_action, perform
+from .pump import Lease
+
+MAX_NAME = 512
+
+current: ContextVar["Run"] = ContextVar("run")
+_last_step: ContextVar[str] = ContextVar("last_step", default="")
+
+
+def current_run() -> "Run":
+    """The run that this code is part of; for a graph's nodes and tools."""
+    try:
+        return current.get()
+    except LookupError:
+        raise RuntimeError("current_run() works only while the gateway runs a message") from None
+
+
+class Run:
+    """One entry into the handler. It is entered again after an answer, a retry, or a crash under `resume`."""
+
+    def __init__(self, lease: Lease[Record], channel: Channel | None, message: Message, ending: Ending) -> None:
+        self._lease = lease
+        self._record = lease.item
+        self._channel = channel
+        self._message = message
+        self._ending = ending
+        self._uses: dict[tuple[str, ...], int] = {}
+        self._unkeyed: set[str] = set()
+        self._actions: set[asyncio.Task[Any]] = set()
+        self._site: Callable[[], str] = str
+
+    @cached_property
+    def id(self) -> str:
+        """The same for every entry of this admission, and for no other."""
+        return derive("run", self._record.id, self._record.key)
+
+    async def reply(self, text: str) -> None:
+        """Store a reply, to be sent in order. A later entry into the handler does not send it again."""
+        self._ending.check()
+        parts = self._parts(text)
+        # It is the same reply if it follows the same step (its text may hold the time), or says the same
+        # (a step may be skipped). A plain count would swallow a new reply on a branch that was not taken before.
+        place = self._next_use("place", self._site(), _last_step.get())
+        digest = self._next_use("text", self._site(), text)
+
+        async def post(tx: Tx) -> None:
+            record = await runs.held(tx, self._record)
+            if record.attempts == 1 or all(old.digest != digest for old in await tx.actions_of(record.id)):
+                await outbox.post(tx, record, "reply", place, parts, digest)
+
+        try:
+            await self._lease.write(post)
+        except Fenced:
+            raise self._ending.stop() from None
+
+    async def ask(self, question: str) -> str:
+        """The sender's answer, or "" if none came in time. The handler ends here, and is entered again from its top."""
+        return self._answer(question, approval=False)
+
+    async def approve(self, question: str) -> bool:
+        """Like `ask`. True only for a plain yes."""
+        return questions.verdict(self._answer(question, approval=True)) is True
+
+    async def once(
+        self,
+        name: str,
+        fn: Callable[[], Any],
+        *,
+        key: str | int | None = None,
+        scope: Scope | None = None,
+        idempotent: bool = False,
+    ) -> Any:
+        """Call `fn` unless this action has happened, and return its result as stored in JSON."""
+        self._ending.check()
+        wanted = self._action(name, fn, key, scope, idempotent)
+        if key is None and name in self._unkeyed:
+            raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
+        if key is None:
+            self._unkeyed.add(name)
+        # A task, so that the run can wait for an action that its handler has left behind.
+        task = asyncio.create_task(perform(self._lease, self._ending, wanted, fn))
+        self._actions.add(task)
+        task.add_done_callback(self._actions.discard)
+        try:
+            result = await task
+        except BaseException as error:
+            if idempotent or isinstance(error, NotDone):
+                self._unkeyed.discard(name)  # it may be tried again
+            raise
+        _last_step.set(wanted.id)
+        return result
+
+    def _action(self, name: str, fn: object, key: object, scope: Scope | None, idempotent: bool) -> Action:
+        if not callable(fn):
+            raise TypeError("run.once takes the function, not its result: run.once(name, lambda: send(mail))")
+        if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME):
+            raise ValueError(f"an action's name is a string of 1 to {MAX_NAME} characters")
+        if key is None:
+            if scope not in (None, "message"):  # an order id that turned out to be None must not mean "once ever"
+                raise ValueError(f"scope={scope!r} needs a key")
+        elif type(key) is bool or not isinstance(key, str | int) or not 0 < len(str(key)) <= MAX_NAME:
+            raise ValueError(f"an action's key is an integer, or a string of 1 to {MAX_NAME} characters")
+        elif scope not in get_args(Scope):
+            raise ValueError('a key needs a scope: "message", "session" or "global"')
+        record, scope, text = self._record, scope or "message", "" if key is None else str(key)
+        owner = {"message": self.id, "session": record.session, "global": ""}[scope]
+        return Action(
+            id=derive("action", scope, owner, name, text),
+            seq=0,
+            kind="action",
+            name=well_formed(name),
+            key=well_formed(text),
+            scope=scope,
+            record_id=record.id,
+            message_key=record.key,
+            channel=record.channel,
+            state="started",
+            idempotent=idempotent,
+            site=self._site(),
+        )
+
+    def _answer(self, question: str, *, approval: bool, occasion: str = "") -> str:
+        self._ending.check()
+        if inside_action():
+            raise RuntimeError("a question cannot be asked inside run.once; ask first")
+        if not (isinstance(question, str) and question.strip()):
+            raise ValueError("a question is a string that is not empty")
+        id = self._next_use("question", occasion or self._site(), str(approval), question)
+        for asked in self._record.questions:
+            if asked.id == id and asked.answer is not None:
+                _last_step.set(id)
+                return asked.answer
+        parts = self._parts(self._channel.question(question, self._message) if self._channel else question)
+        self._ending.waits, self._ending.question, self._ending.question_parts = True, Question(id, approval), parts
+        raise self._ending.stop()
+
+    def _next_use(self, *what: str) -> str:
+        """An id for the nth time that this entry does `what`."""
+        count = self._uses[what] = self._uses.get(what, 0) + 1
+        return derive(*what, count)
+
+    def _parts(self, text: object) -> list[str]:
+        if not isinstance(text, str):
+            raise TypeError(f"a reply is a string, not {type(text).__name__}")
+        return self._channel.parts(text) if self._channel else [well_formed(text)]
+
+    # For the built-in agents
+
+    async def _recall(self, name: str) -> Any:
+        """What an earlier run of this session left with `_remember`."""
+        note = await self._lease.write(lambda tx: tx.get(Note, derive(name, self._record.session)))
+        return note.value if note else None
+
+    def _remember(self, name: str, value: Any) -> None:
+        self._ending.note = Note(derive(name, self._record.session), value)
+
+    async def _wait_for_floor(self) -> None:
+        """Step aside while another message has a question open with this sender."""
+        if await self._lease.write(lambda tx: questions.floor_is_taken(tx, self._record)):
+            self._ending.waits = True
+            raise self._ending.stop()

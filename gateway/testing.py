@@ -1,0 +1,181 @@
+"""The contract that every adapter must pass. Subclass `AdapterContract` in a pytest module, and fill in the blanks.
+
+It needs pytest and pytest-asyncio. Each test runs a real gateway on a loopback socket, with a real SQLite store.
+"""
+
+import asyncio
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pytest
+import pytest_asyncio
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
+
+from .app import Gateway
+from .dispatch.run import Run
+from .dispatch.runner import Handler
+from .message import Message
+from .store.model import IN_OUTBOX, Action, Filter, Record
+
+__all__ = ["AdapterContract", "Answer", "Webhook"]
+
+Answer = tuple[int, Any]  # an HTTP status and a JSON body
+TEXT = 'contract test: olá 你好 😀 "quoted"'
+_REPLY = "contract-reply"
+_HANG_UP: Answer = (0, None)
+
+
+@dataclass
+class Webhook:
+    """A request as the platform would make it."""
+
+    body: bytes
+    headers: dict[str, str]
+
+
+@dataclass
+class _Rig:
+    gateway: Gateway = field(init=False)
+    client: TestClient[Any, Any] = field(init=False)
+    path: str = ""
+    runs: list[Message] = field(default_factory=list)
+    sends: int = 0
+    answers: list[Answer] = field(default_factory=list)  # for the next sends
+
+    async def post(self, webhook: Webhook) -> int:
+        async with self.client.post(self.path, data=webhook.body, headers=webhook.headers) as response:
+            return response.status
+
+    async def records(self) -> list[Record]:
+        return await self.gateway.store.page(Record, Filter(), 100)
+
+    async def settled(self) -> list[Action]:
+        """The replies, once no message is unfinished and no reply is on its way."""
+        deadline = time.monotonic() + 20
+        while True:
+            backlog = (await self.gateway.store.summary()).backlog
+            replies = await self.gateway.store.page(Action, Filter(), 100)
+            if not backlog and all(reply.state not in IN_OUTBOX for reply in replies):
+                return replies
+            assert time.monotonic() < deadline, f"replies did not settle: {[(r.state, r.reason) for r in replies]}"
+            await asyncio.sleep(0.02)
+
+
+@pytest.mark.asyncio
+class AdapterContract(ABC):
+    provider: ClassVar[str]
+    adapter: ClassVar[str | None] = None  # "package.module:Class", unless it is installed under `provider`
+
+    # What the platform answers to a send that it takes, throttles, and refuses for good.
+    # Leave all three out for a channel that sends nothing over HTTP.
+    sent: ClassVar[Answer | None] = None
+    throttled: ClassVar[Answer | None] = None
+    refused: ClassVar[Answer | None] = None
+
+    @abstractmethod
+    def settings(self, api_base: str) -> dict[str, Any]:
+        """An account's settings, with the platform's API at `api_base`."""
+
+    @abstractmethod
+    def webhook(self, message_id: int, text: str, attempt: int) -> Webhook:
+        """An authentic text message, dated now. Let `attempt` change all that the platform may change on a retry."""
+
+    @abstractmethod
+    def forgeries(self, authentic: Webhook) -> list[Webhook]:
+        """Copies that someone without the secret could make. One with no headers is tried as well."""
+
+    def other_call(self, path: str) -> Answer:
+        """The platform's answer to a call that is not a send, such as one for a token."""
+        return 404, {}
+
+    @pytest_asyncio.fixture
+    async def rig(self, tmp_path: Path) -> AsyncIterator[_Rig]:
+        rig = _Rig()
+
+        async def platform(request: web.Request) -> web.Response:
+            if _REPLY.encode() not in await request.read():
+                status, body = self.other_call(request.path)
+                return web.json_response(body, status=status)
+            rig.sends += 1
+            answer: Answer = rig.answers.pop(0) if rig.answers else self.sent or (404, {})
+            if answer is _HANG_UP and request.transport:
+                request.transport.abort()
+            return web.json_response(answer[1], status=answer[0] or 500)
+
+        async def agent(message: Message, run: Run, call_next: Handler) -> str:
+            rig.runs.append(message)
+            return _REPLY
+
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", platform)
+        async with TestServer(app) as api:
+            self.api_base = str(api.make_url("")).rstrip("/")
+            config = {
+                "adapters": {self.provider: self.adapter} if self.adapter else {},
+                "channels": {self.provider: {"main": self.settings(self.api_base)}},
+            }
+            (tmp_path / "config.yaml").write_text(json.dumps(config))
+            rig.gateway = Gateway.from_file(tmp_path / "config.yaml", middleware=[agent])
+            rig.path = f"/webhooks/{self.provider}/main"
+            async with TestClient(TestServer(rig.gateway.app())) as rig.client:
+                yield rig
+
+    async def test_a_message_runs_with_its_text_and_is_answered(self, rig: _Rig) -> None:
+        assert 200 <= await rig.post(self.webhook(1, TEXT, 1)) < 300
+        replies = await rig.settled()
+        assert [(record.state, record.reason) for record in await rig.records()] == [("done", "")]
+        assert [(message.provider, message.text) for message in rig.runs] == [(self.provider, TEXT)]
+        assert rig.runs[0].sender, "without a sender, allow_from and questions cannot work"
+        assert [(reply.state, reply.reason) for reply in replies] == [("done", "")]
+        assert rig.sends == (self.sent is not None)
+
+    async def test_forged_deliveries_are_refused_and_write_nothing(self, rig: _Rig) -> None:
+        authentic = self.webhook(1, TEXT, 1)
+        forgeries = self.forgeries(authentic)
+        assert forgeries, "give at least one forgery"
+        for forgery in [*forgeries, *([Webhook(authentic.body, {})] if authentic.headers else [])]:
+            assert await rig.post(forgery) == 401
+        assert await rig.records() == []
+
+    async def test_the_key_is_stable_across_redelivery(self, rig: _Rig) -> None:
+        statuses = {await rig.post(self.webhook(1, TEXT, attempt)) for attempt in (1, 2, 3)}
+        assert [record.duplicates for record in await rig.records()] == [2]
+        assert len(statuses) == 1, "a duplicate must get the same success as the first copy"
+
+    async def test_ten_copies_at_once_give_one_run_and_one_reply(self, rig: _Rig) -> None:
+        await asyncio.gather(*(rig.post(self.webhook(1, TEXT, attempt)) for attempt in range(1, 11)))
+        assert len(await rig.settled()) == len(rig.runs) == 1
+
+    async def test_the_same_text_under_a_new_id_runs_again_in_the_same_session(self, rig: _Rig) -> None:
+        for message_id in (1, 2):
+            await rig.post(self.webhook(message_id, TEXT, 1))
+        await rig.settled()
+        assert len(rig.runs) == 2
+        assert rig.runs[0].session == rig.runs[1].session
+
+    async def test_a_throttled_reply_is_sent_later(self, rig: _Rig) -> None:
+        assert (await self._reply_after(rig, self.throttled), rig.sends) == ("done", 2)
+
+    async def test_a_refused_reply_fails_and_is_not_sent_again(self, rig: _Rig) -> None:
+        assert (await self._reply_after(rig, self.refused), rig.sends) == ("failed", 1)
+
+    @pytest.mark.parametrize("answer", [_HANG_UP, (502, "Bad Gateway")], ids=["connection cut", "HTTP 502"])
+    async def test_a_reply_that_may_have_arrived_is_not_shown_twice(self, rig: _Rig, answer: Answer) -> None:
+        (channel,) = rig.gateway.channels.values()
+        expected = ("done", 2) if channel.adapter.resend_window else ("unknown", 1)
+        assert (await self._reply_after(rig, answer), rig.sends) == expected
+
+    async def _reply_after(self, rig: _Rig, answer: Answer | None) -> str:
+        if self.sent is None:
+            pytest.skip("this channel sends nothing over HTTP")
+        assert answer, "set `sent`, `throttled` and `refused` together"
+        rig.answers.append(answer)
+        await rig.post(self.webhook(1, TEXT, 1))
+        (reply,) = await rig.settled()
+        return reply.state
