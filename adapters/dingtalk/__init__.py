@@ -1,0 +1,93 @@
+"""DingTalk application robots, by HTTP callback or Stream."""
+
+import base64
+import hmac
+import json
+import time
+from typing import Any, Literal
+
+from gateway import (
+    SHAPE_ERRORS,
+    Account,
+    Adapter,
+    Attachment,
+    Delivery,
+    Host,
+    Message,
+    Origin,
+    Rejected,
+    Reply,
+    Secret,
+    Word,
+    same_secret,
+)
+
+from . import parse, stream
+from .api import Api
+
+SKEW = 3600
+
+
+class DingTalkSettings(Account):
+    client_id: Word
+    client_secret: Secret
+    mode: Literal["webhook", "stream"] = "webhook"
+    api_base: Origin = "https://api.dingtalk.com"
+
+
+def sign(timestamp: str, secret: str) -> str:
+    return base64.b64encode(hmac.digest(secret.encode(), f"{timestamp}\n{secret}".encode(), "sha256")).decode()
+
+
+class DingTalk(Adapter[DingTalkSettings]):
+    Settings = DingTalkSettings
+    retry_window = SKEW  # DingTalk states none; a captured request verifies for this long
+    default_ttl = 24 * 3600
+    reply_limit = 3500
+    needs_mention = True
+
+    def __init__(self, settings: DingTalkSettings, host: Host) -> None:
+        super().__init__(settings, host)
+        self.streams = settings.mode == "stream"
+        self._secret = settings.client_secret.get_secret_value()
+        self._api = Api(host, settings.api_base, settings.client_id, self._secret)
+
+    def verify(self, delivery: Delivery) -> Any:
+        """Only the timestamp is signed, so nothing in the body is trusted with a credential."""
+        timestamp = delivery.headers.get("timestamp", "")
+        if not (
+            timestamp.isascii()
+            and timestamp.isdecimal()
+            and same_secret(delivery.headers.get("sign"), sign(timestamp, self._secret))
+        ):
+            raise Rejected("wrong signature")
+        if abs(time.time() - float(timestamp) / 1000) > SKEW:
+            raise Rejected("the timestamp is more than an hour from this machine's clock")
+        return delivery.json()
+
+    async def parse(self, event: dict[str, Any]) -> list[Message]:
+        if event.get("senderId") and event["senderId"] == event.get("chatbotUserId"):
+            return []
+        raw = {name: value for name, value in event.items() if name != "sessionWebhook"}  # that is a credential
+        try:
+            return [parse.message(self.host.provider, self.settings.client_id, raw, event.get("sessionWebhook"))]
+        except SHAPE_ERRORS as error:
+            known = {"session_key": event.get("conversationId"), "id": event.get("msgId")}
+            return [self.unreadable(raw, error, account_id=self.settings.client_id, **known)]
+
+    def measure(self, text: str) -> int:
+        """Characters, or a quarter of the bytes as JSON: the OpenAPI takes 15,000. A line break may gain two spaces."""
+        return max(len(text), len(json.dumps(text, ensure_ascii=False).encode()) // 4) + 2 * text.count("\n")
+
+    async def send(self, reply: Reply) -> None:
+        await self._api.send(reply)
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        return await self._api.download(attachment.ref, limit)
+
+    async def listen(self) -> None:
+        await stream.listen(self.host, self._api.socket_url)
+
+    async def check(self) -> str:
+        await self._api.token.get()
+        return "access token issued"

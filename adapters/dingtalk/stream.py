@@ -1,0 +1,74 @@
+"""Stream mode: JSON frames over a WebSocket."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import ClientError, ClientWebSocketResponse, WSMsgType
+from yarl import URL
+
+from gateway import SHAPE_ERRORS, Host, read_json
+
+from .api import BOT_TOPIC
+
+HEARTBEAT = 20.0  # aiohttp pings after this much silence, and gives the pong half as long
+HANDOVER = 10  # DingTalk closes a socket this long after `disconnect`
+
+
+async def listen(host: Host, socket_url: Callable[[], Awaitable[str]]) -> None:
+    readers: list[asyncio.Task[None]] = []
+    try:
+        while True:
+            socket = await host.client.session.ws_connect(URL(await socket_url(), encoded=True), heartbeat=HEARTBEAT)
+            host.connected()
+            readers = [reader for reader in readers if not reader.done()]
+            for old in readers:  # it is read to the end: messages may be on their way
+                asyncio.get_running_loop().call_later(HANDOVER, old.cancel)
+            told_to_move: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+            readers.append(asyncio.create_task(_read(host, socket, told_to_move)))
+            if not await told_to_move:
+                return
+    finally:
+        for reader in readers:
+            reader.cancel()
+        await asyncio.gather(*readers, return_exceptions=True)
+
+
+async def _read(host: Host, socket: ClientWebSocketResponse[Any], told_to_move: asyncio.Future[bool]) -> None:
+    try:
+        with suppress(ClientError, ConnectionError):
+            async for data in socket:
+                if data.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+                    break
+                try:
+                    frame = read_json(data.data)
+                    topic = frame["headers"]["topic"]
+                except SHAPE_ERRORS as error:
+                    host.log.warning("frame_unreadable", error=type(error).__name__)
+                    continue
+                if topic == "disconnect" and not told_to_move.done():
+                    told_to_move.set_result(True)
+                elif answer := await _answer(host, frame, topic):
+                    code, payload = answer
+                    headers = {"messageId": frame["headers"].get("messageId"), "contentType": "application/json"}
+                    await socket.send_json(
+                        {"code": code, "message": "OK" if code == 200 else "", "headers": headers, "data": payload}
+                    )
+    finally:
+        if not told_to_move.done():
+            told_to_move.set_result(False)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(socket.close(), 1)
+
+
+async def _answer(host: Host, frame: dict[str, Any], topic: str) -> tuple[int, Any] | None:
+    if frame.get("type") == "SYSTEM":
+        return (200, frame.get("data")) if topic == "ping" else None
+    if topic != BOT_TOPIC:
+        return 404, "{}"
+    try:
+        event = read_json(frame["data"])
+    except SHAPE_ERRORS:
+        event = frame.get("data")  # stored for the operator
+    return 200 if await host.receive(event) else 500, '{"response":null}'

@@ -1,0 +1,73 @@
+"""Signature and decryption: bytes in, event out."""
+
+import base64
+import hashlib
+from typing import Any
+
+from aiohttp import web
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.padding import PKCS7
+from pydantic import SecretStr
+
+from gateway import SHAPE_ERRORS, Delivery, Rejected, read_json, same_secret
+
+
+def decrypt(key: str, encrypted: str) -> bytes:
+    data = base64.b64decode(encrypted)
+    decryptor = Cipher(algorithms.AES(hashlib.sha256(key.encode()).digest()), modes.CBC(data[:16])).decryptor()
+    unpadder = PKCS7(128).unpadder()
+    return unpadder.update(decryptor.update(data[16:]) + decryptor.finalize()) + unpadder.finalize()
+
+
+def signature(timestamp: str, nonce: str, key: str, body: bytes) -> str:
+    return hashlib.sha256(f"{timestamp}{nonce}{key}".encode(errors="surrogateescape") + body).hexdigest()
+
+
+def authentic(
+    delivery: Delivery, token: SecretStr | None, encrypt_key: SecretStr | None
+) -> dict[str, Any] | web.Response:
+    """The timestamp is not checked: a retry may carry the first one. A replay meets its key, or is stale."""
+    headers = delivery.headers
+    if encrypt_key is None:
+        event = delivery.json()
+        if "encrypt" in event:
+            raise Rejected("the body is encrypted; set encrypt_key")
+    elif "X-Lark-Signature" not in headers:
+        return _unsigned_handshake(delivery, token, encrypt_key.get_secret_value())
+    else:
+        key = encrypt_key.get_secret_value()
+        stamp, nonce = headers.get("X-Lark-Request-Timestamp", ""), headers.get("X-Lark-Request-Nonce", "")
+        if not same_secret(headers["X-Lark-Signature"], signature(stamp, nonce, key, delivery.body)):
+            raise Rejected("wrong signature")
+        event = delivery.json()
+        if "encrypt" in event:
+            try:
+                event = {**read_json(decrypt(key, event["encrypt"]))}
+            except SHAPE_ERRORS:
+                raise Rejected("the body does not decrypt to a JSON object", 400) from None
+    _take_token(event, token)
+    return _challenge(event) if event.get("type") == "url_verification" else event
+
+
+def _unsigned_handshake(delivery: Delivery, token: SecretStr | None, key: str) -> web.Response:
+    """Every failure here gets one answer. Telling bad padding from a bad token would make a padding oracle."""
+    try:
+        event = read_json(decrypt(key, delivery.json()["encrypt"]))
+        _take_token(event, token)
+        if event["type"] == "url_verification":
+            return _challenge(event)
+    except (Rejected, *SHAPE_ERRORS):
+        pass
+    raise Rejected("no signature")
+
+
+def _take_token(event: dict[str, Any], token: SecretStr | None) -> None:
+    """Check the token, and remove it so that it is stored nowhere."""
+    holder = event["header"] if isinstance(event.get("header"), dict) else event
+    given = holder.pop("token", None)
+    if token is not None and not same_secret(given, token):
+        raise Rejected("wrong verification token")
+
+
+def _challenge(event: dict[str, Any]) -> web.Response:
+    return web.json_response({"challenge": event.get("challenge")})

@@ -1,0 +1,46 @@
+"""The response to a posted message."""
+
+import re
+import time
+from typing import Any
+
+from aiohttp import web
+
+from gateway import Host, Message, Outcome, Progress, StoreUnavailable, problem
+
+MAX_WAIT = 300
+_WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+)', re.IGNORECASE)
+
+
+def _rests(progress: Progress) -> bool:
+    return progress.state not in ("queued", "running") and not progress.sending
+
+
+async def answer(host: Host, message: Message, outcome: Outcome, prefer: str) -> web.Response:
+    if outcome is Outcome.DENIED:
+        return web.json_response({"key": message.key, "state": "ignored", "replies": []}, status=202)
+    wait = _WAIT.search(prefer)
+    deadline = time.monotonic() + (min(float(wait[1]), MAX_WAIT) if wait else 0)
+    with host.watch(message.session) as bell:
+        while True:
+            progress = await host.progress(message.key)
+            if progress is None:
+                raise StoreUnavailable("the record has just been deleted")
+            if (progress.message.text, progress.message.sender) != (message.text, message.sender):
+                return problem(422, "this Idempotency-Key was used for another message in this session")
+            if _rests(progress) or host.closing or time.monotonic() >= deadline:
+                break
+            await bell.rung(min(1, deadline - time.monotonic()))  # an operator's command line rings no bell
+    body: dict[str, Any] = {
+        "key": message.key,
+        "state": progress.state,
+        "replies": [reply.text for reply in progress.replies],
+    }
+    if progress.sending and progress.state not in ("queued", "running"):
+        body["state"] = "running"  # a client that polls until it is finished must then have every reply
+    body |= {"seq": progress.seq, "duplicates": progress.duplicates}
+    if progress.owner:
+        body["owner"] = progress.owner
+    finished = _rests(progress) and progress.state != "waiting"
+    headers = {"Idempotent-Replayed": "true"} if outcome is Outcome.DUPLICATE else None
+    return web.json_response(body, status=200 if wait and finished else 202, headers=headers)
