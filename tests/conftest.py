@@ -1,0 +1,125 @@
+import uuid
+from types import SimpleNamespace
+
+import aiohttp
+import pytest
+from aiohttp import web
+from hypothesis import settings
+from playwright.async_api import async_playwright
+
+from tests.support import platforms, sockets
+from tests.support.process import AGENT, Server
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import program
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+CHANNELS = ["dingtalk", "feishu", "web", "whatsapp"]
+
+
+@pytest.fixture
+async def http():
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True, limit=200)) as session:
+        yield session
+
+
+@pytest.fixture
+async def listen():
+    """Serve routes on loopback, and return the origin."""
+    runners = []
+
+    async def listen(routes, port=0):
+        app = web.Application(client_max_size=2**24)
+        app.add_routes(routes)
+        runners.append(runner := web.AppRunner(app, shutdown_timeout=0.01, handler_cancellation=True))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+    yield listen
+    for runner in runners:
+        await runner.cleanup()
+
+
+@pytest.fixture
+async def fakes(listen):
+    kinds = (platforms.DingTalk, platforms.Feishu, platforms.Web, platforms.WhatsApp)
+    fakes = {kind.name: kind() for kind in kinds}
+    fakes["dingtalk"].socket = sockets.DingTalkSocket(fakes["dingtalk"])
+    fakes["feishu"].socket = sockets.FeishuSocket(fakes["feishu"])
+    for fake in fakes.values():
+        fake.origin = await listen([*fake.routes(), *(fake.socket.routes() if hasattr(fake, "socket") else [])])
+    return SimpleNamespace(**fakes)
+
+
+@pytest.fixture(params=CHANNELS)
+def channel(request, fakes):
+    return getattr(fakes, request.param)
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    server = RedisServer(tmp_path_factory.mktemp("redis"), "--appendfsync", "no").start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def new_store(request):
+    """Makes the configuration of an empty store: SQLite, or Redis too in tests marked `both_stores`."""
+
+    def new_store():
+        if getattr(request, "param", "sqlite") == "sqlite":
+            return {"store": "gateway.db"}
+        return {"store": redis.url, "redis": {"prefix": uuid.uuid4().hex, "lease": 1.5}}
+
+    redis = request.getfixturevalue("shared_redis") if getattr(request, "param", "") == "redis" else None
+    return new_store
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_stores") and "new_store" in metafunc.fixturenames:
+        metafunc.parametrize("new_store", ["sqlite", "redis"], indirect=True)
+
+
+@pytest.fixture
+async def configure(tmp_path, http, fakes, new_store):
+    """Makes a gateway with an account on every channel. `account` is added to each, `whatsapp` and so on to one."""
+    servers = []
+
+    def configure(*, agent=None, account=None, folder=tmp_path, **config):
+        agent = agent or {}
+        if "type" not in agent:
+            agent = {"type": "python", "handler": f"{AGENT}:{agent.pop('function', 'handle')}", **agent}
+        channels = {
+            name: {"main": {**getattr(fakes, name).settings(), **(account or {}), **config.pop(name, {})}}
+            for name in CHANNELS
+        }
+        folder.mkdir(exist_ok=True)
+        config = {**new_store(), "agent": agent, "channels": channels, "notices": {"language": "en"}, **config}
+        servers.append(server := Server(folder, http, config, f"config{len(servers)}"))
+        return server
+
+    yield configure
+    for server in servers:
+        await server.kill()
+    for server in servers:
+        if server.process:
+            print(server.log[-6000:])
+            assert not server.events("loop_failed") + server.events("work_failed")
+            assert "s3cret" not in server.log, "a secret, token or reply URL was logged"
+
+
+@pytest.fixture
+def serve(configure):
+    return lambda **config: configure(**config).start()
+
+
+@pytest.fixture
+async def browser():
+    path = program("chromium", "chromium-browser", "google-chrome", hint="apt install chromium, or put Chrome on PATH")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        yield browser
+        await browser.close()

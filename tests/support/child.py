@@ -1,0 +1,85 @@
+"""Runs the `gateway` command in a forked process. The faults live here, where no configuration can reach them."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from gateway.cli import main
+from gateway.ledger import actions
+from gateway.store.redis import RedisStore
+from gateway.store.sqlite import SqliteStore
+
+PRELOAD = [__name__, "adapters.dingtalk", "adapters.feishu.stream", "adapters.web", "adapters.whatsapp"]
+
+
+def run(args, env, out, err, setup):
+    for descriptor, path in ((1, out), (2, err)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    sys.stderr.reconfigure(line_buffering=True)
+    os.environ.update(env)
+    for function, *arguments in setup:
+        function(*arguments)
+    main(args, prog_name="gateway")
+
+
+def die_at_write(point, trace):
+    """SIGKILL at the nth edge of a durable write: 0 is before the first, 1 after it, 2 before the second."""
+    edges, lock = iter(range(10**9)), threading.Lock()
+
+    def edge():
+        with lock:
+            if next(edges) == point:
+                Path(trace).touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    sqlite_commit, redis_commit, changes = SqliteStore._commit, RedisStore._commit, [0]
+
+    def commit_sqlite(self, db):
+        writes, changes[0] = db.total_changes != changes[0], db.total_changes
+        if writes:
+            edge()
+        sqlite_commit(self, db)
+        if writes:
+            edge()
+
+    async def commit_redis(self, commit):
+        if commit.marker:
+            edge()
+        applied = await redis_commit(self, commit)
+        if commit.marker:
+            edge()
+        return applied
+
+    SqliteStore._commit, RedisStore._commit = commit_sqlite, commit_redis
+
+
+def skip_intent_write():
+    """The fault that the crash suite exists to catch: an action is recorded only after it has happened."""
+    begin, end, wanted_by_id = actions.begin, actions.end, {}
+
+    async def begin_unrecorded(tx, claimed, wanted):
+        wanted_by_id[wanted.id] = wanted
+        stored = await tx.get(type(wanted), wanted.id)
+        return stored or wanted, stored is None
+
+    async def end_with_intent(tx, claimed, id, *outcome):
+        await begin(tx, claimed, wanted_by_id[id])
+        return await end(tx, claimed, id, *outcome)
+
+    actions.begin, actions.end = begin_unrecorded, end_with_intent
+
+
+def shift_clock(seconds):
+    import time
+
+    real = time.time
+    time.time = lambda: real() + seconds
+
+
+def patch(module, name, value):
+    import importlib
+
+    assert hasattr(importlib.import_module(module), name)
+    setattr(importlib.import_module(module), name, value)

@@ -1,0 +1,165 @@
+"""A real gateway process, driven from outside."""
+
+import json
+import multiprocessing
+import os
+import signal
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import child
+from .waiting import free_port, until
+
+AGENT = Path(__file__).with_name("agent.py")
+ADMIN_TOKEN = "admin-s3cret"
+
+# Forked from a process that has done the imports, a gateway starts in a few hundredths of a second.
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(child.PRELOAD)
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        assert self.code == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+async def command(folder, *args, env=None):
+    out, err = (folder / f"{uuid.uuid4().hex}.{name}" for name in ("out", "err"))
+    process = _forks.Process(target=child.run, args=([*map(str, args)], env or {}, out, err, ()), daemon=True)
+    process.start()
+    await until(lambda: process.exitcode is not None)
+    result = Result(process.exitcode, out.read_text(), err.read_text())
+    out.unlink()
+    err.unlink()
+    return result
+
+
+class Server:
+    def __init__(self, folder, http, config, name="config"):
+        self.folder, self.http = folder, http
+        self.url, self.admin_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        self.path, self.log_path = folder / f"{name}.yaml", folder / f"{name}.log"
+        self.config = {
+            **config,
+            "server": {"port": int(self.url.rpartition(":")[2]), "shutdown_grace": 5, **config.get("server", {})},
+            "admin": {"port": int(self.admin_url.rpartition(":")[2]), "token": ADMIN_TOKEN, **config.get("admin", {})},
+        }
+        self.env = {"TEST_FOLDER": str(folder)}
+        self.process = None
+
+    async def start(self, *setup):
+        """`setup` holds functions of `child`, each with its arguments."""
+        self.path.write_text(json.dumps(self.config, indent=1, ensure_ascii=False))
+        self.log_path.touch()
+        starts = len(self.events("listening"))
+        args = (["serve", "-c", str(self.path)], self.env, self.log_path, self.log_path, setup)
+        self.process = _forks.Process(target=child.run, args=args, daemon=True)
+        self.process.start()
+        await until(lambda: len(self.events("listening")) > starts or not self.alive)
+        assert self.alive or self.process.exitcode == -signal.SIGKILL, self.log
+        return self
+
+    @property
+    def alive(self):
+        return self.process.exitcode is None
+
+    def send_signal(self, number):
+        os.kill(self.process.pid, number)
+
+    async def stop(self, number=signal.SIGTERM):
+        if self.process and self.alive:
+            self.send_signal(number)
+            await until(lambda: not self.alive)
+        return self.process and self.process.exitcode
+
+    async def kill(self):
+        await self.stop(signal.SIGKILL)
+
+    async def crash(self, *setup):
+        await self.kill()
+        await self.start(*setup)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def events(self, name):
+        return [json.loads(line) for line in self.log.split("\n")[:-1] if f'"event":"{name}"' in line]
+
+    async def post(self, delivery):
+        async with self.http.post(self.url + delivery.path, data=delivery.body, headers=delivery.headers) as response:
+            await response.read()
+            return response
+
+    async def deliver(self, delivery):
+        response = await self.post(delivery)
+        assert response.status in (200, 202), await response.text()
+        return delivery
+
+    async def get(self, path, **options):
+        async with self.http.get(self.url + path, **options) as response:
+            await response.read()
+            return response
+
+    async def admin(self, path, method="GET"):
+        headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+        async with self.http.request(method, self.admin_url + path, headers=headers) as response:
+            assert response.status == 200, await response.text()
+            return await (response.text() if path == "/metrics" else response.json())
+
+    async def cli(self, *args):
+        return await command(self.folder, *args, "-c", self.path, env=self.env)
+
+    async def messages(self, *filters):
+        """Oldest first."""
+        return (await self.cli("messages", "list", "--json", "--limit", "0", *filters)).rows[::-1]
+
+    async def actions(self, *filters):
+        return (await self.cli("actions", "list", "--json", "--limit", "0", *filters)).rows[::-1]
+
+    async def states(self):
+        return [message["state"] for message in await self.messages()]
+
+    async def reaches(self, *states):
+        """Wait until the messages, oldest first, are in exactly these states."""
+
+        async def there():
+            return await self.states() == [*states]
+
+        await until(there)
+
+    async def quiet(self):
+        """Wait until nothing is queued, running or about to be sent."""
+
+        async def resting():
+            for state in ("queued", "running"):
+                if (await self.admin(f"/api/messages?state={state}"))["messages"]:
+                    return False
+            states = [item["state"] for item in (*await self.messages(), *await self.actions())]
+            return not {"queued", "running", "started"} & {*states}
+
+        await until(resting, 60)
+
+    def journal(self, name):
+        """What the test agent has written down: its `runs`, or its `effects`."""
+        path = self.folder / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    @property
+    def runs(self):
+        return self.journal("runs")
+
+    @property
+    def effects(self):
+        return self.journal("effects")
+
+    def open_gate(self, name="gate"):
+        (self.folder / name).touch()

@@ -1,0 +1,44 @@
+import asyncio
+import inspect
+import os
+import shutil
+import socket
+import time
+
+import pytest
+
+
+async def until(probe, timeout=30):
+    """Poll until `probe` gives something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = probe()
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
+            return value
+        assert time.monotonic() < deadline, f"still not true: {inspect.getsource(probe).strip()}"
+        await asyncio.sleep(0.02)
+
+
+_ports = iter(range(10000 + 2000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]), 32000))
+
+
+def free_port():
+    """From below the ephemeral range and this worker's own, so that it stays free while its server is down."""
+    for port in _ports:
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+    raise RuntimeError("no free port")
+
+
+def program(*names, hint):
+    """The path of a program that tests need. Without it they skip, or fail in CI."""
+    for name in names:
+        if path := shutil.which(name):
+            return path
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed: {hint}")
