@@ -7,6 +7,7 @@ from .client import Response, Token
 from .config.fields import Account, Duration, Origin, Secret, Senders, Word
 from .dispatch.once import action_token
 from .dispatch.run import Run, current_run
+from .dispatch.runner import Handler
 from .errors import (
     AttachmentError,
     ConfigError,
@@ -39,6 +40,7 @@ __all__ = [
     "Delivery",
     "Duration",
     "Gateway",
+    "Handler",
     "Host",
     "Key",
     "Message",

@@ -71,5 +71,5 @@ class OpenAI(Agent[OpenAISettings]):
 
 async def _picture(attachment: Attachment) -> dict[str, Any]:
     content = await attachment.read()
-    kind = attachment.mime_type or filetype.guess_mime(content) or "image/jpeg"  # only WhatsApp names the type
+    kind = attachment.mime_type or filetype.guess_mime(content) or "image/jpeg"  # few platforms name the type
     return {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{base64.b64encode(content).decode()}"}}

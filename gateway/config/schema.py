@@ -64,7 +64,7 @@ class AgentSettings(Settings):
     on_crash: Literal["hold", "resume"] = "hold"
     timeout: Duration = 600
     concurrency: PositiveInt = 64
-    question_timeout: Duration = 23 * 3600  # inside WhatsApp's reply window
+    question_timeout: Duration = 23 * 3600  # some platforms take a reply for only 24 h
 
 
 class StoreSettings(Settings):

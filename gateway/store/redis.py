@@ -60,7 +60,7 @@ class RedisStore(Store):
         self._batcher: Batcher[Command] = Batcher(self._flush)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._spent_markers: list[str] = []
-        self._failure = (-float("inf"), "")
+        self._timed_out_at = -float("inf")
         self._listener: asyncio.Task[None] | None = None
 
     async def open(self, *, serve: bool) -> None:
@@ -106,9 +106,8 @@ class RedisStore(Store):
         return self._batcher.submit(command)
 
     async def _flush(self, commands: list[Command]) -> list[Any]:
-        failed_at, reason = self._failure
-        if time.monotonic() - failed_at < RETRY_PAUSE:  # those who queued behind a timeout do not each wait again
-            raise StoreUnavailable(reason)
+        if time.monotonic() - self._timed_out_at < RETRY_PAUSE:  # those who queued behind it do not each wait again
+            raise StoreUnavailable("Redis does not answer")
         pipeline = self._client.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
@@ -118,8 +117,9 @@ class RedisStore(Store):
         try:
             replies = (await pipeline.execute(raise_on_error=False))[: len(commands)]
         except _FAILURES as error:
-            self._failure = (time.monotonic(), f"Redis: {error}")
-            raise StoreUnavailable(self._failure[1]) from error
+            if isinstance(error, exceptions.TimeoutError):
+                self._timed_out_at = time.monotonic()
+            raise StoreUnavailable(f"Redis: {error}") from error
         return [StoreUnavailable(f"Redis: {reply}") if isinstance(reply, Exception) else reply for reply in replies]
 
     async def _listen(self) -> None:

@@ -1,7 +1,5 @@
 """SIGKILL before and after every durable write from webhook to reply, then restart, redeliver and count."""
 
-import itertools
-
 import aiohttp
 import pytest
 

@@ -1,11 +1,15 @@
 """Runs the `gateway` command in a forked process. The faults live here, where no configuration can reach them."""
 
+import asyncio
+import importlib
 import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
+from gateway.channel import Channel
 from gateway.cli import main
 from gateway.ledger import actions
 from gateway.store.redis import RedisStore
@@ -72,14 +76,23 @@ def skip_intent_write():
 
 
 def shift_clock(seconds):
-    import time
-
     real = time.time
     time.time = lambda: real() + seconds
 
 
 def patch(module, name, value):
-    import importlib
-
     assert hasattr(importlib.import_module(module), name)
     setattr(importlib.import_module(module), name, value)
+
+
+def hold_socket_acks(gate):
+    """Pause between storing an event from a long connection and acknowledging it, until the file `gate` exists."""
+    receive = Channel.receive
+
+    async def receive_and_pause(self, event):
+        stored = await receive(self, event)
+        while not gate.exists():
+            await asyncio.sleep(0.01)
+        return stored
+
+    Channel.receive = receive_and_pause

@@ -1,0 +1,138 @@
+import json
+import time
+
+import pytest
+from aiohttp import web
+
+from adapters.dingtalk import sign
+
+
+@pytest.fixture
+def fake(fakes):
+    return fakes.dingtalk
+
+
+def test_the_vendors_vector():
+    assert sign("1577262236757", "this is a secret") == "DJrE6qdyVGCQz9z5r2MDuNcNAhwYnuAkyj13cx169CA="
+
+
+@pytest.mark.parametrize(("minutes", "status"), [(-59, 200), (-61, 401), (61, 401)])
+async def test_a_timestamp_may_be_an_hour_off(serve, fake, minutes, status):
+    server = await serve()
+    delivery = fake.sign(fake.message("hi").body, at=time.time() + minutes * 60)
+    assert (await server.post(delivery)).status == status
+
+
+async def test_a_reply_goes_to_no_other_host_and_follows_no_redirect(serve, fake, listen):
+    hits = []
+
+    async def trap(request):
+        hits.append(request.path)
+        return web.json_response({"errcode": 0})
+
+    server, elsewhere = await serve(), await listen([web.route("*", "/{path:.*}", trap)])
+    urls = [f"{elsewhere}/robot/sendBySession", f"{fake.origin}@{elsewhere[7:]}/", "not a url", 7]
+    for url in urls:
+        await server.deliver(fake.message("hi", sessionWebhook=url))
+    await fake.sees(len(urls))
+    assert {send["path"] for send in fake.sends} == {"/v1.0/robot/oToMessages/batchSend"}
+    fake.script.append((307, {}, {"Location": elsewhere}))
+    await server.deliver(fake.message("hi"))
+    await server.quiet()
+    assert hits == []
+
+
+@pytest.mark.parametrize("how", ["clock", "errcode"])
+@pytest.mark.parametrize("group", [False, True])
+async def test_an_expired_reply_url_falls_back_to_the_openapi(serve, fake, how, group):
+    server = await serve()
+    if how == "errcode":
+        fake.script.append((200, {"errcode": 300001}))
+    await server.deliver(fake.message("hi", group=group, at=time.time() - (7200 if how == "clock" else 0)))
+    assert await fake.sees(1) == ["re: hi"]
+    target = {"openConversationId": "chat1"} if group else {"userIds": ["ada"]}
+    assert fake.sends[-1].items() >= {"robotCode": "dingexample01", **target}.items()
+    assert len(fake.sends) == 1 + (how == "errcode")
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"),
+    [
+        ((200, {"processQueryKey": "k", "flowControlledStaffIdList": ["ada"]}), "done"),
+        ((403, {"code": "Forbidden.AccessDenied.QpsLimitForAppkeyAndApi"}), "done"),
+        ((400, {"code": "send.too.fast"}), "done"),
+        ((200, {"processQueryKey": "k", "invalidStaffIdList": ["ada"]}), "failed"),
+        ((200, {"processQueryKey": "k", "filteredStaffIdList": ["ada"]}), "failed"),
+        ((403, {"code": "Forbidden.AccessDenied.ApiCountLimitForOrg"}), "failed"),
+        ((500, {"code": "system.error"}), "unknown"),
+    ],
+)
+async def test_openapi_answers_are_told_apart(serve, fake, answer, state):
+    server = await serve()
+    fake.script.append(answer)
+    await server.deliver(fake.message("hi", sessionWebhook=None))
+    await server.quiet()
+    assert ([action["state"] for action in await server.actions()], len(fake.shown)) == ([state], state == "done")
+
+
+async def test_an_outsider_with_an_expired_url_is_shown_to_the_operator(serve, fake):
+    server = await serve()
+    await server.deliver(fake.message("hi", senderStaffId=None, at=time.time() - 7200))
+    await server.quiet()
+    assert ["no staff id" in action["reason"] for action in await server.actions("--needs-person")] == [True]
+
+
+async def test_every_ordinary_type_becomes_text_and_attachments(serve, fake):
+    server = await serve(agent={"function": "describe"})
+    rich = {"richText": [{"text": "@Bot see "}, {"type": "picture", "downloadCode": "c"}, {"text": "this"}]}
+    quote = {"msgType": "text", "msgId": "q", "content": {"text": "earlier"}}
+    cases = [
+        ("richText", {"content": rich}, "see this", [["image", "", ""]], ""),
+        ("picture", {"content": {"downloadCode": "c"}}, "", [["image", "", ""]], ""),
+        ("audio", {"content": {"downloadCode": "c", "recognition": "你好"}}, "你好", [["audio", "", ""]], ""),
+        ("video", {"content": {"downloadCode": "c"}}, "", [["video", "", ""]], ""),
+        ("file", {"content": {"downloadCode": "c", "fileName": "a.pdf"}}, "", [["file", "a.pdf", ""]], ""),
+        ("chatRecord", {"content": {"summary": "Bo: hi", "chatRecord": "[]"}}, "[forwarded chat]\nBo: hi", [], ""),
+        ("interactiveCard", {"content": {"biz_custom_action_url": "u"}}, "[document] u", [], ""),
+        ("text", {"text": {"content": " why", "isReplyMsg": True, "repliedMsg": quote}}, "why", [], "earlier"),
+        ("text", {"text": {"content": "odd", "isReplyMsg": True, "repliedMsg": {"content": 3}}}, "odd", [], ""),
+    ]
+    for kind, body, *_ in cases:
+        event = json.loads(
+            fake.message("", msgtype=kind, group=True, atUsers=[{}], createAt=str(int(time.time() * 1000))).body
+        )
+        await server.deliver(fake.sign(event | body))
+    await server.quiet()
+    assert [(m["text"], m["attachments"], m["quoted"]) for m in map(json.loads, server.runs)] == [
+        case[2:] for case in cases
+    ]
+
+
+async def test_a_message_without_content_is_kept_for_the_operator_without_its_reply_url(serve, fake):
+    server = await serve()
+    await server.deliver(fake.message("own", senderId="$:LWCP_v1:$bot"))
+    await server.deliver(fake.message("", msgtype="text", errorMessage="quota 20001"))
+    await server.deliver(fake.message("hi", conversationId=None))
+    await server.reaches("failed", "failed")
+    shown = [(await server.cli("messages", "show", m["key"], "--json")).out for m in await server.messages()]
+    assert ("quota 20001" in shown[0], "s3cret" in "".join(shown), server.runs) == (True, False, [])
+
+
+async def test_markdown_is_sent_only_where_it_renders_and_pings_nobody(serve, fake):
+    server = await serve()
+    for text in ("@all plain\nlines", "**bold**\nline", "```\ncode\n```"):
+        await server.deliver(fake.message(f"say {text}"))
+    assert await fake.sees(3) == ["@all plain\nlines", "**bold**  \nline", "```\ncode\n```"]
+    assert [(send["msgtype"], "at" in send) for send in fake.sends] == [
+        ("text", False),
+        ("markdown", False),
+        ("text", False),
+    ]
+
+
+@pytest.mark.parametrize("unit", ["汉", "😀", '"', "\x01"])
+async def test_a_long_reply_fits_in_bytes(serve, fake, unit):
+    server = await serve()
+    await server.deliver(fake.message(f"say {unit * 9000}", sessionWebhook=None))
+    await server.quiet()
+    assert "".join(fake.shown) == unit * 9000

@@ -1,0 +1,103 @@
+import email
+import email.policy
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
+from aiosmtpd.controller import Controller
+from ruamel.yaml import YAML
+
+from gateway.config.load import load_config
+from tests.support.waiting import free_port
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def agent_of(name):
+    agent = YAML(typ="safe").load(EXAMPLES / name / "config.yaml")["agent"]
+    return {key: value.replace("./", f"{EXAMPLES / name}/") for key, value in agent.items()}
+
+
+async def test_the_weekly_report_is_mailed_once_as_approved(configure, fakes):
+    mails, fake = [], fakes.feishu
+
+    class Mailbox:
+        async def handle_DATA(self, server, session, envelope):
+            mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    smtp = Controller(Mailbox(), hostname="127.0.0.1", port=free_port())
+    server = configure(agent=agent_of("weekly_report"))
+    server.env |= {"REPORT_TO": "team@example.com", "SMTP_SERVER": f"127.0.0.1:{smtp.port}"}
+    await server.start()
+    request = await server.deliver(fake.message("Shipped 两个 things"))
+    (question,) = await fake.sees(1)
+    await server.quiet()
+    await server.crash()
+    yes = await server.deliver(fake.message("好的"))
+    await server.reaches("failed", "done")  # the mail server is not up yet
+    smtp.start()
+    try:
+        await server.cli("messages", "retry", request.id)
+        for again in (yes, request):
+            await server.deliver(again)
+        await server.quiet()
+    finally:
+        smtp.stop()
+    (mail,) = mails
+    assert (question.startswith(mail.get_content().replace("\r", "")), fake.shown[-1]) == (True, "Sent.")
+
+
+async def test_an_order_is_charged_once_whoever_asks(configure, fakes, listen):
+    charges = []
+
+    async def charge(request):
+        charges.append((await request.json(), request.headers["Idempotency-Key"]))
+        return web.json_response({"id": f"ch_{len(charges)}"})
+
+    server = configure(agent=agent_of("payment_graph"))
+    server.env["PAYMENTS_URL"] = await listen([web.post("/", charge)])
+    await server.start()
+    for fake, answer in ((fakes.dingtalk, "no"), (fakes.feishu, "yes"), (fakes.whatsapp, "yes")):
+        for count, text in enumerate(("pay a-1001", answer), 1):
+            await server.deliver(fake.message(text))
+            await fake.sees(count)
+    assert [fake.shown[1] for fake in (fakes.dingtalk, fakes.feishu, fakes.whatsapp)] == [
+        "Not paid.",
+        *["Order A-1001 is paid: ch_1."] * 2,
+    ]
+    assert [body for body, _ in charges] == [{"order": "A-1001", "amount": 10}]
+
+
+async def test_middleware_runs_after_dedupe(serve, fakes):
+    server = await serve(middleware=[f"{EXAMPLES}/embedding/middleware.py:commands"])
+    for delivery in (whoami := fakes.feishu.message("/whoami"), whoami, fakes.feishu.message("hi")):
+        await server.deliver(delivery)
+    assert (await fakes.feishu.sees(2), server.runs) == (["You are ou_ada.", "re: hi"], ["hi"])
+
+
+async def test_the_gateway_mounts_in_another_application(tmp_path, fakes):
+    (tmp_path / "config.yaml").write_text("channels: {web: {main: {token: web-s3cret, page: true}}}")
+    app = runpy.run_path(EXAMPLES / "embedding/mounted.py")["make_app"](tmp_path / "config.yaml")
+    delivery = fakes.web.sign({"session": "s", "text": "hi", "padding": "x" * 2**21})  # past the host's own limit
+    async with TestClient(TestServer(app)) as client:
+        response = await client.post(
+            f"/bot{delivery.path}", data=delivery.body, headers=delivery.headers | {"Prefer": "wait=30"}
+        )
+        assert (await response.json())["replies"] == ["hi"]
+        assert [(await client.get(path)).status for path in ("/", "/bot/readyz", "/bot/chat/main/chat.js")] == [200] * 3
+
+
+def test_the_dedupe_middleware_works_alone():
+    output = subprocess.check_output([sys.executable, EXAMPLES / "embedding/dedupe_alone.py"], text=True).splitlines()
+    assert (output[0], output[-1]) == ("handled hello", "duplicate")
+
+
+@pytest.mark.parametrize("name", ["demo.yaml", "weekly_report/config.yaml", "payment_graph/config.yaml"])
+def test_the_example_configurations_load(name, monkeypatch):
+    monkeypatch.setenv("WEB_TOKEN", "t")
+    assert [account.settings.page for account in load_config(EXAMPLES / name).accounts] == [True]

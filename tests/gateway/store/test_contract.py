@@ -1,0 +1,153 @@
+"""One suite for both stores, through aiocache's interface and the ledger."""
+
+import asyncio
+import math
+import time
+
+import pytest
+from aiocache.base import BaseCache
+
+from gateway import Message
+from gateway.config.schema import StoreSettings
+from gateway.errors import Fenced, Refused
+from gateway.ledger import outbox, runs, upkeep
+from gateway.store.factory import make_store
+from gateway.store.model import Action, Filter, Note, Record
+from gateway.store.tx import ChannelRules, Rules
+
+pytestmark = pytest.mark.both_stores
+
+
+@pytest.fixture
+async def open_store(new_store, tmp_path):
+    settings, stores = StoreSettings(**new_store()), []
+
+    async def open_store(**rules):
+        stores.append(make_store(settings, tmp_path, Rules(channels={"p/main": ChannelRules()}, **rules)))
+        await stores[-1].open(serve=False)
+        return stores[-1]
+
+    yield open_store
+    for store in stores:
+        await store.close()
+
+
+@pytest.fixture
+async def store(open_store):
+    return await open_store()
+
+
+def message(id, session="s", channel="p/main"):
+    return Message(provider="p", account_id="a", session_key=session, id=id, text="hi", channel=channel)
+
+
+async def add(store, *fields, ttl=60):
+    item = message(*fields)
+    return await store.add(item.key, item, ttl=ttl)
+
+
+async def claim(store, limit=100):
+    return (await store.write(runs.claim, limit))[0]
+
+
+async def finish(store, claimed, *parts):
+    async def succeed(tx):
+        await runs.succeed(tx, await runs.held(tx, claimed), [*parts], None)
+
+    await store.transact(succeed)
+
+
+async def test_it_is_an_aiocache_backend_whose_add_queues(store):
+    key = message("1").key
+    assert isinstance(store, BaseCache)
+    assert (await store.exists(key), await add(store, "1"), await store.get(key)) == (False, True, message("1"))
+    with pytest.raises(ValueError, match="already exists"):
+        await add(store, "1")
+    with pytest.raises(Refused):
+        await store.delete(key)
+    (claimed,) = await claim(store)
+    await finish(store, claimed)
+    assert (await store.delete(key), await store.get(key), await add(store, "1")) == (1, None, True)
+
+
+async def test_racing_processes_admit_each_key_once_and_claim_each_message_once(open_store):
+    stores = [await open_store() for _ in range(3)]
+    results = await asyncio.gather(
+        *(add(s, str(n), f"s{n % 5}") for n in range(20) for s in stores), return_exceptions=True
+    )
+    assert sorted(type(result).__name__ for result in results) == ["ValueError"] * 40 + ["bool"] * 20
+    seen = []
+    while batch := [record for found in await asyncio.gather(*map(claim, stores)) for record in found]:
+        assert len({record.session for record in batch}) == len(batch) == 5
+        seen += batch
+        await asyncio.gather(*(finish(stores[n % 3], record) for n, record in enumerate(batch)))
+    assert (len({record.key for record in seen}), {record.duplicates for record in seen}) == (20, {2})
+    assert (await stores[0].summary()).backlog == 0
+
+
+async def test_a_message_queued_as_its_session_finishes_is_not_stranded(open_store):
+    one, other = await open_store(), await open_store()
+    await add(one, "first")
+    for number in range(40):
+        (claimed,) = await claim(one)
+        await asyncio.gather(finish(one, claimed), add(other, str(number)))
+    assert len(await claim(one)) == 1
+
+
+async def test_a_faulty_transaction_writes_nothing_and_fails_nobody_else(store):
+    async def faulty(tx):
+        tx.put(Note("half", 1))
+        raise KeyError("bug")
+
+    results = await asyncio.gather(add(store, "1"), store.transact(faulty), add(store, "2"), return_exceptions=True)
+    assert [type(result) for result in results] == [bool, KeyError, bool]
+    assert await store.view(lambda tx: tx.get(Note, "half")) is None
+
+
+async def test_a_claim_that_was_taken_over_can_write_nothing(open_store):
+    store = await open_store(on_crash="resume")
+    await add(store, "1")
+    (old,) = await claim(store)
+    await store.write(upkeep.give_up, old)
+    await store.write(upkeep.watch)
+    (new,) = await claim(store)
+    for late in (finish(store, old, "late"), store.write(upkeep.renew, old)):
+        with pytest.raises(Fenced):
+            await late
+    await finish(store, new, "a", "b")
+    for text in "ab":
+        (reply,), _ = await store.write(outbox.claim, "p/main", 10)
+        assert reply.text == text
+        await store.write(outbox.settle, reply, "done")
+    assert await store.write(outbox.claim, "p/main", 10) == ([], math.inf)
+
+
+async def test_history_goes_in_small_batches(open_store):
+    store = await open_store(history=0.001)
+    await asyncio.gather(*(add(store, "1", str(n), ttl=0.001) for n in range(upkeep.BATCH + 5)))
+    for record in await claim(store, 1000):
+        await finish(store, record)
+    await asyncio.sleep(0.01)
+    assert (await store.write(upkeep.purge), len(await store.page(Record, Filter(), 1000))) == (True, 5)
+    assert (await store.write(upkeep.purge), await store.page(Record, Filter(), 1000)) == (False, [])
+
+
+async def test_lists_filter_and_page(store):
+    await add(store, "1", "s")
+    await finish(store, *await claim(store), "reply")
+    await asyncio.sleep(0.01)
+    middle = int(time.time() * 1e6)
+    for fields in (("2", "s"), ("1", "s2", "p/other"), ("21", "s3", "pq/main")):
+        await add(store, *fields)
+
+    async def keys(**where):
+        return [record.key[4:] async for record in store.scan(Record, Filter(**where))]
+
+    assert await keys() == ["s3|21", "s2|1", "s|2", "s|1"]
+    assert await keys(state="done") == await keys(before=middle) == ["s|1"]
+    assert await keys(state="queued", channel="p") == ["s2|1", "s|2"]
+    assert await keys(channel="p/other") == await keys(message_id="1", since=middle) == ["s2|1"]
+    assert await keys(session="p|a|s") == ["s|2", "s|1"]
+    assert await keys(needs_person=True) == []
+    assert [len(await store.page(Action, Filter(channel=name), 9)) for name in ("p", "p/main", "pq")] == [1, 1, 0]
+    assert sum(tally.count for tally in await store.tallies(24) if tally.channel == "p/main") == 2

@@ -1,0 +1,246 @@
+"""Three gateway processes on one real Redis."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import random
+import signal
+import subprocess
+
+import aiohttp
+import pytest
+import redis
+
+from tests.support.platforms import HANG_UP, read_events
+from tests.support.process import command
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import free_port, program, until
+
+LEASE = 2
+
+
+@pytest.fixture
+def start_redis(tmp_path):
+    servers = []
+
+    def start_redis(*options):
+        servers.append(RedisServer(tmp_path, *options).start())
+        return servers[-1]
+
+    yield start_redis
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def database(start_redis):
+    return start_redis("--appendfsync", "always")
+
+
+@pytest.fixture
+def replicas(serve, database):
+    async def replicas(count=3, store=database.url, **config):
+        return [await serve(store=store, redis={"lease": LEASE}, **config) for _ in range(count)]
+
+    return replicas
+
+
+async def balance(servers, delivery, choose):
+    """Send to two replicas at once, as a platform's retry might, until one acknowledges."""
+
+    async def post(server):
+        with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            return (await asyncio.wait_for(server.post(delivery), 0.5)).status == 200
+
+    async def acked():
+        return any(await asyncio.gather(*map(post, choose.sample(servers, 2))))
+
+    await until(acked, 60)
+
+
+async def no_fault(servers, database):
+    pass
+
+
+async def kill_replicas(servers, database):
+    for server in servers[:2]:
+        await server.kill()
+        await asyncio.sleep(0.3)
+    await servers[0].start()
+
+
+async def pause_a_replica(servers, database):
+    servers[0].send_signal(signal.SIGSTOP)
+    await asyncio.sleep(LEASE * 2)
+    servers[0].send_signal(signal.SIGCONT)
+
+
+async def kill_redis(servers, database):
+    database.kill()
+    await asyncio.sleep(LEASE * 2)
+    await asyncio.to_thread(database.start)
+
+
+@pytest.mark.parametrize("fault", [no_fault, kill_replicas, pause_a_replica, kill_redis])
+async def test_nothing_is_doubled_or_lost_and_order_is_kept(replicas, database, fakes, fault):
+    servers, fake, choose = await replicas(), fakes.feishu, random.Random(1)
+    sent = {chat: [f"{chat}-{number:02}" for number in range(20)] for chat in "abcdef"}
+
+    async def talk(chat):
+        for name in sent[chat]:
+            await balance(servers, fake.message(f"slow {name}", chat=chat), choose)
+
+    talking = asyncio.gather(*map(talk, sent))
+    await fake.sees(20)
+    await fault(servers, database)
+    await talking
+    await servers[2].quiet()
+
+    messages = await servers[2].messages()
+    done = {message["text"].split()[1] for message in messages if message["state"] == "done"}
+    troubled = [message for message in messages if message["state"] != "done"]
+    assert len(messages) == 120
+    assert all(message["state"] == "interrupted" and message["needs_person"] for message in troubled)
+    assert not troubled or fault in (kill_replicas, pause_a_replica)
+    assert sum("interrupted" in text for text in fake.shown) == len(troubled)
+    assert len(set(servers[0].runs)) == len(servers[0].runs)
+    for chat, names in sent.items():
+        expected = [name for name in names if name in done]
+        assert [text for text in fake.shown if text.startswith(f"{chat}-")] == expected
+        assert [name for name in servers[0].effects if name[0] == chat and name in done] == expected
+
+
+async def test_a_lease_is_renewed_for_as_long_as_the_agent_runs(replicas, fakes):
+    first, second = await replicas(2)
+    await first.deliver(fakes.feishu.message("block"))
+    await second.deliver(fakes.feishu.message("next"))
+    await asyncio.sleep(LEASE * 2)
+    assert await first.states() == ["running", "queued"]
+    first.open_gate()
+    assert await fakes.feishu.sees(2) == ["unblocked", "re: next"]
+
+
+async def test_a_replica_that_wakes_up_is_fenced(replicas, fakes):
+    (sleeper,) = await replicas(1)
+    await sleeper.deliver(fakes.feishu.message("stages"))
+    await until(lambda: sleeper.events("reply_sent"))
+    sleeper.send_signal(signal.SIGSTOP)
+    (other,) = await replicas(1)
+    await other.reaches("interrupted")
+    other.open_gate()
+    sleeper.send_signal(signal.SIGCONT)
+    await until(lambda: sleeper.events("fenced"))
+    await other.quiet()
+    assert (other.effects, await other.states(), len(fakes.feishu.shown)) == (["first"], ["interrupted"], 2)
+
+
+async def test_replies_answers_and_statuses_may_land_on_any_replica(replicas, fakes):
+    a, b, c = await replicas()
+    async with fakes.web.stream(c) as stream:
+        await read_events(stream)
+        texts = []
+        for server, text in ((a, "price"), (b, "yes")):
+            await server.deliver(fakes.web.message(text))
+            texts += [event["data"]["text"] for event in await until(lambda: read_events(stream))]
+    assert texts == ["Pay 10?", "paid 10"]
+
+    fakes.whatsapp.script.append(HANG_UP)
+    await a.deliver(fakes.whatsapp.message("hi"))
+    (reply,) = await until(lambda: a.actions("--state", "unknown"))
+    await b.deliver(fakes.whatsapp.status("delivered", biz_opaque_callback_data=reply["id"]))
+    assert await c.actions("--needs-person") == []
+
+
+async def test_while_redis_is_away_webhooks_get_503_and_an_outcome_waits(replicas, database, fakes):
+    first, second = await replicas(2)
+    await first.deliver(fakes.feishu.message("pay global 42"))
+    await until(lambda: first.effects)
+    database.kill()
+    first.open_gate()
+    assert [(await first.post(fakes.feishu.message("hi"))).status, (await second.get("/readyz")).status] == [503, 503]
+    assert "gateway_store_up 0.0" in await first.admin("/metrics")
+    assert (await first.cli("messages", "list")).code == 3
+    await asyncio.sleep(LEASE * 2)
+    await asyncio.to_thread(database.start)
+    assert await fakes.feishu.sees(1) == ["paid ch_42"]
+    assert ((await first.get("/readyz")).status, first.effects) == (200, ["charge 42"])
+
+
+async def test_a_command_whose_response_is_lost_takes_effect_once(replicas, database, fakes):
+    """A proxy lets each commit reach Redis, and cuts the connection instead of answering every other one."""
+    commits = itertools.count()
+
+    async def proxy(client_reader, client_writer):
+        reader, writer = await asyncio.open_connection("127.0.0.1", database.port)
+        cut = False
+
+        async def upstream():
+            nonlocal cut
+            while data := await client_reader.read(2**20):
+                cut = cut or (b"}:commit:" in data and b"PUBLISH" in data and next(commits) % 2 == 0)
+                writer.write(data)
+
+        sending = asyncio.create_task(upstream())
+        with contextlib.suppress(ConnectionError):
+            while (data := await reader.read(2**20)) and not cut:
+                client_writer.write(data)
+        sending.cancel()
+        client_writer.close()
+        writer.close()
+
+    async with await asyncio.start_server(proxy, "127.0.0.1", port := free_port()):
+        (server,) = await replicas(1, store=f"redis://127.0.0.1:{port}")
+        await balance([server, server], fakes.whatsapp.message("work"), random)
+        assert (await fakes.whatsapp.sees(2))[1] == "sent receipt"
+        await until(lambda: len(server.events("reply_sent")) == 2)
+        await server.kill()
+        assert (server.runs, server.effects, len(fakes.whatsapp.shown)) == (["work"], ["mail"], 2)
+        assert {action["state"] for action in await server.actions()} == {"done"}
+    assert next(commits) >= 14
+
+
+async def test_all_keys_share_a_hash_tag_and_history_leaves_none_behind(replicas, database, fakes):
+    (server,) = await replicas(1, history=0.5, account={"ttl": 0.5})
+    await server.deliver(fakes.whatsapp.message("approve now"))
+    await fakes.whatsapp.sees(2)
+    await server.deliver(fakes.whatsapp.message("yes"))
+    await fakes.whatsapp.sees(3)
+    await server.reaches()
+    with redis.Redis(port=database.port, decode_responses=True) as client:
+        keys = [*client.scan_iter()]
+        assert all(key.startswith("{once}:") for key in keys)
+        assert sorted(key[7:] for key in keys if client.ttl(key) == -1) == ["backlog", "format", "last-id"]
+        client.set("{once}:format", 2)
+    assert "upgrade once-gateway" in (await server.cli("check")).err
+
+
+async def run_with(folder, name, **config):
+    path = folder / "check.yaml"
+    path.write_text(json.dumps({"channels": {"web": {"main": {"token": "t"}}}, **config}))
+    return await command(folder, name, "-c", path)
+
+
+@pytest.mark.parametrize("setting", [("maxmemory-policy", "allkeys-lru"), ("appendonly", "no")])
+async def test_a_redis_that_evicts_or_forgets_is_refused_unless_the_risk_is_accepted(start_redis, tmp_path, setting):
+    url = start_redis(f"--{setting[0]}", setting[1]).url
+    for name in ("serve", "check"):
+        result = await run_with(tmp_path, name, store=url)
+        assert (result.code, f"{setting[0]} is {setting[1]}" in result.err) == (2, True)
+    assert (await run_with(tmp_path, "check", store=url, redis={"accept_data_loss": True})).code == 0
+
+
+async def test_tls_and_an_acl_user_by_url_on_a_service_that_hides_its_settings(start_redis, serve, fakes, tmp_path):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    openssl = program("openssl", hint="apt install openssl")
+    subprocess.run([openssl, *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
+    user = "--user bot on >redis-s3cret ~{once}:* &{once}:* +@all -@dangerous"
+    start_redis(*tls.split(), *user.split(), "--requirepass", "other")
+    url = f"rediss://bot:redis-s3cret@127.0.0.1:{port}/0?ssl_ca_certs={certificate}"
+    server = await serve(store=url)
+    await server.deliver(fakes.feishu.message("hi"))
+    assert (await fakes.feishu.sees(1), len(server.events("redis_settings_hidden"))) == (["re: hi"], 1)
+    wrong = await run_with(tmp_path, "check", store=url.replace("redis-s3cret", "wrong-s3cret"))
+    assert (wrong.code, "s3cret" in wrong.err) == (3, False)

@@ -1,0 +1,49 @@
+import regex
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from gateway.split import split
+
+CHARACTERS = ["a", "word", " ", "\n", "\n\n", ". ", "汉", "。", "😀", "👨‍👩‍👧", "e\u0301", "🇧🇷", "👍🏽"]
+prose = st.lists(st.sampled_from(CHARACTERS), max_size=150).map("".join)
+fences = st.builds(
+    "\n{0}{1}\n{2}\n{0}\n".format, st.sampled_from(["```", "~~~", "````"]), st.sampled_from(["", "py"]), prose
+)
+measures = st.sampled_from([len, lambda text: len(text.encode()), lambda text: len(text.encode("utf-16-le")) // 2])
+limits = st.integers(40, 200)
+
+
+def characters(text):
+    return [character for character in regex.findall(r"\X", text) if character.strip()]
+
+
+def prose_and_code(text):
+    tokens = MarkdownIt().disable("code").parse(text)
+    return [characters(" ".join(t.content for t in tokens if t.type == kind)) for kind in ("inline", "fence")]
+
+
+@given(prose, limits, measures)
+def test_parts_fit_and_no_character_is_lost_or_broken(text, limit, measure):
+    parts = split(text, limit, measure)
+    assert all(measure(part) <= limit and part.strip() for part in parts)
+    assert [character for part in parts for character in characters(part)] == characters(text)
+
+
+@given(st.lists(prose | fences, max_size=5).map("".join), limits, measures)
+def test_code_stays_code_and_prose_stays_prose(text, limit, measure):
+    parts = split(text, limit, measure)
+    assert all(measure(part) <= limit for part in parts)
+    for kind, whole in enumerate(prose_and_code(text)):
+        assert [character for part in parts for character in prose_and_code(part)[kind]] == whole
+    assert all(MarkdownIt().parse(f"{part}\n\nafter")[-2].content == "after" for part in parts), "a fence was left open"
+
+
+def test_a_cut_falls_between_paragraphs_and_a_fence_keeps_its_language():
+    assert split("one two.\n\nthree four five", 18) == ["one two.\n\n", "three four five"]
+    assert split("```py\nfirst = 1\nsecond = 2\n```", 24) == ["```py\nfirst = 1\n```", "```py\nsecond = 2\n```"]
+
+
+def test_a_character_longer_than_the_limit_is_cut_rather_than_lost():
+    text = "e" + "\u0301" * 500
+    assert "".join(split(text, 100)) == text

@@ -1,0 +1,45 @@
+"""Takes a message through the installed `gateway serve`. Run by .ci/package, with no extras installed."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+CONFIG = "server: {port: 0}\nadmin: {port: 0, token: t}\nchannels: {web: {main: {token: t, page: true}}}"
+HEADERS = {"Authorization": "Bearer t", "Idempotency-Key": "1", "Prefer": "wait=30"}
+
+
+def fetch(url, body=None):
+    with urlopen(Request(url, body, HEADERS), timeout=60) as response:
+        return response.read()
+
+
+for package in ("gateway", "adapters"):
+    assert files(package).joinpath("py.typed").is_file()
+    assert str(files(package)).startswith(sys.prefix)
+
+with tempfile.TemporaryDirectory() as folder:
+    Path(folder, "config.yaml").write_text(CONFIG)
+    command = [Path(sys.executable).with_name("gateway"), "serve"]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url, page, console = (json.loads(server.stderr.readline())["url"] for _ in range(3))
+            for _ in range(2):
+                answer = json.loads(fetch(f"{url}/webhooks/web/main", b'{"session": "s", "text": "hello"}'))
+            assert (answer["replies"], answer["duplicates"]) == (["hello"], 1)
+            for asset in (
+                page,
+                f"{page}/chat.js",
+                f"{page}/chat.css",
+                console,
+                f"{console}/console.js",
+                f"{console}/console.css",
+            ):
+                assert fetch(asset)
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+print("the installed gateway works")

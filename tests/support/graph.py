@@ -1,0 +1,72 @@
+"""The tests' graph: first → middle → last. The message's text picks what `middle` does."""
+
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+from gateway import current_run
+from tests.support.agent import effect, gate, note, path
+
+
+def text(state):
+    return [message for message in state["messages"] if message.type == "human"][-1].text
+
+
+async def first(state):
+    note("runs", f"first {text(state)}")
+    if text(state) == "chatty":
+        await current_run().reply("from first")
+    if text(state) == "reuse":
+        await current_run().once("mail", effect("mail"))
+
+
+async def middle(state):
+    match text(state):
+        case "block":
+            await current_run().once("mail", effect("mail"))
+            await gate()
+        case "raise" if not path("gate").exists():
+            raise RuntimeError("not yet")
+        case "ask" | "chatty" | "reuse":
+            answer = interrupt("Name?")
+            note("effects", f"name {answer}")
+            if text(state) == "chatty":
+                await current_run().reply("from middle")
+            if text(state) == "reuse":
+                await current_run().once("mail", effect("mail"))
+        case "twice":
+            one = interrupt({"approve": "Sure?"})
+            if one:
+                note("runs", "between")
+                await gate()
+            note("effects", f"{one} {interrupt({'approve': 'Sure?'})}")
+        case "price":
+            price = 900 if path("gate").exists() else 10
+            note("effects", f"{price} {interrupt(f'Pay {price}?')}")
+        case "risky":
+            await current_run().once("risky", lambda: 1 / 0)
+
+
+async def last(state):
+    heard = [message.text for message in state["messages"] if message.type == "human"]
+    return {} if text(state) == "silent" else {"messages": [("assistant", "+".join(heard))]}
+
+
+def chain(*nodes):
+    return StateGraph(MessagesState).add_sequence(nodes).add_edge(START, "first")
+
+
+graph = chain(first, middle, last)
+nested = chain(first, ("inner", StateGraph(MessagesState).add_node(middle).add_edge(START, "middle").compile()), last)
+forgetful = graph.compile(checkpointer=InMemorySaver())
+
+
+def asker(name):
+    async def node(state):
+        note("effects", f"{name} {interrupt(f'{name}?')}")
+
+    return node
+
+
+parallel = StateGraph(MessagesState).add_node(last).add_node("a", asker("a")).add_node("b", asker("b"))
+parallel.add_edge(START, "a").add_edge(START, "b").add_edge(["a", "b"], "last")
