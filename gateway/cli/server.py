@@ -27,6 +27,7 @@ def serve(path: Path) -> None:
         config = load_config(path)
         logs.configure(config.settings.log.level, config.settings.log.format)
         gc.freeze()  # what has been imported is never garbage
+        gc.set_threshold(20_000)  # at the default of 700, the objects of each batch in flight are scanned many times
         uvloop.new_event_loop().run_until_complete(serve_until_signal(config))
     # All is written. A handler's thread or task that will not end must not keep the process.
     sys.stdout.flush()

@@ -1,0 +1,197 @@
+"""`make bench` compares the gateway with its peers. `make bench ARGS=all`, or ARGS="batch redis", measures more."""
+
+import asyncio
+import json
+import os
+import platform
+import sys
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from statistics import median
+
+import aiohttp
+import uvloop
+
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import until
+
+from . import load
+from .subjects import gateway, p99, peer, scratch, throughput
+
+ROUNDS = int(os.environ.get("ROUNDS", 5))
+MESSAGES = 20_000
+WARM_UP = 2_000
+
+
+async def warm_round(subject):
+    await throughput([subject], load.webhooks(WARM_UP))
+    return await throughput([subject], load.webhooks(MESSAGES))
+
+
+async def interleaved(starts):
+    """Each subject's medians over fresh processes, taken in turn."""
+    rounds = {name: [] for name in starts}
+    for _ in range(ROUNDS):
+        for name, start in starts.items():
+            async with start() as subject:
+                rounds[name].append(await warm_round(subject))
+    return {name: [median(column) for column in zip(*results, strict=True)] for name, results in rounds.items()}
+
+
+def report(name, rate, latency, megabytes, note=""):
+    print(f"  {name:34}{rate:8,.0f}/s   ack p99 {latency:4.0f} ms   {megabytes:4.0f} MB   {note}", flush=True)
+
+
+async def peers():
+    results = await interleaved(
+        {
+            "aiohttp alone": lambda: peer("bare"),
+            "pywa": lambda: peer("pywa"),
+            "pywa, access log off": lambda: peer("pywa_quiet"),
+            "once-gateway on SQLite": gateway,
+        }
+    )
+    for name, figures in results.items():
+        report(name, *figures, f"{figures[0] / results['pywa'][0]:.2f} x pywa")
+
+
+async def duplicates():
+    async with gateway() as subject:
+        await throughput([subject], requests := load.webhooks(MESSAGES))
+        began = time.monotonic()
+        latencies = await load.send([subject.port], requests)
+        report("duplicates only", MESSAGES / (time.monotonic() - began), p99(latencies), subject.megabytes)
+
+
+async def replies():
+    async with peer("platform") as fake, gateway("reply", {"api_base": f"http://127.0.0.1:{fake.port}"}) as subject:
+        report("until the last reply has arrived", *await throughput([subject], load.webhooks(MESSAGES), [fake]))
+
+
+async def time_batches(name, **config):
+    async with gateway(**config) as subject:
+        for whose, sessions in (("1,000 sessions", range(1000)), ("one session", [0] * 1000)):
+            seconds = []
+            for _ in range(ROUNDS):
+                marks, request = len(subject.marks), load.webhook(sessions, "x" * 2700)
+                seconds += await load.send([subject.port], [request], 1)
+                await until(lambda marks=marks: len(subject.marks) == marks + 10, 120)
+            print(
+                f"  {name}, {len(request) / 1e6:.1f} MB of {whose}: acknowledged in {median(seconds):.2f} s", flush=True
+            )
+
+
+async def batch():
+    await time_batches("SQLite")
+
+
+async def redis():
+    with scratch() as folder:
+        server = RedisServer(folder, "--appendfsync", "always").start()
+        try:
+            for count in (1, 2):
+                async with AsyncExitStack() as stack:
+                    config = {"store": server.url, "redis": {"prefix": f"replicas{count}"}, "mark_every": 1}
+                    replicas = [await stack.enter_async_context(gateway(**config)) for _ in range(count)]
+                    report(f"replicas: {count}", *await throughput(replicas, load.webhooks(6000), mark_every=1))
+            await time_batches("Redis", store=server.url)
+        finally:
+            server.kill()
+
+
+async def keys():
+    with scratch() as folder:
+        store = Path(folder, "full.db")
+        async with gateway(store=str(store)) as subject:
+            for _ in range(100):
+                batches = [load.webhook(range(start, start + 200)) for start in [*range(0, load.SESSIONS, 200)] * 5]
+                await throughput([subject], batches, calls=10_000)
+        print(f"  1,000,000 live keys take {store.stat().st_size / 1e6:,.0f} MB")
+        results = await interleaved({"empty": gateway, "full": lambda: gateway(store=str(store))})
+        for name, figures in results.items():
+            report(name, *figures, f"{figures[0] / results['empty'][0]:.2f} x empty")
+        async with gateway(store=str(store)) as subject:
+            print(f"  start-up {subject.startup:.2f} s")
+            await time_console(subject)
+
+
+async def time_console(subject):
+    line = await until(
+        lambda: [line for line in (subject.folder / "log").read_text().splitlines() if '"console"' in line]
+    )
+    url, token = json.loads(line[0])["url"].split("/#token=")
+    session = f"whatsapp|{load.NUMBER}|US.{7:016}"
+    paths = [
+        "/api/overview",
+        "/metrics",
+        *(f"/api/messages?{q}" for q in ("", "state=failed", f"q={session}", "q=wamid.x")),
+    ]
+    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}, raise_for_status=True) as http:
+        for path in paths:
+            began = time.monotonic()
+            await (await http.get(url + path)).read()
+            print(f"  {path[:40]:42}{1000 * (time.monotonic() - began):5.0f} ms")
+
+
+async def backlog():
+    async with gateway("stall") as subject:
+        for number in range(1, 6):
+            requests, began = load.webhooks(MESSAGES), time.monotonic()
+            latencies = await load.send([subject.port], requests)
+            report(
+                f"up to {number * MESSAGES:,} queued",
+                MESSAGES / (time.monotonic() - began),
+                p99(latencies),
+                subject.megabytes,
+            )
+
+
+async def flood():
+    for flooding in (0, 30_000):
+        async with gateway("pace") as subject:
+            flood = asyncio.create_task(load.send([subject.port], [load.webhook([0]) for _ in range(flooding)], 32))
+            for session in range(1, 201):
+                await load.send([subject.port], [load.webhook([session], f"quiet {time.monotonic()}")], 1)
+            await flood
+            await until(lambda: len(subject.marks) == 200)
+            waits = sorted(subject.marks)
+            print(
+                f"  beside a flood of {flooding:,}: a quiet message starts in {1000 * median(waits):.0f} ms, p99 {p99(waits):.0f} ms"
+            )
+
+
+async def soak():
+    async with gateway(account={"ttl": 10}, history=10) as subject:
+        began = time.monotonic()
+        for second in range(1, 601):
+            await load.send([subject.port], load.webhooks(1000))
+            await asyncio.sleep(began + second - time.monotonic())
+            if second % 60 == 0:
+                size = sum(path.stat().st_size for path in subject.folder.glob("gateway.db*")) / 1e6
+                print(
+                    f"  minute {second // 60:2} at 1,000/s: store {size:.0f} MB, process {subject.megabytes:.0f} MB",
+                    flush=True,
+                )
+
+
+async def idle():
+    async with gateway() as subject:
+        await asyncio.sleep(1)
+        before = sum(subject.process.cpu_times()[:2])
+        await asyncio.sleep(30)
+        print(f"  {(sum(subject.process.cpu_times()[:2]) - before) / 30:.2%} of one core, {subject.megabytes:.0f} MB")
+
+
+SCENARIOS = {f.__name__: f for f in (peers, duplicates, replies, batch, redis, keys, backlog, flood, soak, idle)}
+
+if __name__ == "__main__":
+    names = SCENARIOS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["peers"]
+    if unknown := {*names} - {*SCENARIOS}:
+        sys.exit(f"no scenario {', '.join(unknown)}; choose from all, {', '.join(SCENARIOS)}")
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, medians of {ROUNDS} rounds"
+    )
+    for name in names:
+        print(name, flush=True)
+        uvloop.run(SCENARIOS[name]())

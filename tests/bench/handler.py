@@ -1,0 +1,36 @@
+"""The handlers that the subjects call. The file `marks` gets the time of every nth call."""
+
+import asyncio
+import os
+import time
+
+_calls = 0
+_every = int(os.environ.get("BENCH_MARK_EVERY", 1))
+
+
+def count():
+    global _calls
+    _calls += 1
+    if _calls % _every == 0:
+        with open("marks", "a") as marks:
+            marks.write(f"{time.monotonic()}\n")
+
+
+async def nothing(message, run):
+    count()
+
+
+async def reply(message, run):
+    return "A short reply."
+
+
+async def stall(message, run):
+    await asyncio.Future()
+
+
+async def pace(message, run):
+    """Takes 10 ms, and writes down how long after its sending a quiet session's message began."""
+    if message.text.startswith("quiet"):
+        with open("marks", "a") as marks:
+            marks.write(f"{time.monotonic() - float(message.text.split()[1])}\n")
+    await asyncio.sleep(0.01)

@@ -1,0 +1,52 @@
+"""Signed WhatsApp webhooks, made beforehand and sent over raw sockets so that the client costs little."""
+
+import asyncio
+import base64
+import hmac
+import json
+import os
+import time
+
+SECRET, NUMBER, PATH = "bench-secret", "200000000000002", "/webhooks/whatsapp/main"
+CONNECTIONS, SESSIONS = 64, 2000
+
+
+def webhook(sessions, text="Could you send me the report for last week?"):
+    """One request, with a message from each of `sessions`."""
+    contacts, messages = [], []
+    for session in sessions:
+        phone, user = f"1555{session:07}", f"US.{session:016}"
+        id = f"wamid.{base64.b64encode(os.urandom(40)).decode()}"
+        contacts.append({"profile": {"name": "Test"}, "wa_id": phone, "user_id": user})
+        content = {"timestamp": str(int(time.time())), "type": "text", "text": {"body": text}}
+        messages.append({"from": phone, "from_user_id": user, "id": id, **content})
+    metadata = {"display_phone_number": "15550001111", "phone_number_id": NUMBER}
+    value = {"messaging_product": "whatsapp", "metadata": metadata, "contacts": contacts, "messages": messages}
+    entry = {"id": "100000000000001", "changes": [{"field": "messages", "value": value}]}
+    body = json.dumps({"object": "whatsapp_business_account", "entry": [entry]}).encode()
+    signature = hmac.digest(SECRET.encode(), body, "sha256").hex()
+    head = f"POST {PATH} HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n"
+    return f"{head}X-Hub-Signature-256: sha256={signature}\r\n\r\n".encode() + body
+
+
+def webhooks(count):
+    return [webhook([number % SESSIONS]) for number in range(count)]
+
+
+async def send(ports, requests, connections=CONNECTIONS):
+    """Returns each ack's latency, sorted."""
+    queue, latencies = iter(requests), []
+
+    async def connection(port):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for request in queue:
+            began = time.monotonic()
+            writer.write(request)
+            head = (await reader.readuntil(b"\r\n\r\n")).lower()
+            assert head.startswith(b"http/1.1 200"), head
+            await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
+            latencies.append(time.monotonic() - began)
+        writer.close()
+
+    await asyncio.gather(*(connection(ports[number % len(ports)]) for number in range(connections)))
+    return sorted(latencies)

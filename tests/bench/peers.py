@@ -1,0 +1,70 @@
+"""The other servers: `python -m tests.bench.peers NAME PORT`."""
+
+import hmac
+import json
+import sys
+
+from .handler import count
+from .load import NUMBER, PATH, SECRET
+
+
+def serve_aiohttp(port, path, handler):
+    import uvloop
+    from aiohttp import web
+
+    app = web.Application()
+    app.router.add_post(path, handler)
+    web.run_app(app, host="127.0.0.1", port=port, access_log=None, print=None, loop=uvloop.new_event_loop())
+
+
+def bare(port):
+    """Verifies, parses and calls the handler: the most that aiohttp can do."""
+    from aiohttp import web
+
+    async def webhook(request):
+        body = await request.read()
+        signature = "sha256=" + hmac.digest(SECRET.encode(), body, "sha256").hex()
+        if not hmac.compare_digest(signature, request.headers["X-Hub-Signature-256"]):
+            return web.Response(status=401)
+        for _ in json.loads(body)["entry"][0]["changes"][0]["value"]["messages"]:
+            count()
+        return web.Response()
+
+    serve_aiohttp(port, PATH, webhook)
+
+
+def platform(port):
+    """Takes replies."""
+    from aiohttp import web
+
+    async def send(request):
+        reply = await request.json()
+        count()
+        return web.json_response({"messages": [{"id": f"wamid.{reply['biz_opaque_callback_data']}"}]})
+
+    serve_aiohttp(port, "/{path:.*}", send)
+
+
+def pywa(port, access_log=True):
+    import fastapi
+    import uvicorn
+    from pywa_async import WhatsApp
+
+    app = fastapi.FastAPI()
+    client = WhatsApp(
+        phone_id=NUMBER, token="t", server=app, webhook_endpoint=PATH, verify_token="v", app_secret=SECRET
+    )
+
+    @client.on_message
+    async def handle(client, message):
+        count()
+
+    uvicorn.run(app, host="127.0.0.1", port=port, access_log=access_log)
+
+
+def pywa_quiet(port):
+    pywa(port, access_log=False)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](int(sys.argv[2]))
