@@ -123,9 +123,9 @@ class Gateway:
         handler: Handler = self.agent.handle
         for middleware in reversed(self._middleware):
             handler = partial(_through, middleware, handler)
-        runner = Runner(handler, self.config.agent, self.channels, self.metrics)
-        self._dispatcher = Dispatcher(self.store, runner, self.config.agent.concurrency, self.channels, self.metrics)
-        self._dispatcher.start(self.agent.name)
+        runner = Runner(handler, self.agent.name, self.config.agent, self.channels, self.metrics)
+        self._dispatcher = Dispatcher(self.store, runner, self.channels, self.metrics)
+        self._dispatcher.start()
         self._streams = [asyncio.create_task(keep_connected(c)) for c in self.channels.values() if c.adapter.streams]
 
     async def stop_intake(self) -> None:

@@ -151,6 +151,13 @@ class Channel:
             f"{text}\n\n{self._notices['mention']}".rstrip() if message.group and self.adapter.needs_mention else text
         )
 
+    async def show_working(self, message: Message) -> None:
+        try:
+            if self.account.settings.typing:
+                await self.adapter.show_working(message)
+        except Exception as error:
+            log.debug("sign_of_life_failed", key=message.key, **trace(error))
+
     async def download(self, attachment: Attachment) -> bytes:
         megabytes = self.account.settings.max_attachment_mb
         try:

@@ -17,6 +17,8 @@ def read_json(data: bytes | str) -> Any:
         value = json.loads(data)  # unlike msgspec, accepts the half of an emoji that a client cut in two
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+    if isinstance(data, bytes) and data.count(b"{") + data.count(b"[") <= MAX_DEPTH:
+        return value
     level = [value]
     for _ in range(MAX_DEPTH):
         level = [

@@ -4,6 +4,7 @@ import logging
 import sys
 import traceback
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import structlog
@@ -43,20 +44,21 @@ class _Forward(logging.Handler):
 
 
 def _json(logger: Any, method: str, event: EventDict) -> str:
-    return encode(event, fallback=repr).decode()
+    return encode({"timestamp": datetime.now(UTC), "level": method, **event}, fallback=repr).decode()
 
 
 def configure(level: str = "info", style: str = "auto") -> None:
     processors: list[Processor] = [
         structlog.contextvars.merge_contextvars,
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("iso"),
     ]
     if style == "console" or (style == "auto" and sys.stderr.isatty()):
         # Quoted, so that an id with control characters cannot drive the terminal.
-        processors.append(
-            structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), repr_native_str=True, pad_event_to=18)
-        )
+        renderer = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), repr_native_str=True, pad_event_to=18)
+        processors += [
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
+            renderer,
+        ]
     else:
         processors += [structlog.processors.format_exc_info, _json]
     structlog.configure(

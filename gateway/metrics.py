@@ -21,12 +21,15 @@ class Metrics:
         self.replies = Counter(
             "gateway_replies", "Attempts to send, by outcome", ["channel", "outcome"], registry=registry
         )
-        self.runs = Counter("gateway_runs", "Runs, by the state they ended in", ["state"], registry=registry)
         self.ack_seconds = Histogram(
             "gateway_ack_seconds", "From verified to durable", ["channel"], buckets=_ACK_BUCKETS, registry=registry
         )
         self.run_seconds = Histogram(
-            "gateway_run_seconds", "Time in the agent", buckets=_RUN_BUCKETS, registry=registry
+            "gateway_run_seconds",
+            "Time in the agent, by the state it led to",
+            ["state"],
+            buckets=_RUN_BUCKETS,
+            registry=registry,
         )
         self.connected = Gauge(
             "gateway_stream_connected", "1 while a long connection is up", ["channel"], registry=registry

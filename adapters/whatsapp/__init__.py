@@ -49,7 +49,7 @@ class WhatsApp(Adapter[WhatsAppSettings]):
 
     def __init__(self, settings: WhatsAppSettings, host: Host) -> None:
         super().__init__(settings, host)
-        self._key = settings.app_secret.get_secret_value().encode()
+        self._mac = hmac.new(settings.app_secret.get_secret_value().encode(), digestmod="sha256")
         self._api = Api(host, settings.api_base, settings.api_version, settings.access_token.get_secret_value())
 
     def verify(self, delivery: Delivery) -> Any:
@@ -60,8 +60,9 @@ class WhatsApp(Adapter[WhatsAppSettings]):
             ):
                 raise Rejected("wrong verify token")
             return web.Response(text=query.get("hub.challenge", ""), headers={"X-Content-Type-Options": "nosniff"})
-        signature = "sha256=" + hmac.digest(self._key, delivery.body, "sha256").hex()
-        if not same_secret(delivery.headers.get("X-Hub-Signature-256"), signature):
+        mac = self._mac.copy()
+        mac.update(delivery.body)
+        if not same_secret(delivery.headers.get("X-Hub-Signature-256"), f"sha256={mac.hexdigest()}"):
             raise Rejected("wrong signature")
         return delivery.json()
 

@@ -16,31 +16,28 @@ from ..store.tx import Tx
 from . import sender, upkeep
 from .pump import Lease, Pump, forever
 from .runner import Runner
-from .threads import watch_for_blocking
 
 LAST_REPLIES = 3  # seconds for the replies of the runs that ended during a stop
 
 
 class Dispatcher:
-    def __init__(
-        self, store: Store, runner: Runner, concurrency: int, channels: Mapping[str, Channel], metrics: Metrics
-    ) -> None:
+    def __init__(self, store: Store, runner: Runner, channels: Mapping[str, Channel], metrics: Metrics) -> None:
         self._store = store
         self._runner = runner
-        self._runs = Pump(store, RUN, concurrency, runs.claim, runner)
+        self._runs = Pump(store, RUN, runner.settings.concurrency, runs.claim, runner)
         self._senders = [
             Pump(store, send_lane(id), sender.CONCURRENCY, partial(_claim_replies, id), sender.Sender(channel, metrics))
             for id, channel in channels.items()
         ]
 
-    def start(self, handler_name: str) -> None:
+    def start(self) -> None:
         self._runs.start()
         for pump in self._senders:
             pump.start()
         self._loops = [
             asyncio.create_task(forever("watch", partial(upkeep.watch, self._store))),
             asyncio.create_task(forever("purge", partial(upkeep.purge, self._store))),
-            asyncio.create_task(watch_for_blocking(handler_name, self._runner.running)),
+            asyncio.create_task(forever("supervise", self._runner.supervise)),
         ]
 
     async def stop(self, grace: float) -> None:

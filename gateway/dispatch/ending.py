@@ -1,4 +1,4 @@
-"""How a run ends before its handler returns."""
+"""How a run ends."""
 
 from dataclasses import dataclass, field
 
@@ -15,6 +15,8 @@ class Ending:
 
     stopped: bool = False  # nothing more may start
     unknown: list[str] = field(default_factory=list)  # the actions that stopped it
+    error: BaseException | None = None
+    reply: list[str] = field(default_factory=list)
     waits: bool = False
     question: Question | None = None
     question_parts: list[str] = field(default_factory=list)

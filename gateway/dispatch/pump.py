@@ -18,14 +18,25 @@ from ..store.tx import Tx
 class Lease(Generic[Listed]):
     """This process's hold on a running record or a started reply."""
 
-    def __init__(self, store: Store, item: Listed, since: float) -> None:
+    def __init__(self, store: Store, item: Listed, since: float, vacate: Callable[[], None]) -> None:
         self.store = store
         self.item: Listed = item
         self.key = item.key if isinstance(item, Record) else item.message_key
         self._since = since
+        self._vacate: Callable[[], None] | None = vacate
 
     def write(self, work: Work[R]) -> Awaitable[R]:
         return self.store.persist(work, self.item.session)
+
+    def end(self, work: Work[R]) -> Awaitable[R]:
+        """The last write. The worker is free at once, so that its next claim can share the commit."""
+        self.vacate()
+        return self.write(work)
+
+    def vacate(self) -> None:
+        if self._vacate:
+            self._vacate()
+            self._vacate = None
 
     async def renew(self) -> None:
         began = time.monotonic()
@@ -57,7 +68,7 @@ class Pump(Generic[Listed]):
         claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]],
         work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]],
     ) -> None:
-        self._store, self._lane, self._capacity = store, lane, capacity
+        self._store, self._lane, self._free = store, lane, capacity
         self._claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]] = claim
         self._work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]] = work
         self._busy: dict[asyncio.Task[None], Lease[Listed]] = {}
@@ -95,16 +106,21 @@ class Pump(Generic[Listed]):
 
     async def _fill(self) -> float:
         """Returns how long to wait if nothing happens."""
-        room = min(self._capacity - len(self._busy), upkeep.BATCH)
+        room = min(self._free, upkeep.BATCH)
         if not room:
             return self._store.poll
         began = time.monotonic()
         items, next_due = await self._store.persist(lambda tx: self._claim(tx, room))
+        self._free -= len(items)
         for item in items:
-            lease = Lease(self._store, item, began)
+            lease = Lease(self._store, item, began, self._vacate)
             task = asyncio.create_task(self._hold(lease))
             self._busy[task] = lease
         return min(next_due, self._store.poll)
+
+    def _vacate(self) -> None:
+        self._free += 1
+        self._bell.set()
 
     async def _hold(self, lease: Lease[Listed]) -> None:
         try:
@@ -116,7 +132,9 @@ class Pump(Generic[Listed]):
             await lease.write(lambda tx: upkeep.give_up(tx, lease.item))
         finally:
             del self._busy[asyncio.current_task()]  # type: ignore[arg-type]
-            self._bell.set()
+            lease.vacate()
+            if self._draining:
+                self._bell.set()
 
     async def _renew_all(self) -> None:
         while True:

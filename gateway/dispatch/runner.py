@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from structlog.contextvars import bind_contextvars
@@ -20,119 +21,126 @@ from .ending import Ending
 from .once import describe
 from .pump import Lease
 from .run import Run, current
+from .threads import watch_for_blocking
 
 Handler = Callable[[Message, Run], Awaitable[str | None]]
 
+TICK = 0.2
 SIGN_OF_LIFE_AFTER = 1.0
+_END_STATES = ("done", "waiting", "queued", "failed", "interrupted")
+_OUR_ERRORS = (AgentError, AttachmentError, ResultError)
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A run while it is in the agent."""
+
+    message: Message
+    channel: Channel | None
+    began: float
+    timed_out: bool = False
+    sign_of_life: asyncio.Task[None] | None = None
 
 
 class Runner:
     def __init__(
-        self, handler: Handler, settings: AgentSettings, channels: Mapping[str, Channel], metrics: Metrics
+        self, handler: Handler, name: str, settings: AgentSettings, channels: Mapping[str, Channel], metrics: Metrics
     ) -> None:
         self._handler = handler
-        self._settings = settings
+        self._name = name
+        self.settings = settings
         self._channels = channels
-        self._metrics = metrics
-        self._signs: set[asyncio.Task[None]] = set()
-        self.running: dict[asyncio.Task[Any], str] = {}
+        self._seconds = {state: metrics.run_seconds.labels(state) for state in _END_STATES}
+        self._entries: dict[asyncio.Task[Any], _Entry] = {}
 
     async def __call__(self, lease: Lease[Record]) -> None:
         await lease.confirm()
-        ending, began = Ending(), time.monotonic()
-        parts, error = await self._enter(lease, ending)
-        seconds = time.monotonic() - began
-        record = await lease.write(lambda tx: self._end(tx, lease.item, ending, parts, error))
-
-        self._metrics.run_seconds.observe(seconds)
-        self._metrics.runs.labels(record.state).inc()
-        if record.state in ("done", "waiting"):
-            log.info("run_ended", key=record.key, state=record.state, seconds=round(seconds, 3))
-        elif (
-            error
-            and record.state != "interrupted"
-            and not isinstance(error, AgentError | AttachmentError | ResultError)
-        ):
-            log.error("run_ended", key=record.key, state=record.state, **trace(error))  # its text is in the record
+        entry = _Entry(lease.item.merged_message, self._channels.get(lease.item.channel), time.monotonic())
+        ending = await self._enter(lease, entry)
+        seconds = time.monotonic() - entry.began
+        record = await lease.end(lambda tx: self._end(tx, lease.item, ending))
+        self._seconds[record.state].observe(seconds)
+        if record.state == "done":
+            log.debug("run_ended", key=record.key, state=record.state, seconds=seconds)
         else:
-            cause = error.__cause__ if error else None
-            log.error(
-                "run_ended", key=record.key, state=record.state, reason=record.reason, **(trace(cause) if cause else {})
-            )
+            _report(record, ending.error)
 
-    async def _enter(self, lease: Lease[Record], ending: Ending) -> tuple[list[str], BaseException | None]:
-        """The final reply, or what the handler raised."""
-        channel, message = self._channels.get(lease.item.channel), lease.item.merged_message
-        run, task = Run(lease, channel, message, ending), asyncio.current_task()
+    async def _enter(self, lease: Lease[Record], entry: _Entry) -> Ending:
+        message, ending, task = entry.message, Ending(), asyncio.current_task()
         assert task
+        run = Run(lease, entry.channel, message, ending)
         current.set(run)
         bind_contextvars(key=message.key)
-        self.running[task] = message.key
-        sign = _SignOfLife(channel, message, self._signs)
-        for attachment in message.attachments if channel else ():
-            attachment.bind(channel.download)  # type: ignore[union-attr]
-        deadline = asyncio.timeout(self._settings.timeout)
+        if entry.channel:
+            for attachment in message.attachments:
+                attachment.bind(entry.channel.download)
+        self._entries[task] = entry
         try:
-            async with deadline:
-                try:
-                    text = await self._handler(message, run)
-                finally:
-                    while run._actions and not task.cancelling():
-                        await asyncio.wait(run._actions)
-            if deadline.expired():  # the handler swallowed its cancellation
-                raise TimeoutError
-            return [] if text is None else run._parts(text), None
+            try:
+                text = await self._handler(message, run)
+            finally:
+                while run._actions and not task.cancelling():
+                    await asyncio.wait(run._actions)
+            if text is not None:
+                ending.reply = run._parts(text)
         except BaseException as error:  # a handler's `sys.exit()` too
-            if task.cancelling():
+            if task.cancelling() > entry.timed_out:  # the gateway is stopping, or has lost the lease
                 raise
-            if deadline.expired():
-                return [], AgentError(f"the agent took longer than its timeout of {self._settings.timeout:g} s")
-            return [], error
+            ending.error = error
         finally:
             ending.stopped = True
-            sign.end()
-            del self.running[task]
-            for action in run._actions:
-                action.cancel()
+            del self._entries[task]
+            for leftover in (*run._actions, entry.sign_of_life):
+                if leftover:
+                    leftover.cancel()
+        if entry.timed_out:
+            task.uncancel()
+            ending.error = AgentError(f"the agent took longer than its timeout of {self.settings.timeout:g} s")
+        return ending
 
-    async def _end(
-        self, tx: Tx, claimed: Record, ending: Ending, parts: list[str], error: BaseException | None
-    ) -> Record:
+    async def _end(self, tx: Tx, claimed: Record, ending: Ending) -> Record:
         record = await runs.held(tx, claimed)
         if (ending.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, ending.unknown):
             return record
         if ending.waits:
-            await questions.ask(tx, record, ending.question, ending.question_parts, self._settings.question_timeout)
-        elif isinstance(error, NotStarted):
-            await runs.postpone(tx, record, describe(error))
-        elif error:
-            await runs.fail(tx, record, describe(error))
+            await questions.ask(tx, record, ending.question, ending.question_parts, self.settings.question_timeout)
+        elif isinstance(ending.error, NotStarted):
+            await runs.postpone(tx, record, describe(ending.error))
+        elif ending.error is not None:
+            await runs.fail(tx, record, describe(ending.error))
         else:
-            await runs.succeed(tx, record, parts, ending.note)
+            await runs.succeed(tx, record, ending.reply, ending.note)
         return record
 
+    async def supervise(self) -> None:
+        """One clock for all runs: it times them out, starts their signs of life, and notices a blocked loop."""
+        signs: set[asyncio.Task[None]] = set()
+        with watch_for_blocking(self._report_blocking) as beat:
+            while True:
+                await asyncio.sleep(TICK)
+                beat()
+                for task, entry in self._entries.items():
+                    age = time.monotonic() - entry.began
+                    if age >= self.settings.timeout and not entry.timed_out:
+                        entry.timed_out = task.cancel()
+                    if age >= SIGN_OF_LIFE_AFTER and entry.channel and not entry.sign_of_life:
+                        entry.sign_of_life = asyncio.create_task(entry.channel.show_working(entry.message))
+                        signs.add(entry.sign_of_life)  # it may tidy up after its run has ended
+                        entry.sign_of_life.add_done_callback(signs.discard)
 
-class _SignOfLife:
-    """Best effort, in a task of its own, so that it can neither delay nor fail the run."""
-
-    def __init__(self, channel: Channel | None, message: Message, tasks: set[asyncio.Task[None]]) -> None:
-        self._pending: asyncio.TimerHandle | asyncio.Task[None] | None = None
-        if channel and channel.account.settings.typing:
-            self._pending = asyncio.get_running_loop().call_later(
-                SIGN_OF_LIFE_AFTER, self._start, channel, message, tasks
+    def _report_blocking(self, task: asyncio.Task[Any] | None, stack: list[str]) -> None:
+        if self._entries:
+            entry = self._entries.get(task) if task else None
+            advice = "acks wait meanwhile; pass blocking calls to run.once or asyncio.to_thread"
+            log.warning(
+                "event_loop_blocked", handler=self._name, key=entry and entry.message.key, at=stack, advice=advice
             )
 
-    def _start(self, channel: Channel, message: Message, tasks: set[asyncio.Task[None]]) -> None:
-        async def show() -> None:
-            try:
-                await channel.adapter.show_working(message)
-            except Exception as error:
-                log.debug("sign_of_life_failed", key=message.key, **trace(error))
 
-        self._pending = task = asyncio.create_task(show())
-        tasks.add(task)
-        task.add_done_callback(tasks.discard)
-
-    def end(self) -> None:
-        if self._pending:
-            self._pending.cancel()
+def _report(record: Record, error: BaseException | None) -> None:
+    fields: dict[str, Any] = {"reason": record.reason}
+    if record.state == "interrupted" and error is not None and error.__cause__:
+        fields |= trace(error.__cause__)
+    elif record.state in ("failed", "queued") and error is not None and not isinstance(error, _OUR_ERRORS):
+        fields = trace(error)  # its text may quote the message, so only the record has it
+    (log.info if record.state == "waiting" else log.error)("run_ended", key=record.key, state=record.state, **fields)

@@ -50,7 +50,7 @@ class Sender:
             return await self._settle(lease, "unknown" if doubtful else "failed", f"{reason}; gave up after 24 h")
         backoff = min(MAX_BACKOFF, 2 ** min(reply.attempts - 1, 10)) * random.uniform(0.75, 1)
         delay = max(backoff, min(wait, 3600))
-        await lease.write(lambda tx: outbox.postpone(tx, reply, reason, delay, doubtful))
+        await lease.end(lambda tx: outbox.postpone(tx, reply, reason, delay, doubtful))
         self._metrics.replies.labels(reply.channel, "retry").inc()
         log.warning("reply_postponed", key=lease.key, reply=reply.id, reason=reason, seconds=round(delay, 1))
         return None
@@ -60,7 +60,7 @@ class Sender:
         return age < window - min(RESEND_MARGIN, window / 2)
 
     async def _settle(self, lease: Lease[Action], state: ActionState, reason: str = "", platform_id: str = "") -> None:
-        reply = await lease.write(lambda tx: outbox.settle(tx, lease.item, state, reason, platform_id))
+        reply = await lease.end(lambda tx: outbox.settle(tx, lease.item, state, reason, platform_id))
         self._metrics.replies.labels(reply.channel, reply.state).inc()
         if reply.state == "done":
             log.info("reply_sent", key=lease.key, reply=reply.id)

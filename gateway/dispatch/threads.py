@@ -7,14 +7,13 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from concurrent.futures import Future
 from typing import Any
 
-from ..logs import log
 
-BEAT = 0.25
-BLOCKED_AFTER = 0.5
+BLOCKED_AFTER = 0.6
 
 
 async def call(function: Callable[..., Any], *args: Any) -> Any:
@@ -38,29 +37,26 @@ async def call(function: Callable[..., Any], *args: Any) -> Any:
     return await result if inspect.isawaitable(result) else result  # as from `lambda: send(mail)`
 
 
-async def watch_for_blocking(handler: str, running: dict[asyncio.Task[Any], str]) -> None:
-    """`running` maps each run's task to its key."""
+@contextmanager
+def watch_for_blocking(report: Callable[[asyncio.Task[Any] | None, list[str]], None]) -> Iterator[Callable[[], None]]:
+    """Gives a function for the loop to call often. When it stops, another thread reports the task and its stack."""
     loop, loop_thread, stop = asyncio.get_running_loop(), threading.get_ident(), threading.Event()
-    beat = time.monotonic()
+    last_beat = time.monotonic()
+
+    def beat() -> None:
+        nonlocal last_beat
+        last_beat = time.monotonic()
 
     def watch() -> None:
         reported = 0.0
-        while not stop.wait(BEAT):
-            if beat != reported and time.monotonic() - beat > BEAT + BLOCKED_AFTER and running:
-                reported, task = beat, asyncio.current_task(loop)
+        while not stop.wait(BLOCKED_AFTER / 3):
+            if last_beat != reported and time.monotonic() - last_beat > BLOCKED_AFTER:
+                reported = last_beat
                 frames = traceback.extract_stack(sys._current_frames()[loop_thread])[-6:]
-                log.warning(
-                    "event_loop_blocked",
-                    handler=handler,
-                    key=running.get(task) if task else None,
-                    at=[f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames],
-                    advice="acks wait meanwhile; pass blocking calls to run.once or asyncio.to_thread",
-                )
+                report(asyncio.current_task(loop), [f"{f.filename}:{f.lineno} {f.name}" for f in frames])
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        while True:
-            await asyncio.sleep(BEAT)
-            beat = time.monotonic()
+        yield beat
     finally:
         stop.set()

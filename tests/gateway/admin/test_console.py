@@ -53,7 +53,7 @@ async def test_metrics_count_and_no_label_grows_with_users(serve, fakes):
         1,
         0,
     ]
-    assert (value["ack_seconds_count", "feishu/main"], value["run_seconds_count",]) == (4, 1)
+    assert (value["ack_seconds_count", "feishu/main"], value["run_seconds_count", "failed"]) == (4, 1)
     assert (value["backlog",], value["needs_person", "message"]) == (2, 1)
     assert value["backlog_oldest_seconds",] > 0
     assert "chat1" not in text
