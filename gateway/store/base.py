@@ -88,7 +88,7 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
 
     # aiocache's backend interface
 
-    async def _add(self, key: str, value: Message, ttl: float | None, _conn: Any = None) -> bool:
+    async def add(self, key: str, value: Message, ttl: float | None = None) -> bool:
         if key != value.key or not ttl:
             raise TypeError("add takes a message's own key, the message and a ttl")
         record = await self.transact(lambda tx: admission.admit(tx, value, ttl), session_of(key))

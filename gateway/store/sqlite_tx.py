@@ -43,8 +43,9 @@ _IN_LINE = "INDEXED BY records_line WHERE session = ?1 AND (state = 'queued' OR 
 _LINE = f"SELECT data FROM records {_IN_LINE} ORDER BY id LIMIT ?2"
 _LOAD = f"""SELECT (SELECT count(*) FROM records {_IN_LINE}),
     (SELECT count(*) FROM records INDEXED BY records_waiting WHERE session = ?1 AND state = 'waiting')"""
-_PUT_RECORD = """INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-    ON CONFLICT (id) DO UPDATE SET state = ?5, lane = ?6, due = ?7, data = ?8"""
+# OR FAIL spares SQLite a journal for each statement; an error rolls back the whole transaction anyway.
+_ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_SET_RECORD = "UPDATE OR FAIL records SET state = ?, lane = ?, due = ?, data = ? WHERE id = ?"
 _PUT_ACTION = """INSERT INTO actions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
     ON CONFLICT (seq) DO UPDATE SET record_id = ?4, session = ?5, channel = ?6, platform_id = ?7,
     state = ?8, lane = ?9, due = ?10, data = ?11"""
@@ -58,6 +59,7 @@ class SqliteTx(Tx):
         self._sql = db.cursor().execute
         self._totals: tuple[int, int] = self._sql("SELECT last_id, backlog FROM totals").fetchall()[0]
         self._last_id: int = self._totals[0]
+        self._added: set[int] = set()
 
     def write_totals(self) -> None:
         totals = (self._last_id, self._totals[1] + self.backlog_change)
@@ -82,7 +84,12 @@ class SqliteTx(Tx):
     def write(self, item: Document) -> None:
         place = (item.lane, item.due, encode(item))
         if isinstance(item, Record):
-            self._sql(_PUT_RECORD, (item.id, item.key, item.session, item.channel, item.state, *place))
+            stored = item.id <= self._totals[0]
+            if not (stored or item.id in self._added):
+                self._added.add(item.id)
+                self._sql(_ADD_RECORD, (item.id, item.key, item.session, item.channel, item.state, *place))
+            else:
+                self._sql(_SET_RECORD, (item.state, *place, item.id))
         elif isinstance(item, Action):
             origin = (item.record_id, item.session, item.channel)
             self._sql(
