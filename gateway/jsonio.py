@@ -11,10 +11,17 @@ MAX_DEPTH = 64
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def _parse(data: bytes | str) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:  # slower, but it accepts the half of an emoji that a client cut in two
+        return json.loads(data)
+
+
 def read_json(data: bytes | str) -> Any:
     """Parse JSON that others wrote. Raises `ValueError` if it is malformed or nested deeper than `MAX_DEPTH`."""
     try:
-        value = json.loads(data)  # unlike msgspec, accepts the half of an emoji that a client cut in two
+        value = _parse(data)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
     if isinstance(data, bytes) and data.count(b"{") + data.count(b"[") <= MAX_DEPTH:

@@ -44,6 +44,8 @@ class _Forward(logging.Handler):
 
 
 def _json(logger: Any, method: str, event: EventDict) -> str:
+    if "exc_info" in event:  # from a handler's own `log.exception`
+        event = structlog.processors.format_exc_info(None, method, event)
     return encode({"timestamp": datetime.now(UTC), "level": method, **event}, fallback=repr).decode()
 
 
@@ -60,7 +62,7 @@ def configure(level: str = "info", style: str = "auto") -> None:
             renderer,
         ]
     else:
-        processors += [structlog.processors.format_exc_info, _json]
+        processors.append(_json)
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+ENOUGH = 256
 MAX_BATCH = 2000
 
 
@@ -26,8 +27,17 @@ class Batcher(Generic[T]):
         if self._task:
             await self._task
 
+    async def _gather(self) -> None:
+        """Let work that the loop already has in hand join. A request takes two turns from its socket to here."""
+        size = 0
+        while size < len(self._pending) < ENOUGH:
+            size = len(self._pending)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+
     async def _drain(self) -> None:
         while self._pending:
+            await self._gather()
             batch, self._pending = self._pending[:MAX_BATCH], self._pending[MAX_BATCH:]
             try:
                 results = await self._flush([item for item, _ in batch])

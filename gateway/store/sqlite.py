@@ -19,6 +19,7 @@ from .sqlite_tx import SCHEMA, SqliteTx
 from .tx import Rules, Tx
 
 APPLICATION_ID = int.from_bytes(b"once")
+CHECKPOINT_EVERY = 500  # transactions
 UNREADY_AFTER_FAILURE = 3  # on a full disk a small write can still fit where a message did not
 
 
@@ -34,6 +35,10 @@ class _Connection:
             return await asyncio.get_running_loop().run_in_executor(self._thread, function, self.db, *args)
         except sqlite3.Error as error:
             raise StoreUnavailable(f"SQLite: {error}") from error
+
+    def start(self, sql: str) -> None:
+        """Run a statement that nobody waits for, and whose failure loses nothing."""
+        self._thread.submit(self.db.executescript, sql)
 
     async def close(self) -> None:
         await self.call(sqlite3.Connection.close)
@@ -62,6 +67,7 @@ class SqliteStore(Store):
         self._batcher: Batcher[Work[Any]] = Batcher(self._flush)
         self._connections: list[_Connection] = []
         self._failed_at = -float("inf")
+        self._since_checkpoint = 0
 
     async def open(self, *, serve: bool) -> None:
         try:
@@ -105,6 +111,7 @@ class SqliteStore(Store):
                 f"{self.path}: format {found} is newer than this program's {FORMAT}; upgrade once-gateway"
             )
         db.execute("PRAGMA journal_mode = WAL")  # a restored backup may not be
+        db.execute("PRAGMA wal_autocheckpoint = 4000")  # it delays an ack, so `_flush` gets there first
         db.execute("PRAGMA journal_size_limit = 67108864")
 
     async def _close(self, *args: Any, **kwargs: Any) -> None:
@@ -129,6 +136,10 @@ class SqliteStore(Store):
             alone = await asyncio.gather(*(self._flush([work]) for work in batch), return_exceptions=True)
             return [result[0] if isinstance(result, list) else result for result in alone]
         self.signals.announce(topics)
+        self._since_checkpoint += len(batch)
+        if self._since_checkpoint >= CHECKPOINT_EVERY:
+            self._since_checkpoint = 0
+            self._writer.start("PRAGMA wal_checkpoint(PASSIVE)")  # now, while the loop is busy with these results
         return results
 
     def _apply(self, db: sqlite3.Connection, batch: list[Work[Any]]) -> tuple[list[Any], set[str]]:

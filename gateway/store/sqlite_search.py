@@ -2,24 +2,36 @@
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
 
 from msgspec.structs import asdict, replace
 
 from .base import Listed
 from .model import PERSON, Filter, Record, decode
-from .sqlite_tx import TABLES
+from .sqlite_tx import TABLES, key_digest
+
+_ID_BITS = 2**32 - 1
 
 
 def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
+    if kind is Record and where.channel and "/" not in where.channel:
+        pages = (page(db, kind, replace(where, channel=name), limit) for name in _channels(db, where.channel))
+        return sorted((item for found in pages for item in found), key=lambda item: item.id, reverse=True)[:limit]
     table, order = TABLES[kind], "id" if kind is Record else "seq"
-    terms = [f"{order} >= :since AND {order} < :before"]
-    index = ""  # the last one set is the narrowest
+    source, terms = _narrow(kind is Record, where)
+    ids = f"SELECT {order} FROM {table} {source} WHERE {order} >= :since AND {order} < :before {terms} ORDER BY {order} DESC"
+    values = asdict(where) | {"digest": key_digest(f"{where.session}|{where.message_id}")}
+    with closing(db.execute(ids, values)) as candidates:
+        rows = (db.execute(f"SELECT data FROM {table} WHERE {order} = ?", id).fetchall() for id in candidates)
+        return [*islice(filter(where.matches, (decode(kind, data) for row in rows for (data,) in row)), limit)]
+
+
+def _narrow(records: bool, where: Filter) -> tuple[str, str]:
+    """The index to use, and the terms that it and the columns can settle. `Filter.matches` settles the rest."""
+    index, terms = "", []  # of the indexes, the last one set is the narrowest
     if "/" in where.channel:
         terms.append("channel = :channel")
-    elif where.channel and kind is Record:
-        names = _channels(db, where.channel)
-        pages = (page(db, kind, replace(where, channel=name), limit) for name in names)
-        return sorted((item for found in pages for item in found), key=lambda item: item.id, reverse=True)[:limit]
     elif where.channel:
         terms.append("channel > :channel || '/' AND channel < :channel || '0'")
     if where.state:
@@ -27,22 +39,19 @@ def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) 
     if where.state not in ("", "done"):
         terms.append("state != 'done'")
         index = "state"
-    if where.message_id:
-        terms.append("substr(key, -length(:message_id) - 1) = '|' || :message_id")
-        index = "key"
-    if where.session and kind is Record:
-        terms.append("key > :session || '|' AND key < :session || '}'")
-        index = "key"
+    if records and where.message_id:
+        terms.append(f"digest & {_ID_BITS} = :digest & {_ID_BITS}")
+        index = "digest"
+    if records and where.session:
+        terms.append(f"digest BETWEEN :digest & ~{_ID_BITS} AND :digest | {_ID_BITS}")
+        index = "digest"
     elif where.session:
         terms.append("session = :session")
         index = "session"
     if where.needs_person:
         terms.append(f"lane = '{PERSON}' AND due IS NOT NULL")
         index = "due"
-    source = f"{table} INDEXED BY {table}_{index}" if index else table
-    ids = f"SELECT {order} FROM {source} WHERE {' AND '.join(terms)} ORDER BY {order} DESC LIMIT {limit:d}"
-    rows = db.execute(f"SELECT data FROM {table} WHERE {order} IN ({ids}) ORDER BY {order} DESC", asdict(where))
-    return [decode(kind, data) for (data,) in rows.fetchall()]
+    return index and f"INDEXED BY {'records' if records else 'actions'}_{index}", "".join(f" AND {term}" for term in terms)
 
 
 def _channels(db: sqlite3.Connection, provider: str) -> Iterator[str]:

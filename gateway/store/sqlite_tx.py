@@ -4,6 +4,7 @@ import math
 import sqlite3
 import time
 from typing import Any
+from zlib import crc32
 
 from ..jsonio import encode
 from .model import TALLY_HOURS, Action, Document, Note, Record, decode
@@ -11,9 +12,9 @@ from .tx import D, Rules, Tx
 
 # `data` is the whole document. The other columns repeat what the indexes need of it.
 SCHEMA = """
-CREATE TABLE records (id INTEGER PRIMARY KEY, key TEXT, session TEXT, channel TEXT,
+CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, key TEXT, session TEXT, channel TEXT,
                       state TEXT, lane TEXT, due REAL, data BLOB);
-CREATE INDEX records_key ON records (key);
+CREATE INDEX records_digest ON records (digest);
 CREATE INDEX records_channel ON records (channel);
 CREATE INDEX records_due ON records (lane, due) WHERE due IS NOT NULL;
 CREATE INDEX records_state ON records (state) WHERE state != 'done';
@@ -44,11 +45,20 @@ _LINE = f"SELECT data FROM records {_IN_LINE} ORDER BY id LIMIT ?2"
 _LOAD = f"""SELECT (SELECT count(*) FROM records {_IN_LINE}),
     (SELECT count(*) FROM records INDEXED BY records_waiting WHERE session = ?1 AND state = 'waiting')"""
 # OR FAIL spares SQLite a journal for each statement; an error rolls back the whole transaction anyway.
-_ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _SET_RECORD = "UPDATE OR FAIL records SET state = ?, lane = ?, due = ?, data = ? WHERE id = ?"
 _PUT_ACTION = """INSERT INTO actions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
     ON CONFLICT (seq) DO UPDATE SET record_id = ?4, session = ?5, channel = ?6, platform_id = ?7,
     state = ?8, lane = ?9, due = ?10, data = ?11"""
+
+
+def key_digest(key: str) -> int:
+    """31 bits of the session, then 32 of the message id. It narrows a search and never decides one.
+
+    Keys land all over their index, so each write dirties a page of it. Digests make it a tenth of the size.
+    """
+    session, _, message_id = key.encode(errors="replace").rpartition(b"|")
+    return crc32(session) >> 1 << 32 | crc32(message_id)
 
 
 class SqliteTx(Tx):
@@ -84,12 +94,12 @@ class SqliteTx(Tx):
     def write(self, item: Document) -> None:
         place = (item.lane, item.due, encode(item))
         if isinstance(item, Record):
-            stored = item.id <= self._totals[0]
-            if not (stored or item.id in self._added):
-                self._added.add(item.id)
-                self._sql(_ADD_RECORD, (item.id, item.key, item.session, item.channel, item.state, *place))
-            else:
+            if item.id <= self._totals[0] or item.id in self._added:
                 self._sql(_SET_RECORD, (item.state, *place, item.id))
+            else:
+                self._added.add(item.id)
+                origin = (key_digest(item.key), item.key, item.session, item.channel)
+                self._sql(_ADD_RECORD, (item.id, *origin, item.state, *place))
         elif isinstance(item, Action):
             origin = (item.record_id, item.session, item.channel)
             self._sql(
@@ -121,7 +131,8 @@ class SqliteTx(Tx):
         return self._totals[1] + self.backlog_change
 
     async def newest(self, key: str) -> Record | None:
-        return self._one(Record, "SELECT data FROM records WHERE key = ? ORDER BY id DESC LIMIT 1", key)
+        sql = "SELECT data FROM records WHERE digest = ? AND key = ? ORDER BY id DESC LIMIT 1"
+        return self._one(Record, sql, key_digest(key), key)
 
     async def load(self, session: str) -> tuple[int, int]:
         in_line, waiting = self._sql(_LOAD, (session,)).fetchall()[0]
