@@ -15,6 +15,8 @@ def _quote(match: re.Match[str]) -> str:
 
 def join(*fields: str) -> str:
     """Join fields with `|` so that none can forge a boundary."""
+    if not _SPECIAL.search("".join(fields)):
+        return "|".join(fields)
     return "|".join([_SPECIAL.sub(_quote, field) for field in fields])
 
 

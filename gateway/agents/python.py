@@ -1,9 +1,11 @@
 import inspect
 from contextlib import AsyncExitStack
+from functools import partial
 
 from ..config.fields import Word
 from ..config.schema import AgentSettings
 from ..dispatch.run import Run
+from ..dispatch.runner import Handler
 from ..dispatch.threads import call
 from ..message import Message
 from .base import Agent
@@ -20,14 +22,14 @@ class Python(Agent[PythonSettings]):
 
     async def open(self, resources: AsyncExitStack) -> None:
         place, self.name = ("agent", "handler"), self.settings.handler
-        self._handler = self.gateway.config.load(place, self.settings.handler)
+        handler = self.gateway.config.load(place, self.settings.handler)
+        self._handler: Handler = handler if inspect.iscoroutinefunction(handler) else partial(call, handler)
         try:
-            inspect.signature(self._handler).bind("message", "run")
+            inspect.signature(handler).bind("message", "run")
         except (TypeError, ValueError):
             raise self.gateway.config.error(
                 place, "must name a function like `async def handle(message, run)`"
             ) from None
 
     async def handle(self, message: Message, run: Run) -> str | None:
-        reply: str | None = await call(self._handler, message, run)
-        return reply
+        return await self._handler(message, run)

@@ -32,8 +32,7 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
     poll: float  # how long a change can go unannounced
 
     def __init__(self, rules: Rules) -> None:
-        # No timeout: aiocache's wrapper triples the cost of a call, and each backend bounds its own waits.
-        super().__init__(serializer=NullSerializer(), timeout=None)
+        super().__init__(serializer=NullSerializer(), timeout=None)  # each backend bounds its own waits
         self.rules = rules
         self.signals = Signals()
 
@@ -89,6 +88,7 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
     # aiocache's backend interface
 
     async def add(self, key: str, value: Message, ttl: float | None = None) -> bool:
+        """Without aiocache's wrappers: they can skip the write, and cost as much as it does."""
         if key != value.key or not ttl:
             raise TypeError("add takes a message's own key, the message and a ttl")
         record = await self.transact(lambda tx: admission.admit(tx, value, ttl), session_of(key))

@@ -51,7 +51,9 @@ def _narrow(records: bool, where: Filter) -> tuple[str, str]:
     if where.needs_person:
         terms.append(f"lane = '{PERSON}' AND due IS NOT NULL")
         index = "due"
-    return index and f"INDEXED BY {'records' if records else 'actions'}_{index}", "".join(f" AND {term}" for term in terms)
+    return index and f"INDEXED BY {'records' if records else 'actions'}_{index}", "".join(
+        f" AND {term}" for term in terms
+    )
 
 
 def _channels(db: sqlite3.Connection, provider: str) -> Iterator[str]:
