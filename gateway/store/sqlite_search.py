@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 
 from msgspec.structs import asdict, replace
 
@@ -20,11 +19,16 @@ def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) 
         return sorted((item for found in pages for item in found), key=lambda item: item.id, reverse=True)[:limit]
     table, order = TABLES[kind], "id" if kind is Record else "seq"
     source, terms = _narrow(kind is Record, where)
-    ids = f"SELECT {order} FROM {table} {source} WHERE {order} >= :since AND {order} < :before {terms} ORDER BY {order} DESC"
+    span = f"{order} >= :since AND {order} < :before"
     values = asdict(where) | {"digest": key_digest(f"{where.session}|{where.message_id}")}
-    with closing(db.execute(ids, values)) as candidates:
-        rows = (db.execute(f"SELECT data FROM {table} WHERE {order} = ?", id).fetchall() for id in candidates)
-        return [*islice(filter(where.matches, (decode(kind, data) for row in rows for (data,) in row)), limit)]
+    found: list[Listed] = []
+    with closing(
+        db.execute(f"SELECT {order} FROM {table} {source} WHERE {span} {terms} ORDER BY 1 DESC", values)
+    ) as ids:
+        while len(found) < limit and (id := ids.fetchone()):
+            rows = db.execute(f"SELECT data FROM {table} WHERE {order} = ?", id).fetchall()
+            found += [item for (data,) in rows if where.matches(item := decode(kind, data))]
+    return found
 
 
 def _narrow(records: bool, where: Filter) -> tuple[str, str]:

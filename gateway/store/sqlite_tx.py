@@ -12,7 +12,7 @@ from .tx import D, Rules, Tx
 
 # `data` is the whole document. The other columns repeat what the indexes need of it.
 SCHEMA = """
-CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, key TEXT, session TEXT, channel TEXT,
+CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, session TEXT, channel TEXT,
                       state TEXT, lane TEXT, due REAL, data BLOB);
 CREATE INDEX records_digest ON records (digest);
 CREATE INDEX records_channel ON records (channel);
@@ -41,11 +41,12 @@ INSERT INTO totals VALUES (0, 0)
 TABLES: dict[type, str] = {Record: "records", Action: "actions", Note: "notes"}
 
 _IN_LINE = "INDEXED BY records_line WHERE session = ?1 AND (state = 'queued' OR state = 'running')"
+_BY_DIGEST = "SELECT data FROM records WHERE digest = ? ORDER BY id DESC"
 _LINE = f"SELECT data FROM records {_IN_LINE} ORDER BY id LIMIT ?2"
 _LOAD = f"""SELECT (SELECT count(*) FROM records {_IN_LINE}),
     (SELECT count(*) FROM records INDEXED BY records_waiting WHERE session = ?1 AND state = 'waiting')"""
 # OR FAIL spares SQLite a journal for each statement; an error rolls back the whole transaction anyway.
-_ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _SET_RECORD = "UPDATE OR FAIL records SET state = ?, lane = ?, due = ?, data = ? WHERE id = ?"
 _PUT_ACTION = """INSERT INTO actions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
     ON CONFLICT (seq) DO UPDATE SET record_id = ?4, session = ?5, channel = ?6, platform_id = ?7,
@@ -98,8 +99,7 @@ class SqliteTx(Tx):
                 self._sql(_SET_RECORD, (item.state, *place, item.id))
             else:
                 self._added.add(item.id)
-                origin = (key_digest(item.key), item.key, item.session, item.channel)
-                self._sql(_ADD_RECORD, (item.id, *origin, item.state, *place))
+                self._sql(_ADD_RECORD, (item.id, key_digest(item.key), item.session, item.channel, item.state, *place))
         elif isinstance(item, Action):
             origin = (item.record_id, item.session, item.channel)
             self._sql(
@@ -131,8 +131,11 @@ class SqliteTx(Tx):
         return self._totals[1] + self.backlog_change
 
     async def newest(self, key: str) -> Record | None:
-        sql = "SELECT data FROM records WHERE digest = ? AND key = ? ORDER BY id DESC LIMIT 1"
-        return self._one(Record, sql, key_digest(key), key)
+        for (data,) in self._sql(_BY_DIGEST, (key_digest(key),)).fetchall():
+            record: Record = decode(Record, data)
+            if record.key == key:
+                return record
+        return None
 
     async def load(self, session: str) -> tuple[int, int]:
         in_line, waiting = self._sql(_LOAD, (session,)).fetchall()[0]

@@ -150,15 +150,14 @@ async def backlog():
 async def flood():
     for flooding in (0, 30_000):
         async with gateway("pace") as subject:
-            flood = asyncio.create_task(load.send([subject.port], [load.webhook([0]) for _ in range(flooding)], 32))
+            sending = asyncio.create_task(load.send([subject.port], [load.webhook([0]) for _ in range(flooding)], 32))
             for session in range(1, 201):
                 await load.send([subject.port], [load.webhook([session], f"quiet {time.monotonic()}")], 1)
-            await flood
+            await sending
             await until(lambda: len(subject.marks) == 200)
             waits = sorted(subject.marks)
-            print(
-                f"  beside a flood of {flooding:,}: a quiet message starts in {1000 * median(waits):.0f} ms, p99 {p99(waits):.0f} ms"
-            )
+            waited = f"{1000 * median(waits):.0f} ms, p99 {p99(waits):.0f} ms"
+            print(f"  beside a flood of {flooding:,}: a quiet message starts in {waited}")
 
 
 async def soak():
