@@ -148,12 +148,14 @@ async def backlog():
 
 
 async def flood():
+    async def quiet_sessions(port):
+        for session in range(1, 201):
+            await load.send([port], [load.webhook([session], f"quiet {time.monotonic()}")], 1)
+
     for flooding in (0, 30_000):
         async with gateway("pace") as subject:
-            sending = asyncio.create_task(load.send([subject.port], [load.webhook([0]) for _ in range(flooding)], 32))
-            for session in range(1, 201):
-                await load.send([subject.port], [load.webhook([session], f"quiet {time.monotonic()}")], 1)
-            await sending
+            requests = [load.webhook([0]) for _ in range(flooding)]
+            await asyncio.gather(load.send([subject.port], requests, 32), quiet_sessions(subject.port))
             await until(lambda: len(subject.marks) == 200)
             waits = sorted(subject.marks)
             waited = f"{1000 * median(waits):.0f} ms, p99 {p99(waits):.0f} ms"
