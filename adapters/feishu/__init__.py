@@ -51,7 +51,10 @@ class Feishu(Adapter[FeishuSettings]):
         return verify.authentic(delivery, self.settings.verification_token, self.settings.encrypt_key)
 
     async def parse(self, event: dict[str, Any]) -> list[Message]:
-        if event.get("schema") != "2.0" or event["header"]["event_type"] != "im.message.receive_v1":
+        if event.get("schema") != "2.0":
+            self.host.log.warning("skipped", reason="an event of schema 1.0; subscribe to im.message.receive_v1")
+            return []
+        if event["header"]["event_type"] != "im.message.receive_v1":
             return []
         body = event["event"]
         if body["sender"].get("sender_type") != "user":

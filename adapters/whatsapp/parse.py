@@ -58,7 +58,7 @@ def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Messa
     except SHAPE_ERRORS:
         codes = _describe(errors or value.get("errors"))
         result.unreadable = (
-            f"a message of type {str(item.get('type'))[:40]} whose content cannot be read {codes}".rstrip()
+            f"a message of type {str(item.get('type'))[:40]} whose content cannot be read; {codes}".rstrip("; ")
         )
     return result
 

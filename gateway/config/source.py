@@ -22,6 +22,11 @@ Place = tuple[str | int, ...]
 MAX_VALUES = 100_000
 _REFERENCE = re.compile(r"\$(\$)?\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
 _TYPED = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool"))
+_LOOKALIKES = {
+    r"```": "remove the Markdown fence",
+    r" *(\w+:)?[\xa0\u3000]": "this line has a non-breaking or full-width space; type a plain one",
+    r" *\w+：": "this line has a full-width colon; type a plain : and a space",
+}
 _MENDS = {
     "missing": "is required; add it",
     "string_type": "must be one value, not a list or a section; put it in quotes if it starts with [ or {",
@@ -52,6 +57,15 @@ def suggest(word: str, known: Collection[str]) -> str:
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(sorted(known))}"
 
 
+def _lookalike(text: str, line: int) -> str:
+    """What pasting or an input method leaves in place of YAML's punctuation, up to the faulty line."""
+    for number, content in enumerate(text.split("\n")[: line + 1], 1):
+        for pattern, advice in _LOOKALIKES.items():
+            if re.match(pattern, content):
+                return f"{number}: not valid YAML; {advice}"
+    return ""
+
+
 class Source:
     """Collects every mistake, so that one run reports them all. No report quotes a value: it may be a secret."""
 
@@ -75,6 +89,8 @@ class Source:
 
     def _syntax_error(self, error: MarkedYAMLError) -> str:
         problem, mark = str(error.problem), error.problem_mark
+        if lookalike := _lookalike(self.path.read_text(errors="replace", encoding="utf-8-sig"), mark.line):
+            return f"{self.path}:{lookalike}"
         if "alias" in f"{error.context}{problem}":
             advice = 'put a value that starts with * in quotes: "*"'
         elif r"'\t'" in problem:
@@ -173,8 +189,8 @@ def _explain(model: Any, error: ErrorDetails) -> str:
         for section in sections:
             model = getattr(model, "model_fields", {}).get(section)
             model = model and model.annotation
-        if ":" in str(name):
-            return "unknown setting; put a space after the colon"
+        if re.search("[:：\xa0\u3000]", str(name)):
+            return "unknown setting; indent with plain spaces, and put a space after a plain colon"
         known = getattr(model, "model_fields", None)
         return f"unknown setting; {suggest(str(name), known) if known else 'remove it'}"
     if error["input"] is None:

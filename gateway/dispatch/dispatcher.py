@@ -35,10 +35,10 @@ class Dispatcher:
         for pump in self._senders:
             pump.start()
         self._loops = [
-            asyncio.create_task(forever("watch", partial(upkeep.watch, self._store))),
-            asyncio.create_task(forever("purge", partial(upkeep.purge, self._store))),
-            asyncio.create_task(forever("supervise", self._runner.supervise)),
+            asyncio.create_task(forever(loop.__name__, partial(loop, self._store)))
+            for loop in (upkeep.watch, upkeep.purge, upkeep.fail_orphans)
         ]
+        self._loops.append(asyncio.create_task(forever("supervise", self._runner.supervise)))
 
     async def stop(self, grace: float) -> None:
         cut_short = await self._runs.stop(grace)

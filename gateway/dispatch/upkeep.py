@@ -20,9 +20,15 @@ async def watch(store: Store) -> None:
 
 
 async def purge(store: Store) -> None:
-    async for reply in store.scan(Action, Filter(state="queued")):
-        if reply.channel not in store.rules.channels:  # nobody would ever claim it
-            await store.persist(partial(outbox.withdraw, reply_id=reply.id, reason=outbox.NO_ACCOUNT))
     while True:
         if not await store.persist(upkeep.purge):
             await asyncio.sleep(min(30, max(1, store.rules.history / 4)))
+
+
+async def fail_orphans(store: Store) -> None:
+    """No sender claims a reply whose account has been removed from the configuration."""
+    while True:
+        async for reply in store.scan(Action, Filter(state="queued")):
+            if reply.channel not in store.rules.channels:
+                await store.persist(partial(outbox.withdraw, reply_id=reply.id, reason=outbox.NO_ACCOUNT))
+        await asyncio.sleep(600)

@@ -1,6 +1,7 @@
 """A store is an aiocache backend whose `add` also queues the message."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -24,6 +25,7 @@ Work = Callable[[Tx], Awaitable[R]]
 
 PAGE = 500
 RETRY_PAUSE = 0.25
+COMPLAIN_EVERY = 30
 
 
 class Store(BaseCache, ABC):  # type: ignore[misc]
@@ -35,6 +37,7 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
         super().__init__(serializer=NullSerializer(), timeout=None)  # each backend bounds its own waits
         self.rules = rules
         self.signals = Signals()
+        self._complained_at = -float("inf")
 
     @abstractmethod
     async def open(self, *, serve: bool) -> None:
@@ -64,12 +67,18 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
     async def ping(self) -> None:
         """Raises `StoreUnavailable` unless the store takes writes."""
 
-    async def persist(self, work: Work[R], session: str = "") -> R:
+    def persist(self, work: Work[R], session: str = "") -> Awaitable[R]:
         """Like `transact`, but waits out an outage, and takes effect once."""
+        return self._insist(self.transact, work, session)
+
+    async def _insist(self, attempt: Callable[..., Awaitable[R]], *args: Any) -> R:
         while True:
             try:
-                return await self.transact(work, session)
-            except StoreUnavailable:
+                return await attempt(*args)
+            except StoreUnavailable as error:
+                if time.monotonic() - self._complained_at > COMPLAIN_EVERY:
+                    self._complained_at = time.monotonic()
+                    log.error("store_unavailable", reason=str(error))
                 await asyncio.sleep(RETRY_PAUSE)
 
     def write(

@@ -146,13 +146,8 @@ class RedisStore(Store):
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
         return self._attempt(work, session, [])
 
-    async def persist(self, work: Work[R], session: str = "") -> R:
-        unanswered: list[_Commit] = []
-        while True:
-            try:
-                return await self._attempt(work, session, unanswered)
-            except StoreUnavailable:
-                await asyncio.sleep(RETRY_PAUSE)
+    def persist(self, work: Work[R], session: str = "") -> Awaitable[R]:
+        return self._insist(self._attempt, work, session, [])
 
     async def _attempt(self, work: Work[R], session: str, unanswered: list[_Commit]) -> R:
         """Try until no other replica gets in between. A commit whose answer is lost stays in `unanswered`."""
