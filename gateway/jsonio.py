@@ -48,5 +48,12 @@ def encode(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
     try:
         return msgspec.json.encode(value, enc_hook=fallback)
     except UnicodeEncodeError:
-        plain = msgspec.to_builtins(value, enc_hook=fallback)
-        return well_formed(json.dumps(plain, ensure_ascii=False)).encode()
+        return msgspec.json.encode(_mended(msgspec.to_builtins(value, enc_hook=fallback)))
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_mended(key): _mended(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mended(item) for item in value]
+    return well_formed(value) if isinstance(value, str) else value

@@ -3,17 +3,36 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import regex
+from markdown_it import MarkdownIt
 
-_FENCE = re.compile(r"^[ \t]{0,8}(`{3,16}|~{3,16})(?![`~])([^`\n]*)$", re.MULTILINE)
-_BREAKS = [re.compile(pattern) for pattern in (r"\n\n", r"\n", r"[.!?] |[。！？]", r" ")]
+_BLOCKS = MarkdownIt().disable(["inline", "html_block"])
+_BREAKS = [re.compile(pattern) for pattern in (r"\n\r?\n", r"\n", r"[.!?] |[。！？]", r" ")]
 _CHARACTER = regex.compile(r"\X")
-_MAX_OPENER = 32
+_STRIDE = 128  # `\X` is quadratic in a run of flags
+
+
+@dataclass
+class _Fence:
+    """Offsets of its opening line, its code, its closing line and its end; and what stands before each line."""
+
+    start: int
+    code: int
+    closer: int
+    end: int
+    indent: str
+    marker: str
+    language: str
 
 
 def split(text: str, limit: int, measure: Callable[[str], int] = len) -> list[str]:
     """Parts that each measure at most `limit`. A fence that spans a cut is closed there and opened again."""
+    if len(text) <= limit and measure(text) <= limit:
+        return [text] if text.strip() else []
+    # One whose frame would leave no room for code is cut like prose.
+    fences = [f for f in _fences(text) if measure(f"{f.indent * 3}{f.marker * 2}{f.language}\n\n") < limit * 0.75]
     parts: list[str] = []
     start, reopen = 0, ""
     while start < len(text):
@@ -23,38 +42,58 @@ def split(text: str, limit: int, measure: Callable[[str], int] = len) -> list[st
             break
         room = limit - measure(reopen)
         while True:
-            piece = window[: _cut(window, room, measure)]
-            marker, language = _open_fence(reopen + piece)
-            close = (marker if piece.endswith("\n") else f"\n{marker}") if marker else ""
+            cut, fence = _step_back(start + _cut(window, room, measure), start, fences)
+            piece, mid_line = text[start:cut], text[cut - 1] != "\n"
+            close = "\n" * mid_line + fence.indent + fence.marker if fence else ""
             excess = measure(reopen + piece + close) - limit
             if excess <= 0 or len(piece) == 1:
                 break
             room = measure(piece) - excess
         parts.append(reopen + piece + close)
-        start += len(piece)
-        reopen = f"{marker}{language}"[:_MAX_OPENER] + "\n" if marker else ""
+        if fence and cut < fence.closer:
+            start, reopen = cut, f"{fence.indent}{fence.marker}{fence.language}\n{fence.indent * mid_line}"
+        else:
+            start, reopen = fence.end if fence else cut, ""
     return [part for part in parts if part.strip()]
+
+
+def _fences(text: str) -> list[_Fence]:
+    lines = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text)), len(text)]
+    fences = []
+    for token in _BLOCKS.parse(text):
+        if token.type == "fence" and token.map:
+            first, after = token.map
+            closer = min(after, first + 1 + len(re.findall(r".*\n|.+", token.content)))
+            before = text[lines[first] : lines[first + 1]].partition(token.markup)[0]
+            indent = re.sub(r"[^>\t]", " ", before)  # a list's marker is not repeated
+            offsets = lines[first], lines[first + 1], lines[closer], lines[after]
+            fences.append(_Fence(*offsets, indent, token.markup, token.info.strip()[:16]))
+    return fences
+
+
+def _step_back(cut: int, start: int, fences: list[_Fence]) -> tuple[int, _Fence | None]:
+    """Move a cut out of a fence's opening and closing lines. Also returns the fence that it falls in."""
+    index = bisect_right(fences, cut - 1, key=lambda fence: fence.start) - 1
+    if index < 0 or cut >= (fence := fences[index]).end:
+        return cut, None
+    if cut <= fence.code and fence.start > start:
+        return fence.start, None
+    return (fence.closer if start < fence.closer < cut else cut), fence
 
 
 def _cut(window: str, room: int, measure: Callable[[str], int]) -> int:
     """The best place to cut within `room`: after a paragraph, a line, a sentence, a word, or at least a character."""
     fits = max(1, bisect_right(range(1, len(window)), room, key=lambda size: measure(window[:size])))
-    for fence in _FENCE.finditer(window):
-        if 0 < fence.start() < fits <= fence.end():
-            return fence.start()
-    edges = {match.end() for match in _CHARACTER.finditer(window)}
     for pattern in _BREAKS:
-        if ends := [match.end() for match in pattern.finditer(window, fits // 2, fits) if match.end() in edges]:
-            return ends[-1]
-    return max((edge for edge in edges if edge <= fits), default=fits)
+        for end in reversed([match.end() for match in pattern.finditer(window, fits // 2, fits)]):
+            if _last_character(window[end - 1 : end + 1]):  # no accent follows
+                return end
+    edge = 0
+    while step := _last_character(window[edge : min(edge + _STRIDE, fits + 1)]):
+        edge += step
+    return edge or fits
 
 
-def _open_fence(text: str) -> tuple[str, str]:
-    """The marker and language of the fence that `text` leaves open, if any."""
-    marker = language = ""
-    for found, info in _FENCE.findall(text):
-        if not marker:
-            marker, language = found, info.strip()
-        elif found.startswith(marker) and not info.strip():
-            marker = language = ""
-    return marker, language
+def _last_character(text: str) -> int:
+    """Where it starts."""
+    return max((match.start() for match in _CHARACTER.finditer(text)), default=0)

@@ -1,5 +1,6 @@
 """Replies by reply URL or OpenAPI, files, and Stream tickets. DingTalk's codes become retry, never or unknown."""
 
+import asyncio
 import json
 import time
 from typing import Any
@@ -13,7 +14,7 @@ from ..markup import markup_in
 
 _REPLY_ORIGINS = {f"https://{name}.dingtalk.{domain}" for name in ("oapi", "api") for domain in ("com", "io")}
 _URL_RETRY = {"-1", "410100", "130101", "90002", "90018"}  # busy, or too fast
-_URL_FINAL = {"400013", "400102", "400106", "430101", "430102", "430103", "430104", "460101", "101002"}
+_URL_EXPIRED = {"300001", "300005"}  # which can come before its time
 _API_RETRY = {"InvalidAuthentication", "send.too.fast", "send.byToken.tooFast", "too.many.group", "too.many.people"}
 _NOT_RENDERED = {"fence", "code_block", "table_open"}
 BOT_TOPIC = "/v1.0/im/bot/messages/get"
@@ -71,7 +72,7 @@ class Api:
 
     async def send(self, reply: Reply) -> None:
         route = reply.route
-        kind, content = _body(reply.text)
+        kind, content = await asyncio.to_thread(_body, reply.text)
         url = self._reply_url(route)
         if url and await self._send_by_url(url, {"msgtype": kind, kind: content}):
             return
@@ -81,16 +82,18 @@ class Api:
             "msgParam": json.dumps(content, ensure_ascii=False),
         }
         if route["group"]:
-            await self._call("/v1.0/robot/groupMessages/send", {**body, "openConversationId": route["group"]})
-            return
-        if not route["user"]:
+            result = await self._call("/v1.0/robot/groupMessages/send", {**body, "openConversationId": route["group"]})
+        elif route["user"]:
+            result = await self._call("/v1.0/robot/oToMessages/batchSend", {**body, "userIds": [route["user"]]})
+        else:
             raise Never("the reply URL cannot be used, and the sender has no staff id to write to")
-        result = await self._call("/v1.0/robot/oToMessages/batchSend", {**body, "userIds": [route["user"]]})
         if result.get("flowControlledStaffIdList"):
             raise Retry("DingTalk throttled this user")
         for name in ("invalidStaffIdList", "filteredStaffIdList"):
             if result.get(name):
                 raise Never(f"DingTalk put the user in {name}")
+        if "processQueryKey" not in result:
+            raise Unknown("DingTalk answered HTTP 200 without a processQueryKey")
 
     def _reply_url(self, route: dict[str, Any]) -> str | None:
         if not route["url"] or 0 < route["url_expires"] <= time.time():
@@ -112,11 +115,13 @@ class Api:
                 return False
             raise failure
         code = str(response.json["errcode"])  # failures come as HTTP 200 too
+        if code == "0" or code in _URL_EXPIRED:
+            return code == "0"
+        reason = f"DingTalk answered errcode {code}: {response.json.get('errmsg')}"[:200]
         if code in _URL_RETRY:
-            raise Retry(f"DingTalk answered errcode {code}")
-        if code in _URL_FINAL:
-            raise Never(f"DingTalk answered errcode {code}: {response.json.get('errmsg')}"[:200])
-        return code == "0"  # 300001 is an expired URL, which can come before its time
+            raise Retry(reason)
+        # Its refusals have five or six digits. The short codes are system errors.
+        raise Never(reason) if code.isdecimal() and len(code) >= 5 else Unknown(reason)
 
     async def download(self, code: str, limit: int) -> bytes:
         found = await self._call(

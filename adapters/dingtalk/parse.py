@@ -36,9 +36,9 @@ def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any
     kind = event.get("msgtype")
     body: Any = event.get("text") if kind == "text" else event.get("content") or event.get(str(kind))
     try:
-        text, result.attachments = _content(kind, body)
         if group and kind == "richText" and len(event.get("atUsers") or ()) == 1:
-            text = re.sub(r"\A\s*@\S+\s", "", text)  # DingTalk strips the robot's name from plain text only
+            body = body | {"richText": _without_mention(*body["richText"])}
+        text, result.attachments = _content(kind, body)
         result.text = text.strip()
     except SHAPE_ERRORS:
         if event.get("errorMessage"):  # as when the quota is used up
@@ -48,6 +48,11 @@ def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any
     else:
         _add_quote(result, body.get("repliedMsg"))
     return result
+
+
+def _without_mention(first: dict[str, Any], *rest: Any) -> list[Any]:
+    """DingTalk strips the robot's name from plain text only."""
+    return [first | {"text": re.sub(r"\A\s*@[^\s@]{1,20}(\s|\Z)", "", first.get("text") or "")}, *rest]
 
 
 def _content(kind: Any, body: Any) -> Content:

@@ -1,6 +1,9 @@
 """Stream mode: JSON frames over a WebSocket."""
 
 import asyncio
+import random
+import re
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -17,22 +20,40 @@ HANDOVER = 10  # DingTalk closes a socket this long after `disconnect`
 
 
 async def listen(host: Host, socket_url: Callable[[], Awaitable[str]]) -> None:
+    """After `disconnect`, a socket is read until its successor has been open a while: messages may be on their way."""
+    loop, hasty = asyncio.get_running_loop(), 0
     readers: list[asyncio.Task[None]] = []
     try:
         while True:
-            socket = await host.client.session.ws_connect(URL(await socket_url(), encoded=True), heartbeat=HEARTBEAT)
+            socket = await _open(host, socket_url, readers)
             host.connected()
-            readers = [reader for reader in readers if not reader.done()]
-            for old in readers:  # it is read to the end: messages may be on their way
-                asyncio.get_running_loop().call_later(HANDOVER, old.cancel)
-            told_to_move: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+            readers, opened = [reader for reader in readers if not reader.done()], loop.time()
+            for old in readers:
+                loop.call_later(HANDOVER, old.cancel)
+            told_to_move: asyncio.Future[bool] = loop.create_future()
             readers.append(asyncio.create_task(_read(host, socket, told_to_move)))
             if not await told_to_move:
                 return
+            hasty = hasty + 1 if loop.time() - opened < HANDOVER else 0
+            await asyncio.sleep(min(30, max(0, hasty - 1)) * random.uniform(0.5, 1))
     finally:
         for reader in readers:
             reader.cancel()
         await asyncio.gather(*readers, return_exceptions=True)
+
+
+async def _open(
+    host: Host, socket_url: Callable[[], Awaitable[str]], readers: list[asyncio.Task[None]]
+) -> ClientWebSocketResponse[Any]:
+    """Keeps trying for as long as an old socket lives."""
+    deadline = time.monotonic() + HANDOVER
+    while True:
+        try:
+            return await host.client.session.ws_connect(URL(await socket_url(), encoded=True), heartbeat=HEARTBEAT)
+        except Exception:
+            if time.monotonic() > deadline or all(reader.done() for reader in readers):
+                raise
+            await asyncio.sleep(random.uniform(0.5, 1))
 
 
 async def _read(host: Host, socket: ClientWebSocketResponse[Any], told_to_move: asyncio.Future[bool]) -> None:
@@ -70,5 +91,7 @@ async def _answer(host: Host, frame: dict[str, Any], topic: str) -> tuple[int, A
     try:
         event = read_json(frame["data"])
     except SHAPE_ERRORS:
-        event = frame.get("data")  # stored for the operator
+        event = re.sub(
+            r"session=[^\s\"&]*", "session=…", str(frame.get("data"))
+        )  # for the operator, less its credential
     return 200 if await host.receive(event) else 500, '{"response":null}'

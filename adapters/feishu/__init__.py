@@ -8,7 +8,20 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from gateway import Account, Adapter, Attachment, Delivery, Host, Message, Origin, PlatformError, Reply, Secret, Word
+from gateway import (
+    Account,
+    Adapter,
+    Attachment,
+    Delivery,
+    Host,
+    Message,
+    Origin,
+    PlatformError,
+    Reply,
+    Retry,
+    Secret,
+    Word,
+)
 
 from . import parse, verify
 from .api import Api
@@ -60,16 +73,24 @@ class Feishu(Adapter[FeishuSettings]):
         if body["sender"].get("sender_type") != "user":
             return []
         group, mentioned = parse.is_group(body), parse.mentioned(body)
-        bot = await self._api.bot_id() if group and mentioned else None
+        bot = await self._bot_id() if group and mentioned else None
         message = parse.message(self.host.provider, self.settings.app_id, body, bot)
         if group and self.settings.require_mention and bot not in mentioned:
             self.host.log.debug("skipped", key=message.key, reason="the bot is not mentioned")
             return []
         return [message]
 
+    async def _bot_id(self) -> str | None:
+        try:
+            return await self._api.bot_id()
+        except Retry:
+            if self.settings.require_mention:
+                raise
+            return None  # the bot's name stays in the text
+
     def format(self, text: str) -> str:
         """Feishu has no escape for a mention, so it is broken with a full-width character."""
-        return re.sub(r"<(?=\s*at)", "＜", text, flags=re.IGNORECASE).replace("@_all", "＠_all")
+        return re.sub(r"<(?=at|\s+at\b)", "＜", text, flags=re.IGNORECASE).replace("@_all", "＠_all")
 
     def measure(self, text: str) -> int:
         return len(json.dumps(json.dumps(text, ensure_ascii=False), ensure_ascii=False).encode())  # JSON inside JSON

@@ -77,12 +77,12 @@ class Api:
 
     async def send(self, reply: Reply) -> str | None:
         as_text = {"msg_type": "text", "content": json.dumps({"text": reply.text}, ensure_ascii=False)}
-        if not markup_in(reply.text):
+        if not await asyncio.to_thread(markup_in, reply.text):
             response = await self._deliver(reply, {**as_text, "uuid": reply.id})
         else:
             post = json.dumps({"zh_cn": {"content": [[{"tag": "md", "text": reply.text}]]}}, ensure_ascii=False)
             response = await self._deliver(reply, {"msg_type": "post", "content": post, "uuid": reply.id})
-            if _code(response) in _BAD_CONTENT:  # other content needs another uuid
+            if _code(response) in _BAD_CONTENT and not reply.doubtful:  # other content needs another uuid
                 response = await self._deliver(reply, {**as_text, "uuid": f"{reply.id}-text"})
         return (_checked(response).get("data") or {}).get("message_id")
 

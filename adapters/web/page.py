@@ -9,10 +9,10 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from aiohttp import web
-from markdown_it import MarkdownIt
 
 from gateway import PAGE_HEADERS, Host, Rejected, same_secret
 
+from ..markup import to_html
 from . import parse
 from .answer import answer
 from .events import events, guarded
@@ -22,12 +22,9 @@ HISTORY = 100
 MAX_TEXT = 20_000
 _ASSETS = {"chat.js": "text/javascript", "chat.css": "text/css"}
 
-# No HTML, and no pictures: loading one would tell its host what the agent put in the URL.
-_markdown = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
-
 
 async def _render(text: str) -> str:
-    return str(await asyncio.to_thread(_markdown.render, text))
+    return await asyncio.to_thread(to_html, text)
 
 
 class Page:

@@ -1,14 +1,17 @@
 """Markdown in WhatsApp's formatting."""
 
+import re
+
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from ..markup import markup_in, parser
+from ..markup import markup_in, parse
 
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
+_PATH_ESCAPES = ("\\\\", "\\.", "\\$", "\\%")
 
 
 def to_whatsapp(text: str) -> str:
-    return _blocks(Node(parser.parse(text)), "\n\n") if markup_in(text) else text
+    return _blocks(Node(parse(text)), "\n\n") if markup_in(text) else text
 
 
 def _blocks(parent: Node, gap: str) -> str:
@@ -26,7 +29,7 @@ def _block(node: Node) -> str:
         case "bullet_list" | "ordered_list":
             return _blocks(node, "\n")
         case "list_item":
-            marker = f"{node.info}. " if node.info else "- "
+            marker = f"{node.info}. " if node.info else "+ " if node.markup == "+" else "- "
             return marker + _blocks(node, "\n").replace("\n", "\n" + " " * len(marker))
         case "table":
             head, *rows = (row for section in node.children for row in section.children)
@@ -42,12 +45,21 @@ def _bold(node: Node) -> str:
     return f"*{text}*" if text else ""
 
 
-def _inline(node: Node, open_marks: str = "") -> str:
+def _inline(parent: Node, open_marks: str = "") -> str:
+    pieces = [""]
+    for node in parent.children:
+        pieces.append(_span(node, pieces[-1][-1:], open_marks))
+    return "".join(pieces)
+
+
+def _span(node: Node, before: str, open_marks: str) -> str:
     mark = _MARKS.get(node.type, "")
-    inner = "".join(_inline(child, open_marks + mark) for child in node.children)
+    inner = _inline(node, open_marks + mark)
     match node.type:
         case "text":
             return node.content
+        case "text_special":  # the backslashes of a Windows path are not escapes
+            return node.markup if node.markup in _PATH_ESCAPES else node.content
         case "softbreak" | "hardbreak":
             return "\n"
         case "code_inline":
@@ -55,11 +67,7 @@ def _inline(node: Node, open_marks: str = "") -> str:
         case "link" | "image":
             url = str(node.attrs.get("href") or node.attrs.get("src") or "")
             return inner or url if url in ("", inner, f"mailto:{inner}") or not inner else f"{inner} ({url})"
-    if mark and _inside_word(node):  # as in 2*3*4, where the stars were meant
+    # The marks were meant as they are in 2**10 + 3**4, pkg/__init__.py and `rm *.py,*.js`.
+    if mark and (re.match(r"[A-Za-z0-9/.]", before) or inner.startswith((".", "/"))):
         return f"{node.markup}{inner}{node.markup}"
     return inner if mark in open_marks else f"{mark}{inner}{mark}"
-
-
-def _inside_word(node: Node) -> bool:
-    before = node.previous_sibling.content[-1:] if node.previous_sibling else ""
-    return node.type == "em" and before.isascii() and before.isalnum()

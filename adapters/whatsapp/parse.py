@@ -18,7 +18,7 @@ _STATUSES: dict[str, Any] = {
 
 
 def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Message:
-    contact = _contact(item, value.get("contacts"))
+    contact = _contact(item, value)
     user_id = item.get("from_user_id") or contact.get("user_id")
     phone = item.get("from") or contact.get("wa_id")
     sender, group = user_id or phone, item.get("group_id")  # the phone number can come and go
@@ -63,15 +63,17 @@ def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Messa
     return result
 
 
-def _contact(item: dict[str, Any], contacts: Any) -> dict[str, Any]:
+def _contact(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
     """By id, never by position: a retry may be batched another way, and must get the same key."""
+    contacts = value.get("contacts")
     for theirs, ours in (("user_id", "from_user_id"), ("wa_id", "from")):
         if wanted := item.get(ours):
             for contact in contacts or ():
                 if isinstance(contact, dict) and contact.get(theirs) == wanted:
                     return contact
     anonymous = not (item.get("from") or item.get("from_user_id"))
-    only: dict[str, Any] = contacts[0] if anonymous and contacts and len(contacts) == 1 else {}
+    alone = len(contacts or ()) == len(value["messages"]) == 1 and not value.get("statuses")
+    only: dict[str, Any] = value["contacts"][0] if anonymous and alone else {}
     return only
 
 

@@ -14,7 +14,7 @@ from ..adapter import same_secret
 from ..config.fields import HttpUrl, Secret
 from ..dispatch.run import Run
 from ..errors import AgentError, AttachmentError, StoreUnavailable
-from ..jsonio import encode
+from ..jsonio import encode, read_json
 from ..message import Message
 from ..store.model import Record
 from ..webhook import problem
@@ -69,7 +69,7 @@ class Http(Agent[HttpSettings]):
         if not response.body.strip():
             return None
         try:
-            return msgspec.json.decode(response.body, type=_Answer).reply
+            return msgspec.convert(read_json(response.body), _Answer).reply
         except ValueError:
             raise AgentError('the endpoint must answer {"reply": "text"}, {"reply": null} or nothing') from None
 

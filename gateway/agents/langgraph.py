@@ -12,7 +12,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
-from langgraph.types import Command, Interrupt, StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
 from ..config.fields import Word
 from ..config.schema import AgentSettings
@@ -81,13 +81,19 @@ class LangGraph(Agent[LangGraphSettings]):
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
         step: Any = None if started else {"messages": [question]}
         while True:
+            run._start_over()
             await self._graph.ainvoke(step, config, durability="sync")
-            state = await self._graph.aget_state(config, subgraphs=True)
+            state = await self._graph.aget_state(config)
             if not state.tasks:  # `next` can be empty while nodes have yet to run
                 return _reply(state, run.id)
-            interrupt, answered = await self._pending(state)
+            interrupt = next(
+                (task.interrupts[0] for task in state.tasks if task.interrupts and task.result is None), None
+            )
+            if interrupt is None:
+                raise AgentError("the graph paused without a question")
+            answered = await self._answers_taken(config, run.id)
             text, approval = _wording(interrupt.value)
-            answer = run._answer(text, approval=approval, occasion=f"{interrupt.id} {answered}")
+            answer = await run._answer(text, approval=approval, occasion=f"{interrupt.id} {answered}")
             step = Command(resume={interrupt.id: verdict(answer) is True if approval else answer})
 
     async def _find_turn(self, thread: str, run: Run) -> tuple[RunnableConfig, bool]:
@@ -130,18 +136,11 @@ class LangGraph(Agent[LangGraphSettings]):
             for task in writes.keys() - {task for task, _, _ in (present and present.pending_writes) or ()}:
                 await self._saver.aput_writes(target, writes[task], task)
 
-    async def _pending(self, state: StateSnapshot) -> tuple[Interrupt, int]:
-        """The first open interrupt, and how many its node has had answered: those of one node share an id."""
-        for task in state.tasks:
-            if not task.interrupts or task.result is not None:
-                continue
-            if isinstance(task.state, StateSnapshot) and task.state.interrupts:
-                return await self._pending(task.state)
-            saved = await self._saver.aget_tuple(state.config)
-            writes = (saved and saved.pending_writes) or ()
-            answers = [value for id, channel, value in writes if id == task.id and channel == "__resume__"]
-            return task.interrupts[0], sum(map(len, answers))
-        raise AgentError("the graph paused without a question")
+    async def _answers_taken(self, config: RunnableConfig, marker: str) -> int:
+        """By this turn, subgraphs included. It tells a node's interrupts apart, which share an id."""
+        saved = self._saver.alist({"configurable": config["configurable"]}, filter={MARKER: marker})
+        writes = [write async for checkpoint in saved for write in checkpoint.pending_writes or ()]
+        return sum(len(answers) for _, channel, answers in writes if channel == "__resume__")
 
 
 def _task_path() -> str:

@@ -1,6 +1,7 @@
 """Starts and stops everything that works in the background."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -17,7 +18,8 @@ from . import sender, upkeep
 from .pump import Lease, Pump, forever
 from .runner import Runner
 
-LAST_REPLIES = 3  # seconds for the replies of the runs that ended during a stop
+DRAIN = 1  # seconds in which to begin the replies of the runs that ended during a stop
+LAST_SENDS = 4  # the least that sends get to finish; one that is cut off becomes unknown
 
 
 class Dispatcher:
@@ -41,11 +43,13 @@ class Dispatcher:
         self._loops.append(asyncio.create_task(forever("supervise", self._runner.supervise)))
 
     async def stop(self, grace: float) -> None:
+        deadline = time.monotonic() + grace
         cut_short = await self._runs.stop(grace)
         with suppress(TimeoutError):  # what is not written now is recovered as after a crash
             async with asyncio.timeout(1):
                 await asyncio.gather(*map(_recover, cut_short))
-        await asyncio.gather(*(pump.stop(LAST_REPLIES, drain=True) for pump in self._senders))
+        left = max(LAST_SENDS, deadline - time.monotonic())
+        await asyncio.gather(*(pump.stop(left, drain=DRAIN) for pump in self._senders))
         for task in self._loops:
             task.cancel()
         await asyncio.wait(self._loops)

@@ -1,6 +1,7 @@
 """Claims what is due in a lane, as far as there is room, and holds each claim while its task works."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -73,15 +74,18 @@ class Pump(Generic[Listed]):
         self._work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]] = work
         self._busy: dict[asyncio.Task[None], Lease[Listed]] = {}
         self._bell = Bell()
-        self._stopping = self._draining = False
+        self._claim_until, self._stopping = math.inf, False
 
     def start(self) -> None:
         self._claiming = asyncio.create_task(forever(self._lane, self._claim_all))
         self._renewing = asyncio.create_task(forever(self._lane, self._renew_all))
 
-    async def stop(self, grace: float, *, drain: bool = False) -> list[Lease[Listed]]:
-        """Let the tasks finish, cancel those that do not, and return their leases. `drain` first takes what is due."""
-        self._stopping, self._draining = not drain, drain
+    async def stop(self, grace: float, *, drain: float = 0) -> list[Lease[Listed]]:
+        """Let the tasks finish, cancel those that do not, and return their leases.
+
+        For the first `drain` seconds, it goes on claiming what is due.
+        """
+        self._claim_until, self._stopping = time.monotonic() + drain, True
         self._bell.set()
         with suppress(TimeoutError):
             async with asyncio.timeout(grace):
@@ -97,12 +101,12 @@ class Pump(Generic[Listed]):
 
     async def _claim_all(self) -> None:
         with self._store.signals.watch(self._lane) as self._bell:
-            while not self._stopping:
-                last_round = self._draining and not self._busy
+            while time.monotonic() < self._claim_until:
+                last_round = self._stopping and not self._busy
                 pause = await self._fill()
                 if last_round and not self._busy:
                     return
-                await self._bell.rung(pause)
+                await self._bell.rung(min(pause, self._claim_until - time.monotonic()))
 
     async def _fill(self) -> float:
         """Returns how long to wait if nothing happens."""
@@ -133,7 +137,7 @@ class Pump(Generic[Listed]):
         finally:
             del self._busy[asyncio.current_task()]  # type: ignore[arg-type]
             lease.vacate()
-            if self._draining:
+            if self._stopping:
                 self._bell.set()
 
     async def _renew_all(self) -> None:

@@ -19,6 +19,7 @@ from .once import inside_action, perform
 from .pump import Lease
 
 MAX_NAME = 512
+QUICK_TO_FORMAT = 500  # characters; odd Markdown of more could hold up acks
 
 current: ContextVar["Run"] = ContextVar("run")
 _last_step: ContextVar[str] = ContextVar("last_step", default="")
@@ -54,11 +55,11 @@ class Run:
     async def reply(self, text: str) -> None:
         """Store a reply, to be sent in order. A later entry into the handler does not send it again."""
         self._ending.check()
-        parts = self._parts(text)
         # It is the same reply if it follows the same step (its text may hold the time), or says the same
         # (a step may be skipped). A plain count would swallow a new reply on a branch that was not taken before.
         place = self._next_use("place", self._site(), _last_step.get())
-        digest = self._next_use("text", self._site(), text)
+        digest = self._next_use("text", self._site(), str(text))
+        parts = await self._parts(text)
 
         async def post(tx: Tx) -> None:
             record = await runs.held(tx, self._record)
@@ -72,11 +73,11 @@ class Run:
 
     async def ask(self, question: str) -> str:
         """The sender's answer, or "" if none came in time. The handler ends here, and is entered again from its top."""
-        return self._answer(question, approval=False)
+        return await self._answer(question, approval=False)
 
     async def approve(self, question: str) -> bool:
         """Like `ask`. True only for a plain yes."""
-        return questions.verdict(self._answer(question, approval=True)) is True
+        return questions.verdict(await self._answer(question, approval=True)) is True
 
     async def once(
         self,
@@ -136,7 +137,7 @@ class Run:
             site=self._site(),
         )
 
-    def _answer(self, question: str, *, approval: bool, occasion: str = "") -> str:
+    async def _answer(self, question: str, *, approval: bool, occasion: str = "") -> str:
         self._ending.check()
         if inside_action():
             raise RuntimeError("a question cannot be asked inside run.once; ask first")
@@ -147,7 +148,8 @@ class Run:
             if asked.id == id and asked.answer is not None:
                 _last_step.set(id)
                 return asked.answer
-        parts = self._parts(self._channel.question(question, self._message) if self._channel else question)
+        parts = await self._parts(self._channel.question(question, self._message) if self._channel else question)
+        self._ending.check()  # of two questions at once, the first is asked
         self._ending.waits, self._ending.question, self._ending.question_parts = True, Question(id, approval), parts
         raise self._ending.stop()
 
@@ -156,12 +158,22 @@ class Run:
         count = self._uses[what] = self._uses.get(what, 0) + 1
         return derive(*what, count)
 
-    def _parts(self, text: object) -> list[str]:
+    async def _parts(self, text: object) -> list[str]:
         if not isinstance(text, str):
             raise TypeError(f"a reply is a string, not {type(text).__name__}")
-        return self._channel.parts(text) if self._channel else [well_formed(text)]
+        if self._channel is None:
+            return [well_formed(text)]
+        if len(text) < QUICK_TO_FORMAT:
+            return self._channel.parts(text)
+        return await asyncio.to_thread(self._channel.parts, text)
 
     # For the built-in agents
+
+    def _start_over(self) -> None:
+        """The same code is about to be executed again within this entry."""
+        self._uses = {what: count for what, count in self._uses.items() if what[0] == "question"}
+        self._unkeyed.clear()
+        _last_step.set("")
 
     async def _recall(self, name: str) -> Any:
         """What an earlier run of this session left with `_remember`."""

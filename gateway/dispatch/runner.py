@@ -82,7 +82,7 @@ class Runner:
                 while run._actions and not task.cancelling():
                     await asyncio.wait(run._actions)
             if text is not None:
-                ending.reply = run._parts(text)
+                ending.reply = await run._parts(text)
         except BaseException as error:  # a handler's `sys.exit()` too
             if task.cancelling() > entry.timed_out:  # the gateway is stopping, or has lost the lease
                 raise

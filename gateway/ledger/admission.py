@@ -34,11 +34,12 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
 
     state, reason = _fitness(tx, message)
     in_line, waiting = await tx.load(message.session)
-    asker = await questions.answered_by(tx, message) if waiting and state == "queued" else None
-    overflow = state == "queued" and not asker and in_line + waiting >= tx.rules.session_backlog
+    asker, sure = await questions.answered_by(tx, message, tx.now) if waiting and state == "queued" else (None, True)
+    limited = state == "queued" and not (asker and not asker.questions[-1].deferred)  # an answer always fits
+    overflow = limited and in_line + waiting >= tx.rules.session_backlog
     if overflow:
         state, reason = "ignored", f"its session already has {tx.rules.session_backlog} unfinished messages"
-    elif state == "queued" and not asker and await tx.backlog() >= tx.rules.backlog:
+    elif limited and await tx.backlog() >= tx.rules.backlog:
         raise BacklogFull(f"the backlog has reached limits.backlog ({tx.rules.backlog})")
 
     record = Record(
@@ -53,7 +54,10 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
         reason=reason,
     )
     tx.tallies[message.channel, "accepted"] += 1
-    if asker:
+    if asker and (not sure or asker.questions[-1].deferred):  # decided at its turn, so in order of arrival
+        record.may_answer = asker.questions[-1].deferred = True
+        tx.put(asker)
+    elif asker:
         record.owner = asker.key
         in_line += 1
         if await questions.answer(tx, asker, message):

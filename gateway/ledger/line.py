@@ -26,7 +26,14 @@ async def requeue(tx: Tx, record: Record, reason: str) -> None:
 
 async def step_aside(tx: Tx, record: Record, reason: str, until: float | None) -> None:
     enter(tx, record, "waiting", reason)
-    record.due = until
+    record.due, record.unreachable_since = until, None
+    tx.put(record)
+    await _pass_turn(tx, record.session)
+
+
+async def yield_turn(tx: Tx, record: Record) -> None:
+    """Let an older record that has come back into the line go first."""
+    record.due = None
     tx.put(record)
     await _pass_turn(tx, record.session)
 

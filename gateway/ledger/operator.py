@@ -13,6 +13,12 @@ async def _find(tx: Tx, kind: type[D], id: int | str) -> D:
     return item
 
 
+async def _successor(tx: Tx, record: Record) -> Record | None:
+    """The record that has run the same message since this one's key expired or was forgotten."""
+    newest = await tx.newest(record.key)
+    return newest if newest and newest.id != record.id and newest.state != "stale" else None
+
+
 async def retry(tx: Tx, id: int, who: str) -> Record:
     record = await _find(tx, Record, id)
     if record.state not in (*TROUBLED, "ignored"):
@@ -20,8 +26,7 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
         raise Refused(
             f"it is {record.state}, and only a failed, interrupted, stale or ignored message is retried{hint}"
         )
-    newest = await tx.newest(record.key)
-    if newest and newest.id != record.id and newest.state != "stale":
+    if newest := await _successor(tx, record):
         raise Refused(f"its key was admitted again as record {newest.id}, so it would run twice; dismiss it instead")
     record.crashes, record.unreachable_since, record.blocked_on = 0, None, []
     await line.requeue(tx, record, f"retried by {who}")
@@ -72,6 +77,8 @@ async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -
     if action.kind == "reply" and action.state in ("unknown", "failed"):
         if done:
             await outbox.close(tx, action, "done", reason)
+        elif await outbox.asks_in_vain(tx, action):
+            raise Refused("this question is closed, and its answer would go to another; dismiss it instead")
         else:
             action.replaces += [action.platform_id] if action.platform_id else []
             await outbox.enqueue(tx, action, reason)
@@ -87,7 +94,7 @@ async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -
         if record is None or id not in record.blocked_on:
             continue
         record.blocked_on.remove(id)
-        if record.needs_person and not record.blocked_on:
+        if record.needs_person and not record.blocked_on and not await _successor(tx, record):
             await line.requeue(tx, record, f"{action.name} was {reason}")
         else:
             tx.put(record)

@@ -57,8 +57,6 @@ async def close(tx: Tx, reply: Action, state: ActionState, reason: str = "") -> 
     had_turn = reply.state in IN_OUTBOX and reply.due is not None
     reply.enter(state, tx.now, reason)
     tx.put(reply)
-    if state == "failed":
-        await _mark_question(tx, reply, None)
     if had_turn and (following := await tx.outbox_head(reply.session)):
         following.due = tx.now
         tx.put(following)
@@ -72,14 +70,16 @@ async def withdraw(tx: Tx, reply_id: str, reason: str) -> None:
 
 async def claim(tx: Tx, channel: str, limit: int) -> tuple[list[Action], float]:
     """Record the intent to send what is due. Also returns the seconds until more is."""
-    replies = await tx.due(Action, send_lane(channel), limit)
-    for reply in replies:
+    replies = []
+    for reply in await tx.due(Action, send_lane(channel), limit):
+        if await asks_in_vain(tx, reply):
+            await withdraw(tx, reply.id, "the question was closed before this could be sent")
+            continue
         reply.enter("started", tx.now)
         reply.attempts += 1
         reply.due = tx.now + tx.lease
         tx.put(reply)
-        if not reply.doubt_since:
-            await _mark_question(tx, reply, tx.now)  # now, since the answer can overtake the platform's response
+        replies.append(reply)
     return replies, await tx.next_due(Action, send_lane(channel))
 
 
@@ -104,8 +104,6 @@ async def postpone(tx: Tx, claimed: Action, reason: str, delay: float, doubtful:
     reply = await held(tx, claimed)
     if doubtful:
         reply.doubt_since = reply.doubt_since or reply.steps[-1].at
-    elif not reply.doubt_since:
-        await _mark_question(tx, reply, None)
     reply.enter("queued", tx.now, reason)
     reply.due = tx.now + delay
     tx.put(reply)
@@ -134,11 +132,9 @@ async def take_receipt(tx: Tx, channel: str, receipt: Receipt) -> Action | None:
     return reply
 
 
-async def _mark_question(tx: Tx, reply: Action, asked_at: float | None) -> None:
-    """Only a question that has left can be answered."""
+async def asks_in_vain(tx: Tx, reply: Action) -> bool:
+    """Whether this is a question that is closed. Shown now, its answer would go to another."""
     if reply.name != "question":
-        return
+        return False
     record = await tx.need(Record, reply.record_id)
-    if record.state == "waiting" and record.questions and record.questions[-1].reply_id == reply.id:
-        record.questions[-1].asked_at = asked_at
-        tx.put(record)
+    return any(question.id == reply.key and question.answer is not None for question in record.questions)

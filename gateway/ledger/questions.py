@@ -4,10 +4,11 @@ import unicodedata
 
 from ..key import derive
 from ..message import Message
-from ..store.model import Note, Question, Record
+from ..store.model import Action, Note, Question, Record
 from ..store.tx import Tx
 from . import line, outbox
 
+SENDING_PAUSE = 0.05
 _YES = "yes y yeah yep ok okay sure approve approved confirm confirmed"
 _YES += " 是 是的 好 好的 可以 行 对 同意 确认 确定 批准 對 確認 確定"
 _NO = "no n nope cancel stop deny reject 否 不 不是 不要 不行 不好 不用 不可以 不同意 不对 取消 拒绝 不對 拒絕"
@@ -51,23 +52,42 @@ async def ask(tx: Tx, record: Record, question: Question | None, parts: list[str
         await line.step_aside(tx, record, "for an answer", until=tx.now + timeout)
 
 
-async def answered_by(tx: Tx, message: Message) -> Record | None:
-    """The record whose open question this message answers."""
+async def answered_by(tx: Tx, message: Message, received: float) -> tuple[Record | None, bool]:
+    """The record whose open question this message answers, and whether that question has surely left."""
     floor = await tx.get(Note, floor_of(message))
-    if floor is None:
-        return None
-    record = await tx.need(Record, floor.value[0])
-    if record.state != "waiting" or record.due is None or record.due <= tx.now:
-        return None
-    asked_at = record.questions[-1].asked_at
-    if asked_at is None:
-        return None
-    if message.sent_at is not None:
-        # A "yes" typed before the question can be delivered after it. Some platforms date only to the second.
-        precision = 0.001 if message.sent_at % 1 else 1
-        if message.sent_at + precision <= asked_at:
-            return None
-    return record
+    record = await tx.need(Record, floor.value[0]) if floor else None
+    if record is None or record.state != "waiting" or record.due is None or record.due <= received:
+        return None, True
+    reply = await tx.get(Action, record.questions[-1].reply_id)
+    if reply is None or reply.state == "failed" or (reply.state == "queued" and not reply.doubt_since):
+        return None, True
+    # From the start of the sending, since the answer can overtake the platform's response.
+    attempts = (step.at for step in reversed(reply.steps) if step.what == "started")
+    asked_at = reply.doubt_since or next(attempts, reply.queued_at)
+    # A "yes" typed before the question can be delivered after it. Some platforms date only to the second.
+    written = received if message.sent_at is None else message.sent_at + (0.001 if message.sent_at % 1 else 1)
+    if min(received, written) < asked_at:
+        return None, True
+    return record, reply.state != "started" or bool(reply.doubt_since)
+
+
+async def take_deferred(tx: Tx, record: Record) -> bool:
+    """At the turn of a message that came while a question was being sent. True if it is an ordinary message."""
+    message = record.message
+    asker, sure = await answered_by(tx, message, record.received)
+    if asker and not sure:
+        record.due = tx.now + SENDING_PAUSE
+        tx.put(record)
+        return False
+    record.may_answer = False
+    if asker is None:
+        return True
+    record.owner = asker.key
+    if await answer(tx, asker, message):
+        await line.finish(tx, record, "done", f"answered {asker.key}")
+    else:
+        await line.yield_turn(tx, record)
+    return False
 
 
 async def answer(tx: Tx, record: Record, message: Message) -> bool:

@@ -3,7 +3,7 @@
 from ..errors import Fenced
 from ..store.model import RUN, Action, Note, Record, Step
 from ..store.tx import ChannelRules, Tx
-from . import line, outbox
+from . import line, outbox, questions
 
 MAX_CRASHES = 3
 MAX_MERGED = 50
@@ -14,6 +14,8 @@ async def claim(tx: Tx, limit: int) -> tuple[list[Record], float]:
     """Start what is due. Also returns the seconds until more is."""
     started = []
     for record in await tx.due(Record, RUN, limit):
+        if record.may_answer and not await questions.take_deferred(tx, record):
+            continue
         rules = tx.rules.channels.get(record.channel)
         if not (rules and rules.merge) or await _gather_burst(tx, record, rules):
             line.enter(tx, record, "running")
@@ -28,7 +30,7 @@ async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
     """Merge the messages that follow closely into `first`. False, with a later `due`, while more may come."""
 
     def is_fresh(record: Record) -> bool:
-        return not (record.attempts or record.owner or record.reason)
+        return not (record.attempts or record.owner or record.may_answer or record.reason)
 
     if not is_fresh(first):
         return True

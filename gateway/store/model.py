@@ -40,7 +40,7 @@ class Question(msgspec.Struct, omit_defaults=True):
     id: str
     approval: bool
     reply_id: str = ""  # the last part of the reply that carries it
-    asked_at: float | None = None  # when that part left
+    deferred: bool = False  # a message came while that part was being sent
     answer: str | None = None  # empty if the question expired
 
 
@@ -64,6 +64,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     unreachable_since: float | None = None
     dismissed: bool = False
     owner: str = ""  # the key of the message that this one answered or was merged into
+    may_answer: bool = False  # if the question that was being sent when it came turns out to have left
     merged: list[msgspec.Raw] = []
     route: dict[str, Any] | None = None  # renewed by an answer
     questions: list[Question] = []

@@ -64,9 +64,10 @@ class RedisStore(Store):
         self._listener: asyncio.Task[None] | None = None
 
     async def open(self, *, serve: bool) -> None:
-        await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
-        if (found := int(await self._send("GET", f"{self._prefix}format"))) > FORMAT:
-            raise ConfigError(f"store: format {found} is newer than this program's {FORMAT}; upgrade once-gateway")
+        if (found := await self._send("GET", f"{self._prefix}format")) is None:
+            await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
+        elif int(found) > FORMAT:
+            raise ConfigError(f"store: format {int(found)} is newer than this program's {FORMAT}; upgrade once-gateway")
         if serve:
             self._listener = asyncio.create_task(self._listen())
 

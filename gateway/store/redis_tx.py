@@ -20,10 +20,9 @@ Command = tuple[Any, ...]  # a name, a key without the prefix, arguments
 Moves = dict[str, tuple[float | None, float | None]]  # in one index: each id's old and new score
 NAMES: dict[type, str] = {Record: "record", Action: "action", Note: "note"}
 
-# The first line makes Redis refuse the whole script when it is out of memory, rather than stop it half way.
 # KEYS: this commit's marker, then one for each command. ARGV: the number of checks, then for each command the count
 # of its words, its name and its arguments; a check is followed by the digest that it must give.
-COMMIT = """#!lua
+COMMIT = """
 if redis.call('EXISTS', KEYS[1]) == 1 then return 1 end
 local checks, at = tonumber(ARGV[1]), 2
 for i = 2, #KEYS do
@@ -39,7 +38,7 @@ end
 return 1
 """
 
-NEXT_ID = """#!lua
+NEXT_ID = """#!lua flags=allow-oom
 local time = redis.call('TIME')
 local id = math.max(time[1] * 1000000 + time[2], (redis.call('GET', KEYS[1]) or 0) + 1)
 redis.call('SET', KEYS[1], string.format('%.0f', id))
@@ -158,7 +157,9 @@ class RedisTx(Tx):
             words += [len(args) + 1, name, *args]
             if len(keys) - 1 <= len(self._seen):
                 words.append(_digest(self._seen[command]))  # type: ignore[arg-type]
-        return ("EVAL", COMMIT, len(keys), *(self._prefix + key for key in keys), *words)
+        # A full Redis refuses an admission, whole. All else must go on, since that is what makes room again.
+        header = "#!lua" if self.tallies else "#!lua flags=allow-oom"
+        return ("EVAL", header + COMMIT, len(keys), *(self._prefix + key for key in keys), *words)
 
     async def next_id(self) -> int:
         return int(await self._send("EVAL", NEXT_ID, 1, f"{self._prefix}last-id"))

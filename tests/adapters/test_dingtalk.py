@@ -65,6 +65,7 @@ async def test_an_expired_reply_url_falls_back_to_the_openapi(serve, fake, how, 
         ((200, {"processQueryKey": "k", "filteredStaffIdList": ["ada"]}), "failed"),
         ((403, {"code": "Forbidden.AccessDenied.ApiCountLimitForOrg"}), "failed"),
         ((500, {"code": "system.error"}), "unknown"),
+        ((200, {"status": 1111, "punish": "deny"}), "unknown"),
     ],
 )
 async def test_openapi_answers_are_told_apart(serve, fake, answer, state):
@@ -73,6 +74,15 @@ async def test_openapi_answers_are_told_apart(serve, fake, answer, state):
     await server.deliver(fake.message("hi", sessionWebhook=None))
     await server.quiet()
     assert ([action["state"] for action in await server.actions()], len(fake.shown)) == ([state], state == "done")
+
+
+@pytest.mark.parametrize(("errcode", "state"), [(310000, "failed"), (1001, "unknown"), (None, "unknown")])
+async def test_only_an_expired_url_falls_back(serve, fake, errcode, state):
+    server = await serve()
+    fake.script.append((200, {"errcode": errcode}))
+    await server.deliver(fake.message("hi"))
+    await server.quiet()
+    assert ([action["state"] for action in await server.actions()], len(fake.sends)) == ([state], 1)
 
 
 async def test_an_outsider_with_an_expired_url_is_shown_to_the_operator(serve, fake):
@@ -88,6 +98,13 @@ async def test_every_ordinary_type_becomes_text_and_attachments(serve, fake):
     quote = {"msgType": "text", "msgId": "q", "content": {"text": "earlier"}}
     cases = [
         ("richText", {"content": rich}, "see this", [["image", "", ""]], ""),
+        (
+            "richText",
+            {"content": {"richText": [{"text": t} for t in ("@Bot", "不要删", "\n", "谢谢")]}},
+            "不要删\n谢谢",
+            [],
+            "",
+        ),
         ("picture", {"content": {"downloadCode": "c"}}, "", [["image", "", ""]], ""),
         ("audio", {"content": {"downloadCode": "c", "recognition": "你好"}}, "你好", [["audio", "", ""]], ""),
         ("video", {"content": {"downloadCode": "c"}}, "", [["video", "", ""]], ""),

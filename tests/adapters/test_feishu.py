@@ -3,7 +3,7 @@ import json
 import pytest
 
 from adapters.feishu.verify import decrypt
-from tests.support.platforms import Delivery
+from tests.support.platforms import HANG_UP, Delivery
 
 
 @pytest.fixture
@@ -113,6 +113,14 @@ async def test_a_reply_that_is_turned_down_takes_the_next_best_way(serve, fake, 
         kind,
         same_uuid,
     )
+
+
+async def test_a_part_that_may_have_arrived_never_gets_another_uuid(serve, fake):
+    server = await serve()
+    fake.script += [HANG_UP, (400, {"code": 230001})]
+    await server.deliver(fake.message("say **n < attempts**"))
+    await server.quiet()
+    assert (fake.shown, [action["state"] for action in await server.actions()]) == (["**n < attempts**"], ["unknown"])
 
 
 async def test_every_ordinary_type_becomes_text_and_attachments(serve, fake):

@@ -1,6 +1,7 @@
 """Long connections."""
 
 import asyncio
+import json
 import sqlite3
 import time
 
@@ -122,6 +123,7 @@ async def test_on_disconnect_the_new_socket_opens_before_the_old_one_closes(conf
     server, socket = configure(dingtalk=STREAM), fakes.dingtalk.socket
     await server.start((child.patch, "adapters.dingtalk.stream", "HANDOVER", 2))
     await socket.connected()
+    socket.outages = 1
     await socket.push({"reason": "rebalance"}, "SYSTEM", "disconnect")
     await socket.connected(2)
     for number in (0, 1):
@@ -141,8 +143,12 @@ async def test_dingtalk_pings_are_echoed_and_odd_frames_do_no_harm(serve, fakes)
     assert (ack["code"], ack["headers"]["messageId"], ack["data"]) == (200, id, '{"opaque": "x"}')
     await socket.push({}, topic="/v1.0/card/instances/callback")
     assert (await socket.ack())["code"] == 404
-    assert await socket.deliver("not a message") == 200
-    assert await server.states() == ["failed"]
+    cut_short = json.dumps(event(fakes.dingtalk, "hi"))[:-5]
+    await socket.sockets[0].send_json({"type": "CALLBACK", "headers": {"topic": socket.TOPIC}, "data": cut_short})
+    assert (await socket.ack())["code"] == 200
+    (message,) = await server.messages("--state", "failed")
+    shown = (await server.cli("messages", "show", message["key"])).out
+    assert ("sendBySession" in shown, "s3cret" in shown) == (True, False)
 
 
 @pytest.mark.both_stores

@@ -38,7 +38,9 @@ async def test_a_whole_batch_is_taken_and_no_bad_item_sinks_it(serve, fake):
     server = await serve()
     bad = [None, {"type": "text"}, fake.item("", "no-body", type="text"), fake.item(["list"], "not-text")]
     event = fake.envelope(
-        fake.change(messages=[fake.item("one", "1"), *bad, fake.item("two \ud83d", "2")], statuses=[7]),
+        fake.change(
+            messages=[fake.item("one", "1"), *bad, fake.item("two \ud83d", "2", score=float("nan"))], statuses=[7]
+        ),
         "junk",
         fake.change(number="300", messages=[fake.item("three", "1")]),
     )
@@ -84,6 +86,18 @@ async def test_session_and_recipient_follow_the_ids_that_are_there(serve, fake, 
     assert (await server.messages())[0]["session"] == f"whatsapp|{fake.NUMBER}|{session}"
     addressed = {name: value for name, value in fake.sends[0].items() if name in ("to", "recipient", "recipient_type")}
     assert addressed == {"recipient_type": "individual"} | recipient
+
+
+async def test_a_message_that_names_no_sender_borrows_no_neighbours(serve, fake):
+    server, contacts = await serve(), [{"user_id": "US.ada"}]
+    nameless = {"from": None, "from_user_id": None}
+    for items in (
+        [fake.item("alone", "1", **nameless)],
+        [fake.item("ada", "2", "ada"), fake.item("who", "3", **nameless)],
+    ):
+        await server.deliver(fake.sign(fake.envelope(fake.change(contacts=contacts, messages=items))))
+    await server.reaches("done", "done", "failed")
+    assert server.runs == ["alone", "ada"]
 
 
 async def test_every_ordinary_type_becomes_text_and_attachments(serve, fake):
@@ -208,6 +222,12 @@ async def test_a_batch_of_a_thousand_keeps_its_order(serve, fake):
         ("> quoted\n> **more**", "> quoted\n> *more*"),
         ("| a | b |\n|---|---|\n| 1 | 2 |", "*a* | *b*\n1 | 2"),
         ("**a** <b>tag</b>\n\n[1]: https://example.com", "*a* <b>tag</b>\n\n[1]: https://example.com"),
+        ("**a** 2**10 + 3**4 pkg/__init__.py rm *.py,*.js", "*a* 2**10 + 3**4 pkg/__init__.py rm *.py,*.js"),
+        (r"**a** \\server\share\.config \*", r"*a* \\server\share\.config *"),
+        ("+ cheap\n- slow", "+ cheap\n\n- slow"),
+        ("| a | b |\n|---|---|\n| `x || y` | or |", "| a | b |\n|---|---|\n| `x || y` | or |"),
+        (">" * 120 + " deep", ">" * 120 + " deep"),
+        ("*" * 500 + "a" + "*" * 500, "*" * 500 + "a" + "*" * 500),
         ("plain  text\n\n\n  as typed", "plain  text\n\n\n  as typed"),
     ],
 )

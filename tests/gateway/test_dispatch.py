@@ -152,6 +152,19 @@ async def test_sigterm_stops_intake_lets_the_agent_finish_and_exits_0(serve, fak
     )
 
 
+async def test_sigterm_cuts_off_no_send_of_a_long_outbox(serve, fakes):
+    server, fake = await serve(), fakes.whatsapp
+    fake.send_delay = 0.4
+    for _ in range(4):
+        await server.deliver(fake.message("several"))
+    await server.reaches(*["done"] * 4)
+    assert await server.stop() == 0
+    fake.send_delay = 0
+    await server.start()
+    await server.quiet()
+    assert (len(fake.shown), {action["state"] for action in await server.actions()}) == (16, {"done"})
+
+
 async def test_a_run_that_outlasts_the_grace_is_interrupted_even_in_a_thread(serve, fakes):
     server = await serve(server={"shutdown_grace": 0.2})
     await server.deliver(fakes.feishu.message("threaded"))

@@ -112,6 +112,16 @@ async def test_an_action_cut_short_is_unknown_and_a_retry_does_not_repeat_it(ser
     assert [action["state"] for action in await own_actions(server)] == ["unknown"]
 
 
+async def test_settling_an_action_does_not_revive_a_message_that_has_been_admitted_again(serve, fakes):
+    server = await serve()
+    await server.deliver(fakes.web.message("swallow", id="k", wait=30))
+    await server.cli("messages", "forget", "k")
+    await server.deliver(fakes.web.message("work", id="k", wait=30))
+    (action,) = await server.actions("--needs-person")
+    assert (await server.cli("actions", "resolve", action["id"], "--done")).code == 0
+    assert await server.states() == ["interrupted", "done"]
+
+
 @pytest.mark.parametrize("text", ["swallow", "impatient"])
 async def test_a_handler_cannot_hide_an_unknown_action(serve, fakes, text):
     server = await serve()

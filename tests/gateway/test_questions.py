@@ -1,5 +1,6 @@
 """`run.ask` and `run.approve`."""
 
+import asyncio
 import time
 
 import pytest
@@ -77,6 +78,42 @@ async def test_a_question_that_has_not_left_cannot_be_answered(serve, fakes):
     await server.deliver(fakes.whatsapp.message("yes"))
     await server.reaches("waiting", "done")
     assert server.runs == ["late", "yes"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [(None, ["Pay 10?", "paid 10", "re: no"]), ((429, {}), ["Pay 10?", "re: yes", "re: no"])],
+    ids=["it left", "it did not"],
+)
+async def test_a_message_that_comes_during_the_sending_answers_only_if_the_question_left(
+    serve, fakes, answer, expected
+):
+    server, fake = await serve(), fakes.whatsapp
+    fake.script.append(outcome := asyncio.Future())
+    await server.deliver(fake.message("price"))
+    await until(lambda: fake.sends)
+    for text in ("yes", "no"):
+        await server.deliver(fake.message(text))
+    outcome.set_result(answer)
+    assert await fake.sees(3) == expected
+
+
+async def test_a_question_that_failed_can_be_answered_once_it_is_known_to_have_arrived(serve, fakes):
+    server, fake = await serve(), fakes.whatsapp
+    await server.deliver(fake.message("price"))
+    await server.quiet()
+    for delivery in (fake.status("failed"), fake.status("delivered"), fake.message("yes")):
+        await server.deliver(delivery)
+    assert await fake.sees(2) == ["Pay 10?", "paid 10"]
+
+
+async def test_a_question_that_expired_unsent_is_not_sent_later(serve, fakes):
+    server, fake = await serve(agent={"question_timeout": 1}), fakes.whatsapp
+    fake.script.append((429, {}, {"Retry-After": "600"}))
+    await server.deliver(fake.message("price"))
+    assert await fake.sees(1) == ["not paid"]
+    (question,) = await server.actions("--needs-person")
+    assert "this question is closed" in (await server.cli("actions", "resolve", question["id"], "--not-done")).err
 
 
 async def test_a_sender_has_one_open_question_and_each_answer_settles_one(serve, fakes):

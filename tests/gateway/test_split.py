@@ -1,3 +1,4 @@
+import pytest
 import regex
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,8 +20,10 @@ def characters(text):
 
 
 def prose_and_code(text):
-    tokens = MarkdownIt().disable("code").parse(text)
-    return [characters(" ".join(t.content for t in tokens if t.type == kind)) for kind in ("inline", "fence")]
+    tokens = MarkdownIt().parse(text)
+    return [
+        characters(" ".join(t.content for t in tokens if t.type in kinds)) for kinds in ("inline code_block", "fence")
+    ]
 
 
 @given(prose, limits, measures)
@@ -42,6 +45,27 @@ def test_code_stays_code_and_prose_stays_prose(text, limit, measure):
 def test_a_cut_falls_between_paragraphs_and_a_fence_keeps_its_language():
     assert split("one two.\n\nthree four five", 18) == ["one two.\n\n", "three four five"]
     assert split("```py\nfirst = 1\nsecond = 2\n```", 24) == ["```py\nfirst = 1\n```", "```py\nsecond = 2\n```"]
+
+
+@pytest.mark.parametrize(
+    ("opening", "indent", "closing"),
+    [
+        ("1. ```py", "   ", "   ```"),
+        ("> ```py", "> ", "> ```"),
+        ("```py\n    ```\n", "", "```"),
+        ("~~~\r\n```", "", "~~~"),
+    ],
+)
+def test_fences_in_lists_quotes_and_other_fences(opening, indent, closing):
+    text = f"{opening}\n" + f"{indent}code = 1\n" * 40 + f"{closing}\n\n" + "prose " * 60
+    parts = split(text, 100)
+    assert max(map(len, parts)) <= 100
+    for kind, whole in enumerate(prose_and_code(text)):
+        assert [character for part in parts for character in prose_and_code(part)[kind]] == whole
+
+
+def test_a_long_run_of_flags_is_cut_between_flags():
+    assert {len(part) % 2 for part in split("🇧🇷" * 50_000, 4095)} == {0}
 
 
 def test_a_character_longer_than_the_limit_is_cut_rather_than_lost():

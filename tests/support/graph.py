@@ -1,5 +1,7 @@
 """The tests' graph: first → middle → last. The message's text picks what `middle` does."""
 
+import time
+
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -43,6 +45,11 @@ async def middle(state):
         case "price":
             price = 900 if path("gate").exists() else 10
             note("effects", f"{price} {interrupt(f'Pay {price}?')}")
+        case "draft":
+            await current_run().reply(f"drafting {time.time_ns()}")
+            draft = await current_run().once("draft", time.time_ns)
+            if interrupt({"approve": f"Send {draft}?"}):
+                await current_run().once("mail", effect(f"Send {draft}?"))
         case "risky":
             await current_run().once("risky", lambda: 1 / 0)
 
@@ -57,7 +64,16 @@ def chain(*nodes):
 
 
 graph = chain(first, middle, last)
-nested = chain(first, ("inner", StateGraph(MessagesState).add_node(middle).add_edge(START, "middle").compile()), last)
+inner = StateGraph(MessagesState).add_node(middle).add_edge(START, "middle").compile()
+nested = chain(first, ("inner", inner), last)
+
+
+async def hidden_call(state):
+    """A subgraph that LangGraph cannot find by inspection, as one in a tool."""
+    await globals()["inner"].ainvoke(state)
+
+
+hidden = chain(first, hidden_call, last)
 forgetful = graph.compile(checkpointer=InMemorySaver())
 
 

@@ -39,7 +39,7 @@ class Platform:
         self.origin = ""
         self.path = f"/webhooks/{self.name}/main"
         self.shown, self.sends, self.script, self.calls = [], [], [], defaultdict(list)
-        self.tokens, self.token_delay = [], 0
+        self.tokens, self.token_delay, self.send_delay = [], 0, 0
         self.files = {}
 
     def routes(self):
@@ -60,7 +60,10 @@ class Platform:
 
     async def respond(self, request, text, success, show=True):
         self.sends.append({"path": request.path_qs, **await request.json()})
+        await asyncio.sleep(self.send_delay)
         step = self.script.pop(0) if self.script else None
+        if isinstance(step, asyncio.Future):  # the test decides later
+            step = await step
         if isinstance(step, tuple):
             return web.json_response(step[1], status=step[0], headers=step[2] if len(step) > 2 else None)
         if show:

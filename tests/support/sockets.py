@@ -14,7 +14,7 @@ class SocketServer:
         self.platform = platform
         self.sockets, self.transports, self.timeline = [], [], []
         self.opens, self.acks = [], asyncio.Queue()
-        self.tickets, self.mute = set(), False
+        self.tickets, self.mute, self.outages = set(), False, 0
 
     def ticket(self):
         self.tickets.add(ticket := f"ticket-s3cret+{uuid.uuid4().hex}")
@@ -62,6 +62,9 @@ class DingTalkSocket(SocketServer):
 
     async def open(self, request):
         self.opens.append(body := await request.json())
+        if self.outages:
+            self.outages -= 1
+            return web.Response(status=503)
         if (body["clientId"], body["clientSecret"]) != ("dingexample01", "ding-s3cret"):
             return web.json_response({"code": "authFailed", "message": "no"}, status=401)
         return web.json_response({"endpoint": f"ws{self.platform.origin[4:]}/connect", "ticket": self.ticket()})

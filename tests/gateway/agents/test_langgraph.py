@@ -79,7 +79,7 @@ async def test_no_other_input_enters_a_thread_while_it_waits(serve_graph, fake):
     assert server.effects == ["mail", "name Ada"]
 
 
-@pytest.mark.parametrize("name", ["graph", "nested"])
+@pytest.mark.parametrize("name", ["graph", "nested", "hidden"])
 @pytest.mark.parametrize("crash", [False, True])
 async def test_one_answer_never_settles_two_interrupts(serve_graph, fake, name, crash):
     server = await serve_graph(name, on_crash="resume")
@@ -117,6 +117,14 @@ async def test_a_later_nodes_reply_and_action_are_not_taken_for_an_earlier_ones(
     assert await fake.sees(4) == ["from first", "Name?", "from middle", "chatty"]
     await converse(server, fake, "reuse", "Bo")
     assert "already used" in (await server.messages())[2]["reason"]
+
+
+async def test_replies_and_actions_before_an_interrupt_do_not_repeat(serve_graph, fake):
+    server = await serve_graph()
+    await server.deliver(fake.message("draft"))
+    await fake.sees(2)
+    await converse(server, fake, "yes")
+    assert (fake.shown[2:], server.effects) == (["draft"], [fake.shown[1]])
 
 
 async def test_an_unknown_action_in_a_node_interrupts_and_carries_on_when_settled(serve_graph, fake):

@@ -126,6 +126,9 @@ async def test_the_post_is_signed_as_standard_webhooks_says(serve, fakes, endpoi
     assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
     assert (endpoint.body(0)["data"]["text"], "." in headers["webhook-id"], b"s3cret" in body) == ("你好", False, False)
     assert await server.actions() == []
+    endpoint.script.append({"reply": "half \ud83d"})
+    await server.deliver(fakes.dingtalk.message("again"))
+    assert await fakes.dingtalk.sees(1) == ["half \ufffd"]
 
 
 @pytest.mark.both_stores

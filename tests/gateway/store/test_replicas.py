@@ -167,6 +167,17 @@ async def test_while_redis_is_away_webhooks_get_503_and_an_outcome_waits(replica
     assert ((await first.get("/readyz")).status, first.effects) == (200, ["charge 42"])
 
 
+async def test_a_full_redis_refuses_messages_and_finishes_those_it_has(replicas, database, fakes):
+    (server,) = await replicas(1, history=0.5, account={"ttl": 0.5})
+    await server.deliver(fakes.feishu.message("block"))
+    with redis.Redis(port=database.port) as client:
+        client.config_set("maxmemory", 1)
+    assert [(await server.post(fakes.feishu.message("hi"))).status, (await server.get("/readyz")).status] == [503, 503]
+    server.open_gate()
+    assert await fakes.feishu.sees(1) == ["unblocked"]
+    await server.reaches()
+
+
 async def test_a_command_whose_response_is_lost_takes_effect_once(replicas, database, fakes):
     """A proxy lets each commit reach Redis, and cuts the connection instead of answering every other one."""
     commits = itertools.count()

@@ -1,0 +1,111 @@
+"""Seeded random steps through the ledger, on a clock of the test's own. The invariants hold after each."""
+
+import random
+from contextlib import suppress
+from functools import partial
+
+import pytest
+
+from gateway import Message
+from gateway.config.schema import StoreSettings
+from gateway.errors import Refused
+from gateway.ledger import actions, admission, operator, outbox, questions, runs, upkeep
+from gateway.message import Receipt
+from gateway.store.factory import make_store
+from gateway.store.model import IN_LINE, IN_OUTBOX, UNFINISHED, Action, Filter, Note, Question, Record
+from gateway.store.tx import ChannelRules, Rules
+
+pytestmark = pytest.mark.both_stores
+
+CHANNEL = "p/main"
+NOTICES = {name: [name] for name in ("failed", "interrupted", "overflow")}
+
+
+def run_steps(rng, record):
+    async def end(step, tx, **arguments):
+        await step(tx, await runs.held(tx, record), **arguments)
+
+    ask = partial(end, questions.ask, parts=["a", "b"], timeout=60)
+    name, scope = rng.choice([("shared", "global"), (f"own{record.id}", "message")])
+    wanted = Action(name, 0, "action", name, "", scope, record.id, record.key, CHANNEL, "started")
+    yield partial(actions.begin, claimed=record, wanted=wanted)
+    yield partial(end, runs.recover, crashed=True)
+    if record.open_actions:
+        outcome = rng.choice(["done", "failed", "unknown"])
+        yield lambda tx: actions.end(tx, record, record.open_actions[0], outcome, "", "null")
+        return
+    yield from [partial(ask, question=Question(str(rng.random()), approval=True))] * 3
+    yield partial(ask, question=None)
+    yield partial(end, runs.succeed, parts=["a", "b"], note=None)
+    yield partial(end, runs.fail, reason="it raised")
+    yield partial(end, runs.postpone, reason="refused")
+
+
+def steps(rng, records, logged):
+    pick = rng.choice
+    fields = {"session_key": pick("st"), "id": str(rng.randrange(40)), "sender": pick("aab"), "text": pick("yx")}
+    message = Message(provider="p", account_id="a", channel=CHANNEL, **fields)
+    yield from [partial(admission.admit, message=message, ttl=30), partial(runs.claim, limit=2)] * 3
+    yield from (partial(outbox.claim, channel=CHANNEL, limit=2), upkeep.watch, upkeep.purge)
+    for record in records:
+        if record.state == "running":
+            yield from run_steps(rng, record)
+    if records:
+        yield partial(pick([operator.retry, operator.dismiss, operator.forget]), id=pick(records).id, who="op")
+    for action in logged:
+        if action.kind == "reply" and action.state == "started":
+            yield from [partial(outbox.settle, claimed=action, state=pick(["done"] * 4 + ["failed", "unknown"]))] * 3
+            yield partial(outbox.postpone, claimed=action, reason="", delay=1, doubtful=pick([True, False]))
+    if logged:
+        id = pick([action for action in logged if action.needs_person] or logged).id
+        yield partial(operator.resolve, id=id, who="op", done=pick([True, False]))
+        yield partial(pick([operator.dismiss_action, operator.remove]), id=id, who="op")
+        receipt = Receipt(status=pick(["sent", "failed", "delivered"]), reply_id=pick(logged).id)
+        yield partial(outbox.take_receipt, channel=CHANNEL, receipt=receipt)
+
+
+async def check(tx, records, logged):
+    assert await tx.backlog() == sum(record.state in UNFINISHED for record in records)
+    for session in ("p|a|s", "p|a|t"):
+        own = sorted((record for record in records if record.session == session), key=lambda record: record.id)
+        line = [record for record in own if record.state in IN_LINE]
+        replies = [a for a in logged if a.session == session and a.kind == "reply" and a.state in IN_OUTBOX]
+        assert await tx.line(session, 1000) == line
+        assert await tx.load(session) == (len(line), sum(record.state == "waiting" for record in own))
+        assert await tx.outbox_head(session) == min(replies, key=lambda reply: reply.seq, default=None)
+        for queue in (line, replies):
+            assert sum(item.due is not None for item in queue) == bool(queue)
+            assert all(item.state == "queued" for item in queue if item.due is None)
+    for floor in {questions.floor_of(record.message) for record in records}:
+        note, members = await tx.get(Note, floor), {record.id: record for record in records if record.floor == floor}
+        assert sorted(note.value if note else []) == sorted(members)
+        for place, record in enumerate(map(members.get, note.value if note else [])):
+            assert record.state in UNFINISHED
+            assert (record.state == "waiting" and record.due is None) == (place > 0)
+    assert all(record.due is not None for record in records if record.state not in UNFINISHED)
+    assert all(record.floor for record in records if record.state == "waiting")
+    started = sorted(action.id for action in logged if action.kind == "action" and action.state == "started")
+    assert started == sorted(id for record in records for id in record.open_actions)
+    assert {action.record_id for action in logged if action.scope == "message"} <= {record.id for record in records}
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_the_ledger_keeps_its_invariants(new_store, tmp_path, seed):
+    channel = ChannelRules(merge=seed % 2 * 3, merge_max=6, notices=NOTICES)
+    rules = Rules(history=20, session_backlog=6, on_crash=("hold", "resume")[seed % 2], channels={CHANNEL: channel})
+    store, rng = make_store(StoreSettings(**new_store()), tmp_path, rules), random.Random(seed)
+    records, logged = [], []
+
+    def at(now, step, tx):
+        tx.now, tx.lease = now, 20
+        return step(tx)
+
+    await store.open(serve=False)
+    try:
+        for now in range(1, 400):
+            with suppress(Refused):
+                await store.transact(partial(at, now, rng.choice(list(steps(rng, records, logged)))))
+            records, logged = [await store.page(kind, Filter(), 1000) for kind in (Record, Action)]
+            await store.view(partial(check, records=records, logged=logged))
+    finally:
+        await store.close()
