@@ -9,7 +9,7 @@ from ..logs import log
 from ..store.base import Store
 from ..store.model import Action, Filter, Record
 from ..store.tx import Tx
-from .views import View, action_view, detail_view, record_view
+from .views import View, action_view, detail_view, record_view, shown_key
 
 MESSAGE_COMMANDS: dict[str, Callable[[Tx, int, str], Awaitable[Record]]] = {
     "retry": operator.retry,
@@ -56,13 +56,15 @@ class Desk:
             raise Refused("\n".join(["several messages have this id; name one by its key:", *keys]))
         return records[0]
 
-    async def find_action(self, name: str, among: Filter) -> Action:
-        """By id, or by the key that a list shows."""
+    async def find_action(self, name: str) -> Action:
+        """By id, or by the key that a list shows. Of several with one key, those that need a person come first."""
         if action := await self.store.view(lambda tx: tx.get(Action, name)):
             return action
-        found = [action async for action in self.store.scan(Action, among) if action_view(action)["key"] == name]
-        if not found:
-            raise NotFound(f"no action that this applies to has the id or key {name}; see `gateway actions list`")
+        for among in (Filter(needs_person=True), Filter()):
+            if found := [action async for action in self.store.scan(Action, among) if shown_key(action) == name]:
+                break
+        else:
+            raise NotFound(f"no action has the id or key {name}; see `gateway actions list`")
         if len(found) > 1:
             raise Refused(
                 "\n".join(["several actions have this key; name one by its id:", *(f"{a.id} {a.name}" for a in found)])
@@ -86,7 +88,7 @@ class Desk:
 
     async def mend_action(self, command: str, name: str, result: str = "null") -> View:
         """`command` is done, not-done, dismiss or remove."""
-        id = (await self.find_action(name, Filter(needs_person=command != "remove"))).id
+        id = (await self.find_action(name)).id
         if command in ("done", "not-done"):
             action = await self.store.write(operator.resolve, id, self._who, command == "done", result)
         else:

@@ -32,9 +32,14 @@ def record_view(record: Record) -> View:
     }
 
 
+def shown_key(action: Action) -> str:
+    """Its own key, or else its message's."""
+    return (action.kind == "action" and action.key) or action.message_key
+
+
 def action_view(action: Action) -> View:
     return {
-        "key": (action.kind == "action" and action.key) or action.message_key,
+        "key": shown_key(action),
         "state": action.state,
         "id": action.id,
         "seq": str(action.seq),

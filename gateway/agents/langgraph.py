@@ -4,7 +4,7 @@ import inspect
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, cast
 
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
@@ -26,6 +26,7 @@ from ..store.factory import store_path
 from .base import Agent, as_text
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
+_CUT_SHORT = "This call was cut short and may have taken effect. An operator has been told. Do not repeat it unasked."
 _PLACE = ("agent", "graph")
 
 
@@ -79,7 +80,7 @@ class LangGraph(Agent[LangGraphSettings]):
         config, started = await self._find_turn(thread, run)
         question = {"role": "user", "content": as_text(message), "id": run.id}
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
-        step: Any = None if started else {"messages": [question]}
+        step: Any = None if started else {"messages": [*await self._close_tool_calls(config), question]}
         while True:
             run._start_over()
             await self._graph.ainvoke(step, config, durability="sync")
@@ -114,6 +115,19 @@ class LangGraph(Agent[LangGraphSettings]):
         side = f"{thread}|{run.id}"
         await self._copy_up_to(address, side, run.id)
         return config_of(side), True
+
+    async def _close_tool_calls(self, config: RunnableConfig) -> list[ToolMessage]:
+        """A turn that stopped inside a tool leaves its call unanswered, and models refuse such a history."""
+        latest = await self._saver.aget_tuple(config)
+        # By its id, so without the results of unfinished steps, which a new input drops.
+        values = (await self._graph.aget_state(latest.config)).values if latest else {}
+        answered = set()
+        for message in reversed(convert_to_messages(values.get("messages", []))):
+            if not isinstance(message, ToolMessage):
+                calls = [call["id"] for call in getattr(message, "tool_calls", ()) if call["id"] not in answered]
+                return [ToolMessage(_CUT_SHORT, tool_call_id=id, status="error") for id in calls]
+            answered.add(message.tool_call_id)
+        return []
 
     async def _copy_up_to(self, address: RunnableConfig, side: str, marker: str) -> None:
         """Safe to repeat: the copy's own later checkpoints stay the latest."""

@@ -10,7 +10,14 @@ from ..errors import ResultError
 from ..jsonio import read_json
 from ..store.model import Action, ActionState, Filter
 from . import common
-from .output import inert, local, print_json, print_list
+from .output import brief, inert, local, print_json, print_list
+
+_OUTCOMES = {
+    "done": "Recorded as done",
+    "not-done": "Recorded as not done, so to be done again",
+    "dismiss": "Dismissed",
+    "remove": "Removed",
+}
 
 
 @click.group()
@@ -36,10 +43,10 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
             as_json,
             limit,
             ("TIME", "ID", "STATE", "NAME", "KEY", "REASON"),
-            lambda v: (local(v["time"]), v["id"], v["state"], v["name"], v["key"], v["reason"][:80]),
+            lambda v: (local(v["time"]), v["id"], v["state"], v["name"], v["key"], brief(v["reason"])),
         )
 
-    common.at_desk(path, work, listing=True)
+    common.at_desk(path, work, store_may_be_absent=not where.needs_person)
 
 
 @actions.command()
@@ -84,8 +91,6 @@ def _mend(path: Path, command: str, name: str, as_json: bool, result: str = "nul
         if as_json:
             print_json(view)
         else:
-            click.echo(
-                inert(f"{view['name']} {view['id']} is {'dismissed' if command == 'dismiss' else view['state']}")
-            )
+            click.echo(inert(f"{_OUTCOMES[command]}: {view['name']} {view['id']}"))
 
     common.at_desk(path, work)

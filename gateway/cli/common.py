@@ -33,8 +33,16 @@ config_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object to a line.")
 limit_option = click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 lists all.")
 channel_option = click.option("--channel", default="", help="A provider, or provider/name.")
-session_option = click.option("--session", default="", help="provider|accountId|sessionKey")
 needs_option = click.option("--needs-person", is_flag=True, help="Only what waits for an operator.")
+
+
+def session(text: str) -> str:
+    if text.count("|") != 2:
+        raise ValueError("write provider|accountId|sessionKey, in quotes: a key without its last field")
+    return text
+
+
+session_option = click.option("--session", type=session, help="provider|accountId|sessionKey")
 
 
 def moment(text: str) -> int:
@@ -59,7 +67,7 @@ def exit_codes() -> Iterator[None]:
         sys.exit(1 if isinstance(error, Refused) else 2 if isinstance(error, ConfigError) else 3)
 
 
-def at_desk(path: Path, work: Callable[[Desk], Awaitable[None]], *, listing: bool = False) -> None:
+def at_desk(path: Path, work: Callable[[Desk], Awaitable[None]], *, store_may_be_absent: bool = False) -> None:
     """Work on the store, whether or not a server is up."""
 
     async def main() -> None:
@@ -67,8 +75,8 @@ def at_desk(path: Path, work: Callable[[Desk], Awaitable[None]], *, listing: boo
         if (file := store_path(settings, folder)) and not file.exists():
             # Creating it here could leave the server a file that belongs to another user.
             absent = f"there is no store at {file} yet; `gateway serve` creates it"
-            if not listing:
-                raise Refused(absent)
+            if not store_may_be_absent:
+                raise StoreUnavailable(absent)
             click.echo(absent, err=True)
             return
         store = make_store(settings, folder, Rules(history=settings.history))

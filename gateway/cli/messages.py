@@ -7,7 +7,7 @@ from ..admin.desk import Desk
 from ..admin.views import record_view
 from ..store.model import Filter, Record, State
 from . import common
-from .output import inert, local, print_json, print_list, print_table
+from .output import brief, inert, local, print_json, print_list, print_table
 
 
 @click.group()
@@ -35,10 +35,14 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
             as_json,
             limit,
             ("RECEIVED", "STATE", "DUPES", "KEY", "REASON OR TEXT"),
-            lambda v: (local(v["received"]), v["state"], v["duplicates"], v["key"], (v["reason"] or v["text"])[:80]),
+            lambda v: (local(v["received"]), v["state"], v["duplicates"], v["key"], brief(v["reason"] or v["text"])),
         )
+        if not as_json and (count := (await desk.store.summary()).actions_needing_person):
+            click.echo(
+                f"Replies and actions that need a person: {count}. See `gateway actions list --needs-person`.", err=True
+            )
 
-    common.at_desk(path, work, listing=True)
+    common.at_desk(path, work, store_may_be_absent=not where.needs_person)
 
 
 @messages.command()
@@ -77,7 +81,7 @@ def show(path: Path, name: str, as_json: bool) -> None:
             click.echo()
             print_table(
                 ("ACTION", "STATE", "NAME", "TEXT"),
-                [(a["id"], a["state"], a["name"], a["text"][:200]) for a in view["actions"]],
+                [(a["id"], a["state"], a["name"], brief(a["text"])) for a in view["actions"]],
             )
 
     common.at_desk(path, work)
@@ -90,6 +94,11 @@ def _add_mending(command: str, past: str, help: str) -> None:
     @common.json_option
     def mend(path: Path, name: str, as_json: bool) -> None:
         async def work(desk: Desk) -> None:
+            for id in (await desk.find_message(name)).blocked_on if command == "retry" else ():
+                click.echo(
+                    f"It will stop again at an unknown action; settle that with `gateway actions resolve {id}`.",
+                    err=True,
+                )
             view = await desk.mend_message(command, name)
             if as_json:
                 print_json(view)

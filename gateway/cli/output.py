@@ -1,7 +1,6 @@
 """Tables for people and JSON lines for scripts."""
 
 import json
-import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from datetime import datetime
 
@@ -18,6 +17,10 @@ def inert(text: object) -> str:
     return "".join(c if c.isprintable() or c in "\u200d\u3000" else ascii(c)[1:-1] for c in str(text))
 
 
+def brief(text: str) -> str:
+    return text if len(text) <= 80 else f"{text[:79]}…"
+
+
 def local(iso: str) -> str:
     return datetime.fromisoformat(iso).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
@@ -32,8 +35,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(header, overflow="fold")
     for row in rows:
         table.add_row(*(Text(inert(cell)) for cell in row))
-    # A pipe gets whole lines, for grep and for copying keys.
-    console = Console() if sys.stdout.isatty() else Console(width=100_000)
+    console = Console(width=100_000)  # whole lines, so that keys and ids can be copied
     with console.capture() as capture:
         console.print(table)
     click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))

@@ -57,6 +57,8 @@ def load_config(path: str | Path) -> Config:
     settings = source.validate(FileSettings, data, ())
     agent = _agent(source, data.get("agent", {}))
     accounts = _accounts(source, data, settings.dedupe.ttl if settings else None)
+    if settings and settings.server.port == settings.admin.port != 0:
+        source.complain(("admin", "port"), "is also server.port; the console needs a port of its own")
     source.check()
     assert settings and agent
     return Config(source, settings, *agent, accounts)

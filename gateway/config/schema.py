@@ -1,8 +1,10 @@
 """The sections of the configuration file. Accounts and agent types bring their own settings."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from yarl import URL
 
 from ..store.tx import Rules
 from .fields import Duration, HttpUrl, Language, Secret, Settings, Word, one_or_many
@@ -11,7 +13,14 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 
 
 def _store(value: str) -> str:
-    if value == ":memory:" or ("://" in value and not value.startswith(("redis://", "rediss://"))):
+    if value.startswith(("redis://", "rediss://")):
+        try:
+            URL(value)
+        except ValueError:
+            raise ValueError(
+                "not a Redis URL; write redis://user:password@host:6379/0, with the password percent-escaped"
+            ) from None
+    elif re.search(r"://|^:memory:$|:\d+(/\d*)?$", value):
         raise ValueError("must be a file's path, or a URL that starts with redis:// or rediss://")
     return value
 

@@ -112,6 +112,8 @@ class Source:
         if not str(node.tag).startswith("tag:yaml.org,2002:") or (node.anchor and node.value == ""):
             self.complain(place, "YAML reads a leading ! or & as a marker; put the value in quotes")
         if isinstance(node, ScalarNode):
+            if re.fullmatch(r"\$[A-Z][A-Z_]+", node.value):  # as a token, anyone could guess it
+                self.complain(place, "a reference needs braces; write ${NAME}")
             if node.tag == "tag:yaml.org,2002:null":
                 return None
             return (

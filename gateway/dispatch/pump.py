@@ -34,6 +34,10 @@ class Lease(Generic[Listed]):
         self.vacate()
         return self.write(work)
 
+    @property
+    def ended(self) -> bool:
+        return self._vacate is None
+
     def vacate(self) -> None:
         if self._vacate:
             self._vacate()
@@ -149,6 +153,5 @@ class Pump(Generic[Listed]):
         try:
             await lease.renew()
         except Fenced:
-            await asyncio.wait([task], timeout=0.1)  # most often it has just ended its own claim
-            if task.cancel():
+            if not lease.ended and task.cancel():
                 log.warning("fenced", key=lease.key)

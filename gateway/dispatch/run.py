@@ -1,9 +1,11 @@
 """What a handler is given beside its message."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cached_property
+from types import FrameType
 from typing import Any, get_args
 
 from ..channel import Channel
@@ -12,12 +14,13 @@ from ..jsonio import well_formed
 from ..key import derive
 from ..ledger import outbox, questions, runs
 from ..message import Message
-from ..store.model import Action, Note, Question, Record, Scope
+from ..store.model import Action, Note, Question, Record, Scope, Step
 from ..store.tx import Tx
 from .ending import Ending
 from .once import inside_action, perform
 from .pump import Lease
 
+_NOT_THE_USERS = ("gateway.", "asyncio.", "langgraph.", "langchain_core.")
 MAX_NAME = 512
 QUICK_TO_FORMAT = 500  # characters; odd Markdown of more could hold up acks
 
@@ -31,6 +34,16 @@ def current_run() -> "Run":
         return current.get()
     except LookupError:
         raise RuntimeError("current_run() works only while the gateway runs a message") from None
+
+
+def _calling_lines() -> str:
+    """The user's calls that led here. Lines count from their function, so that an edit elsewhere changes nothing."""
+    frame: FrameType | None = sys._getframe(2)
+    lines = []
+    while frame and not str(frame.f_globals.get("__name__")).startswith(_NOT_THE_USERS):
+        lines.append(f"{frame.f_code.co_qualname}+{frame.f_lineno - frame.f_code.co_firstlineno}")
+        frame = frame.f_back
+    return " ".join(lines)
 
 
 class Run:
@@ -55,16 +68,19 @@ class Run:
     async def reply(self, text: str) -> None:
         """Store a reply, to be sent in order. A later entry into the handler does not send it again."""
         self._ending.check()
-        # It is the same reply if it follows the same step (its text may hold the time), or says the same
-        # (a step may be skipped). A plain count would swallow a new reply on a branch that was not taken before.
-        place = self._next_use("place", self._site(), _last_step.get())
+        # It is the same reply if the same line makes it after the same step (its text may hold the time), or if it
+        # says the same (the code may have changed). A plain count would swallow one on a branch not taken before.
+        place = self._next_use("place", self._site(), _last_step.get(), _calling_lines())
         digest = self._next_use("text", self._site(), str(text))
         parts = await self._parts(text)
 
         async def post(tx: Tx) -> None:
             record = await runs.held(tx, self._record)
-            if record.attempts == 1 or all(old.digest != digest for old in await tx.actions_of(record.id)):
-                await outbox.post(tx, record, "reply", place, parts, digest)
+            if record.attempts > 1 and any(old.digest == digest for old in await tx.actions_of(record.id)):
+                return
+            if parts and not await outbox.post(tx, record, "reply", place, parts, digest):
+                record.steps.append(Step(tx.now, "skipped a reply", f"an earlier entry sent its own: {parts[0][:200]}"))
+                tx.put(record)
 
         try:
             await self._lease.write(post)

@@ -15,9 +15,9 @@ from ..ledger import questions, runs
 from ..logs import log, trace
 from ..message import Message
 from ..metrics import Metrics
-from ..store.model import Record
+from ..store.model import Record, Step
 from ..store.tx import Tx
-from .ending import Ending
+from .ending import Ending, Stop
 from .once import describe
 from .pump import Lease
 from .run import Run, current
@@ -100,6 +100,8 @@ class Runner:
 
     async def _end(self, tx: Tx, claimed: Record, ending: Ending) -> Record:
         record = await runs.held(tx, claimed)
+        if isinstance(ending.error, Stop) and ending.error.__cause__:  # an action's; its log holds only the type
+            record.steps.append(Step(tx.now, "raised", describe(ending.error.__cause__)))
         if (ending.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, ending.unknown):
             return record
         if ending.waits:

@@ -53,9 +53,10 @@ class TestWhatsApp(BuiltIn, AdapterContract):
     ("sound", "broken", "catcher"),
     [
         ('raise Rejected("wrong secret token")', "pass", "test_forged_deliveries"),
-        ('str(item["message_id"])', '__import__("uuid").uuid4().hex', "test_the_key_is_stable"),
+        ('str(item["message_id"])', 'str(int(__import__("time").time()))', "test_the_key_is_stable"),
         ('str(item["message_id"])', 'item["text"]', "test_the_same_text"),
         ("else Unknown(reason)", "else Retry(reason)", "test_a_reply_that_may_have_arrived"),
+        ('item["date"]', 'item["date"] * 1000', "test_a_message_runs"),
         ("(401, 429)", "(401,)", "test_a_throttled_reply"),
     ],
 )
@@ -64,7 +65,7 @@ def test_a_broken_adapter_fails_the_contract(tmp_path, sound, broken, catcher):
     assert sound in source
     (tmp_path / "broken.py").write_text(source.replace(sound, broken))
     contract = (ROOT / "examples/telegram/test_telegram.py").read_text()
-    (tmp_path / "test_it.py").write_text(f'{contract}\n    adapter = "{tmp_path}/broken.py:Telegram"\n')
+    (tmp_path / "test_it.py").write_text(f'{contract}\n    adapter = "./broken.py:Telegram"\n')
     selection = f"{catcher} or test_a_refused_reply"  # the second shows that the suite can still pass
     command = [sys.executable, "-m", "pytest", "-q", "-k", selection]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout

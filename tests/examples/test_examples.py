@@ -82,7 +82,7 @@ async def test_middleware_runs_after_dedupe(serve, fakes):
 
 async def test_the_gateway_mounts_in_another_application(tmp_path, fakes):
     (tmp_path / "config.yaml").write_text("channels: {web: {main: {token: web-s3cret, page: true}}}")
-    app = runpy.run_path(EXAMPLES / "embedding/mounted.py")["make_app"](tmp_path / "config.yaml")
+    app = runpy.run_path(EXAMPLES / "embedding/mounted.py")["make_app"](tmp_path / "config.yaml", "t")
     delivery = fakes.web.sign({"session": "s", "text": "hi", "padding": "x" * 2**21})  # past the host's own limit
     async with TestClient(TestServer(app)) as client:
         response = await client.post(
@@ -90,6 +90,9 @@ async def test_the_gateway_mounts_in_another_application(tmp_path, fakes):
         )
         assert (await response.json())["replies"] == ["hi"]
         assert [(await client.get(path)).status for path in ("/", "/bot/readyz", "/bot/chat/main/chat.js")] == [200] * 3
+        assert (await client.get("/console/api/overview")).status == 401
+        overview = await client.get("/console/api/overview", headers={"Authorization": "Bearer t"})
+        assert [channel["id"] for channel in (await overview.json())["channels"]] == ["web/main"]
 
 
 def test_the_dedupe_middleware_works_alone():

@@ -56,6 +56,17 @@ async def test_a_loop_cannot_silently_send_one_mail(serve, fakes):
     assert server.effects == ["ada", "ada", "bo"]
 
 
+async def test_a_later_entry_repeats_no_reply_and_swallows_no_new_one(serve, fakes):
+    server = await serve()
+    message = await server.deliver(fakes.feishu.message("branch"))
+    await server.reaches("failed")
+    server.open_gate()
+    await server.cli("messages", "retry", message.id)
+    await server.quiet()
+    assert [text.split()[0] for text in fakes.feishu.shown] == ["looking", "the", "Sorry,", "your"]
+    assert "skipped a reply" in (await server.cli("messages", "show", message.id)).out
+
+
 async def test_a_key_and_a_scope_come_together(serve, fakes):
     server = await serve()
     for options in (
@@ -86,6 +97,7 @@ async def test_an_unknown_action_stops_every_run_until_it_is_settled(serve, fake
     (action,) = await server.actions("--needs-person")
     assert (action["key"], action["state"], server.effects) == ("42", "unknown", ["charge 42"])
     assert "4242" not in f"{action}{server.log}"
+    assert "the bank is silent" in (await server.cli("messages", "show", action["message_key"])).out
 
     (server.folder / "timeout").unlink()
     assert (await server.cli("actions", "resolve", action["id"], *verdict)).code == 0

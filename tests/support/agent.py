@@ -117,6 +117,14 @@ async def do_work(message, run, rest):
     return f"sent {receipt}"
 
 
+async def do_branch(message, run, rest):
+    await run.reply(f"looking {time.time_ns()}")
+    if not path("gate").exists():
+        await run.reply("the bank is down")
+        raise ConnectionError
+    await run.reply("your balance is 42")
+
+
 async def do_stages(message, run, rest):
     first = await run.once("first", effect("first", {"n": (1, 2)}))
     await run.reply("half way")

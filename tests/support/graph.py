@@ -2,8 +2,11 @@
 
 import time
 
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
 
 from gateway import current_run
@@ -75,6 +78,30 @@ async def hidden_call(state):
 
 hidden = chain(first, hidden_call, last)
 forgetful = graph.compile(checkpointer=InMemorySaver())
+
+
+@tool
+async def pay(order: str) -> str:
+    """Pay an order."""
+    if order == "bad" and not path("gate").exists():
+        raise RuntimeError("the bank is down")
+    await current_run().once("pay", effect(order), key=order, scope="global")
+    return "paid"
+
+
+async def model(state):
+    """Like a real one, it refuses a history in which a tool call has no result."""
+    messages = state["messages"]
+    calls = [call["id"] for message in messages for call in getattr(message, "tool_calls", ())]
+    assert sorted(calls) == sorted(message.tool_call_id for message in messages if message.type == "tool")
+    if messages[-1].text != "pay":
+        return {"messages": [("assistant", f"after {messages[-1].text}")]}
+    calls = [{"name": "pay", "args": {"order": order}, "id": order} for order in ("good", "bad")]
+    return {"messages": [AIMessage("", tool_calls=calls)]}
+
+
+tools = StateGraph(MessagesState).add_node(model).add_node(ToolNode([pay])).add_edge(START, "model")
+tools.add_conditional_edges("model", tools_condition).add_edge("tools", "model")
 
 
 def asker(name):

@@ -42,6 +42,12 @@ async def test_an_agent_that_cannot_be_loaded_is_a_configuration_error(tmp_path,
     assert (result.code, "config.yaml:3 agent.handler: " in result.err, cause in result.err) == (2, True, True)
 
 
+async def test_a_missing_store_is_not_created_and_is_no_all_clear(tmp_path):
+    (path := tmp_path / "config.yaml").write_text("store: mistyped.db")
+    codes = [(await command(tmp_path, "messages", "list", *more, "-c", path)).code for more in ([], ["--needs-person"])]
+    assert (codes, [*tmp_path.iterdir()]) == ([0, 3], [path])
+
+
 async def test_a_port_in_use_is_named(serve, configure, tmp_path):
     first, second = await serve(), await serve(folder=tmp_path / "second")
     await second.stop()
@@ -85,6 +91,9 @@ async def test_an_operator_can_see_and_mend_with_the_server_down_and_no_secrets(
         await count("--session", shown["session"]),
     ] == [3, 0, 3]
     assert len((await server.cli("messages", "list", "--json", "--limit", "2")).rows) == 2
+
+    assert "need a person: 1" in (await server.cli("messages", "list")).err
+    assert (await server.cli("messages", "list", "--session", "chat1")).code == 2
 
     refusals = [("messages", "retry", done.id), ("messages", "dismiss", done.id), ("messages", "show", "nothing")]
     assert [(await server.cli(*args)).code for args in refusals] == [1, 1, 1]

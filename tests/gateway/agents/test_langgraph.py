@@ -66,6 +66,16 @@ async def test_a_retry_after_later_turns_continues_from_its_checkpoint_and_drops
     assert server.runs == [f"first {text}" for text in ("before", "raise", "later", "end")]
 
 
+async def test_a_turn_that_stops_inside_a_tool_does_not_break_its_session(serve_graph, fake):
+    server = await serve_graph("tools")
+    failed = await converse(server, fake, "pay")
+    await converse(server, fake, "hi", "again")
+    server.open_gate()
+    await server.cli("messages", "retry", failed.id)
+    assert (await fake.sees(4))[1:] == ["after hi", "after again", "after paid"]
+    assert sorted(server.effects) == ["bad", "good"]
+
+
 async def test_no_other_input_enters_a_thread_while_it_waits(serve_graph, fake):
     server = await serve_graph()
     for text in ("block", "ask", "early one", "early two"):

@@ -1,10 +1,11 @@
 """The contract that every adapter must pass. Subclass `AdapterContract` in a pytest module, and fill in the blanks.
 
-It needs pytest and pytest-asyncio. Each test runs a real gateway on a loopback socket, with a real SQLite store.
+Each test runs a real gateway on a loopback socket, with a real SQLite store.
 """
 
 import asyncio
 import json
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
@@ -17,13 +18,11 @@ import pytest_asyncio
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from .app import Gateway
-from .dispatch.run import Run
-from .dispatch.runner import Handler
-from .message import Message
-from .store.model import IN_OUTBOX, Action, Filter, Record
-
-__all__ = ["AdapterContract", "Answer", "Webhook"]
+from ..app import Gateway
+from ..dispatch.run import Run
+from ..dispatch.runner import Handler
+from ..message import Message
+from ..store.model import IN_OUTBOX, Action, Filter, Record
 
 Answer = tuple[int, Any]  # an HTTP status and a JSON body
 TEXT = 'contract test: olá 你好 😀 "quoted"'
@@ -70,7 +69,7 @@ class _Rig:
 @pytest.mark.asyncio
 class AdapterContract(ABC):
     provider: ClassVar[str]
-    adapter: ClassVar[str | None] = None  # "package.module:Class", unless it is installed under `provider`
+    adapter: ClassVar[str | None] = None  # "./file.py:Class" or "module:Class", unless it is installed
 
     # What the platform answers to a send that it takes, throttles, and refuses for good.
     # Leave all three out for a channel that sends nothing over HTTP.
@@ -95,8 +94,8 @@ class AdapterContract(ABC):
         return 404, {}
 
     @pytest_asyncio.fixture
-    async def rig(self, tmp_path: Path) -> AsyncIterator[_Rig]:
-        rig = _Rig()
+    async def rig(self, tmp_path: Path, request: pytest.FixtureRequest) -> AsyncIterator[_Rig]:
+        rig, folder = _Rig(), request.path.parent
 
         async def platform(request: web.Request) -> web.Response:
             if _REPLY.encode() not in await request.read():
@@ -115,10 +114,12 @@ class AdapterContract(ABC):
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", platform)
         async with TestServer(app) as api:
-            self.api_base = str(api.make_url("")).rstrip("/")
+            api_base = str(api.make_url("")).rstrip("/")
             config = {
-                "adapters": {self.provider: self.adapter} if self.adapter else {},
-                "channels": {self.provider: {"main": self.settings(self.api_base)}},
+                "adapters": {self.provider: re.sub(r"^(?=\.)", lambda _: f"{folder}/", self.adapter)}
+                if self.adapter
+                else {},
+                "channels": {self.provider: {"main": self.settings(api_base)}},
             }
             (tmp_path / "config.yaml").write_text(json.dumps(config))
             rig.gateway = Gateway.from_file(tmp_path / "config.yaml", middleware=[agent])
@@ -131,6 +132,7 @@ class AdapterContract(ABC):
         replies = await rig.settled()
         assert [(record.state, record.reason) for record in await rig.records()] == [("done", "")]
         assert [(message.provider, message.text) for message in rig.runs] == [(self.provider, TEXT)]
+        assert abs((rig.runs[0].sent_at or time.time()) - time.time()) < 3600, "sent_at is in Unix seconds"
         assert rig.runs[0].sender, "without a sender, allow_from and questions cannot work"
         assert [(reply.state, reply.reason) for reply in replies] == [("done", "")]
         assert rig.sends == (self.sent is not None)
@@ -144,7 +146,10 @@ class AdapterContract(ABC):
         assert await rig.records() == []
 
     async def test_the_key_is_stable_across_redelivery(self, rig: _Rig) -> None:
-        statuses = {await rig.post(self.webhook(1, TEXT, attempt)) for attempt in (1, 2, 3)}
+        first, *retries = (self.webhook(1, TEXT, attempt) for attempt in (1, 2, 3))
+        statuses = {await rig.post(first)}
+        await asyncio.sleep(1.1)  # so that a key taken from the clock shows
+        statuses |= {await rig.post(retry) for retry in retries}
         assert [record.duplicates for record in await rig.records()] == [2]
         assert len(statuses) == 1, "a duplicate must get the same success as the first copy"
 
