@@ -2,6 +2,7 @@ import asyncio
 import gc
 import os
 import sys
+import threading
 from pathlib import Path
 
 import click
@@ -29,9 +30,10 @@ def serve(path: Path) -> None:
         gc.freeze()  # what has been imported is never garbage
         gc.set_threshold(20_000)  # at the default of 700, the objects of each batch in flight are scanned many times
         uvloop.new_event_loop().run_until_complete(serve_until_signal(config))
-    # All is written. A handler's thread or task that will not end must not keep the process.
-    sys.stdout.flush()
-    os._exit(0)
+    # All is written. A handler's thread that will not end must not keep the process.
+    last_resort = threading.Timer(2, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
 
 
 @click.command()

@@ -54,10 +54,14 @@ class Server:
         }
         self.env = {"TEST_FOLDER": str(folder)}
         self.process = None
+        self.save()
+
+    def save(self):
+        self.path.write_text(json.dumps(self.config, indent=1, ensure_ascii=False))
 
     async def start(self, *setup):
         """`setup` holds functions of `child`, each with its arguments."""
-        self.path.write_text(json.dumps(self.config, indent=1, ensure_ascii=False))
+        self.save()
         self.log_path.touch()
         starts = len(self.events("listening"))
         args = (["serve", "-c", str(self.path)], self.env, self.log_path, self.log_path, setup)
