@@ -5,7 +5,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-CONTROL, DATA = 0, 1
+CONTROL = 0  # the other method is data
 MAX_FRAGMENTS = 1024
 MAX_PENDING_BYTES = 16 * 2**20
 MAX_PENDING_EVENTS = 256
