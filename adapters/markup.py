@@ -36,7 +36,11 @@ def parse(text: str, parsers: Sequence[MarkdownIt] = _CHAT) -> list[Token]:
 
 def markup_in(text: str) -> set[str]:
     """The kinds of markup in a text, by markdown-it's token names; empty for plain prose."""
-    return {token.type for token in _all(parse(text))} - _PLAIN
+    return markup_of(parse(text))
+
+
+def markup_of(tokens: list[Token]) -> set[str]:
+    return {token.type for token in _all(tokens)} - _PLAIN
 
 
 def to_html(text: str) -> str:

@@ -27,13 +27,16 @@ class SentReply(msgspec.Struct):
     text: str
 
 
-class Progress(msgspec.Struct):
-    """How far a message has come."""
-
+class Arrival(msgspec.Struct):
     seq: int  # on the same scale as `SentReply.seq`
     message: Message
-    state: State
     duplicates: int
+
+
+class Progress(Arrival):
+    """How far a message has come."""
+
+    state: State
     owner: str  # the key of the message that it answered or was merged into
     replies: list[SentReply]
     sending: bool  # more replies are stored and about to leave
@@ -83,14 +86,10 @@ class Host:
 
         return await self._channel.store.view(read)
 
-    async def recent(self, session: str, limit: int) -> list[Progress]:
+    async def recent(self, session: str, limit: int) -> list[Arrival]:
         """A session's latest messages, oldest first."""
         records = await self._channel.store.page(Record, Filter(session=session), limit)
-
-        async def read(tx: Tx) -> list[Progress]:
-            return [_progress(record, await tx.actions_of(record.id)) for record in reversed(records)]
-
-        return await self._channel.store.view(read)
+        return [Arrival(record.id, record.message, record.duplicates) for record in reversed(records)]
 
     async def replies(self, session: str, after: int, limit: int) -> list[SentReply]:
         return _sent(await self._channel.store.view(lambda tx: tx.sent_replies(session, after, limit)))
@@ -106,4 +105,4 @@ def _sent(actions: list[Action]) -> list[SentReply]:
 
 def _progress(record: Record, actions: list[Action]) -> Progress:
     sending = any(action.kind == "reply" and action.state in IN_OUTBOX for action in actions)
-    return Progress(record.id, record.message, record.state, record.duplicates, record.owner, _sent(actions), sending)
+    return Progress(record.id, record.message, record.duplicates, record.state, record.owner, _sent(actions), sending)

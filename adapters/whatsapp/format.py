@@ -4,14 +4,15 @@ import re
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from ..markup import markup_in, parse
+from ..markup import markup_of, parse
 
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 _PATH_ESCAPES = ("\\\\", "\\.", "\\$", "\\%")
 
 
 def to_whatsapp(text: str) -> str:
-    return _blocks(Node(parse(text)), "\n\n") if markup_in(text) else text
+    tokens = parse(text)
+    return _blocks(Node(tokens), "\n\n") if markup_of(tokens) else text
 
 
 def _blocks(parent: Node, gap: str) -> str:

@@ -37,7 +37,7 @@ class Config:
 
     @property
     def folder(self) -> Path:
-        return self.source.path.resolve().parent
+        return self.source.folder
 
     def error(self, place: Place, text: str) -> ConfigError:
         return ConfigError(self.source.describe(place, text))
@@ -103,9 +103,10 @@ def _accounts(source: Source, data: dict[str, Any], shared_ttl: float | None) ->
     channels = data.get("channels")
     if not channels:
         source.complain(("channels",), "no account is set up; add one as in config.example.yaml")
+    installed = {point.name: point.value for point in entry_points(group="gateway.adapters")}
     accounts = []
     for provider, named in channels.items() if isinstance(channels, dict) else ():
-        adapter = _adapter(source, provider, data.get("adapters"))
+        adapter = _adapter(source, provider, installed, data.get("adapters"))
         if adapter is None or not isinstance(named, dict):
             continue
         for name, values in named.items():
@@ -120,15 +121,11 @@ def _accounts(source: Source, data: dict[str, Any], shared_ttl: float | None) ->
     return accounts
 
 
-def _adapter(source: Source, provider: str, by_path: Any) -> type[Adapter[Any]] | None:
-    references = {point.name: point.value for point in entry_points(group="gateway.adapters")}
-    place, folder = ("channels", provider), None
+def _adapter(source: Source, provider: str, installed: dict[str, str], by_path: Any) -> type[Adapter[Any]] | None:
+    references, place, folder = installed, ("channels", provider), None
     if isinstance(by_path, dict) and provider in by_path:
-        references[provider], place, folder = (
-            str(by_path[provider]),
-            ("adapters", provider),
-            source.path.resolve().parent,
-        )
+        references = installed | {provider: str(by_path[provider])}
+        place, folder = ("adapters", provider), source.folder
     if provider not in references or not _NAME.fullmatch(provider):
         source.complain(place, f"no adapter has this name; {suggest(provider, references)}")
         return None

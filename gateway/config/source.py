@@ -70,7 +70,7 @@ class Source:
     """Collects every mistake, so that one run reports them all. No report quotes a value: it may be a secret."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.folder = path, path.resolve().parent
         self._lines: dict[Place, int] = {(): 1}
         self._problems: dict[Place, str] = {}
         try:
