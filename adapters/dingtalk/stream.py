@@ -91,7 +91,6 @@ async def _answer(host: Host, frame: dict[str, Any], topic: str) -> tuple[int, A
     try:
         event = read_json(frame["data"])
     except SHAPE_ERRORS:
-        event = re.sub(
-            r"session=[^\s\"&]*", "session=…", str(frame.get("data"))
-        )  # for the operator, less its credential
+        # For the operator, less its credential.
+        event = re.sub(r"session=[^\s\"&]*", "session=…", str(frame.get("data")))
     return 200 if await host.receive(event) else 500, '{"response":null}'

@@ -18,9 +18,8 @@ _MEDIA_DOMAINS = (".fbsbx.com", ".facebook.com", ".fbcdn.net", ".whatsapp.net")
 def _failure(response: Response, attempt: int = 1) -> PlatformError:
     error = response.json.get("error")
     code = error.get("code") if isinstance(error, dict) else None
-    title = (
-        f": {error.get('message')}"[:200] if isinstance(error, dict) and code != 190 else ""
-    )  # 190 can quote the token
+    # The message of 190 can quote the token.
+    title = f": {error.get('message')}"[:200] if isinstance(error, dict) and code != 190 else ""
     reason = f"WhatsApp answered HTTP {response.status}, code {code}{title}"
     # Meta throttles with HTTP 400, so branch on the code.
     if code == _PAIR_LIMIT:

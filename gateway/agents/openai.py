@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import filetype
 from pydantic import BeforeValidator, NonNegativeInt
 
-from ..config.fields import HttpUrl, Secret, Word
+from ..config.fields import HttpUrl, Secret, Word, off_is_zero
 from ..config.source import typed
 from ..dispatch.run import Run
 from ..errors import AgentError
@@ -24,7 +24,7 @@ class OpenAISettings(RemoteSettings):
     model: Word
     api_key: Secret | None = None
     system_prompt: str = ""
-    history: Annotated[NonNegativeInt, BeforeValidator(lambda v: 0 if str(v).lower() in ("off", "false") else v)] = 20
+    history: Annotated[NonNegativeInt, BeforeValidator(off_is_zero)] = 20
     vision: bool = False
     extra_body: Annotated[dict[str, Any], BeforeValidator(typed)] = {}
 

@@ -65,9 +65,11 @@ def _origin(value: str) -> str:
     return str(url.origin())
 
 
-DurationOrOff = Annotated[
-    float, BeforeValidator(lambda value: 0 if str(value).lower() in ("off", "false") else parse_duration(value))
-]
+def off_is_zero(value: object) -> object:
+    return 0 if str(value).lower() in ("off", "false") else value
+
+
+DurationOrOff = Annotated[float, BeforeValidator(lambda value: parse_duration(off_is_zero(value)))]
 Duration = Annotated[float, BeforeValidator(parse_duration), AfterValidator(_positive)]
 Word = Annotated[str, BeforeValidator(_word)]
 Secret = Annotated[SecretStr, BeforeValidator(_word)]

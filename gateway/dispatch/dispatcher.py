@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -12,7 +12,7 @@ from ..ledger import outbox, runs
 from ..logs import log
 from ..metrics import Metrics
 from ..store.base import Store
-from ..store.model import RUN, Action, Record, send_lane
+from ..store.model import RUN, Record, send_lane
 from ..store.tx import Tx
 from . import sender, upkeep
 from .pump import Lease, Pump, forever
@@ -28,7 +28,13 @@ class Dispatcher:
         self._runner = runner
         self._runs = Pump(store, RUN, runner.settings.concurrency, runs.claim, runner)
         self._senders = [
-            Pump(store, send_lane(id), sender.CONCURRENCY, partial(_claim_replies, id), sender.Sender(channel, metrics))
+            Pump(
+                store,
+                send_lane(id),
+                sender.CONCURRENCY,
+                partial(outbox.claim, channel=id),
+                sender.Sender(channel, metrics),
+            )
             for id, channel in channels.items()
         ]
 
@@ -53,10 +59,6 @@ class Dispatcher:
         for task in self._loops:
             task.cancel()
         await asyncio.wait(self._loops)
-
-
-def _claim_replies(channel: str, tx: Tx, limit: int) -> Awaitable[tuple[list[Action], float]]:
-    return outbox.claim(tx, channel, limit)
 
 
 async def _recover(lease: Lease[Record]) -> None:

@@ -78,7 +78,11 @@ class Pump(Generic[Listed]):
         self._work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]] = work
         self._busy: dict[asyncio.Task[None], Lease[Listed]] = {}
         self._bell = Bell()
-        self._claim_until, self._stopping = math.inf, False
+        self._claim_until = math.inf
+
+    @property
+    def _stopping(self) -> bool:
+        return self._claim_until < math.inf
 
     def start(self) -> None:
         self._claiming = asyncio.create_task(forever(self._lane, self._claim_all))
@@ -89,7 +93,7 @@ class Pump(Generic[Listed]):
 
         For the first `drain` seconds, it goes on claiming what is due.
         """
-        self._claim_until, self._stopping = time.monotonic() + drain, True
+        self._claim_until = time.monotonic() + drain
         self._bell.set()
         with suppress(TimeoutError):
             async with asyncio.timeout(grace):

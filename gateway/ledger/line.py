@@ -24,6 +24,13 @@ async def requeue(tx: Tx, record: Record, reason: str) -> None:
     tx.put(record)
 
 
+def run_again(tx: Tx, record: Record, reason: str = "", delay: float = 0) -> None:
+    """Queue a running record once more. It keeps the turn."""
+    enter(tx, record, "queued", reason)
+    record.due = tx.now + delay
+    tx.put(record)
+
+
 async def step_aside(tx: Tx, record: Record, reason: str, until: float | None) -> None:
     enter(tx, record, "waiting", reason)
     record.due, record.unreachable_since = until, None

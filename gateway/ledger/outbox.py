@@ -68,7 +68,7 @@ async def withdraw(tx: Tx, reply_id: str, reason: str) -> None:
         await close(tx, reply, "unknown" if reply.doubt_since else "failed", reason)
 
 
-async def claim(tx: Tx, channel: str, limit: int) -> tuple[list[Action], float]:
+async def claim(tx: Tx, limit: int, channel: str) -> tuple[list[Action], float]:
     """Record the intent to send what is due. Also returns the seconds until more is."""
     replies = []
     for reply in await tx.due(Action, send_lane(channel), limit):

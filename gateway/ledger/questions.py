@@ -43,9 +43,7 @@ async def ask(tx: Tx, record: Record, question: Question | None, parts: list[str
     if floor.value[0] != record.id:
         await line.step_aside(tx, record, "behind the sender's open question", until=None)
     elif question is None:  # it closed in the meantime
-        line.enter(tx, record, "queued")
-        record.due = tx.now
-        tx.put(record)
+        line.run_again(tx, record)
     else:
         question.reply_id = await outbox.post(tx, record, "question", question.id, parts)
         record.questions.append(question)

@@ -90,13 +90,7 @@ async def postpone(tx: Tx, record: Record, reason: str) -> None:
     if outage >= UNREACHABLE_FOR:
         await fail(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
     else:
-        run_again(tx, record, reason, delay=min(60, max(0.5, outage / 2)))
-
-
-def run_again(tx: Tx, record: Record, reason: str, delay: float = 0) -> None:
-    line.enter(tx, record, "queued", reason)
-    record.due = tx.now + delay
-    tx.put(record)
+        line.run_again(tx, record, reason, delay=min(60, max(0.5, outage / 2)))
 
 
 async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
@@ -118,7 +112,7 @@ async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
     if names:
         await interrupt(tx, record, f"it is unknown whether {', '.join(names)} happened")
     elif met:
-        run_again(tx, record, "the action that stopped it has been settled")
+        line.run_again(tx, record, "the action that stopped it has been settled")
     return bool(names or met)
 
 
@@ -133,4 +127,4 @@ async def recover(tx: Tx, record: Record, *, crashed: bool) -> None:
     elif record.crashes >= MAX_CRASHES:
         await interrupt(tx, record, f"{cause}, {MAX_CRASHES} times")
     else:
-        run_again(tx, record, cause)
+        line.run_again(tx, record, cause)

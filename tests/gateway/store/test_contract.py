@@ -116,10 +116,10 @@ async def test_a_claim_that_was_taken_over_can_write_nothing(open_store):
             await late
     await finish(store, new, "a", "b")
     for text in "ab":
-        (reply,), _ = await store.write(outbox.claim, "p/main", 10)
+        (reply,), _ = await store.write(outbox.claim, 10, "p/main")
         assert reply.text == text
         await store.write(outbox.settle, reply, "done")
-    assert await store.write(outbox.claim, "p/main", 10) == ([], math.inf)
+    assert await store.write(outbox.claim, 10, "p/main") == ([], math.inf)
 
 
 async def test_history_goes_in_small_batches(open_store):
