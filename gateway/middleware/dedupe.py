@@ -1,16 +1,25 @@
 """The one place that decides whether a message is new."""
 
+import math
 import os
+import time
 
 from aiocache.base import BaseCache
 
 from ..errors import ConfigError
 from ..jsonio import encode
+from ..key import derive
 from ..logs import log
 from ..message import Message
 from .chain import Next, Outcome, T
 
 DEFAULT_TTL = 300.0
+
+
+def _for_memcached(key: str, ttl: float) -> tuple[str, int]:
+    """Its keys hold 250 bytes and no spaces. Its clock ticks once a second, and over 30 days a TTL is a date."""
+    seconds = math.ceil(ttl) + 1
+    return derive(key), seconds + (math.ceil(time.time()) if seconds > 30 * 86400 else 0)
 
 
 class Dedupe:
@@ -23,12 +32,14 @@ class Dedupe:
             raise ValueError("ttl must be above 0")
         self._cache = cache
         self._ttl = ttl
+        self._memcached = getattr(cache, "NAME", "") == "memcached"
         self._as_json = not getattr(cache, "queues_messages", False)
 
     async def __call__(self, message: Message, call_next: Next[T]) -> T | Outcome:
         """The next handler's result, or `Outcome.DUPLICATE`. The key stays even if that handler raises."""
+        key, ttl = _for_memcached(message.key, self._ttl) if self._memcached else (message.key, self._ttl)
         try:
-            await self._cache.add(message.key, encode(message).decode() if self._as_json else message, ttl=self._ttl)
+            await self._cache.add(key, encode(message).decode() if self._as_json else message, ttl=ttl)
         except ValueError as error:
             # aiocache has no exception of its own for this, and an error taken for a duplicate is a lost message.
             if type(error) is not ValueError or "already exists" not in str(error):
