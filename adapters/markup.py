@@ -1,17 +1,20 @@
 """An agent's Markdown, as the built-in adapters read it. No text may vanish in the reading."""
 
+import asyncio
 import html
 import re
 from collections.abc import Sequence
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from gateway import Markdown, Retry
+
 MAX_NESTING = 50  # markdown-it drops what lies deeper than twice this
+QUICK_TO_READ = 500  # characters; odd Markdown of more could hold up acks
 _PLAIN = {"paragraph_open", "paragraph_close", "inline", "text", "text_special", "softbreak", "hardbreak"}
 
 
-class _Verbatim(MarkdownIt):
+class _Verbatim(Markdown):
     def normalizeLink(self, url: str) -> str:
         return url
 
@@ -21,35 +24,51 @@ class _Verbatim(MarkdownIt):
 
 # HTML and reference definitions stay text. A page shows no pictures: loading one would tell its host what the agent
 # put in the URL.
-_CHAT = [_Verbatim("js-default").disable(["reference", "text_join", *more]) for more in ([], ["table"])]
-_PAGE = [MarkdownIt("js-default", {"breaks": True}).disable(["reference", "image", *more]) for more in ([], ["table"])]
+_CHAT = [_Verbatim("js-default", without=["reference", "text_join", *more]) for more in ([], ["table"])]
+_PAGE = [Markdown("js-default", {"breaks": True}, ["reference", "image", *more]) for more in ([], ["table"])]
 
 
-def parse(text: str, parsers: Sequence[MarkdownIt] = _CHAT) -> list[Token]:
+def parse(text: str, parsers: Sequence[Markdown] = _CHAT) -> list[Token]:
     """Empty if the text is better left as it is."""
     with_tables, without = parsers
-    tokens = with_tables.parse(text)
-    if _drops_cells(text, tokens):
-        tokens = without.parse(text)
+    tokens = with_tables.read(text)
+    if tokens is None or _drops_cells(text, tokens) or _is_mostly_padding(text, tokens):
+        tokens = (without.read(text) or []) if "|" in text else []
     return tokens if all(token.level < MAX_NESTING for token in _all(tokens)) else []
 
 
-def markup_in(text: str) -> set[str]:
-    """The kinds of markup in a text, by markdown-it's token names; empty for plain prose."""
-    return markup_of(parse(text))
+async def markup_in(text: str) -> set[str]:
+    """`markup_of` a reply that is about to be sent."""
+    if len(text) < QUICK_TO_READ:
+        return markup_of(parse(text))
+    try:
+        reading = asyncio.get_running_loop().run_in_executor(None, parse, text)
+    except RuntimeError:
+        raise Retry("this process can start no more threads") from None
+    return markup_of(await reading)
 
 
 def markup_of(tokens: list[Token]) -> set[str]:
+    """The kinds of markup, by markdown-it's token names; empty for plain prose."""
     return {token.type for token in _all(tokens)} - _PLAIN
 
 
 def to_html(text: str) -> str:
     tokens = parse(text, _PAGE)
-    return str(_PAGE[0].renderer.render(tokens, _PAGE[0].options, {})) if tokens else f"<pre>{html.escape(text)}</pre>"
+    return str(_PAGE[0].renderer.render(tokens, _PAGE[0].options, {})) if tokens else as_written(text)
+
+
+def as_written(text: str) -> str:
+    return f"<pre>{html.escape(text)}</pre>"
 
 
 def _all(tokens: list[Token]) -> list[Token]:
     return [token for block in tokens for token in (block, *(block.children or ()))]
+
+
+def _is_mostly_padding(text: str, tokens: list[Token]) -> bool:
+    """Whether tables have far more cells than were typed: the parser fills each short row with empty ones."""
+    return sum(token.type == "td_open" for token in tokens) > 2 * (text.count("|") + text.count("\n"))
 
 
 def _drops_cells(text: str, tokens: list[Token]) -> bool:

@@ -24,6 +24,7 @@ from .errors import (
 from .host import Host, Progress, SentReply
 from .jsonio import read_json
 from .key import Key
+from .markdown import Markdown
 from .message import Attachment, Message, Receipt, Reply
 from .middleware import Dedupe, Outcome
 from .webhook import PAGE_HEADERS, problem
@@ -43,6 +44,7 @@ __all__ = [
     "Handler",
     "Host",
     "Key",
+    "Markdown",
     "Message",
     "Never",
     "NotDone",

@@ -104,7 +104,10 @@ class Adapter(ABC, Generic[S]):
         return
 
     async def check(self) -> str:
-        """Try the credentials, and say what was found. Raise a `PlatformError` if they do not work."""
+        """Try the credentials, and say what was found. Raise a `PlatformError` if they do not work.
+
+        It also probes a platform that has failed, so it should make a call each time.
+        """
         return "nothing to try"
 
     async def listen(self) -> None:

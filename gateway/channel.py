@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ from .store.base import Store
 from .store.tx import ChannelRules
 
 MAX_REPLY = 1_000_000
+QUICK_TO_FORMAT = 500  # characters; odd Markdown of more could hold up acks
 
 
 async def _accepted(message: Message) -> Outcome:
@@ -41,6 +43,7 @@ class Channel:
         self.closing = False
         self.connection = ""  # of a long connection
         self._notices = notices
+        self._renderer = ThreadPoolExecutor(1, "render")  # one text at a time bounds the memory
         self._metrics = metrics
         self._access = Access(account.settings.allow_from)
         self._dedupe = Dedupe(store, ttl=account.ttl)
@@ -52,6 +55,7 @@ class Channel:
 
     def rules(self) -> ChannelRules:
         return ChannelRules(
+            ttl=self.account.ttl,
             stale_after=self.adapter.channel_ttl(),
             merge=self.account.settings.merge,
             merge_max=self.account.settings.merge_max,
@@ -145,6 +149,12 @@ class Channel:
             raise ValueError(f"a reply holds at most {MAX_REPLY:,} characters, not {len(text):,}")
         text = well_formed(text)
         return split(self.adapter.format(text) or text, self.adapter.reply_limit, self.adapter.measure)
+
+    async def render(self, text: str) -> list[str]:
+        """`parts`, off the event loop if the text is long."""
+        if len(text) < QUICK_TO_FORMAT:
+            return self.parts(text)
+        return await asyncio.get_running_loop().run_in_executor(self._renderer, self.parts, text)
 
     def question(self, text: str, message: Message) -> str:
         return (

@@ -1,13 +1,16 @@
 """Outgoing HTTP that never repeats a request, follows no redirect, and says whether a failed one may have arrived."""
 
 import asyncio
+import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from .errors import PlatformError, Retry, Unknown
@@ -50,11 +53,39 @@ async def read_within(content: aiohttp.StreamReader, limit: int) -> bytes | None
     return bytes(body)
 
 
+async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """After these two errors, aiohttp sends a GET, PUT or DELETE again by itself."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise Unknown(f"no answer from {request.url.host} ({type(error).__name__})") from None
+
+
+class _Resolver(AbstractResolver):
+    """In the gateway's own threads. uvloop has two for all lookups, which a handler's dead domains can occupy."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(thread_name_prefix="dns")
+
+    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
+        lookup = partial(socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
+        flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
+        return [
+            ResolveResult(hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=flags)
+            for kind, _, proto, _, address in await asyncio.get_running_loop().run_in_executor(self._threads, lookup)
+        ]
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
+
 class Client:
     @cached_property
     def session(self) -> aiohttp.ClientSession:
         # A POST on a connection that the server has just closed ends as unknown. Few servers close within 2 s.
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2, resolver=_Resolver())
         timeout = aiohttp.ClientTimeout(total=30)
         return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
 
@@ -84,6 +115,7 @@ class Client:
                 headers={**({"Content-Type": "application/json; charset=utf-8"} if body else {}), **(headers or {})},
                 timeout=aiohttp.ClientTimeout(total=timeout, connect=10),
                 allow_redirects=False,
+                middlewares=(_once,),
             ) as response:
                 content = None if (response.content_length or 0) > limit else await read_within(response.content, limit)
         # aiohttp's own texts quote the URL, which can be a credential.
@@ -110,6 +142,10 @@ class Token:
         """Raises only `Retry`: without a token, nothing has been sent."""
         if self._value and time.monotonic() < self._renew_at:
             return self._value
+        return await self.renew()
+
+    async def renew(self) -> str:
+        """A new token, even if the last one is still good."""
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._renew())
         return await asyncio.shield(self._renewal)

@@ -20,9 +20,10 @@ class Fenced(Refused):
 class Rejected(Exception):
     """Raised by `Adapter.verify`: the delivery is not authentic (401) or not well formed (pass another status)."""
 
-    def __init__(self, reason: str = "not authentic", status: int = 401) -> None:
+    def __init__(self, reason: str = "not authentic", status: int = 401, headers: dict[str, str] | None = None) -> None:
         super().__init__(reason)
         self.status = status
+        self.headers = headers
 
 
 class PlatformError(Exception):

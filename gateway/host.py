@@ -12,10 +12,10 @@ from .client import Client
 from .logs import log
 from .message import Message
 from .middleware import Outcome
-from .store.model import IN_OUTBOX, Action, Filter, Record, State
+from .store.model import IN_LINE, IN_OUTBOX, Action, Filter, Record, State
 from .store.signals import Bell
 from .store.tx import Tx
-from .webhook import read_delivery
+from .webhook import MAX_BODY, read_delivery
 
 if TYPE_CHECKING:
     from .channel import Channel
@@ -62,9 +62,9 @@ class Host:
 
     # For a channel that is its own platform, as Web is
 
-    async def read(self, request: web.Request) -> Delivery:
+    async def read(self, request: web.Request, limit: int = MAX_BODY) -> Delivery:
         """A request to one of the adapter's own routes, within the limits of a webhook. Raises `Rejected`."""
-        return await read_delivery(request)
+        return await read_delivery(request, limit)
 
     def admit(self, event: Any) -> Awaitable[list[tuple[Message, Outcome]]]:
         """Like `receive`, with what became of each message. Raises `StoreUnavailable`."""
@@ -83,6 +83,26 @@ class Host:
         async def read(tx: Tx) -> Progress | None:
             record = await tx.newest(key)
             return _progress(record, await tx.actions_of(record.id)) if record else None
+
+        return await self._channel.store.view(read)
+
+    async def is_under_way(self, key: str) -> bool:
+        """Whether the message is about to get further. Far cheaper than `progress` if it has many replies."""
+
+        async def read(tx: Tx) -> bool:
+            record = await tx.newest(key)
+            if record is None or record.state in IN_LINE:
+                return record is not None
+            sending = await tx.outbox_head(record.session)
+            return sending is not None and sending.record_id == record.id
+
+        return await self._channel.store.view(read)
+
+    async def queued(self, sessions: list[str]) -> list[int]:
+        """How many messages of each session are queued or running."""
+
+        async def read(tx: Tx) -> list[int]:
+            return [(await tx.load(session))[0] for session in sessions]
 
         return await self._channel.store.view(read)
 

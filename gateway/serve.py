@@ -5,11 +5,12 @@ import errno
 import os
 import secrets
 import signal
+import sys
 from contextlib import AsyncExitStack
 
 from aiohttp import web
 
-from .admin import admin_app
+from .admin import admin_app, console_link
 from .app import Gateway, origin
 from .config.load import Config
 from .logs import log
@@ -21,7 +22,8 @@ IDLE_TIMEOUT = 20  # for a request's headers too
 async def serve(config: Config) -> None:
     gateway, server, admin = Gateway(config), config.settings.server, config.settings.admin
     stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     token = admin.token.get_secret_value() if admin.token else secrets.token_urlsafe(24)
     public = web.Application()
@@ -33,15 +35,16 @@ async def serve(config: Config) -> None:
         url = await _listen(listeners, config, "server", public, server.host, [server.port])
         if not server.public_url:
             gateway.url = url
+        link = console if admin.token else f"{console}/#token={token}"
+        listeners.enter_context(console_link.published(console_link.path(config.source.path, config.settings), link))
         gateway.start()
         log.info("listening", url=url, agent=gateway.agent.name, channels=list(gateway.channels))
         for channel in gateway.channels.values():
             if channel.adapter.page:
                 log.info("chat_page", url=gateway.url + channel.adapter.page)
-        if admin.token:
-            log.info("console", url=console)
-        else:  # shown at every log level, since there is no other way to learn it
-            log.log(max(30, log.get_effective_level()), "console", url=f"{console}/#token={token}", token=token)
+        log.info("console", url=console, **({} if admin.token else {"advice": "`gateway console` prints its link"}))
+        if not admin.token and sys.stderr.isatty():
+            print(f"The console: {link}", file=sys.stderr)
         await stop.wait()
         log.info("stopping", grace=server.shutdown_grace)
         await gateway.stop()

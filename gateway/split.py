@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import regex
-from markdown_it import MarkdownIt
 
-_BLOCKS = MarkdownIt().disable(["inline", "html_block"])
+from .markdown import Markdown
+
+_BLOCKS = Markdown(without=["inline", "html_block", "reference"])
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\r?\n", r"\n", r"[.!?] |[。！？]", r" ")]
 _CHARACTER = regex.compile(r"\X")
 _STRIDE = 128  # `\X` is quadratic in a run of flags
@@ -58,9 +59,12 @@ def split(text: str, limit: int, measure: Callable[[str], int] = len) -> list[st
 
 
 def _fences(text: str) -> list[_Fence]:
+    tokens = _BLOCKS.read(text) if "```" in text or "~~~" in text else None
+    if not tokens:
+        return []
     lines = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text)), len(text)]
     fences = []
-    for token in _BLOCKS.parse(text):
+    for token in tokens:
         if token.type == "fence" and token.map:
             first, after = token.map
             closer = min(after, first + 1 + len(re.findall(r".*\n|.+", token.content)))

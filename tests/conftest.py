@@ -29,8 +29,8 @@ async def listen():
     """Serve routes on loopback, and return the origin."""
     runners = []
 
-    async def listen(routes, port=0):
-        app = web.Application(client_max_size=2**24)
+    async def listen(routes, port=0, middlewares=()):
+        app = web.Application(client_max_size=2**24, middlewares=middlewares)
         app.add_routes(routes)
         runners.append(runner := web.AppRunner(app, shutdown_timeout=0.01, handler_cancellation=True))
         await runner.setup()
@@ -49,7 +49,8 @@ async def fakes(listen):
     fakes["dingtalk"].socket = sockets.DingTalkSocket(fakes["dingtalk"])
     fakes["feishu"].socket = sockets.FeishuSocket(fakes["feishu"])
     for fake in fakes.values():
-        fake.origin = await listen([*fake.routes(), *(fake.socket.routes() if hasattr(fake, "socket") else [])])
+        routes = [*fake.routes(), *(fake.socket.routes() if hasattr(fake, "socket") else [])]
+        fake.origin = await listen(routes, middlewares=[fake.outage])
     return SimpleNamespace(**fakes)
 
 

@@ -89,5 +89,5 @@ class DingTalk(Adapter[DingTalkSettings]):
         await stream.listen(self.host, self._api.socket_url)
 
     async def check(self) -> str:
-        await self._api.token.get()
+        await self._api.token.renew()
         return "access token issued"

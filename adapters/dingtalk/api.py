@@ -1,6 +1,5 @@
 """Replies by reply URL or OpenAPI, files, and Stream tickets. DingTalk's codes become retry, never or unknown."""
 
-import asyncio
 import json
 import time
 from typing import Any
@@ -34,9 +33,9 @@ def _failure(response: Response) -> PlatformError:
     return Never(reason) if 400 <= response.status < 500 else Unknown(reason)
 
 
-def _body(text: str) -> tuple[str, dict[str, str]]:
+async def _body(text: str) -> tuple[str, dict[str, str]]:
     """Markdown only where DingTalk renders all of it. No `at` is sent, so the text can ping nobody."""
-    markup = markup_in(text)
+    markup = await markup_in(text)
     if not markup or markup & _NOT_RENDERED:
         return "text", {"content": text}
     title = text.strip().splitlines()[0].strip("#>*_- ")[:30] or "…"
@@ -72,7 +71,7 @@ class Api:
 
     async def send(self, reply: Reply) -> None:
         route = reply.route
-        kind, content = await asyncio.to_thread(_body, reply.text)
+        kind, content = await _body(reply.text)
         url = self._reply_url(route)
         if url and await self._send_by_url(url, {"msgtype": kind, kind: content}):
             return

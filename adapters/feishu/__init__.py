@@ -115,4 +115,4 @@ class Feishu(Adapter[FeishuSettings]):
         await listen(self.host, self._api)
 
     async def check(self) -> str:
-        return f"bot {await self._api.bot_id()}"
+        return f"bot {await self._api.fetch_bot_id()}"

@@ -65,19 +65,25 @@ class Api:
             expired=lambda response: len(response.body) < 4096 and _code(response) in _BAD_TOKEN,
         )
 
+    async def fetch_bot_id(self) -> str:
+        found = _checked(await self._call("GET", "/open-apis/bot/v3/info")).get("bot") or {}
+        if not found.get("open_id"):
+            raise Never("the app has no bot; add the bot capability")
+        return str(found["open_id"])
+
     async def bot_id(self) -> str:
         """Raises `Retry`: without it, a mention of the bot cannot be told from any other."""
         try:
             async with asyncio.timeout(LOOKUP_TIMEOUT), self._looking_up:
                 if not self._bot_id:
-                    self._bot_id = _checked(await self._call("GET", "/open-apis/bot/v3/info"))["bot"]["open_id"]
-        except (PlatformError, TimeoutError, LookupError) as error:
+                    self._bot_id = await self.fetch_bot_id()
+        except (PlatformError, TimeoutError) as error:
             raise Retry(f"cannot learn the bot's own id: {str(error) or 'timed out'}") from None
         return self._bot_id
 
     async def send(self, reply: Reply) -> str | None:
         as_text = {"msg_type": "text", "content": json.dumps({"text": reply.text}, ensure_ascii=False)}
-        if not await asyncio.to_thread(markup_in, reply.text):
+        if not await markup_in(reply.text):
             response = await self._deliver(reply, {**as_text, "uuid": reply.id})
         else:
             post = json.dumps({"zh_cn": {"content": [[{"tag": "md", "text": reply.text}]]}}, ensure_ascii=False)

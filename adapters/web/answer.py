@@ -1,5 +1,6 @@
 """The response to a posted message."""
 
+import json
 import re
 import time
 from typing import Any
@@ -16,21 +17,33 @@ def _rests(progress: Progress) -> bool:
     return progress.state not in ("queued", "running") and not progress.sending
 
 
+def _fingerprint(message: Message) -> str:
+    """The parsed body, so that spacing and the order of fields make no difference."""
+    return json.dumps(message.raw | {"sender": message.sender}, sort_keys=True)
+
+
 async def answer(host: Host, message: Message, outcome: Outcome, prefer: str) -> web.Response:
     if outcome is Outcome.DENIED:
         return web.json_response({"key": message.key, "state": "ignored", "replies": []}, status=202)
     wait = _WAIT.search(prefer)
     deadline = time.monotonic() + (min(float(wait[1]), MAX_WAIT) if wait else 0)
+
+    def may_wait() -> bool:
+        return not host.closing and time.monotonic() < deadline
+
     with host.watch(message.session) as bell:
         while True:
             progress = await host.progress(message.key)
             if progress is None:
                 raise StoreUnavailable("the record has just been deleted")
-            if (progress.message.text, progress.message.sender) != (message.text, message.sender):
+            if _fingerprint(progress.message) != _fingerprint(message):
                 return problem(422, "this Idempotency-Key was used for another message in this session")
-            if _rests(progress) or host.closing or time.monotonic() >= deadline:
+            if _rests(progress) or not may_wait():
                 break
-            await bell.rung(min(1, deadline - time.monotonic()))  # an operator's command line rings no bell
+            while True:
+                await bell.rung(min(1, deadline - time.monotonic()))  # an operator's command line rings no bell
+                if not (may_wait() and await host.is_under_way(message.key)):
+                    break
     body: dict[str, Any] = {
         "key": message.key,
         "state": progress.state,

@@ -1,5 +1,6 @@
 """A session's replies as server-sent events."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,7 +11,8 @@ from aiohttp.typedefs import Handler
 from gateway import Host, Rejected, StoreUnavailable, problem
 
 KEEP_ALIVE = 15
-PAGE = 100
+PAGE = 10  # replies held in memory for each stream
+WRITE_TIMEOUT = 30
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
@@ -19,11 +21,22 @@ def guarded(handler: Handler) -> Handler:
         try:
             return await handler(request)
         except Rejected as rejection:
-            return problem(rejection.status, str(rejection))
+            return problem(rejection.status, str(rejection), rejection.headers)
         except StoreUnavailable:
             return problem(503, "the store is unavailable; try again")
 
     return guard
+
+
+async def write(request: web.Request, response: web.StreamResponse, text: str) -> None:
+    """Cuts off a client that has stopped reading. Raises `ConnectionError`."""
+    try:
+        async with asyncio.timeout(WRITE_TIMEOUT):
+            await response.write(text.encode())
+    except TimeoutError:
+        if request.transport:
+            request.transport.abort()
+        raise ConnectionAbortedError from None
 
 
 async def events(
@@ -42,16 +55,16 @@ async def events(
     # The client reconnects by itself, and resumes where it was.
     with host.watch(session) as bell, suppress(ConnectionError, StoreUnavailable):
         await response.prepare(request)
-        await response.write(b"retry: 1000\n\n")
+        await write(request, response, "retry: 1000\n\n")
         while not host.closing:
             replies = await host.replies(session, after, PAGE)
             for reply in replies:
                 data = {"key": reply.key, "text": reply.text} | ({"html": await render(reply.text)} if render else {})
-                await response.write(f"id: {reply.seq}\nevent: reply\ndata: {json.dumps(data)}\n\n".encode())
+                await write(request, response, f"id: {reply.seq}\nevent: reply\ndata: {json.dumps(data)}\n\n")
                 after = reply.seq
             if typing and working != (working := await host.is_working(session)):
-                await response.write(f"event: working\ndata: {json.dumps(working)}\n\n".encode())
+                await write(request, response, f"event: working\ndata: {json.dumps(working)}\n\n")
             if len(replies) < PAGE:
-                await response.write(b":\n\n")
+                await write(request, response, ":\n\n")
                 await bell.rung(KEEP_ALIVE)
     return response

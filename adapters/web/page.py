@@ -1,9 +1,10 @@
 """The chat page. A visitor is known by a signed cookie, and reaches only the session that it stands for."""
 
-import asyncio
 import hmac
+import json
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from urllib.parse import quote
@@ -12,27 +13,27 @@ from aiohttp import web
 
 from gateway import PAGE_HEADERS, Host, Rejected, same_secret
 
-from ..markup import to_html
 from . import parse
 from .answer import answer
-from .events import events, guarded
+from .events import events, guarded, write
+from .limits import Limits
+from .render import Renderer
 
 COOKIE_LIFE = 30 * 86400
 HISTORY = 100
 MAX_TEXT = 20_000
+MAX_BODY = 2**18  # that much text, with every character escaped
 _ASSETS = {"chat.js": "text/javascript", "chat.css": "text/css"}
 
 
-async def _render(text: str) -> str:
-    return await asyncio.to_thread(to_html, text)
-
-
 class Page:
-    def __init__(self, host: Host, path: str, token: str, typing: bool) -> None:
+    def __init__(self, host: Host, path: str, token: str, typing: bool, limits: Limits) -> None:
         self._host = host
         self._path = path
         self._token = token
         self._typing = typing
+        self._limits = limits
+        self._renderer = Renderer()
         # Named for the account rather than scoped to its path, since a proxy may serve the page under any.
         self._cookie = f"visitor-{quote(host.name)}"
 
@@ -56,7 +57,7 @@ class Page:
     def _session_key(self, request: web.Request) -> str:
         visitor = self._visitor(request)
         if visitor is None:
-            raise Rejected("reload the page, with cookies allowed")
+            raise Rejected("reload the page, with cookies allowed", 401, {"WWW-Authenticate": "Cookie"})
         return f"visitor-{self._mac('session', visitor)}"  # shows in logs, so it must not give the cookie away
 
     async def _page(self, request: web.Request) -> web.Response:
@@ -78,17 +79,27 @@ class Page:
     async def _post(self, request: web.Request) -> web.Response:
         # Another site cannot post here: a browser will not send Idempotency-Key across origins unasked.
         session_key = self._session_key(request)
-        event = parse.event(await self._host.read(request), session_key)
+        event = parse.event(await self._host.read(request, MAX_BODY), session_key)
         if len(event["body"]["text"]) > MAX_TEXT:
             raise Rejected(f"a message holds at most {MAX_TEXT:,} characters", 413)
+        await self._limits.admit(parse.session(self._host, session_key), event["body"]["text"])
         ((message, outcome),) = await self._host.admit(event)
         return await answer(self._host, message, outcome, "")
 
-    async def _history(self, request: web.Request) -> web.Response:
-        recent = await self._host.recent(parse.session(self._host, self._session_key(request)), HISTORY)
-        said = [{"seq": p.seq, "id": p.message.id, "text": p.message.text, "duplicates": p.duplicates} for p in recent]
-        return web.json_response({"messages": said}, headers=PAGE_HEADERS)
+    async def _history(self, request: web.Request) -> web.StreamResponse:
+        session = parse.session(self._host, self._session_key(request))
+        response = web.StreamResponse(headers={**PAGE_HEADERS, "Content-Type": "application/json"})
+        async with self._limits.stream(request, session):
+            said = [
+                {"seq": item.seq, "id": item.message.id, "text": item.message.text, "duplicates": item.duplicates}
+                for item in await self._host.recent(session, HISTORY)
+            ]
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                await write(request, response, json.dumps({"messages": said}, ensure_ascii=False))
+        return response
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         session = parse.session(self._host, self._session_key(request))
-        return await events(self._host, request, session, render=_render, typing=self._typing)
+        async with self._limits.stream(request, session):
+            return await events(self._host, request, session, render=self._renderer.html, typing=self._typing)

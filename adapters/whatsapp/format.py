@@ -12,7 +12,9 @@ _PATH_ESCAPES = ("\\\\", "\\.", "\\$", "\\%")
 
 def to_whatsapp(text: str) -> str:
     tokens = parse(text)
-    return _blocks(Node(tokens), "\n\n") if markup_of(tokens) else text
+    formatted = _blocks(Node(tokens), "\n\n") if markup_of(tokens) else text
+    # Deep quotes and lists repeat their marks on every line, and each part of a reply is a message that Meta may bill.
+    return formatted if len(formatted) <= 2 * len(text) + 100 else text
 
 
 def _blocks(parent: Node, gap: str) -> str:

@@ -4,10 +4,12 @@ import click
 
 from .actions import actions
 from .messages import messages
-from .server import check, serve
+from .server import check, console, serve
 
 
-@click.group(commands=[serve, check, messages, actions], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[serve, check, console, messages, actions], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="once-gateway")
 def main() -> None:
     """A chat-bot gateway that runs each message at most once.

@@ -15,6 +15,8 @@ from ..store.base import Store
 from ..store.model import RUN, Record, send_lane
 from ..store.tx import Tx
 from . import sender, upkeep
+from .breaker import Breaker
+from .isolation import isolate_handlers
 from .pump import Lease, Pump, forever
 from .runner import Runner
 
@@ -27,25 +29,29 @@ class Dispatcher:
         self._store = store
         self._runner = runner
         self._runs = Pump(store, RUN, runner.settings.concurrency, runs.claim, runner)
+        self._breakers = {id: Breaker(id, c.adapter.check, sender.CONCURRENCY) for id, c in channels.items()}
         self._senders = [
             Pump(
                 store,
                 send_lane(id),
                 sender.CONCURRENCY,
                 partial(outbox.claim, channel=id),
-                sender.Sender(channel, metrics),
+                sender.Sender(channel, self._breakers[id], metrics),
+                self._breakers[id].room,
             )
             for id, channel in channels.items()
         ]
 
     def start(self) -> None:
+        isolate_handlers()
         self._runs.start()
         for pump in self._senders:
             pump.start()
         self._loops = [
             asyncio.create_task(forever(loop.__name__, partial(loop, self._store)))
-            for loop in (upkeep.watch, upkeep.purge, upkeep.fail_orphans)
+            for loop in (upkeep.watch, upkeep.purge, upkeep.follow_clock, upkeep.fail_orphans)
         ]
+        self._loops.append(asyncio.create_task(forever("descriptors", upkeep.watch_descriptors)))
         self._loops.append(asyncio.create_task(forever("supervise", self._runner.supervise)))
 
     async def stop(self, grace: float) -> None:
@@ -56,6 +62,8 @@ class Dispatcher:
                 await asyncio.gather(*map(_recover, cut_short))
         left = max(LAST_SENDS, deadline - time.monotonic())
         await asyncio.gather(*(pump.stop(left, drain=DRAIN) for pump in self._senders))
+        for breaker in self._breakers.values():
+            breaker.close()
         for task in self._loops:
             task.cancel()
         await asyncio.wait(self._loops)

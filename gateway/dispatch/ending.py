@@ -15,6 +15,7 @@ class Ending:
 
     stopped: bool = False  # nothing more may start
     unknown: list[str] = field(default_factory=list)  # the actions that stopped it
+    action_error: BaseException | None = None  # what the first of its own raised
     error: BaseException | None = None
     reply: list[str] = field(default_factory=list)
     waits: bool = False

@@ -2,13 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
 from ..errors import Fenced, NotDone, ResultError
 from ..ledger import actions
 from ..logs import log
+from ..store.base import R
 from ..store.model import Action, ActionState, Record
 from .ending import Ending, Stop
 from .pump import Lease
@@ -41,71 +42,121 @@ def encode_result(result: Any) -> str:
     return text
 
 
-async def perform(lease: Lease[Record], ending: Ending, wanted: Action, function: Callable[[], Any]) -> Any:
-    if any(outer.id == wanted.id for outer in _performing.get()):
-        raise ValueError(f"action {wanted.name!r} would wait for itself; give the inner one another name")
-    try:
-        action, ours = await _begin(lease, ending, wanted)
-        if ours:
-            action = await _call(lease, ending, action, function)
-    except Fenced:
-        raise ending.stop() from None
-    if action.state == "unknown":
-        ending.unknown.append(action.id)
-        raise ending.stop()
-    if action.scope == "message" and not action.key and action.site != wanted.site:
-        raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
-    if action.result is None:
-        raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
-    return json.loads(action.result)
+class ActionCall:
+    """One call of `run.once`, in a task of its own, so that an outcome reaches the log when nobody waits for it."""
 
+    def __init__(self, lease: Lease[Record], ending: Ending, wanted: Action, function: Callable[[], Any]) -> None:
+        if any(outer.id == wanted.id for outer in _performing.get()):
+            raise ValueError(f"action {wanted.name!r} would wait for itself; give the inner one another name")
+        self._lease = lease
+        self._ending = ending
+        self._wanted = wanted
+        self._function = function
+        self._withdrawn = False
+        self._writing = False
+        self.task = asyncio.create_task(self._perform())
 
-async def _begin(lease: Lease[Record], ending: Ending, wanted: Action) -> tuple[Action, bool]:
-    """Waits while another call has the action."""
-    with lease.store.signals.watch(wanted.id) as bell:
-        while True:
-            ending.check()
-            action, ours = await lease.write(lambda tx: actions.begin(tx, lease.item, wanted))
-            if ours or action.state != "started":
-                return action, ours
-            await bell.rung(lease.store.poll)
+    async def result(self) -> Any:
+        try:
+            return await asyncio.shield(self.task)
+        except asyncio.CancelledError:
+            # A run that has stopped cancels its task group. What is under way there can still end well.
+            if not self._ending.stopped:
+                self.cancel()
+            raise
 
+    def cancel(self) -> None:
+        """A write is never cut off, or the log could not tell whether the function had been called."""
+        self._withdrawn = True
+        if not self._writing:
+            self.task.cancel()
 
-async def _call(lease: Lease[Record], ending: Ending, action: Action, function: Callable[[], Any]) -> Action:
-    async def record(state: ActionState, reason: str = "", result: str | None = "null") -> Action:
-        # Shielded: an outcome that is known must reach the log even if the handler has stopped waiting for it.
-        ended = await asyncio.shield(
-            lease.write(lambda tx: actions.end(tx, lease.item, action.id, state, reason, result))
-        )
-        (log.error if ended.needs_person else log.info)(
-            "action", key=lease.key, name=action.name, action=action.id, state=state
-        )
+    async def _perform(self) -> Any:
+        wanted = self._wanted
+        try:
+            action, ours = await self._begin()
+            if ours:
+                action = await self._call(action)
+        except Fenced:
+            raise self._ending.stop() from None
+        if action.state == "unknown":
+            self._ending.unknown.append(action.id)
+            raise self._ending.stop()
+        if action.scope == "message" and not action.key and action.site != wanted.site:
+            raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
+        if action.result is None:
+            raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
+        return json.loads(action.result)
+
+    async def _write(self, write: Awaitable[R]) -> R:
+        self._writing = True
+        try:
+            return await write
+        finally:
+            self._writing = False
+
+    async def _begin(self) -> tuple[Action, bool]:
+        """Waits while another call has the action."""
+        lease = self._lease
+        with lease.store.signals.watch(self._wanted.id) as bell:
+            while True:
+                self._ending.check()
+                action, ours = await self._write(lease.write(lambda tx: actions.begin(tx, lease.item, self._wanted)))
+                if ours or action.state != "started":
+                    return action, ours
+                if self._withdrawn:
+                    raise asyncio.CancelledError
+                await bell.rung(lease.store.poll)
+
+    async def _call(self, action: Action) -> Action:
+        await self._write(self._lease.confirm())
+        if self._withdrawn:
+            await self._record("failed", "it was cancelled before it was called")
+            raise asyncio.CancelledError
+        _performing.set((*_performing.get(), action))
+        try:
+            result = await call(self._function)
+        except NotDone as error:
+            await self._record("failed", describe(error))
+            raise
+        except BaseException as error:
+            cancelled = isinstance(error, asyncio.CancelledError)
+            if not action.idempotent:
+                self._ending.stop()
+                self._ending.unknown.append(action.id)
+                if not cancelled and self._ending.action_error is None:
+                    self._ending.action_error = error
+            # Only the type: an exception's text often quotes the request.
+            raised = f"it raised {type(innermost(error)).__name__}"
+            await self._record("unknown", "it timed out or was cancelled" if cancelled else raised)
+            if action.idempotent or cancelled:
+                raise
+            raise Stop from error
+        try:
+            return await self._record("done", result=encode_result(result))
+        except ResultError as error:
+            return await self._record("done", str(error), None)
+
+    async def _record(self, state: ActionState, reason: str = "", result: str | None = "null") -> Action:
+        lease, id = self._lease, self._wanted.id
+        ended = await self._write(lease.write(lambda tx: actions.end(tx, lease.item, id, state, reason, result)))
+        report = log.error if ended.needs_person else log.info
+        report("action", key=lease.key, name=ended.name, action=id, state=state)
         return ended
 
-    await lease.confirm()
-    _performing.set((*_performing.get(), action))
-    try:
-        result = await call(function)
-    except NotDone as error:
-        await record("failed", describe(error))
-        raise
-    except BaseException as error:
-        cancelled = isinstance(error, asyncio.CancelledError)
-        if not action.idempotent:
-            ending.stop()
-            ending.unknown.append(action.id)
-        # Only the type: an exception's text often quotes the request.
-        await record("unknown", "it timed out or was cancelled" if cancelled else f"it raised {type(error).__name__}")
-        if action.idempotent or cancelled:
-            raise
-        raise Stop from error
-    try:
-        return await record("done", result=encode_result(result))
-    except ResultError as error:
-        return await record("done", str(error), None)
+
+def innermost(error: BaseException) -> BaseException:
+    """A task group wraps what its children raise. The first of them is the cause."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def describe(error: BaseException) -> str:
     """An exception for the store, where only operators read it."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    error = innermost(error)
+    try:
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    except BaseException:  # its `__str__` is the handler's code too
+        text = type(error).__name__
     return text[:500].encode(errors="replace").decode()

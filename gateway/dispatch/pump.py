@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, Generic
 
@@ -23,7 +23,7 @@ class Lease(Generic[Listed]):
         self.store = store
         self.item: Listed = item
         self.key = item.key if isinstance(item, Record) else item.message_key
-        self._since = since
+        self.began = self._since = since
         self._vacate: Callable[[], None] | None = vacate
 
     def write(self, work: Work[R]) -> Awaitable[R]:
@@ -72,7 +72,10 @@ class Pump(Generic[Listed]):
         capacity: int,
         claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]],
         work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]],
+        room: Callable[[Iterable[float]], int] | None = None,
     ) -> None:
+        """`room` narrows the capacity, given when each piece of the work in hand began."""
+        self._room = room
         self._store, self._lane, self._free = store, lane, capacity
         self._claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]] = claim
         self._work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]] = work
@@ -121,6 +124,10 @@ class Pump(Generic[Listed]):
         room = min(self._free, upkeep.BATCH)
         if not room:
             return self._store.poll
+        if self._room:
+            room = min(room, self._room(lease.began for lease in self._busy.values() if not lease.ended))
+            if not room:
+                return 0.1
         began = time.monotonic()
         items, next_due = await self._store.persist(lambda tx: self._claim(tx, room))
         self._free -= len(items)

@@ -1,8 +1,10 @@
 """What a handler is given beside its message."""
 
 import asyncio
+import inspect
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 from types import FrameType
@@ -16,13 +18,14 @@ from ..ledger import outbox, questions, runs
 from ..message import Message
 from ..store.model import Action, Note, Question, Record, Scope, Step
 from ..store.tx import Tx
+from .calls import Calls
 from .ending import Ending
-from .once import inside_action, perform
+from .once import ActionCall, inside_action
 from .pump import Lease
 
 _NOT_THE_USERS = ("gateway.", "asyncio.", "langgraph.", "langchain_core.")
 MAX_NAME = 512
-QUICK_TO_FORMAT = 500  # characters; odd Markdown of more could hold up acks
+TIMELINE_SKIPS = 100  # later ones are not shown
 
 current: ContextVar["Run"] = ContextVar("run")
 _last_step: ContextVar[str] = ContextVar("last_step", default="")
@@ -46,10 +49,23 @@ def _calling_lines() -> str:
     return " ".join(lines)
 
 
+def _needs_arguments(function: Callable[..., Any]) -> bool:
+    """Calling such a function would raise, and leave its action unknown though none of it has run."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind()
+    except TypeError:
+        return True
+    except ValueError:  # some built-ins have no signature
+        pass
+    return False
+
+
 class Run:
     """One entry into the handler. It is entered again after an answer, a retry, or a crash under `resume`."""
 
-    def __init__(self, lease: Lease[Record], channel: Channel | None, message: Message, ending: Ending) -> None:
+    def __init__(
+        self, lease: Lease[Record], channel: Channel | None, message: Message, ending: Ending, calls: Calls
+    ) -> None:
         self._lease = lease
         self._record = lease.item
         self._channel = channel
@@ -57,7 +73,8 @@ class Run:
         self._ending = ending
         self._uses: dict[tuple[str, ...], int] = {}
         self._unkeyed: set[str] = set()
-        self._actions: set[asyncio.Task[Any]] = set()
+        self._calls = calls
+        self._said_before: set[str] | None = None if lease.item.attempts > 1 else set()
         self._site: Callable[[], str] = str
 
     @cached_property
@@ -67,33 +84,42 @@ class Run:
 
     async def reply(self, text: str) -> None:
         """Store a reply, to be sent in order. A later entry into the handler does not send it again."""
-        self._ending.check()
+        await self._calls.make(self._reply(text, _calling_lines()))
+
+    async def _reply(self, text: str, lines: str) -> None:
+        self._calls.check()
         # It is the same reply if the same line makes it after the same step (its text may hold the time), or if it
         # says the same (the code may have changed). A plain count would swallow one on a branch not taken before.
-        place = self._next_use("place", self._site(), _last_step.get(), _calling_lines())
+        place = self._next_use("place", self._site(), _last_step.get(), lines)
         digest = self._next_use("text", self._site(), str(text))
-        parts = await self._parts(text)
 
         async def post(tx: Tx) -> None:
             record = await runs.held(tx, self._record)
-            if record.attempts > 1 and any(old.digest == digest for old in await tx.actions_of(record.id)):
-                return
-            if parts and not await outbox.post(tx, record, "reply", place, parts, digest):
+            skipped = parts and not await outbox.post(tx, record, "reply", place, parts, digest)
+            if skipped and len(record.steps) < TIMELINE_SKIPS:
                 record.steps.append(Step(tx.now, "skipped a reply", f"an earlier entry sent its own: {parts[0][:200]}"))
                 tx.put(record)
 
-        try:
-            await self._lease.write(post)
-        except Fenced:
-            raise self._ending.stop() from None
+        async with self._calls.reply_turn:
+            parts = await self._parts(text)
+            if self._said_before is None:
+                earlier = await self._lease.write(lambda tx: tx.actions_of(self._record.id))
+                self._said_before = {reply.digest for reply in earlier}
+            try:
+                if digest not in self._said_before:
+                    await self._lease.write(post)
+                else:  # so that a long replay lets acks through
+                    await asyncio.sleep(0)
+            except Fenced:
+                raise self._ending.stop() from None
 
     async def ask(self, question: str) -> str:
         """The sender's answer, or "" if none came in time. The handler ends here, and is entered again from its top."""
-        return await self._answer(question, approval=False)
+        return await self._calls.make(self._answer(question, approval=False))
 
     async def approve(self, question: str) -> bool:
         """Like `ask`. True only for a plain yes."""
-        return questions.verdict(await self._answer(question, approval=True)) is True
+        return questions.verdict(await self._calls.make(self._answer(question, approval=True))) is True
 
     async def once(
         self,
@@ -105,28 +131,34 @@ class Run:
         idempotent: bool = False,
     ) -> Any:
         """Call `fn` unless this action has happened, and return its result as stored in JSON."""
-        self._ending.check()
-        wanted = self._action(name, fn, key, scope, idempotent)
-        if key is None and name in self._unkeyed:
-            raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
-        if key is None:
-            self._unkeyed.add(name)
-        # A task, so that the run can wait for an action that its handler has left behind.
-        task = asyncio.create_task(perform(self._lease, self._ending, wanted, fn))
-        self._actions.add(task)
-        task.add_done_callback(self._actions.discard)
-        try:
-            result = await task
-        except BaseException as error:
-            if idempotent or isinstance(error, NotDone):
-                self._unkeyed.discard(name)  # it may be tried again
-            raise
+        return await self._calls.make(self._once(name, fn, key, scope, idempotent))
+
+    async def _once(
+        self, name: str, fn: Callable[[], Any], key: str | int | None, scope: Scope | None, idempotent: bool
+    ) -> Any:
+        self._calls.check()
+        async with nullcontext() if inside_action() else self._calls.action_slots:  # the outer one has a slot
+            wanted = self._action(name, fn, key, scope, idempotent)
+            if key is None and name in self._unkeyed:
+                raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
+            if key is None:
+                self._unkeyed.add(name)
+            action = ActionCall(self._lease, self._ending, wanted, fn)
+            self._calls.add(action)
+            try:
+                result = await action.result()
+            except BaseException as error:
+                if idempotent or isinstance(error, NotDone):
+                    self._unkeyed.discard(name)  # it may be tried again
+                raise
         _last_step.set(wanted.id)
         return result
 
     def _action(self, name: str, fn: object, key: object, scope: Scope | None, idempotent: bool) -> Action:
         if not callable(fn):
             raise TypeError("run.once takes the function, not its result: run.once(name, lambda: send(mail))")
+        if _needs_arguments(fn):
+            raise TypeError("run.once calls the function with no arguments: run.once(name, lambda: send(mail))")
         if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME):
             raise ValueError(f"an action's name is a string of 1 to {MAX_NAME} characters")
         if key is None:
@@ -154,7 +186,7 @@ class Run:
         )
 
     async def _answer(self, question: str, *, approval: bool, occasion: str = "") -> str:
-        self._ending.check()
+        self._calls.check()
         if inside_action():
             raise RuntimeError("a question cannot be asked inside run.once; ask first")
         if not (isinstance(question, str) and question.strip()):
@@ -177,11 +209,7 @@ class Run:
     async def _parts(self, text: object) -> list[str]:
         if not isinstance(text, str):
             raise TypeError(f"a reply is a string, not {type(text).__name__}")
-        if self._channel is None:
-            return [well_formed(text)]
-        if len(text) < QUICK_TO_FORMAT:
-            return self._channel.parts(text)
-        return await asyncio.to_thread(self._channel.parts, text)
+        return await self._channel.render(text) if self._channel else [well_formed(text)]
 
     # For the built-in agents
 

@@ -17,16 +17,21 @@ from ..message import Message
 from ..metrics import Metrics
 from ..store.model import Record, Step
 from ..store.tx import Tx
-from .ending import Ending, Stop
-from .once import describe
+from .calls import Calls
+from .ending import Ending
+from .isolation import RunThreads, run_threads
+from .once import describe, innermost
 from .pump import Lease
 from .run import Run, current
 from .threads import watch_for_blocking
 
 Handler = Callable[[Message, Run], Awaitable[str | None]]
+_Returned = tuple[str | None, BaseException | None]
 
 TICK = 0.2
 SIGN_OF_LIFE_AFTER = 1.0
+UNWIND_AFTER_STOP = 5  # for a handler whose run has stopped, as at a question; then it is cancelled
+UNWIND_AFTER_CANCEL = 1  # then the run ends without it
 _END_STATES = ("done", "waiting", "queued", "failed", "interrupted")
 _OUR_ERRORS = (AgentError, AttachmentError, ResultError)
 
@@ -38,7 +43,11 @@ class _Entry:
     message: Message
     channel: Channel | None
     began: float
-    timed_out: bool = False
+    deadline: float
+    worker: asyncio.Task[Any]
+    ending: Ending
+    calls: Calls
+    overdue: bool = False
     sign_of_life: asyncio.Task[None] | None = None
 
 
@@ -51,57 +60,83 @@ class Runner:
         self.settings = settings
         self._channels = channels
         self._seconds = {state: metrics.run_seconds.labels(state) for state in _END_STATES}
-        self._entries: dict[asyncio.Task[Any], _Entry] = {}
+        self._entries: dict[asyncio.Task[Any], _Entry] = {}  # by the handler's task
+        self._left_behind: set[asyncio.Task[Any]] = set()
 
     async def __call__(self, lease: Lease[Record]) -> None:
         await lease.confirm()
-        entry = _Entry(lease.item.merged_message, self._channels.get(lease.item.channel), time.monotonic())
-        ending = await self._enter(lease, entry)
+        now, worker, ending = time.monotonic(), asyncio.current_task(), Ending()
+        assert worker
+        message, channel = lease.item.merged_message, self._channels.get(lease.item.channel)
+        entry = _Entry(message, channel, now, now + self.settings.timeout, worker, ending, Calls(ending))
+        await self._enter(lease, entry)
         seconds = time.monotonic() - entry.began
         record = await lease.end(lambda tx: self._end(tx, lease.item, ending))
         self._seconds[record.state].observe(seconds)
         if record.state == "done":
             log.debug("run_ended", key=record.key, state=record.state, seconds=seconds)
         else:
-            _report(record, ending.error)
+            _report(record, ending)
 
-    async def _enter(self, lease: Lease[Record], entry: _Entry) -> Ending:
-        message, ending, task = entry.message, Ending(), asyncio.current_task()
-        assert task
-        run = Run(lease, entry.channel, message, ending)
-        current.set(run)
-        bind_contextvars(key=message.key)
+    async def _enter(self, lease: Lease[Record], entry: _Entry) -> None:
+        """The handler has a task of its own. Nothing that it does to that task reaches this one, the worker."""
+        message, ending = entry.message, entry.ending
+        run = Run(lease, entry.channel, message, ending, entry.calls)
         if entry.channel:
             for attachment in message.attachments:
                 attachment.bind(entry.channel.download)
-        self._entries[task] = entry
+        returned: asyncio.Future[_Returned] = asyncio.get_running_loop().create_future()
+        handler = asyncio.create_task(self._handle(message, run, returned))
+        self._entries[handler] = entry
         try:
-            try:
-                text = await self._handler(message, run)
-            finally:
-                while run._actions and not task.cancelling():
-                    await asyncio.wait(run._actions)
-            if text is not None:
+            text, ending.error = await returned
+            await entry.calls.finished()
+            if text is not None and not ending.stopped:
                 ending.reply = await run._parts(text)
-        except BaseException as error:  # a handler's `sys.exit()` too
-            if task.cancelling() > entry.timed_out:  # the gateway is stopping, or has lost the lease
+        except asyncio.CancelledError:
+            if not entry.overdue or entry.worker.uncancel():  # the gateway is stopping, or has lost the lease
                 raise
+            ending.error = AgentError(f"the agent took longer than its timeout of {self.settings.timeout:g} s")
+        except Exception as error:
             ending.error = error
         finally:
             ending.stopped = True
-            del self._entries[task]
-            for leftover in (*run._actions, entry.sign_of_life):
-                if leftover:
-                    leftover.cancel()
-        if entry.timed_out:
-            task.uncancel()
-            ending.error = AgentError(f"the agent took longer than its timeout of {self.settings.timeout:g} s")
-        return ending
+            del self._entries[handler]
+            if entry.sign_of_life:
+                entry.sign_of_life.cancel()
+            if entry.calls.actions or not handler.done():
+                await self._cancel(handler, entry)
+
+    async def _handle(self, message: Message, run: Run, returned: asyncio.Future[_Returned]) -> None:
+        current.set(run)
+        run_threads.set(threads := RunThreads())
+        bind_contextvars(key=message.key)
+        try:
+            outcome: _Returned = await self._handler(message, run), None
+        except BaseException as error:  # its `sys.exit()` too
+            outcome = None, error
+        threads.release()
+        if not returned.done():
+            returned.set_result(outcome)
+
+    async def _cancel(self, handler: asyncio.Task[None], entry: _Entry) -> None:
+        """One that does not obey goes on without its run, in which it can start nothing."""
+        handler.cancel()
+        for action in entry.calls.actions.values():
+            action.cancel()
+        tasks = {handler, *entry.calls.actions}
+        self._left_behind |= tasks  # collecting a task raises in it, which a bare `except:` would catch too
+        for task in tasks:
+            task.add_done_callback(self._left_behind.discard)
+        _, stubborn = await asyncio.wait(tasks, timeout=UNWIND_AFTER_CANCEL)
+        if stubborn:
+            advice = "it may be catching CancelledError, as a bare `except:` does"
+            log.warning("handler_left_behind", handler=self._name, key=entry.message.key, advice=advice)
 
     async def _end(self, tx: Tx, claimed: Record, ending: Ending) -> Record:
         record = await runs.held(tx, claimed)
-        if isinstance(ending.error, Stop) and ending.error.__cause__:  # an action's; its log holds only the type
-            record.steps.append(Step(tx.now, "raised", describe(ending.error.__cause__)))
+        if ending.action_error is not None:  # the action's log holds only its type
+            record.steps.append(Step(tx.now, "raised", describe(ending.action_error)))
         if (ending.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, ending.unknown):
             return record
         if ending.waits:
@@ -121,11 +156,13 @@ class Runner:
             while True:
                 await asyncio.sleep(TICK)
                 beat()
-                for task, entry in self._entries.items():
-                    age = time.monotonic() - entry.began
-                    if age >= self.settings.timeout and not entry.timed_out:
-                        entry.timed_out = task.cancel()
-                    if age >= SIGN_OF_LIFE_AFTER and entry.channel and not entry.sign_of_life:
+                now = time.monotonic()
+                for entry in self._entries.values():
+                    if entry.ending.stopped and not entry.calls.actions:
+                        entry.deadline = min(entry.deadline, now + UNWIND_AFTER_STOP)
+                    if now >= entry.deadline and not entry.overdue:
+                        entry.overdue = entry.worker.cancel()
+                    if now - entry.began >= SIGN_OF_LIFE_AFTER and entry.channel and not entry.sign_of_life:
                         entry.sign_of_life = asyncio.create_task(entry.channel.show_working(entry.message))
                         signs.add(entry.sign_of_life)  # it may tidy up after its run has ended
                         entry.sign_of_life.add_done_callback(signs.discard)
@@ -139,10 +176,11 @@ class Runner:
             )
 
 
-def _report(record: Record, error: BaseException | None) -> None:
+def _report(record: Record, ending: Ending) -> None:
     fields: dict[str, Any] = {"reason": record.reason}
-    if record.state == "interrupted" and error is not None and error.__cause__:
-        fields |= trace(error.__cause__)
+    error = None if ending.error is None else innermost(ending.error)
+    if record.state == "interrupted" and ending.action_error is not None:
+        fields |= trace(innermost(ending.action_error))
     elif record.state in ("failed", "queued") and error is not None and not isinstance(error, _OUR_ERRORS):
         fields = trace(error)  # its text may quote the message, so only the record has it
     (log.info if record.state == "waiting" else log.error)("run_ended", key=record.key, state=record.state, **fields)

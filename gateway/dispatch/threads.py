@@ -12,7 +12,13 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
+from ..errors import NotDone
+
 BLOCKED_AFTER = 0.6
+
+
+class NoThread(NotDone):
+    pass
 
 
 async def call(function: Callable[..., Any], *args: Any) -> Any:
@@ -21,17 +27,20 @@ async def call(function: Callable[..., Any], *args: Any) -> Any:
         return await function(*args)
     # Not a pool: a call that hangs must neither use up a worker nor keep the process from exiting.
     future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
 
     def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*args))
-            except StopIteration as error:  # a future cannot carry it
-                future.set_exception(RuntimeError(repr(error)))
-            except BaseException as error:
-                future.set_exception(error)
+        try:
+            future.set_result(function(*args))
+        except StopIteration as error:  # a future cannot carry it
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    except (RuntimeError, MemoryError):
+        raise NoThread("the function was not called, since this process can start no more threads") from None
     result = await asyncio.wrap_future(future)
     return await result if inspect.isawaitable(result) else result  # as from `lambda: send(mail)`
 

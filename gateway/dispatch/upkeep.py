@@ -1,12 +1,16 @@
 """The loops that act when time runs out."""
 
 import asyncio
+import os
+from contextlib import suppress
 from functools import partial
 
+from ..errors import Fenced
 from ..ledger import outbox, upkeep
 from ..logs import log
 from ..store.base import Store
-from ..store.model import WATCH, Action, Filter
+from ..store.clock import SETTLE
+from ..store.model import WATCH, Action, Filter, Record
 
 
 async def watch(store: Store) -> None:
@@ -23,6 +27,34 @@ async def purge(store: Store) -> None:
     while True:
         if not await store.persist(upkeep.purge):
             await asyncio.sleep(min(30, max(1, store.rules.history / 4)))
+
+
+async def follow_clock(store: Store) -> None:
+    """At start-up, and when a step in the clock comes to be believed, the store may be dated in the future."""
+    while True:
+        while await store.persist(upkeep.follow_clock_back):
+            pass
+        leased: list[Record | Action] = [*await store.newest(Record, Filter(state="running"))]
+        leased += [item for item in await store.newest(Action, Filter(state="started")) if item.kind == "reply"]
+        for item in leased:
+            with suppress(Fenced):
+                await store.persist(partial(upkeep.shorten_lease, claimed=item))
+        while not store.clock.step:
+            await asyncio.sleep(1)
+        log.warning("clock_stepped", seconds=round(store.clock.step), believed_after=SETTLE)
+        while store.clock.step:
+            await asyncio.sleep(1)
+
+
+async def watch_descriptors() -> None:
+    """The event loop turns connections away in silence when it has no file descriptor for them."""
+    while True:
+        await asyncio.sleep(1)
+        try:
+            os.close(os.open(os.devnull, os.O_RDONLY))
+        except OSError as error:
+            log.error("out_of_descriptors", reason=error.strerror, advice="raise `ulimit -n`, or limit connections")
+            await asyncio.sleep(30)
 
 
 async def fail_orphans(store: Store) -> None:

@@ -8,7 +8,7 @@ from ..key import derive
 from ..message import Message
 from ..store.model import Note, Record, State, Step
 from ..store.tx import Tx
-from . import line, outbox, questions
+from . import keys, line, outbox, questions
 
 TIMELINE_DUPLICATES = 100  # later ones are only counted
 
@@ -17,14 +17,9 @@ class BacklogFull(Refused, StoreUnavailable):
     pass
 
 
-async def holder(tx: Tx, key: str) -> Record | None:
-    record = await tx.newest(key)
-    return record if record and record.holds_key(tx.now) else None
-
-
 async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
     """The new record, or None for a duplicate."""
-    if first := await holder(tx, message.key):
+    if first := await keys.holder(tx, message.key):
         first.duplicates += 1
         if first.duplicates <= TIMELINE_DUPLICATES:
             first.steps.append(Step(tx.now, "duplicate"))
@@ -48,11 +43,12 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
         channel=message.channel,
         state=state,
         received=tx.now,
-        expires=tx.now + ttl,
+        expires=0,
         body=msgspec.Raw(encode(message)),
         steps=[Step(tx.now, "received")],
         reason=reason,
     )
+    keys.hold(tx, record, ttl)
     tx.tallies[message.channel, "accepted"] += 1
     if asker and (not sure or asker.questions[-1].deferred):  # decided at its turn, so in order of arrival
         record.may_answer = asker.questions[-1].deferred = True
@@ -81,7 +77,8 @@ def _fitness(tx: Tx, message: Message) -> tuple[State, str]:
     if message.unreadable:
         return "failed", f"unreadable: {message.unreadable}"
     rules = tx.rules.channels.get(message.channel)
-    if rules and message.sent_at is not None and tx.now - message.sent_at > rules.stale_after:
+    earliest = tx.now + min(0, tx.clock.step)
+    if rules and message.sent_at is not None and earliest - message.sent_at > rules.stale_after:
         return "stale", "the platform dates it further back than any retry"
     return "queued", ""
 

@@ -2,6 +2,7 @@
 
 from ..store.model import IN_LINE, UNFINISHED, Note, Record, State, Step
 from ..store.tx import Tx
+from . import keys
 
 
 def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
@@ -50,6 +51,7 @@ async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None
     assert record.state in IN_LINE
     floor, record.floor = record.floor, ""
     enter(tx, record, state, reason)
+    keys.hold(tx, record, tx.rules.ttl(record.channel))
     shelve(tx, record)
     await _pass_turn(tx, record.session)
     if floor:

@@ -7,6 +7,7 @@ from ..store.model import IN_OUTBOX, Action, ActionState, Record, Step, send_lan
 from ..store.tx import Tx
 
 NO_ACCOUNT = "its account is not in the configuration"
+MAX_DELAY = 3600  # whatever a platform asks for
 
 
 async def post(tx: Tx, record: Record, name: str, key: str, parts: list[str], digest: str = "") -> str:
@@ -32,7 +33,7 @@ async def post(tx: Tx, record: Record, name: str, key: str, parts: list[str], di
             route=route,
         )
         if record.channel in tx.rules.channels:
-            await enqueue(tx, reply)
+            await enqueue(tx, reply, behind_another=id != ids[0])
         else:
             reply.enter("failed", tx.now, NO_ACCOUNT)
             tx.put(reply)
@@ -45,20 +46,21 @@ async def notify(tx: Tx, record: Record, notice: str) -> None:
         await post(tx, record, "notice", "", rules.notices.get(notice, []))
 
 
-async def enqueue(tx: Tx, reply: Action, reason: str = "") -> None:
-    busy = await tx.outbox_head(reply.session)
+async def enqueue(tx: Tx, reply: Action, reason: str = "", *, behind_another: bool = False) -> None:
+    busy = behind_another or await tx.outbox_head(reply.session)
     reply.enter("queued", tx.now, reason)
     reply.queued_at, reply.doubt_since, reply.receipt = tx.now, None, ""
     reply.due = None if busy else tx.now
     tx.put(reply)
 
 
-async def close(tx: Tx, reply: Action, state: ActionState, reason: str = "") -> None:
+async def close(tx: Tx, reply: Action, state: ActionState, reason: str = "", pause: float = 0) -> None:
+    """The session's next reply gets the turn, after `pause` seconds."""
     had_turn = reply.state in IN_OUTBOX and reply.due is not None
     reply.enter(state, tx.now, reason)
     tx.put(reply)
     if had_turn and (following := await tx.outbox_head(reply.session)):
-        following.due = tx.now
+        following.due = tx.now + pause
         tx.put(following)
 
 
@@ -90,12 +92,14 @@ async def held(tx: Tx, claimed: Action) -> Action:
     return reply
 
 
-async def settle(tx: Tx, claimed: Action, state: ActionState, reason: str = "", platform_id: str = "") -> Action:
+async def settle(
+    tx: Tx, claimed: Action, state: ActionState, reason: str = "", platform_id: str = "", pause: float = 0
+) -> Action:
     if (reply := await tx.get(Action, claimed.id)) and reply.receipt and reply.attempts == claimed.attempts:
         return reply  # a receipt overtook the platform's response
     reply = await held(tx, claimed)
     reply.platform_id = platform_id
-    await close(tx, reply, "unknown" if state == "failed" and reply.doubt_since else state, reason)
+    await close(tx, reply, "unknown" if state == "failed" and reply.doubt_since else state, reason, pause)
     return reply
 
 
@@ -105,7 +109,7 @@ async def postpone(tx: Tx, claimed: Action, reason: str, delay: float, doubtful:
     if doubtful:
         reply.doubt_since = reply.doubt_since or reply.steps[-1].at
     reply.enter("queued", tx.now, reason)
-    reply.due = tx.now + delay
+    reply.due = tx.now + min(delay, MAX_DELAY)
     tx.put(reply)
 
 

@@ -32,7 +32,7 @@ async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
     def is_fresh(record: Record) -> bool:
         return not (record.attempts or record.owner or record.may_answer or record.reason)
 
-    if not is_fresh(first):
+    if not is_fresh(first) or first.received > tx.now + 1:  # or the clock has been set back
         return True
     burst, sender = [first], first.message.sender
     closes = first.received + min(rules.merge, rules.merge_max)
@@ -89,6 +89,10 @@ async def postpone(tx: Tx, record: Record, reason: str) -> None:
     outage = tx.now - record.unreachable_since
     if outage >= UNREACHABLE_FOR:
         await fail(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
+        for following in await tx.line(record.session, 1):  # its time in the queue was the same outage
+            queued = max(step.at for step in following.steps if step.what in ("received", "queued"))
+            following.unreachable_since = max(record.unreachable_since, queued)
+            tx.put(following)
     else:
         line.run_again(tx, record, reason, delay=min(60, max(0.5, outage / 2)))
 

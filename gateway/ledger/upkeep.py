@@ -1,8 +1,9 @@
 """What time does: leases end, questions expire, history is deleted."""
 
-from ..store.model import IN_OUTBOX, PURGE, WATCH, Action, Note, Record
+from ..store.clock import SETTLE, TOLERANCE
+from ..store.model import IN_OUTBOX, PURGE, RUN, WATCH, Action, Note, Record, send_lane
 from ..store.tx import Tx
-from . import outbox, questions, runs
+from . import keys, outbox, questions, runs
 
 BATCH = 200
 
@@ -50,10 +51,43 @@ def _give_grace(tx: Tx, item: Record | Action) -> None:
     tx.put(item)
 
 
+async def follow_clock_back(tx: Tx) -> bool:
+    """Make due what waits only because the clock has been set back since. True if there may be more."""
+    waiting: list[Record | Action] = [*await tx.not_due(Record, RUN, BATCH)]
+    for channel in tx.rules.channels:
+        waiting += await tx.not_due(Action, send_lane(channel), BATCH)
+    stalled = [item for item in waiting if _is_stalled(tx, item)]
+    for item in stalled:
+        item.due = tx.now
+        tx.put(item)
+    return bool(stalled)
+
+
+def _is_stalled(tx: Tx, item: Record | Action) -> bool:
+    """Its last step is dated in the future, or it waits for longer than anything is ever put off."""
+    assert item.due
+    rules = tx.rules.channels.get(item.channel)
+    longest = outbox.MAX_DELAY if isinstance(item, Action) and item.reason else max(60, rules.merge_max if rules else 0)
+    return item.steps[-1].at > tx.now + TOLERANCE or item.due > tx.now + longest + TOLERANCE
+
+
+async def shorten_lease(tx: Tx, claimed: Record | Action) -> None:
+    """One that was granted before the clock was set back."""
+    item = await _held(tx, claimed)
+    if item.due and item.due > tx.now + tx.lease + TOLERANCE:
+        _give_grace(tx, item)
+
+
 async def purge(tx: Tx) -> bool:
     """Delete a small batch of what has run out. True if there may be more."""
     records = await tx.due(Record, PURGE, BATCH)
     for record in records:
+        if keys.may_be_live(tx, record):
+            return False
+        if (expiry := keys.expiry(record, tx.rules)) > tx.now:
+            record.due = expiry
+            tx.put(record)
+            continue
         own = [action for action in await tx.actions_of(record.id) if action.scope == "message"]
         if any(action.needs_person or action.state in IN_OUTBOX for action in own):
             record.due = tx.now + min(tx.rules.history, 3600)
@@ -62,6 +96,8 @@ async def purge(tx: Tx) -> bool:
         for action in own:
             tx.delete(action)
         tx.delete(record)
+    if tx.clock.uptime < min(SETTLE, tx.rules.history):  # the clock may be ahead
+        return len(records) == BATCH
     notes, removed = await tx.due(Note, PURGE, BATCH), await tx.due(Action, PURGE, BATCH)
     for note in notes:
         tx.delete(note)

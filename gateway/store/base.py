@@ -11,9 +11,10 @@ from aiocache.serializers import NullSerializer
 
 from ..errors import StoreUnavailable
 from ..key import session_of
-from ..ledger import admission, operator
+from ..ledger import admission, keys, operator
 from ..logs import log
 from ..message import Message
+from .clock import Clock
 from .model import Action, Filter, Record, Summary, Tally
 from .signals import Signals
 from .tx import Rules, Tx
@@ -36,6 +37,7 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
     def __init__(self, rules: Rules) -> None:
         super().__init__(serializer=NullSerializer(), timeout=None)  # each backend bounds its own waits
         self.rules = rules
+        self.clock = Clock()
         self.signals = Signals()
         self._complained_at = -float("inf")
 
@@ -94,6 +96,10 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
                 yield item
             where, left = where.after(page[-1]), left - len(page)
 
+    def newest(self, kind: type[Listed], where: Filter) -> Awaitable[list[Listed]]:
+        """The first page, after waiting out an outage."""
+        return self._insist(self.page, kind, where, PAGE)
+
     # aiocache's backend interface
 
     async def add(self, key: str, value: Message, ttl: float | None = None) -> bool:
@@ -110,14 +116,14 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
         return True
 
     async def _get(self, key: str, encoding: str | None = None, _conn: Any = None) -> Message | None:
-        record = await self.view(lambda tx: admission.holder(tx, key))
+        record = await self.view(lambda tx: keys.holder(tx, key))
         return record.message if record else None
 
     async def _exists(self, key: str, _conn: Any = None) -> bool:
         return await self._get(key) is not None
 
     async def _delete(self, key: str, _conn: Any = None) -> int:
-        record = await self.view(lambda tx: admission.holder(tx, key))
+        record = await self.view(lambda tx: keys.holder(tx, key))
         if record:
             await self.write(operator.forget, record.id, "aiocache")
         return int(record is not None)

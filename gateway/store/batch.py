@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ class Batcher(Generic[T]):
         future = asyncio.get_running_loop().create_future()
         self._pending.append((item, future))
         if self._task is None:
-            self._task = asyncio.create_task(self._drain())
+            self._task = asyncio.create_task(self._drain(), context=Context())  # it is not its first caller's
         return future
 
     async def idle(self) -> None:

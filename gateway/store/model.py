@@ -16,6 +16,7 @@ Scope = Literal["message", "session", "global"]
 IN_LINE = ("queued", "running")
 UNFINISHED = (*IN_LINE, "waiting")
 TROUBLED = ("failed", "interrupted", "stale")
+FINISHED = ("done", *TROUBLED, "ignored")
 IN_OUTBOX = ("queued", "started")
 
 # Whatever has a `due` time stands in one lane, which says who looks at it then.
@@ -52,7 +53,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     channel: str
     state: State
     received: float
-    expires: float  # when the key is free again, provided that the message is finished
+    expires: float  # the soonest that the key is free again; see `ledger/keys.py`
     body: msgspec.Raw
     steps: list[Step]
     due: float | None = None
@@ -100,9 +101,6 @@ class Record(msgspec.Struct, omit_defaults=True):
         if self.state in UNFINISHED:
             return RUN if self.state == "queued" else WATCH
         return PERSON if self.needs_person else PURGE
-
-    def holds_key(self, now: float) -> bool:
-        return self.state in UNFINISHED or now < self.expires
 
 
 class Action(msgspec.Struct, omit_defaults=True):

@@ -22,6 +22,7 @@ from ..errors import ConfigError, StoreUnavailable
 from ..logs import log
 from .base import RETRY_PAUSE, Listed, R, Store, Work
 from .batch import Batcher
+from .clock import elapsed
 from .model import FORMAT, Filter, Record, Summary, Tally
 from .redis_tx import NAMES, Command, RedisTx
 from .tx import Rules
@@ -141,8 +142,10 @@ class RedisStore(Store):
                 await asyncio.sleep(RETRY_PAUSE)
 
     async def _begin(self) -> RedisTx:
+        asked = elapsed()
         seconds, microseconds = await self._send("TIME")
-        return RedisTx(self._send, self._prefix, self.rules, self.lease, int(seconds) + int(microseconds) / 1e6)
+        clock = self.clock.read(int(seconds) + int(microseconds) / 1e6, asked)
+        return RedisTx(self._send, self._prefix, self.rules, self.lease, clock)
 
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
         return self._attempt(work, session, [])

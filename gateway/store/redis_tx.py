@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from ..jsonio import encode
+from .clock import Reading
 from .model import IN_LINE, IN_OUTBOX, TALLY_HOURS, Action, Document, Note, Record, decode
 from .tx import D, Rules, Tx
 
@@ -39,8 +40,7 @@ return 1
 """
 
 NEXT_ID = """#!lua flags=allow-oom
-local time = redis.call('TIME')
-local id = math.max(time[1] * 1000000 + time[2], (redis.call('GET', KEYS[1]) or 0) + 1)
+local id = math.max(tonumber(ARGV[1]), (redis.call('GET', KEYS[1]) or 0) + 1)
 redis.call('SET', KEYS[1], string.format('%.0f', id))
 return id
 """
@@ -82,13 +82,14 @@ def _digest(found: bytes | int | list[bytes] | None) -> str:
 
 
 class RedisTx(Tx):
-    def __init__(self, send: Send, prefix: str, rules: Rules, lease: float, now: float) -> None:
-        super().__init__(rules, lease, now)
+    def __init__(self, send: Send, prefix: str, rules: Rules, lease: float, clock: Reading) -> None:
+        super().__init__(rules, lease, clock)
         self._send = send
         self._prefix = prefix
         self._seen: dict[Command, Any] = {}  # checked again at the commit
         self._written: dict[str, bytes | None] = {}
         self._before: dict[str, dict[str, float]] = {}  # each written document's indexes as Redis has them
+        self._after: dict[str, dict[str, float]] = {}  # and as they will be
         self._moves: dict[str, Moves] = defaultdict(dict)
 
     def peek(self, name: str, key: str, *args: Any) -> Awaitable[Any]:
@@ -122,8 +123,9 @@ class RedisTx(Tx):
             stored = self._seen.get(("GET", key))  # the ledger reads whatever it changes, so unread means new
             self._before[key] = _indexes(decode(type(item), stored) if stored else None)
         old, new = self._before[key], _indexes(after)
-        for moves in self._moves.values():
-            moves.pop(str(item.id), None)
+        for index in old.keys() | self._after.get(key, {}).keys():
+            self._moves[index].pop(str(item.id), None)
+        self._after[key] = new
         for index in old.keys() | new.keys():
             if old.get(index) != new.get(index):
                 self._moves[index][str(item.id)] = (old.get(index), new.get(index))
@@ -162,7 +164,7 @@ class RedisTx(Tx):
         return ("EVAL", header + COMMIT, len(keys), *(self._prefix + key for key in keys), *words)
 
     async def next_id(self) -> int:
-        return int(await self._send("EVAL", NEXT_ID, 1, f"{self._prefix}last-id"))
+        return int(await self._send("EVAL", NEXT_ID, 1, f"{self._prefix}last-id", int(self.now * 1e6)))
 
     async def get(self, kind: type[D], id: int | str) -> D | None:
         return next(iter(await self.fetch(kind, [id])), None)
@@ -171,6 +173,11 @@ class RedisTx(Tx):
         ids = await self.peek("ZRANGE", f"{NAMES[kind]}s:due:{lane}", "-inf", self.now, "BYSCORE", "LIMIT", 0, limit)
         items = await self.fetch(kind, ids)
         return [item for item in items if item.lane == lane and item.due is not None and item.due <= self.now]
+
+    async def not_due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+        span = ("+inf", f"({self.now}", "BYSCORE", "REV", "LIMIT", 0, limit)
+        items = await self.fetch(kind, await self.peek("ZRANGE", f"{NAMES[kind]}s:due:{lane}", *span))
+        return [item for item in items if item.lane == lane and item.due is not None and item.due > self.now]
 
     async def next_due(self, kind: type[D], lane: str) -> float:
         index = f"{NAMES[kind]}s:due:{lane}"

@@ -146,7 +146,7 @@ class SqliteStore(Store):
         results: list[Any] = []
         with db:  # rolls back on an error
             db.execute("BEGIN IMMEDIATE")
-            tx = SqliteTx(db, self.rules, self.lease)
+            tx = SqliteTx(db, self.rules, self.lease, self.clock.read_local())
             for work in batch:
                 try:
                     results.append(_complete(work(tx)))
@@ -163,7 +163,7 @@ class SqliteStore(Store):
         def read(db: sqlite3.Connection) -> R:
             with db:
                 db.execute("BEGIN")
-                return _complete(work(SqliteTx(db, self.rules, self.lease)))
+                return _complete(work(SqliteTx(db, self.rules, self.lease, self.clock.read_local())))
 
         return await self._reader.call(read)
 

@@ -2,11 +2,11 @@
 
 import math
 import sqlite3
-import time
 from typing import Any
 from zlib import crc32
 
 from ..jsonio import encode
+from .clock import Reading
 from .model import TALLY_HOURS, Action, Document, Note, Record, decode
 from .tx import D, Rules, Tx
 
@@ -65,8 +65,8 @@ def key_digest(key: str) -> int:
 class SqliteTx(Tx):
     """Runs in the connection's thread. Its coroutines never suspend."""
 
-    def __init__(self, db: sqlite3.Connection, rules: Rules, lease: float) -> None:
-        super().__init__(rules, lease, time.time())
+    def __init__(self, db: sqlite3.Connection, rules: Rules, lease: float, clock: Reading) -> None:
+        super().__init__(rules, lease, clock)
         self._sql = db.cursor().execute
         self._totals: tuple[int, int] = self._sql("SELECT last_id, backlog FROM totals").fetchall()[0]
         self._last_id: int = self._totals[0]
@@ -120,6 +120,10 @@ class SqliteTx(Tx):
 
     async def due(self, kind: type[D], lane: str, limit: int) -> list[D]:
         sql = f"SELECT data FROM {TABLES[kind]} WHERE lane = ? AND due <= ? ORDER BY due LIMIT ?"
+        return self.select(kind, sql, lane, self.now, limit)
+
+    async def not_due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+        sql = f"SELECT data FROM {TABLES[kind]} WHERE lane = ? AND due > ? ORDER BY due DESC LIMIT ?"
         return self.select(kind, sql, lane, self.now, limit)
 
     async def next_due(self, kind: type[D], lane: str) -> float:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+from .clock import Reading
 from .model import Action, Document, Note, Record
 
 D = TypeVar("D", Record, Action, Note)
@@ -12,6 +13,7 @@ D = TypeVar("D", Record, Action, Note)
 
 @dataclass(frozen=True, kw_only=True)
 class ChannelRules:
+    ttl: float = 0
     stale_after: float = float("inf")
     merge: float = 0
     merge_max: float = 0
@@ -28,6 +30,9 @@ class Rules:
     on_crash: Literal["hold", "resume"] = "hold"
     channels: dict[str, ChannelRules] = field(default_factory=dict)
 
+    def ttl(self, channel: str) -> float:
+        return self.channels[channel].ttl if channel in self.channels else 0
+
 
 class Tx(ABC):
     """All of it happens or none. A read sees earlier writes, and returns a copy: `put` it to change it.
@@ -35,10 +40,11 @@ class Tx(ABC):
     A transaction may be run more than once, so the code in it must have no other effect.
     """
 
-    def __init__(self, rules: Rules, lease: float, now: float) -> None:
+    def __init__(self, rules: Rules, lease: float, clock: Reading) -> None:
         self.rules = rules
         self.lease = lease
-        self.now = now
+        self.clock = clock
+        self.now = clock.now
         self.backlog_change = 0
         self.tallies: Counter[tuple[str, str]] = Counter()
         self.topics: set[str] = set()  # announced after the commit
@@ -75,6 +81,10 @@ class Tx(ABC):
     @abstractmethod
     async def due(self, kind: type[D], lane: str, limit: int) -> list[D]:
         """What is due in a lane, longest due first."""
+
+    @abstractmethod
+    async def not_due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+        """What is not yet due in a lane, latest first."""
 
     @abstractmethod
     async def next_due(self, kind: type[D], lane: str) -> float:

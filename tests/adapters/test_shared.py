@@ -35,7 +35,7 @@ async def test_a_token_is_renewed_once_for_all_who_wait(serve, fakes, name):
 
 async def test_a_refused_connection_is_retried(serve, fakes, listen):
     port = free_port()
-    server = await serve(whatsapp={"api_base": f"http://127.0.0.1:{port}"})
+    server = await serve(whatsapp={"api_base": f"http://localhost:{port}"})
     await server.deliver(fakes.whatsapp.message("hi"))
     await until(lambda: server.events("reply_postponed"))
     await listen(fakes.whatsapp.routes(), port)

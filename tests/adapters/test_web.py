@@ -47,6 +47,26 @@ async def test_bad_requests_name_their_cause_and_store_nothing(serve, fake):
     assert await server.messages() == []
 
 
+async def test_a_repeat_has_the_same_fields_in_any_order(serve, fake):
+    server = await serve()
+    bodies = [
+        {"session": "s", "text": "hi", "order": {"a": 1, "b": 2}},
+        {"order": {"b": 2, "a": 1}, "text": "hi", "session": "s", "sender": None},
+        {"session": "s", "text": "hi", "order": {"a": True, "b": 2}},
+        {"session": "s", "text": "hi"},
+    ]
+    assert [(await server.post(fake.sign(body))).status for body in bodies] == [202, 202, 422, 422]
+
+
+async def test_http_conventions(serve, fake):
+    server, delivery = await serve(), fake.message("slow x")
+    delivery.headers = [*delivery.headers.items(), ("Prefer", "respond-async"), ("Prefer", "wait=30")]
+    assert await outcome(server, delivery) == (200, "done", ["x"], None)
+    for path in (fake.path, f"{fake.path}/events"):
+        assert (await server.get(path)).headers["WWW-Authenticate"] == "Bearer"
+    assert (await server.get(fake.path, headers=fake.AUTH)).headers["Allow"] == "POST"
+
+
 async def test_half_an_emoji_is_readable_and_its_repeat_is_a_repeat(serve, fake):
     server = await serve()
     for replayed in (None, "true"):

@@ -1,7 +1,6 @@
 """`make bench` compares the gateway with its peers. `make bench ARGS=all`, or ARGS="batch redis", measures more."""
 
 import asyncio
-import json
 import os
 import platform
 import sys
@@ -113,14 +112,12 @@ async def keys():
             report(name, *figures, f"{figures[0] / results['empty'][0]:.2f} x empty")
         async with gateway(store=str(store)) as subject:
             print(f"  start-up {subject.startup:.2f} s")
-            await time_console(subject)
+            await time_console(store)
 
 
-async def time_console(subject):
-    line = await until(
-        lambda: [line for line in (subject.folder / "log").read_text().splitlines() if '"console"' in line]
-    )
-    url, token = json.loads(line[0])["url"].split("/#token=")
+async def time_console(store):
+    link = await until(lambda: [*store.parent.glob(f"{store.name}.console")])
+    url, token = link[0].read_text().strip().split("/#token=")
     session = f"whatsapp|{load.NUMBER}|US.{7:016}"
     paths = [
         "/api/overview",

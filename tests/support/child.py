@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import os
+import resource
 import signal
 import sys
 import threading
@@ -78,6 +79,23 @@ def skip_intent_write():
 def shift_clock(seconds):
     real = time.time
     time.time = lambda: real() + seconds
+
+
+def shift_clock_by_file(path):
+    """By as many seconds as the file says at each reading."""
+    real = time.time
+    time.time = lambda: real() + float(path.read_text() or 0)
+
+
+def die_above_megabytes(cap):
+    """As a container's memory limit would. An address-space limit counts threads' unused stacks too."""
+
+    def watch():
+        while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < cap * (2**20 if sys.platform == "darwin" else 2**10):
+            time.sleep(0.02)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def patch(module, name, value):

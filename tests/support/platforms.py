@@ -40,7 +40,14 @@ class Platform:
         self.path = f"/webhooks/{self.name}/main"
         self.shown, self.sends, self.script, self.calls = [], [], [], defaultdict(list)
         self.tokens, self.token_delay, self.send_delay = [], 0, 0
-        self.files = {}
+        self.files, self.down = {}, False
+
+    @web.middleware
+    async def outage(self, request, handler):
+        if not self.down:
+            return await handler(request)
+        self.calls["while down"].append(request.path)
+        return web.Response(status=503)
 
     def routes(self):
         return []
@@ -334,6 +341,37 @@ class Web(Platform):
     async def replies(self, server, chat="chat1"):
         async with self.stream(server, chat) as response:
             return [event["data"]["text"] for event in await read_events(response)]
+
+
+class Visitor:
+    """Someone on the chat page, without a browser."""
+
+    def __init__(self, server):
+        self.server, self.url, self.streams = server, f"{server.url}/chat/main", []
+
+    async def arrive(self):
+        cookies = (await self.server.get("/chat/main")).cookies
+        self.headers = {"Cookie": "; ".join(f"{name}={cookie.value}" for name, cookie in cookies.items())}
+        return self
+
+    async def say(self, text, **fields):
+        headers = self.headers | {"Idempotency-Key": f"m{next(_ids)}"}
+        body = json.dumps({"text": text, **fields}, ensure_ascii=False)
+        self.last = await self.server.post(Delivery("/chat/main/messages", body.encode(), headers))
+        return self.last.status
+
+    async def hold_stream(self):
+        response = await self.server.http.get(f"{self.url}/events", headers=self.headers)
+        self.streams.append(response)
+        return response.status
+
+    def leave(self):
+        while self.streams:
+            self.streams.pop().close()
+
+    async def replies(self):
+        async with self.server.http.get(f"{self.url}/events", headers=self.headers) as response:
+            return [event["data"]["text"] for event in await read_events(response) if event["event"] == "reply"]
 
 
 async def read_events(response: aiohttp.ClientResponse):

@@ -13,7 +13,9 @@ expect.set_options(timeout=30_000)
 async def test_nothing_is_served_without_the_token_and_one_is_generated(serve, fakes):
     server = await serve(admin={"token": None})
     await server.deliver(fakes.web.message("raise", wait=30))
-    (message,), token = await server.messages(), server.events("console")[0]["token"]
+    (message,), token = await server.messages(), (await server.cli("console")).out.split("#token=")[1].strip()
+    assert token not in server.log
+    assert (server.folder / "gateway.db.console").stat().st_mode & 0o777 == 0o600
     dismiss = ("POST", f"/api/messages/{message['id']}/dismiss")
 
     async def status(method, path, **headers):

@@ -11,6 +11,7 @@ from gateway.config.schema import StoreSettings
 from gateway.errors import Refused
 from gateway.ledger import actions, admission, operator, outbox, questions, runs, upkeep
 from gateway.message import Receipt
+from gateway.store.clock import Reading
 from gateway.store.factory import make_store
 from gateway.store.model import IN_LINE, IN_OUTBOX, UNFINISHED, Action, Filter, Note, Question, Record
 from gateway.store.tx import ChannelRules, Rules
@@ -97,7 +98,7 @@ async def test_the_ledger_keeps_its_invariants(new_store, tmp_path, seed):
     records, logged = [], []
 
     def at(now, step, tx):
-        tx.now, tx.lease = now, 20
+        tx.now, tx.clock, tx.lease = now, Reading(now), 20
         return step(tx)
 
     await store.open(serve=False)

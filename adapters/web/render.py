@@ -1,0 +1,27 @@
+"""Replies as HTML. Visitors choose how much there is to render, so it has one thread and a share of its time."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from ..markup import as_written, to_html
+from .limits import Bucket
+
+SECONDS, PERIOD = 3, 15
+
+
+class Renderer:
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "page")
+        self._time = Bucket(SECONDS, PERIOD)
+
+    async def html(self, text: str) -> str:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._render, text)
+
+    def _render(self, text: str) -> str:
+        if self._time.level <= (SECONDS / 2 if len(text) > 5000 else 0):  # the rest is kept for ordinary replies
+            return as_written(text)
+        began = time.thread_time()
+        html = to_html(text)
+        self._time.take(time.thread_time() - began)
+        return html

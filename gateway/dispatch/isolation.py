@@ -1,0 +1,64 @@
+"""Handlers share the gateway's event loop. This keeps their threads and their `sys.exit()` to themselves."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class RunThreads:
+    """The pool behind one run's `asyncio.to_thread`, so that calls which hang hold up nobody else."""
+
+    _pool: ThreadPoolExecutor | None = None
+
+    def pool(self) -> ThreadPoolExecutor:
+        self._pool = self._pool or ThreadPoolExecutor(thread_name_prefix="run")
+        return self._pool
+
+    def release(self) -> None:
+        """Idle threads end. A task that outlives the run gets new ones."""
+        if self._pool:
+            self._pool.shutdown(wait=False)
+            self._pool = None
+
+
+run_threads: ContextVar[RunThreads | None] = ContextVar("run_threads", default=None)  # set in a handler's tasks
+
+
+class _Executor(ThreadPoolExecutor):
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        if threads := run_threads.get():
+            return threads.pool().submit(function, *args, **kwargs)
+        return super().submit(function, *args, **kwargs)
+
+
+class _TaskFactory:
+    def __init__(self, previous: Any) -> None:
+        self._create = previous or (lambda loop, coroutine, **options: asyncio.Task(coroutine, loop=loop, **options))
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
+        context = options.get("context")
+        in_run = run_threads.get() if context is None else context.get(run_threads)
+        if not (in_run and asyncio.iscoroutine(coroutine)):
+            return self._create(loop, coroutine, **options)
+        task = self._create(loop, _without_exit(coroutine), **options)
+        task.add_done_callback(lambda _: coroutine.close())  # it has not begun if the task was cancelled at once
+        return task
+
+
+async def _without_exit(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        return await coroutine
+    except (SystemExit, KeyboardInterrupt) as error:  # asyncio lets these two out of a task, and ends the loop
+        raise RuntimeError(f"a task of the handler raised {error!r}") from error
+
+
+def isolate_handlers() -> None:
+    """Changes nothing for tasks and threads that are started outside a run."""
+    loop = asyncio.get_running_loop()
+    if not isinstance(previous := loop.get_task_factory(), _TaskFactory):
+        loop.set_task_factory(_TaskFactory(previous))
+        loop.set_default_executor(_Executor(thread_name_prefix="asyncio"))

@@ -1,0 +1,40 @@
+"""For how long a record holds its key."""
+
+from ..store.clock import SETTLE
+from ..store.model import FINISHED, UNFINISHED, Record
+from ..store.tx import Rules, Tx
+
+RECENT = 300  # a key that seems younger than this has not been aged by a wrong clock
+
+
+async def holder(tx: Tx, key: str) -> Record | None:
+    record = await tx.newest(key)
+    held = record and (record.state in UNFINISHED or tx.now < expiry(record, tx.rules) or may_be_live(tx, record))
+    return record if held else None
+
+
+def hold(tx: Tx, record: Record, ttl: float) -> None:
+    """For `ttl` from now, by whichever clock turns out to be right."""
+    record.expires = max(record.expires, tx.now + max(0, tx.clock.step) + ttl)
+
+
+def expiry(record: Record, rules: Rules) -> float:
+    """A TTL that has been raised covers the keys that were stored before."""
+    ended = _ended(record)
+    return record.expires if ended is None else max(record.expires, ended + rules.ttl(record.channel))
+
+
+def may_be_live(tx: Tx, record: Record) -> bool:
+    """A process that has just started cannot tell a long downtime from a clock that has jumped ahead."""
+    ended, uptime = _ended(record), tx.clock.uptime
+    return uptime < SETTLE and ended is not None and ended < tx.now - uptime - RECENT
+
+
+def _ended(record: Record) -> float | None:
+    """None if it has not, or if an operator has freed its key since."""
+    for step in reversed(record.steps):
+        if step.what in FINISHED:
+            return step.at
+        if step.what == "forgotten" or step.what in UNFINISHED:
+            break
+    return None

@@ -1,0 +1,42 @@
+"""The ledger's time: the wall clock, except that a step in it is believed only once it has lasted."""
+
+import time
+from functools import partial
+from typing import NamedTuple
+
+SETTLE = 600  # for how long a step, or the time at start-up, is in doubt
+TOLERANCE = 1  # a smaller step is followed at once
+
+# Unlike `time.monotonic`, these count the time that the machine was asleep.
+elapsed = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class Reading(NamedTuple):
+    now: float
+    step: float = 0  # how far the wall clock is ahead of `now`
+    uptime: float = float("inf")  # for how long this process has watched the clock
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._began = elapsed()
+        self._offset = (-float("inf"), float("inf"))  # the least and most that wall time is ahead of `elapsed`
+        self._stepped_at: float | None = None
+        self.step = 0.0
+
+    def read(self, wall: float, asked: float) -> Reading:
+        """`wall` was read at some moment between `asked`, by `elapsed`, and now."""
+        answered = elapsed()
+        least, most = wall - answered, wall - asked
+        steady = least - TOLERANCE <= self._offset[1] and self._offset[0] <= most + TOLERANCE
+        stepped_at = answered if self._stepped_at is None else self._stepped_at
+        if steady or answered - stepped_at >= SETTLE:
+            self._offset, self._stepped_at, now = (least, most), None, wall
+        else:
+            self._stepped_at, now = stepped_at, answered + self._offset[0]
+        self.step = wall - now
+        return Reading(now, wall - now, answered - self._began)
+
+    def read_local(self) -> Reading:
+        asked = elapsed()
+        return self.read(time.time(), asked)

@@ -1,0 +1,57 @@
+"""What visitors may cost, and who is still served when they ask for more."""
+
+from tests.support.platforms import Visitor
+from tests.support.waiting import until
+
+
+async def visitors(server, count):
+    return [await Visitor(server).arrive() for _ in range(count)]
+
+
+async def test_streams_are_limited_and_half_are_kept_for_those_who_have_written(serve):
+    server = await serve(web={"page": True, "page_streams": 6})
+    regular, *idle = await visitors(server, 5)
+    assert [await visitor.hold_stream() for visitor in idle] == [200, 200, 200, 429]
+    await regular.say("hello")
+    assert [await regular.hold_stream() for _ in range(3)] == [200, 200, 429]
+    assert [line["limit"] for line in server.events("page_limit")] == ["page_streams"]
+    for visitor in (regular, *idle):
+        visitor.leave()
+
+
+async def test_reloading_does_not_use_up_a_visitors_streams(serve):
+    (visitor,) = await visitors(await serve(web={"page": True}), 1)
+
+    async def opens():
+        return await visitor.hold_stream() == 200
+
+    for _ in range(25):
+        await until(opens, 5)
+        visitor.leave()
+
+
+async def test_new_visitors_are_limited_and_known_ones_are_not_even_after_a_restart(serve):
+    server = await serve(web={"page": True, "page_new_visitors": 1})
+    known, second, third = await visitors(server, 3)
+    assert [await visitor.say("hi") for visitor in (known, second, known)] == [202, 429, 202]
+    assert 0 < int(second.last.headers["Retry-After"]) <= 60
+    await server.crash()
+    assert [await visitor.say("hi") for visitor in (second, third, known)] == [202, 429, 202]
+
+
+async def test_the_backlog_is_limited_and_frees_up(serve, fakes):
+    server = await serve(web={"page": True, "page_backlog": 4})
+    greedy, *others = await visitors(server, 4)
+    assert [await greedy.say("block") for _ in range(3)] == [202, 202, 429]
+    assert [await visitor.say("block") for visitor in others] == [202, 202, 429]
+    await server.deliver(fakes.web.message("the API has its own limits"))
+    server.open_gate()
+    await server.quiet()
+    assert await greedy.say("again") == 202
+
+
+async def test_text_is_limited_and_half_is_kept_for_short_messages(serve):
+    server = await serve(web={"page": True, "page_text_mb": 1})
+    verbose, brief = await visitors(server, 2)
+    assert [await verbose.say("silent " + "😀" * 19_000) for _ in range(7)] == [202] * 6 + [429]
+    assert await brief.say("hi") == 202

@@ -1,0 +1,108 @@
+"""A platform, an agent or a clock that fails for a while costs only what was under way."""
+
+import asyncio
+
+import pytest
+from aiohttp import web
+
+from gateway import Unknown
+from gateway.client import Client
+from tests.support import child
+from tests.support.platforms import STALL
+from tests.support.waiting import until
+
+DAY = 86400
+
+
+@pytest.mark.parametrize("name", ["whatsapp", "dingtalk", "feishu"])
+@pytest.mark.parametrize("sessions", [1, 50])
+async def test_a_platform_outage_puts_only_what_was_in_flight_in_doubt(serve, fakes, name, sessions):
+    server, fake = await serve(), getattr(fakes, name)
+    await server.deliver(fake.message("warm"))
+    await fake.sees(1)
+    for number in range(50):
+        await server.deliver(fake.message(f"block {number}", chat=f"chat{number % sessions}"))
+    fake.down = True
+    server.open_gate()
+    await until(lambda: server.events("sending_paused"))
+    await until(lambda: any(path.endswith(("/me", "/info", "/accessToken")) for path in fake.calls["while down"]))
+    fake.down = False
+    await server.quiet()
+    unknown = await server.actions("--state", "unknown")
+    assert len(unknown) <= (0 if name == "feishu" else min(sessions, 5))
+    assert sorted(fake.shown[1:] + [reply["text"] for reply in unknown]) == sorted(f"unblocked {n}" for n in range(50))
+
+
+async def test_if_only_sends_fail_they_are_tried_one_at_a_time(serve, fakes):
+    server, fake = await serve(), fakes.whatsapp
+    fake.script += [(503, "")] * 2
+    await server.deliver(fake.message("first"))
+    await until(lambda: server.events("sending_paused"))
+    for number in range(20):
+        await server.deliver(fake.message("hi", chat=f"other{number}"))
+    await server.quiet()
+    assert (len(fake.shown), len(server.events("sending_paused")), len(server.events("sending_resumed"))) == (19, 2, 1)
+
+
+async def test_a_send_has_a_deadline(configure, fakes):
+    server = await configure().start((child.patch, "gateway.dispatch.sender", "DEADLINE", 0.3))
+    fakes.whatsapp.script.append(STALL)
+    for text in ("one", "two"):
+        await server.deliver(fakes.whatsapp.message(text))
+    assert await fakes.whatsapp.sees(2) == ["re: one", "re: two"]
+    assert [reply["reason"] for reply in await server.actions("--state", "unknown")] == ["no answer within 0.3 s"]
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE", "POST"])
+async def test_the_client_repeats_no_request_after_a_disconnect(listen, method):
+    seen = []
+
+    async def hang_up(request):
+        seen.append(request.method)
+        request.transport.abort()
+        return web.Response()
+
+    client, origin = Client(), await listen([web.route("*", "/", hang_up)])
+    with pytest.raises(Unknown):
+        await client.request(method, f"{origin}/")
+    await client.close()
+    assert seen == [method]
+
+
+async def test_a_clock_that_jumps_while_the_gateway_runs_costs_no_key_question_or_reply(configure, fakes, tmp_path):
+    server, shift = configure(history=1), tmp_path / "shift"
+    shift.write_text("0")
+    await server.start((child.shift_clock_by_file, shift))
+    first = await server.deliver(fakes.web.message("hello", wait=30))
+    await server.deliver(fakes.web.message("price", chat="asked", wait=30))
+    for count, seconds in enumerate((30 * DAY, 0, -30 * DAY, 0), 1):
+        shift.write_text(str(seconds))
+        await asyncio.sleep(1.2)  # for a purge
+        await server.deliver(first)
+        await server.deliver(fakes.whatsapp.message(f"at {count}"))
+        await fakes.whatsapp.sees(count)
+    await server.reaches("done", "waiting", *["done"] * 4)
+    assert (server.runs.count("hello"), len(server.events("clock_stepped"))) == (1, 2)
+
+
+async def test_a_start_with_the_clock_days_ahead_costs_no_key_and_the_next_start_stalls_nothing(configure, fakes):
+    server = await configure(history=1).start()
+    first = await server.deliver(fakes.web.message("hello", wait=30))
+    await server.crash((child.shift_clock, 30 * DAY))
+    await asyncio.sleep(1.2)
+    for delivery in (first, fakes.web.message("block", chat="b"), fakes.web.message("queued", chat="b")):
+        await server.deliver(delivery)
+    await server.reaches("done", "running", "queued")
+    await server.crash()
+    await server.deliver(first)
+    await server.quiet()
+    assert server.runs == ["hello", "block", "queued"]
+
+
+async def test_a_reply_that_was_put_off_leaves_after_the_clock_is_set_back(serve, fakes):
+    server = await serve()
+    fakes.whatsapp.script.append((429, {}, {"Retry-After": "5"}))
+    await server.deliver(fakes.whatsapp.message("hi"))
+    await until(lambda: server.events("reply_postponed"))
+    await server.crash((child.shift_clock, -600))
+    assert await fakes.whatsapp.sees(1) == ["re: hi"]
