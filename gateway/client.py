@@ -142,10 +142,13 @@ class Token:
         """Raises only `Retry`: without a token, nothing has been sent."""
         if self._value and time.monotonic() < self._renew_at:
             return self._value
-        return await self.renew()
+        try:
+            return await self.renew()
+        except PlatformError as error:
+            raise Retry(f"no access token: {error}") from None
 
     async def renew(self) -> str:
-        """A new token, even if the last one is still good."""
+        """A new token, even if the last one is still good. Raises the `PlatformError` that `fetch` did."""
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._renew())
         return await asyncio.shield(self._renewal)
@@ -163,7 +166,7 @@ class Token:
     async def _renew(self) -> str:
         try:
             self._value, life = await self._fetch()
-        except (PlatformError, LookupError, TypeError, ValueError) as error:
-            raise Retry(f"no access token: {error}") from None
+        except (LookupError, TypeError, ValueError) as error:
+            raise Retry(f"an answer of an unexpected shape ({type(error).__name__})") from None
         self._renew_at = time.monotonic() + life - min(300, life / 2)
         return self._value

@@ -9,6 +9,7 @@ import resource
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiohttp import web
 
@@ -49,7 +50,7 @@ class Limits:
         self._text = Bucket(megabytes * 1e6, HOUR)
         self._text_of: dict[str, Bucket] = {}
         self._queued: dict[str, int] = {}  # by session; at least the true number, until it is counted again
-        self._streams: dict[str, list[asyncio.Transport]] = {}
+        self._streams: dict[asyncio.Task[Any], tuple[str, web.Request]] = {}
         self._counted_at = self._pruned_at = self._logged_at = -math.inf
 
     def _refuse(self, limit: str, reason: str, seconds: float = 2) -> Rejected:
@@ -102,27 +103,28 @@ class Limits:
             if left := max(0, self._queued.pop(session, 0) - before[session]) + count:
                 self._queued[session] = left
 
-    def _open(self, session: str) -> list[asyncio.Transport]:
-        """A stream notices that its reader has gone only when it next writes."""
-        return [transport for transport in self._streams.get(session, ()) if not transport.is_closing()]
+    def _count_streams(self, session: str) -> int:
+        """This visitor's. It also ends all whose reader has gone, which would notice only at their next write."""
+        for task, (_, request) in [*self._streams.items()]:
+            if request.transport is None:
+                task.cancel()
+                del self._streams[task]
+        return sum(owner == session for owner, _ in self._streams.values())
 
     @asynccontextmanager
     async def stream(self, request: web.Request, session: str) -> AsyncIterator[None]:
         """Count a response that can stay open, or raise a 429."""
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         most = self._max_streams if descriptors < 0 else min(self._max_streams, descriptors // 2)
-        modest = await self._has_written(session) and len(self._open(session)) < 2
-        if request.transport is None:
-            raise Rejected("the connection has closed", 400)
-        if len(self._open(session)) >= VISITOR_STREAMS:
+        known, own = await self._has_written(session), self._count_streams(session)
+        if own >= VISITOR_STREAMS:
             raise self._refuse("one visitor's streams", "this chat is open in too many tabs")
-        if sum(map(len, self._streams.values())) >= most / (1 if modest else 2):
+        if len(self._streams) >= most / (1 if known and own < 2 else 2):
             raise self._refuse("page_streams", "this chat is open in too many places")
-        transport = request.transport
-        self._streams.setdefault(session, []).append(transport)
+        task = asyncio.current_task()
+        assert task
+        self._streams[task] = session, request
         try:
             yield
         finally:
-            self._streams[session].remove(transport)
-            if not self._streams[session]:
-                del self._streams[session]
+            self._streams.pop(task, None)

@@ -10,8 +10,10 @@ from ..errors import Retry, Unknown
 from ..logs import log
 
 FIRST_SENDS = 4  # at once; each answer allows one more for a second
+TRICKLE = 3  # seconds; while no send is answered, one more begins this often
 FIRST_PAUSE = 2
 MAX_PAUSE = 30
+MAX_SUSPECTS = 10_000
 PROBE_TIMEOUT = 10
 PROBE_FOR = 300  # then a reply is tried anyway: the call that probes may be the only one that is down
 
@@ -26,7 +28,9 @@ class Breaker:
         self._account = account
         self._probe = probe
         self._answers: deque[float] = deque(maxlen=most)
-        self._failures: Counter[str] = Counter()  # by session, since the platform last answered
+        self._last_answered = 0.0  # when that send began
+        self._failed: set[str] = set()  # the sessions whose sends have failed since
+        self._suspects: Counter[str] = Counter()  # each session's failures since its own last answer
         self._tripped_at = 0.0
         self._probing: asyncio.Task[None] | None = None
 
@@ -36,16 +40,18 @@ class Breaker:
 
     def room(self, in_flight: Iterable[float]) -> int:
         """How many more sends may begin, given when those in flight began."""
-        if self._failures:
+        if self._failed:
             return int(not self.paused and not any(began > self._tripped_at for began in in_flight))
-        lately = time.monotonic() - 1
-        allowed = FIRST_SENDS + sum(at > lately for at in self._answers)
-        return max(0, allowed - sum(began > lately for began in in_flight))  # a slow send holds up no other
+        now, unanswered = time.monotonic(), [began for began in in_flight if began > self._last_answered]
+        allowed = FIRST_SENDS + sum(at > now - 1 for at in self._answers)
+        return max(allowed - len(unanswered), int(now - max(unanswered, default=now) > TRICKLE))
 
-    def answered(self, began: float) -> None:
+    def answered(self, began: float, session: str) -> None:
         self._answers.append(time.monotonic())
-        if self._failures and began > self._tripped_at:
-            self._failures.clear()
+        self._last_answered = max(self._last_answered, began)
+        self._suspects.pop(session, None)
+        if self._failed and began > self._tripped_at:
+            self._failed.clear()
             log.info("sending_resumed", channel=self._account)
 
     def trip(self, began: float, session: str, reason: str) -> float:
@@ -53,16 +59,20 @@ class Breaker:
 
         A session that keeps failing may be the only one, so it lengthens its own wait and not the account's.
         """
-        if began > self._tripped_at:
+        fails_alone = session in self._suspects and not self._failed
+        if len(self._suspects) >= MAX_SUSPECTS:
+            self._suspects.clear()
+        self._suspects[session] += 1
+        if began > self._tripped_at and not fails_alone:
             self._tripped_at = time.monotonic()
             self._answers.clear()
-            self._failures[session] += 1
+            self._failed.add(session)
             log.warning("sending_paused", channel=self._account, reason=reason)
             self._probing = asyncio.create_task(self._wait_for_platform())
-        return _pause(self._failures[session] or 1)
+        return _pause(self._suspects[session])
 
     async def _wait_for_platform(self) -> None:
-        failures = len(self._failures)
+        failures = len(self._failed)
         while time.monotonic() - self._tripped_at < PROBE_FOR:
             await asyncio.sleep(_pause(failures))
             if await self._platform_answers():

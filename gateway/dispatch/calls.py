@@ -1,6 +1,7 @@
 """The calls that a handler has under way on its `run`: how many may be, and what becomes of them at the end."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable
 from functools import cached_property
 from typing import TypeVar
@@ -24,8 +25,9 @@ class Calls:
         self.actions: dict[asyncio.Task[object], ActionCall] = {}
 
     @cached_property
-    def action_slots(self) -> asyncio.Semaphore:
-        return asyncio.Semaphore(ACTIONS_AT_ONCE)
+    def action_slots(self) -> dict[int, asyncio.Semaphore]:
+        """For each depth of nesting, or an action could wait for a slot that its outer one holds."""
+        return defaultdict(lambda: asyncio.Semaphore(ACTIONS_AT_ONCE))
 
     @cached_property
     def reply_turn(self) -> asyncio.Lock:

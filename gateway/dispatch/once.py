@@ -27,8 +27,9 @@ def action_token() -> str:
     return _performing.get()[-1].token
 
 
-def inside_action() -> bool:
-    return bool(_performing.get())
+def action_depth() -> int:
+    """How many actions this code is inside."""
+    return len(_performing.get())
 
 
 def encode_result(result: Any) -> str:
@@ -63,6 +64,7 @@ class ActionCall:
             # A run that has stopped cancels its task group. What is under way there can still end well.
             if not self._ending.stopped:
                 self.cancel()
+                await asyncio.wait([self.task])  # the handler must not go on before the outcome has stopped the run
             raise
 
     def cancel(self) -> None:

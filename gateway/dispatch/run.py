@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 from types import FrameType
@@ -20,7 +19,7 @@ from ..store.model import Action, Note, Question, Record, Scope, Step
 from ..store.tx import Tx
 from .calls import Calls
 from .ending import Ending
-from .once import ActionCall, inside_action
+from .once import ActionCall, action_depth
 from .pump import Lease
 
 _NOT_THE_USERS = ("gateway.", "asyncio.", "langgraph.", "langchain_core.")
@@ -137,7 +136,7 @@ class Run:
         self, name: str, fn: Callable[[], Any], key: str | int | None, scope: Scope | None, idempotent: bool
     ) -> Any:
         self._calls.check()
-        async with nullcontext() if inside_action() else self._calls.action_slots:  # the outer one has a slot
+        async with self._calls.action_slots[action_depth()]:
             wanted = self._action(name, fn, key, scope, idempotent)
             if key is None and name in self._unkeyed:
                 raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
@@ -187,7 +186,7 @@ class Run:
 
     async def _answer(self, question: str, *, approval: bool, occasion: str = "") -> str:
         self._calls.check()
-        if inside_action():
+        if action_depth():
             raise RuntimeError("a question cannot be asked inside run.once; ask first")
         if not (isinstance(question, str) and question.strip()):
             raise ValueError("a question is a string that is not empty")

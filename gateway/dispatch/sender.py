@@ -43,7 +43,7 @@ class Sender:
             async with asyncio.timeout(DEADLINE):
                 sent = await self._adapter.send(part)
         except Never as error:
-            self._breaker.answered(lease.began)
+            self._breaker.answered(lease.began, reply.session)
             return await self._settle(lease, "failed", str(error))
         except PlatformError as error:
             reason, doubtful = str(error), not isinstance(error, Retry)
@@ -54,7 +54,7 @@ class Sender:
             log.error("send_crashed", key=lease.key, **trace(error))
             reason, doubtful, wait = f"the adapter raised {type(error).__name__}", True, 0
         else:
-            self._breaker.answered(lease.began)
+            self._breaker.answered(lease.began, reply.session)
             return await self._settle(lease, "done", platform_id=str(sent or ""))
 
         pause = self._breaker.trip(lease.began, reply.session, reason) if doubtful else 0

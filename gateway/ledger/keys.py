@@ -1,6 +1,5 @@
 """For how long a record holds its key."""
 
-from ..store.clock import SETTLE
 from ..store.model import FINISHED, UNFINISHED, Record
 from ..store.tx import Rules, Tx
 
@@ -26,8 +25,8 @@ def expiry(record: Record, rules: Rules) -> float:
 
 def may_be_live(tx: Tx, record: Record) -> bool:
     """A process that has just started cannot tell a long downtime from a clock that has jumped ahead."""
-    ended, uptime = _ended(record), tx.clock.uptime
-    return uptime < SETTLE and ended is not None and ended < tx.now - uptime - RECENT
+    ended = _ended(record)
+    return tx.clock.may_be_ahead() and ended is not None and ended < tx.now - tx.clock.uptime - RECENT
 
 
 def _ended(record: Record) -> float | None:

@@ -1,6 +1,6 @@
 """What time does: leases end, questions expire, history is deleted."""
 
-from ..store.clock import SETTLE, TOLERANCE
+from ..store.clock import TOLERANCE
 from ..store.model import IN_OUTBOX, PURGE, RUN, WATCH, Action, Note, Record, send_lane
 from ..store.tx import Tx
 from . import keys, outbox, questions, runs
@@ -96,7 +96,7 @@ async def purge(tx: Tx) -> bool:
         for action in own:
             tx.delete(action)
         tx.delete(record)
-    if tx.clock.uptime < min(SETTLE, tx.rules.history):  # the clock may be ahead
+    if tx.clock.may_be_ahead(tx.rules.history):
         return len(records) == BATCH
     notes, removed = await tx.due(Note, PURGE, BATCH), await tx.due(Action, PURGE, BATCH)
     for note in notes:

@@ -16,6 +16,10 @@ class Reading(NamedTuple):
     step: float = 0  # how far the wall clock is ahead of `now`
     uptime: float = float("inf")  # for how long this process has watched the clock
 
+    def may_be_ahead(self, longest_doubt: float = SETTLE) -> bool:
+        """The process has just started, or started on a time that the wall clock has since taken back."""
+        return self.uptime < min(SETTLE, longest_doubt) or self.step < 0
+
 
 class Clock:
     def __init__(self) -> None:

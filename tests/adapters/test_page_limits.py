@@ -1,6 +1,6 @@
 """What visitors may cost, and who is still served when they ask for more."""
 
-from tests.support.platforms import Visitor
+from tests.support.platforms import Visitor, read_events
 from tests.support.waiting import until
 
 
@@ -19,14 +19,15 @@ async def test_streams_are_limited_and_half_are_kept_for_those_who_have_written(
         visitor.leave()
 
 
-async def test_reloading_does_not_use_up_a_visitors_streams(serve):
-    (visitor,) = await visitors(await serve(web={"page": True}), 1)
+async def test_reloading_does_not_use_up_a_visitors_streams_or_the_pages(serve):
+    (visitor,) = await visitors(await serve(web={"page": True, "page_streams": 10}), 1)
 
     async def opens():
         return await visitor.hold_stream() == 200
 
     for _ in range(25):
         await until(opens, 5)
+        await read_events(visitor.streams[-1])
         visitor.leave()
 
 

@@ -76,12 +76,18 @@ async def test_an_action_that_was_never_called_is_not_unknown(serve, fakes):
     assert (await server.states(), server.effects) == (["done", "done"], ["mail"])
 
 
+async def test_nothing_starts_after_an_action_has_timed_out(serve, fakes):
+    server = await serve(agent=UNRULY)
+    await server.deliver(fakes.web.message("fallback", wait=30))
+    assert (await server.states(), server.effects) == (["interrupted"], [])
+
+
 async def test_calls_are_bounded_and_replies_keep_their_order(configure, fakes):
     server = await configure(agent=UNRULY).start((child.patch, "gateway.dispatch.calls", "MAX_CALLS", 600))
     replies = {}
-    for text in ("many_actions", "many_replies", "forget_reply", "endless"):
+    for text in ("many_actions", "nested_actions", "many_replies", "forget_reply", "endless"):
         replies[text] = (await (await server.post(fakes.web.message(text, wait=60))).json())["replies"]
-    assert 1 < int(replies["many_actions"][0].split()[0]) <= 100
+    assert all(1 < int(replies[name][0].split()[0]) <= 100 for name in ("many_actions", "nested_actions"))
     assert [int(text) for text in replies["many_replies"]] == [*range(50)]
     assert (replies["forget_reply"], len(replies["endless"])) == (["left behind"], 601)
     assert "at most 600" in (await server.messages())[-1]["reason"]

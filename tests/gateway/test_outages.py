@@ -1,12 +1,14 @@
 """A platform, an agent or a clock that fails for a while costs only what was under way."""
 
 import asyncio
+import time
 
 import pytest
 from aiohttp import web
 
 from gateway import Unknown
 from gateway.client import Client
+from gateway.dispatch.breaker import Breaker
 from tests.support import child
 from tests.support.platforms import STALL
 from tests.support.waiting import until
@@ -42,6 +44,40 @@ async def test_if_only_sends_fail_they_are_tried_one_at_a_time(serve, fakes):
         await server.deliver(fake.message("hi", chat=f"other{number}"))
     await server.quiet()
     assert (len(fake.shown), len(server.events("sending_paused")), len(server.events("sending_resumed"))) == (19, 2, 1)
+
+
+async def test_few_sends_begin_while_none_is_answered(serve, fakes):
+    server, fake = await serve(), fakes.whatsapp
+    fake.script += [STALL] * 4
+    for number in range(30):
+        await server.deliver(fake.message("hi", chat=f"chat{number}"))
+    await fake.sees(4)
+    assert len(fake.sends) == 4
+    await fake.sees(30)  # one more has been tried, and answered
+
+
+def test_a_chat_that_keeps_failing_waits_alone():
+    async def fail_between_answers():
+        breaker, waits = Breaker("p/main", lambda: asyncio.sleep(0), 64), []
+        for _ in range(3):
+            waits.append((breaker.trip(time.monotonic(), "bad", "HTTP 500"), breaker.room([])))
+            breaker.answered(time.monotonic(), "good")
+        breaker.close()
+        return waits
+
+    assert [(wait, room > 0) for wait, room in asyncio.run(fail_between_answers())] == [
+        (2, False),
+        (4, True),
+        (8, True),
+    ]
+
+
+async def test_a_probe_that_is_refused_shows_that_the_platform_is_up(serve, fakes):
+    server, fake = await serve(dingtalk={"client_id": "unknown"}), fakes.dingtalk
+    fake.script.append((502, ""))
+    for text in ("one", "two"):
+        await server.deliver(fake.message(text))
+    assert await fake.sees(1) == ["re: two"]
 
 
 async def test_a_send_has_a_deadline(configure, fakes):

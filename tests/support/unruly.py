@@ -140,6 +140,24 @@ async def do_withdrawn(run):
     return "never mind"
 
 
+async def do_fallback(run):
+    async def charge():
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(0.05)
+
+    try:
+        async with asyncio.timeout(0.3):
+            await run.once("charge", charge)
+    except TimeoutError:
+        await run.once("charge elsewhere", effect("charged elsewhere"))
+
+
+async def do_nested_actions(run):
+    return await run.once("outer", lambda: do_many_actions(run))
+
+
 async def do_arguments(run):
     await run.once("mail", effect)
 

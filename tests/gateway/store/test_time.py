@@ -88,6 +88,18 @@ async def test_a_dead_replicas_lease_ends_though_the_clock_was_set_back(ledger):
     assert await ledger.states() == ["interrupted"]
 
 
+async def test_no_key_is_freed_while_the_clock_takes_back_the_time_of_the_start(ledger):
+    await ledger.admit(1000)
+    await ledger.run(1000, 1000, runs.succeed, [], None)
+
+    async def purge(tx):
+        tx.clock = clock.Reading(tx.now, step=-86400, uptime=clock.SETTLE + 10)
+        await upkeep.purge(tx)
+
+    await ledger.at(1000 + 86400, purge)
+    assert await ledger.states() == ["done"]
+
+
 @pytest.mark.parametrize("step", [86400, -86400])
 def test_a_step_in_the_clock_is_believed_once_it_has_lasted(monkeypatch, step):
     elapsed = 0
