@@ -1,14 +1,22 @@
 """A chat-bot gateway that runs each message at most once. Everything public is named here, or in `gateway.testing`."""
 
-from .adapter import SHAPE_ERRORS, Adapter, Delivery, same_secret
 from .admin import admin_app
 from .app import Gateway
-from .client import Response, Token
+from .channel.adapter import SHAPE_ERRORS, Adapter
+from .channel.client import Response, Token
+from .channel.host import Host
+from .channel.http import PAGE_HEADERS, Delivery, problem, same_secret
+from .channel.markdown import Markdown
+from .channel.sessions import Progress, SentReply
 from .config.fields import Account, Duration, Origin, Secret, Senders, Word
-from .dispatch.once import action_token
-from .dispatch.run import Run, current_run
-from .dispatch.runner import Handler
-from .errors import (
+from .intake.dedupe import Dedupe
+from .model.key import Key
+from .model.message import Attachment, Message, Receipt, Reply
+from .model.outcome import Outcome
+from .runtime.once import action_token
+from .runtime.run import Run, current_run
+from .runtime.runner import Handler
+from .support.errors import (
     AttachmentError,
     ConfigError,
     Never,
@@ -21,13 +29,7 @@ from .errors import (
     StoreUnavailable,
     Unknown,
 )
-from .host import Host, Progress, SentReply
-from .jsonio import read_json
-from .key import Key
-from .markdown import Markdown
-from .message import Attachment, Message, Receipt, Reply
-from .middleware import Dedupe, Outcome
-from .webhook import PAGE_HEADERS, problem
+from .support.jsonio import read_json
 
 __all__ = [
     "PAGE_HEADERS",

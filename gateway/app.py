@@ -1,33 +1,45 @@
 """Puts the gateway together from its configuration."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from aiohttp import web
 from yarl import URL
 
-from . import webhook
-from .channel import Channel
-from .client import Client
+from .agents import AGENTS
+from .agents.base import Agent
+from .channel.adapter import Adapter
+from .channel.client import Client
+from .channel.http import problem
 from .config.fields import format_duration
-from .config.load import Config, load_config
-from .dispatch.dispatcher import Dispatcher
-from .dispatch.run import Run
-from .dispatch.runner import Handler, Runner
-from .errors import StoreUnavailable
-from .logs import log
-from .message import Message
-from .metrics import Metrics
-from .notices import wording
+from .config.load import Config, read_config
+from .delivery.notices import wording
+from .delivery.render import Renderer
+from .delivery.sender import Sender
+from .intake import webhook
+from .intake.intake import Intake
+from .intake.stream import keep_connected
+from .ledger.tx import ChannelRules, Rules
+from .model.message import Message
+from .runtime.account import RunAccount
+from .runtime.run import Run
+from .runtime.runner import Handler, Runner
+from .runtime.runtime import Runtime
 from .store.factory import make_store
-from .store.tx import Rules
-from .stream import keep_connected
+from .support.errors import StoreUnavailable
+from .support.logs import log
+from .support.metrics import Metrics
 
 Middleware = Callable[[Message, Run, Handler], Awaitable[str | None]]
+
+
+def load_config(path: str | Path) -> Config:
+    return read_config(path, AGENTS, Adapter)
 
 
 def origin(host: str, port: int) -> str:
@@ -49,15 +61,23 @@ class Gateway:
             on_crash=config.agent.on_crash,
         )
         self.store = make_store(settings, config.folder, rules)
-        self.channels: dict[str, Channel] = {}
-        for account in config.accounts:
-            notices = wording(settings.notices, account.settings.language)
-            channel = Channel(account, notices, self.store, self.client, self.metrics)
-            self.channels[channel.id], rules.channels[channel.id] = channel, channel.rules()
-        self.agent = config.agent_type(config.agent, self)
+        self.intakes = {a.id: Intake(a, self.store, self.client, self.metrics) for a in config.accounts}
+        self.channels = {id: intake.channel for id, intake in self.intakes.items()}
+        self._accounts: dict[str, RunAccount] = {}
+        for id, channel in self.channels.items():
+            account = channel.account
+            renderer = Renderer(channel.adapter, wording(settings.notices, account.settings.language))
+            self._accounts[id] = RunAccount(channel, renderer)
+            rules.channels[id] = ChannelRules(
+                ttl=account.ttl,
+                stale_after=channel.adapter.channel_ttl(),
+                merge=account.settings.merge,
+                merge_max=account.settings.merge_max,
+                notices=renderer.notices(),
+            )
+        self.agent: Agent[Any] = config.agent_type(config.agent, self)
         self._middleware = [*(self._load_middleware(*item) for item in enumerate(settings.middleware)), *middleware]
         self._streams: list[asyncio.Task[None]] = []
-        self._dispatcher: Dispatcher | None = None
 
     @classmethod
     def from_file(cls, path: str | Path, *, middleware: Iterable[Middleware] = ()) -> Self:
@@ -94,7 +114,7 @@ class Gateway:
         for channel in self.channels.values():
             routes += channel.adapter.routes()
             if not channel.adapter.streams:
-                handler = partial(webhook.handle, channel)
+                handler = partial(webhook.handle, self.intakes[channel.id])
                 routes += [web.post(channel.path, handler), web.get(channel.path, handler, allow_head=False)]
         return routes
 
@@ -114,7 +134,7 @@ class Gateway:
             resources.push_async_callback(self.store.close)
             await self.agent.open(resources)
             await self.store.open(serve=serve)
-            await self.store.vet()
+            await self.store.check_durability()
             yield
 
     def start(self) -> None:
@@ -123,33 +143,39 @@ class Gateway:
         handler: Handler = self.agent.handle
         for middleware in reversed(self._middleware):
             handler = partial(_through, middleware, handler)
-        runner = Runner(handler, self.agent.name, self.config.agent, self.channels, self.metrics)
-        self._dispatcher = Dispatcher(self.store, runner, self.channels, self.metrics)
-        self._dispatcher.start()
-        self._streams = [asyncio.create_task(keep_connected(c)) for c in self.channels.values() if c.adapter.streams]
+        runner = Runner(handler, self.agent.name, self.config.agent, self._accounts, self.metrics)
+        self._runtime = Runtime(self.store, runner)
+        self._senders = [Sender(self.store, channel, self.metrics) for channel in self.channels.values()]
+        self._runtime.start()
+        for sender in self._senders:
+            sender.start()
+        self._streams = [asyncio.create_task(keep_connected(i)) for i in self.intakes.values() if i.adapter.streams]
 
     async def stop_intake(self) -> None:
-        for channel in self.channels.values():
-            channel.closing = True
+        for intake in self.intakes.values():
+            intake.closing = True
         self.store.signals.announce_all()
         for task in self._streams:
             task.cancel()
         await asyncio.gather(*self._streams, return_exceptions=True)
 
     async def stop(self) -> None:
-        assert self._dispatcher
-        await asyncio.gather(self.stop_intake(), self._dispatcher.stop(self.config.settings.server.shutdown_grace))
+        grace = self.config.settings.server.shutdown_grace
+        deadline = time.monotonic() + grace
+        await asyncio.gather(self.stop_intake(), self._runtime.stop_runs(grace))
+        await asyncio.gather(*(sender.stop(deadline - time.monotonic()) for sender in self._senders))
+        await self._runtime.close()
 
     async def _healthz(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def _readyz(self, request: web.Request) -> web.Response:
-        if any(channel.closing for channel in self.channels.values()):
-            return webhook.problem(503, "the gateway is stopping")
+        if any(intake.closing for intake in self.intakes.values()):
+            return problem(503, "the gateway is stopping")
         try:
             await self.store.ping()
         except StoreUnavailable:
-            return webhook.problem(503, "the store takes no writes")
+            return problem(503, "the store takes no writes")
         return web.Response(text="ready\n")
 
 

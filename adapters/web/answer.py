@@ -31,9 +31,9 @@ async def answer(host: Host, message: Message, outcome: Outcome, prefer: str) ->
     def may_wait() -> bool:
         return not host.closing and time.monotonic() < deadline
 
-    with host.watch(message.session) as bell:
+    with host.sessions.watch(message.session) as wakeup:
         while True:
-            progress = await host.progress(message.key)
+            progress = await host.sessions.progress(message.key)
             if progress is None:
                 raise StoreUnavailable("the record has just been deleted")
             if _fingerprint(progress.message) != _fingerprint(message):
@@ -41,8 +41,8 @@ async def answer(host: Host, message: Message, outcome: Outcome, prefer: str) ->
             if _rests(progress) or not may_wait():
                 break
             while True:
-                await bell.rung(min(1, deadline - time.monotonic()))  # an operator's command line rings no bell
-                if not (may_wait() and await host.is_under_way(message.key)):
+                await wakeup.wait(min(1, deadline - time.monotonic()))  # an operator's command line announces nothing
+                if not (may_wait() and await host.sessions.is_under_way(message.key)):
                     break
     body: dict[str, Any] = {
         "key": message.key,

@@ -53,18 +53,18 @@ async def events(
     after, working = int(cursor), None
     response = web.StreamResponse(headers=_HEADERS)
     # The client reconnects by itself, and resumes where it was.
-    with host.watch(session) as bell, suppress(ConnectionError, StoreUnavailable):
+    with host.sessions.watch(session) as wakeup, suppress(ConnectionError, StoreUnavailable):
         await response.prepare(request)
         await write(request, response, "retry: 1000\n\n")
         while not host.closing:
-            replies = await host.replies(session, after, PAGE)
+            replies = await host.sessions.replies(session, after, PAGE)
             for reply in replies:
                 data = {"key": reply.key, "text": reply.text} | ({"html": await render(reply.text)} if render else {})
                 await write(request, response, f"id: {reply.seq}\nevent: reply\ndata: {json.dumps(data)}\n\n")
                 after = reply.seq
-            if typing and working != (working := await host.is_working(session)):
+            if typing and working != (working := await host.sessions.is_working(session)):
                 await write(request, response, f"event: working\ndata: {json.dumps(working)}\n\n")
             if len(replies) < PAGE:
                 await write(request, response, ":\n\n")
-                await bell.rung(KEEP_ALIVE)
+                await wakeup.wait(KEEP_ALIVE)
     return response

@@ -60,7 +60,7 @@ class Limits:
         return Rejected(f"{reason}; try again later", 429, {"Retry-After": str(math.ceil(seconds))})
 
     async def _has_written(self, session: str) -> bool:
-        return session in self._text_of or bool(await self._host.recent(session, 1))
+        return session in self._text_of or bool(await self._host.sessions.recent(session, 1))
 
     async def admit(self, session: str, text: str) -> None:
         """Count a message that is about to be stored, or raise a 429."""
@@ -99,7 +99,7 @@ class Limits:
         if time.monotonic() - self._counted_at < len(self._queued) / 500:  # a flood must not keep the store counting
             return
         self._counted_at, before = time.monotonic(), dict(self._queued)
-        for session, count in zip(before, await self._host.queued([*before]), strict=True):
+        for session, count in zip(before, await self._host.sessions.queued([*before]), strict=True):
             if left := max(0, self._queued.pop(session, 0) - before[session]) + count:
                 self._queued[session] = left
 

@@ -92,7 +92,7 @@ class Page:
         async with self._limits.stream(request, session):
             said = [
                 {"seq": item.seq, "id": item.message.id, "text": item.message.text, "duplicates": item.duplicates}
-                for item in await self._host.recent(session, HISTORY)
+                for item in await self._host.sessions.recent(session, HISTORY)
             ]
             with suppress(ConnectionError):
                 await response.prepare(request)

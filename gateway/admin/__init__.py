@@ -1,4 +1,4 @@
-"""What an operator sees and does. The command line and the console share `Desk`."""
+"""What an operator sees and does. The command line and the console share `Operations`."""
 
 from .server import admin_app
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..config.schema import StoreSettings
-from ..logs import log
 from ..store.factory import store_path
+from ..support.logs import log
 
 
 def path(config: Path, settings: StoreSettings) -> Path:

@@ -5,30 +5,38 @@ The token travels only in the Authorization header, never in a cookie, so anothe
 
 import asyncio
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ..adapter import same_secret
+from ..channel.http import PAGE_HEADERS, problem, same_secret
 from ..config.fields import format_duration
-from ..errors import Refused, StoreUnavailable
-from ..jsonio import encode
-from ..store.model import Action, Filter, Record
-from ..webhook import PAGE_HEADERS, problem
-from .desk import Desk, NotFound, search_filter
+from ..intake.intake import Intake
+from ..model.documents import Action, Record
+from ..model.queries import Filter
+from ..store.base import Store
+from ..support.errors import Refused, StoreUnavailable
+from ..support.jsonio import encode
+from ..support.metrics import Metrics
+from .operations import NotFound, Operations, search_filter
 from .views import action_view, record_view
-
-if TYPE_CHECKING:
-    from ..app import Gateway
 
 PAGE = 50
 _ASSETS = {"console.js": "text/javascript", "console.css": "text/css"}
 
 
-def admin_app(gateway: "Gateway", token: str) -> web.Application:
+class Observed(Protocol):
+    """What the console sees of the gateway."""
+
+    store: Store
+    metrics: Metrics
+    intakes: dict[str, Intake]
+
+
+def admin_app(gateway: Observed, token: str) -> web.Application:
     """The console and /metrics of a running gateway, behind `token`."""
     if not token:
         raise ValueError("the console needs a token")
@@ -64,8 +72,8 @@ def admin_app(gateway: "Gateway", token: str) -> web.Application:
             web.get("/api/overview", console.overview),
             web.get("/api/messages", console.search),
             web.get(r"/api/messages/{id:\d{1,18}}", console.show),
-            web.post(r"/api/messages/{id:\d{1,18}}/{command:retry|dismiss|forget}", console.mend_message),
-            web.post("/api/actions/{id:[0-9a-f]{32}}/{command:done|not-done|dismiss|remove}", console.mend_action),
+            web.post(r"/api/messages/{id:\d{1,18}}/{command:retry|dismiss|forget}", console.change_message),
+            web.post("/api/actions/{id:[0-9a-f]{32}}/{command:done|not-done|dismiss|remove}", console.change_action),
         ]
     )
     return app
@@ -82,10 +90,10 @@ def _json(value: Any) -> web.Response:
 
 
 class _Console:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: Observed) -> None:
         self._gateway = gateway
         self._store = gateway.store
-        self._desk = Desk(gateway.store, "the console")
+        self._operations = Operations(gateway.store, "the console")
 
     async def metrics(self, request: web.Request) -> web.Response:
         metrics = self._gateway.metrics
@@ -104,8 +112,8 @@ class _Console:
             self._store.tallies(24),
         )
         channels = [
-            {"id": id, "ttl": format_duration(channel.account.ttl), "connection": channel.connection}
-            for id, channel in self._gateway.channels.items()
+            {"id": id, "ttl": format_duration(intake.channel.account.ttl), "connection": intake.connection}
+            for id, intake in self._gateway.intakes.items()
         ]
         needs = {"messages": [*map(record_view, records)], "actions": [*map(action_view, actions)]}
         return _json({"summary": summary, "channels": channels, "tallies": tallies, **needs})
@@ -120,10 +128,10 @@ class _Console:
         return _json({"messages": [*map(record_view, records[:PAGE])], "more": len(records) > PAGE})
 
     async def show(self, request: web.Request) -> web.Response:
-        return _json(await self._desk.show(request.match_info["id"]))
+        return _json(await self._operations.show(request.match_info["id"]))
 
-    async def mend_message(self, request: web.Request) -> web.Response:
-        return _json(await self._desk.mend_message(request.match_info["command"], request.match_info["id"]))
+    async def change_message(self, request: web.Request) -> web.Response:
+        return _json(await self._operations.change_message(request.match_info["command"], request.match_info["id"]))
 
-    async def mend_action(self, request: web.Request) -> web.Response:
-        return _json(await self._desk.mend_action(request.match_info["command"], request.match_info["id"]))
+    async def change_action(self, request: web.Request) -> web.Response:
+        return _json(await self._operations.change_action(request.match_info["command"], request.match_info["id"]))

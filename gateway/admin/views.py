@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from ..store.model import Action, Record
+from ..model.documents import Action, Record
 
 View = dict[str, Any]
 PREVIEW = 200

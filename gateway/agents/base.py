@@ -1,24 +1,35 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 from aiohttp import web
 
+from ..channel.channel import Channel
+from ..channel.client import Client
+from ..config.load import Config
 from ..config.schema import AgentSettings
-from ..message import Message
-
-if TYPE_CHECKING:
-    from ..app import Gateway
-    from ..dispatch.run import Run
+from ..model.message import Message
+from ..runtime.run import Run
+from ..store.base import Store
 
 S = TypeVar("S", bound=AgentSettings)
+
+
+class Services(Protocol):
+    """What an agent may use of the gateway."""
+
+    config: Config
+    client: Client
+    store: Store
+    channels: dict[str, Channel]
+    url: str
 
 
 class Agent(ABC, Generic[S]):
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
 
-    def __init__(self, settings: S, gateway: "Gateway") -> None:
+    def __init__(self, settings: S, gateway: Services) -> None:
         self.settings = settings
         self.gateway = gateway
         self.name = settings.type  # for the log
@@ -31,7 +42,7 @@ class Agent(ABC, Generic[S]):
         return ()
 
     @abstractmethod
-    async def handle(self, message: Message, run: "Run") -> str | None: ...
+    async def handle(self, message: Message, run: Run) -> str | None: ...
 
 
 def as_text(message: Message) -> str:

@@ -1,6 +1,6 @@
 from ..config.schema import AgentSettings
-from ..dispatch.run import Run
-from ..message import Message
+from ..model.message import Message
+from ..runtime.run import Run
 from .base import Agent, as_text
 
 

@@ -10,14 +10,13 @@ from aiohttp import web
 from pydantic import AfterValidator, SecretStr
 from standardwebhooks import Webhook
 
-from ..adapter import same_secret
+from ..channel.http import problem, same_secret
 from ..config.fields import HttpUrl, Secret
-from ..dispatch.run import Run
-from ..errors import AgentError, AttachmentError, StoreUnavailable
-from ..jsonio import encode, read_json
-from ..message import Message
-from ..store.model import Record
-from ..webhook import problem
+from ..model.documents import Record
+from ..model.message import Message
+from ..runtime.run import Run
+from ..support.errors import AgentError, AttachmentError, StoreUnavailable
+from ..support.jsonio import encode, read_json
 from .base import Agent
 from .remote import RemoteSettings, post
 

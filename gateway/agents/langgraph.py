@@ -16,13 +16,13 @@ from langgraph.types import Command, StateSnapshot
 
 from ..config.fields import Word
 from ..config.schema import AgentSettings
-from ..dispatch.run import Run
-from ..errors import AgentError
-from ..jsonio import encode
-from ..key import join
 from ..ledger.questions import verdict
-from ..message import Message
+from ..model.message import Message
+from ..runtime.run import Run
 from ..store.factory import store_path
+from ..support.errors import AgentError
+from ..support.ids import join
+from ..support.jsonio import encode
 from .base import Agent, as_text
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes

@@ -7,10 +7,10 @@ from pydantic import BeforeValidator, NonNegativeInt
 
 from ..config.fields import HttpUrl, Secret, Word, off_is_zero
 from ..config.source import typed
-from ..dispatch.run import Run
-from ..errors import AgentError
-from ..key import derive
-from ..message import Attachment, Message
+from ..model.message import Attachment, Message
+from ..runtime.run import Run
+from ..support.errors import AgentError
+from ..support.ids import derive
 from .base import Agent, as_text
 from .remote import RemoteSettings, post
 

@@ -4,10 +4,10 @@ from functools import partial
 
 from ..config.fields import Word
 from ..config.schema import AgentSettings
-from ..dispatch.run import Run
-from ..dispatch.runner import Handler
-from ..dispatch.threads import call
-from ..message import Message
+from ..model.message import Message
+from ..runtime.run import Run
+from ..runtime.runner import Handler
+from ..runtime.threads import call
 from .base import Agent
 
 

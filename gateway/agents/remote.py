@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from ..client import Client, Response
+from ..channel.client import Client, Response
 from ..config.fields import Secret, one_or_many
 from ..config.schema import AgentSettings
-from ..errors import AgentError, NotStarted, Retry, Unknown
+from ..support.errors import AgentError, NotStarted, Retry, Unknown
 
 
 class Unreachable(NotStarted, AgentError):

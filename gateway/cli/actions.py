@@ -3,12 +3,13 @@ from typing import Any, get_args
 
 import click
 
-from ..admin.desk import Desk
+from ..admin.operations import Operations
 from ..admin.views import action_view
-from ..dispatch.once import encode_result
-from ..errors import ResultError
-from ..jsonio import read_json
-from ..store.model import Action, ActionState, Filter
+from ..model.documents import Action, ActionState
+from ..model.queries import Filter
+from ..runtime.once import encode_result
+from ..support.errors import ResultError
+from ..support.jsonio import read_json
 from . import common
 from .output import brief, inert, local, print_json, print_list
 
@@ -37,16 +38,16 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
     """List actions and replies, newest first."""
     where = Filter(**{name: value for name, value in filters.items() if value})
 
-    async def work(desk: Desk) -> None:
+    async def work(operations: Operations) -> None:
         await print_list(
-            (action_view(action) async for action in desk.store.scan(Action, where, limit)),
+            (action_view(action) async for action in operations.store.scan(Action, where, limit)),
             as_json,
             limit,
             ("TIME", "ID", "STATE", "NAME", "KEY", "REASON"),
             lambda v: (local(v["time"]), v["id"], v["state"], v["name"], v["key"], brief(v["reason"])),
         )
 
-    common.at_desk(path, work, store_may_be_absent=not where.needs_person)
+    common.with_operations(path, work, store_may_be_absent=not where.needs_person)
 
 
 @actions.command()
@@ -86,11 +87,11 @@ def remove(path: Path, name: str, as_json: bool) -> None:
 
 
 def _mend(path: Path, command: str, name: str, as_json: bool, result: str = "null") -> None:
-    async def work(desk: Desk) -> None:
-        view = await desk.mend_action(command, name, result)
+    async def work(operations: Operations) -> None:
+        view = await operations.change_action(command, name, result)
         if as_json:
             print_json(view)
         else:
             click.echo(inert(f"{_OUTCOMES[command]}: {view['name']} {view['id']}"))
 
-    common.at_desk(path, work)
+    common.with_operations(path, work)

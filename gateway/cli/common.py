@@ -11,13 +11,13 @@ from pathlib import Path
 
 import click
 
-from .. import logs
-from ..admin.desk import Desk
+from ..admin.operations import Operations
 from ..config.fields import parse_duration
 from ..config.load import load_store_settings
-from ..errors import ConfigError, Refused, StoreUnavailable
+from ..ledger.tx import Rules
 from ..store.factory import make_store, store_path
-from ..store.tx import Rules
+from ..support import logs
+from ..support.errors import ConfigError, Refused, StoreUnavailable
 from .output import inert
 
 config_option = click.option(
@@ -67,7 +67,9 @@ def exit_codes() -> Iterator[None]:
         sys.exit(1 if isinstance(error, Refused) else 2 if isinstance(error, ConfigError) else 3)
 
 
-def at_desk(path: Path, work: Callable[[Desk], Awaitable[None]], *, store_may_be_absent: bool = False) -> None:
+def with_operations(
+    path: Path, work: Callable[[Operations], Awaitable[None]], *, store_may_be_absent: bool = False
+) -> None:
     """Work on the store, whether or not a server is up."""
 
     async def main() -> None:
@@ -82,7 +84,7 @@ def at_desk(path: Path, work: Callable[[Desk], Awaitable[None]], *, store_may_be
         store = make_store(settings, folder, Rules(history=settings.history))
         try:
             await store.open(serve=False)
-            await work(Desk(store, _user()))
+            await work(Operations(store, _user()))
         finally:
             await store.close()
 

@@ -3,9 +3,10 @@ from typing import Any, get_args
 
 import click
 
-from ..admin.desk import Desk
+from ..admin.operations import Operations
 from ..admin.views import record_view
-from ..store.model import Filter, Record, State
+from ..model.documents import Record, State
+from ..model.queries import Filter
 from . import common
 from .output import brief, inert, local, print_json, print_list, print_table
 
@@ -29,20 +30,20 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
     """List messages, newest first."""
     where = Filter(**{name: value for name, value in filters.items() if value})
 
-    async def work(desk: Desk) -> None:
+    async def work(operations: Operations) -> None:
         await print_list(
-            (record_view(record) async for record in desk.store.scan(Record, where, limit)),
+            (record_view(record) async for record in operations.store.scan(Record, where, limit)),
             as_json,
             limit,
             ("RECEIVED", "STATE", "DUPES", "KEY", "REASON OR TEXT"),
             lambda v: (local(v["received"]), v["state"], v["duplicates"], v["key"], brief(v["reason"] or v["text"])),
         )
-        if not as_json and (count := (await desk.store.summary()).actions_needing_person):
+        if not as_json and (count := (await operations.store.summary()).actions_needing_person):
             click.echo(
                 f"Replies and actions that need a person: {count}. See `gateway actions list --needs-person`.", err=True
             )
 
-    common.at_desk(path, work, store_may_be_absent=not where.needs_person)
+    common.with_operations(path, work, store_may_be_absent=not where.needs_person)
 
 
 @messages.command()
@@ -52,8 +53,8 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
 def show(path: Path, name: str, as_json: bool) -> None:
     """Show one message and all that happened to it."""
 
-    async def work(desk: Desk) -> None:
-        view = await desk.show(name)
+    async def work(operations: Operations) -> None:
+        view = await operations.show(name)
         if as_json:
             print_json(view)
             return
@@ -84,7 +85,7 @@ def show(path: Path, name: str, as_json: bool) -> None:
                 [(a["id"], a["state"], a["name"], brief(a["text"])) for a in view["actions"]],
             )
 
-    common.at_desk(path, work)
+    common.with_operations(path, work)
 
 
 def _add_mending(command: str, past: str, help: str) -> None:
@@ -93,19 +94,19 @@ def _add_mending(command: str, past: str, help: str) -> None:
     @click.argument("name")
     @common.json_option
     def mend(path: Path, name: str, as_json: bool) -> None:
-        async def work(desk: Desk) -> None:
-            for id in (await desk.find_message(name)).blocked_on if command == "retry" else ():
+        async def work(operations: Operations) -> None:
+            for id in (await operations.find_message(name)).blocked_on if command == "retry" else ():
                 click.echo(
                     f"It will stop again at an unknown action; settle that with `gateway actions resolve {id}`.",
                     err=True,
                 )
-            view = await desk.mend_message(command, name)
+            view = await operations.change_message(command, name)
             if as_json:
                 print_json(view)
             else:
                 click.echo(f"{past} {inert(view['key'])}")
 
-        common.at_desk(path, work)
+        common.with_operations(path, work)
 
 
 _add_mending("retry", "Queued", "Run a failed, interrupted, stale or ignored message. Finished actions do not repeat.")

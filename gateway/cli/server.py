@@ -10,16 +10,16 @@ from pathlib import Path
 import click
 import uvloop
 
-from .. import logs
 from ..admin import console_link
 from ..admin.views import View
-from ..app import Gateway
-from ..channel import Channel
+from ..app import Gateway, load_config
+from ..channel.channel import Channel
 from ..config.fields import format_duration
-from ..config.load import load_config, load_store_settings
-from ..errors import PlatformError, Refused
-from ..serve import serve as serve_until_signal
+from ..config.load import load_store_settings
+from ..support import logs
+from ..support.errors import PlatformError, Refused
 from . import common
+from .listeners import serve_until_signal
 from .output import print_json, print_table
 
 

@@ -1,17 +1,15 @@
 """From a file to a checked configuration."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from ..adapter import Adapter
-from ..agents import AGENTS
-from ..agents.base import Agent
-from ..errors import ConfigError
-from ..imports import import_object
+from ..support.errors import ConfigError
 from .fields import Account
+from .imports import import_object
 from .schema import AgentSettings, FileSettings, StoreSettings
 from .source import Place, Source, suggest
 
@@ -22,16 +20,20 @@ _NAME = re.compile(r"[\w-]+")
 class AccountConfig:
     provider: str
     name: str
-    adapter: type[Adapter[Any]]
+    adapter: Any  # its class
     settings: Account
     ttl: float
+
+    @property
+    def id(self) -> str:
+        return f"{self.provider}/{self.name}"
 
 
 @dataclass(frozen=True)
 class Config:
     source: Source
     settings: FileSettings
-    agent_type: type[Agent[Any]]
+    agent_type: Any
     agent: AgentSettings
     accounts: list[AccountConfig]
 
@@ -50,13 +52,16 @@ class Config:
             raise self.error(place, str(error)) from None
 
 
-def load_config(path: str | Path) -> Config:
-    """Raises `ConfigError` with every mistake in the file, one to a line."""
+def read_config(path: str | Path, agents: Mapping[str, str], adapter_base: Any) -> Config:
+    """Raises `ConfigError` with every mistake in the file, one to a line.
+
+    `agents` names the class of each agent type, and every adapter must extend `adapter_base`.
+    """
     source = Source(Path(path))
     data = _sections(source)
     settings = source.validate(FileSettings, data, ())
-    agent = _agent(source, data.get("agent", {}))
-    accounts = _accounts(source, data, settings.dedupe.ttl if settings else None)
+    agent = _agent(source, data.get("agent", {}), agents)
+    accounts = _accounts(source, data, adapter_base, settings.dedupe.ttl if settings else None)
     if settings and settings.server.port == settings.admin.port != 0:
         source.complain(("admin", "port"), "is also server.port; the console needs a port of its own")
     source.check()
@@ -80,18 +85,18 @@ def _sections(source: Source) -> dict[str, Any]:
     return {name: value for name, value in source.data.items() if value is not None or name not in sections}
 
 
-def _agent(source: Source, data: Any) -> tuple[type[Agent[Any]], AgentSettings] | None:
+def _agent(source: Source, data: Any, agents: Mapping[str, str]) -> tuple[Any, AgentSettings] | None:
     if not isinstance(data, dict):
         return None
     kind = str(data.get("type", "echo"))
-    if kind not in AGENTS:
-        source.complain(("agent", "type"), f"unknown agent type; {suggest(kind, AGENTS)}")
+    if kind not in agents:
+        source.complain(("agent", "type"), f"unknown agent type; {suggest(kind, agents)}")
         return None
     if "type" not in data and data.keys() - AgentSettings.model_fields.keys():
-        source.complain(("agent", "type"), f"is required; choose from {', '.join(AGENTS)}")
+        source.complain(("agent", "type"), f"is required; choose from {', '.join(agents)}")
         return None
     try:
-        agent_type = import_object(AGENTS[kind], None)
+        agent_type = import_object(agents[kind], None)
     except ConfigError as error:
         source.complain(("agent", "type"), f"{error}; install once-gateway with its `{kind}` extra")
         return None
@@ -99,14 +104,14 @@ def _agent(source: Source, data: Any) -> tuple[type[Agent[Any]], AgentSettings] 
     return (agent_type, settings) if settings else None
 
 
-def _accounts(source: Source, data: dict[str, Any], shared_ttl: float | None) -> list[AccountConfig]:
+def _accounts(source: Source, data: dict[str, Any], base: Any, shared_ttl: float | None) -> list[AccountConfig]:
     channels = data.get("channels")
     if not channels:
         source.complain(("channels",), "no account is set up; add one as in config.example.yaml")
     installed = {point.name: point.value for point in entry_points(group="gateway.adapters")}
     accounts = []
     for provider, named in channels.items() if isinstance(channels, dict) else ():
-        adapter = _adapter(source, provider, installed, data.get("adapters"))
+        adapter = _adapter(source, provider, installed, data.get("adapters"), base)
         if adapter is None or not isinstance(named, dict):
             continue
         for name, values in named.items():
@@ -121,7 +126,7 @@ def _accounts(source: Source, data: dict[str, Any], shared_ttl: float | None) ->
     return accounts
 
 
-def _adapter(source: Source, provider: str, installed: dict[str, str], by_path: Any) -> type[Adapter[Any]] | None:
+def _adapter(source: Source, provider: str, installed: dict[str, str], by_path: Any, base: Any) -> Any | None:
     references, place, folder = installed, ("channels", provider), None
     if isinstance(by_path, dict) and provider in by_path:
         references = installed | {provider: str(by_path[provider])}
@@ -134,7 +139,8 @@ def _adapter(source: Source, provider: str, installed: dict[str, str], by_path: 
     except ConfigError as error:
         source.complain(place, str(error))
         return None
-    if not (isinstance(adapter, type) and issubclass(adapter, Adapter) and issubclass(adapter.Settings, Account)):
+    extends_base = isinstance(adapter, type) and issubclass(adapter, base)
+    if not (extends_base and issubclass(adapter.Settings, Account)):
         source.complain(place, "must name a subclass of gateway.Adapter whose Settings extends gateway.Account")
     elif adapter.__abstractmethods__:
         source.complain(place, f"the adapter must define {', '.join(sorted(adapter.__abstractmethods__))}")

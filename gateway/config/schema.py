@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from yarl import URL
 
-from ..store.tx import Rules
 from .fields import Duration, HttpUrl, Language, Secret, Settings, Word, one_or_many
+
+HISTORY = 7 * 86400
+BACKLOG = 1_000_000
+SESSION_BACKLOG = 2_000
 
 Port = Annotated[int, Field(ge=0, le=65535)]
 
@@ -49,8 +52,8 @@ class DedupeSettings(Settings):
 
 
 class Limits(Settings):
-    backlog: PositiveInt = Rules.backlog
-    session_backlog: PositiveInt = Rules.session_backlog
+    backlog: PositiveInt = BACKLOG
+    session_backlog: PositiveInt = SESSION_BACKLOG
 
 
 class Notices(Settings):
@@ -81,7 +84,7 @@ class StoreSettings(Settings):
 
     store: Annotated[Word, AfterValidator(_store)] = "gateway.db"
     redis: RedisSettings = Field(default_factory=RedisSettings)
-    history: Duration = Rules.history
+    history: Duration = HISTORY
 
 
 class FileSettings(StoreSettings):

@@ -14,7 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
-from ..errors import ConfigError
+from ..support.errors import ConfigError
 
 M = TypeVar("M", bound=BaseModel)
 Place = tuple[str | int, ...]

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from ..key import derive
-from ..store.model import Action, ActionState, Record
-from ..store.tx import Tx
+from ..model.documents import Action, ActionState, Record
+from ..support.ids import derive
 from . import runs
+from .tx import Tx
 
 
 async def begin(tx: Tx, claimed: Record, wanted: Action) -> tuple[Action, bool]:

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from ..errors import Refused, StoreUnavailable
-from ..jsonio import encode
-from ..key import derive
-from ..message import Message
-from ..store.model import Note, Record, State, Step
-from ..store.tx import Tx
-from . import keys, line, outbox, questions
+from ..model.documents import Note, Record, State, Step
+from ..model.message import Message
+from ..support.errors import Refused, StoreUnavailable
+from ..support.ids import derive
+from ..support.jsonio import encode
+from . import keys, outbox, questions, session_queue
+from .tx import Tx
 
 TIMELINE_DUPLICATES = 100  # later ones are only counted
 
@@ -27,11 +27,11 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
         tx.tallies[message.channel, "duplicate"] += 1
         return None
 
-    state, reason = _fitness(tx, message)
-    in_line, waiting = await tx.load(message.session)
+    state, reason = _initial_state(tx, message)
+    in_queue, waiting = await tx.queue_counts(message.session)
     asker, sure = await questions.answered_by(tx, message, tx.now) if waiting and state == "queued" else (None, True)
     limited = state == "queued" and not (asker and not asker.questions[-1].deferred)  # an answer always fits
-    overflow = limited and in_line + waiting >= tx.rules.session_backlog
+    overflow = limited and in_queue + waiting >= tx.rules.session_backlog
     if overflow:
         state, reason = "ignored", f"its session already has {tx.rules.session_backlog} unfinished messages"
     elif limited and await tx.backlog() >= tx.rules.backlog:
@@ -55,23 +55,23 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
         tx.put(asker)
     elif asker:
         record.owner = asker.key
-        in_line += 1
+        in_queue += 1
         if await questions.answer(tx, asker, message):
             record.state = "done"
 
     if record.state == "queued":
         tx.backlog_change += 1
-        record.due = None if in_line else tx.now
+        record.due = None if in_queue else tx.now
         tx.put(record)
     else:
         record.steps.append(Step(tx.now, record.state, reason or f"answered {record.owner}"))
-        line.shelve(tx, record)
+        session_queue.store_finished(tx, record)
     if overflow:
         await _tell_of_overflow(tx, record, message.sender)
     return record
 
 
-def _fitness(tx: Tx, message: Message) -> tuple[State, str]:
+def _initial_state(tx: Tx, message: Message) -> tuple[State, str]:
     if message.ignored:
         return "ignored", message.ignored
     if message.unreadable:
@@ -87,7 +87,7 @@ async def _tell_of_overflow(tx: Tx, record: Record, sender: str) -> None:
     """Once per flood: the next notice comes only after all that was in line at this one has run."""
     name = derive("overflow", record.session, sender)
     told = await tx.get(Note, name)
-    head = await tx.line(record.session, 1)
+    head = await tx.session_queue(record.session, 1)
     if told is None or (head and head[0].id > told.value):
         tx.put(Note(name, record.id, due=tx.now + max(tx.rules.history, 86400)))
         await outbox.notify(tx, record, "overflow")

@@ -1,7 +1,7 @@
 """For how long a record holds its key."""
 
-from ..store.model import FINISHED, UNFINISHED, Record
-from ..store.tx import Rules, Tx
+from ..model.documents import FINISHED, UNFINISHED, Record
+from .tx import Rules, Tx
 
 RECENT = 300  # a key that seems younger than this has not been aged by a wrong clock
 

@@ -1,9 +1,9 @@
 """What an operator can do. Each leaves a step that says who did it."""
 
-from ..errors import Refused
-from ..store.model import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Record, Step
-from ..store.tx import D, Tx
-from . import line, outbox
+from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Record, Step
+from ..support.errors import Refused
+from . import outbox, session_queue
+from .tx import D, Tx
 
 
 async def _find(tx: Tx, kind: type[D], id: int | str) -> D:
@@ -29,7 +29,7 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
     if newest := await _successor(tx, record):
         raise Refused(f"its key was admitted again as record {newest.id}, so it would run twice; dismiss it instead")
     record.crashes, record.unreachable_since, record.blocked_on = 0, None, []
-    await line.requeue(tx, record, f"retried by {who}")
+    await session_queue.requeue(tx, record, f"retried by {who}")
     return record
 
 
@@ -44,7 +44,7 @@ async def dismiss(tx: Tx, id: int, who: str) -> Record:
     record.steps.append(Step(tx.now, "dismissed", f"by {who}"))
     if record.needs_person:
         record.dismissed = True
-        line.shelve(tx, record)
+        session_queue.store_finished(tx, record)
     else:
         tx.put(record)
     return record
@@ -56,7 +56,7 @@ async def forget(tx: Tx, id: int, who: str) -> Record:
         raise Refused(f"it is {record.state}; a key cannot be forgotten until its message is finished")
     record.expires = tx.now
     record.steps.append(Step(tx.now, "forgotten", f"by {who}"))
-    line.shelve(tx, record)
+    session_queue.store_finished(tx, record)
     return record
 
 
@@ -77,7 +77,7 @@ async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -
     if action.kind == "reply" and action.state in ("unknown", "failed"):
         if done:
             await outbox.close(tx, action, "done", reason)
-        elif await outbox.asks_in_vain(tx, action):
+        elif await outbox.question_is_closed(tx, action):
             raise Refused("this question is closed, and its answer would go to another; dismiss it instead")
         else:
             action.replaces += [action.platform_id] if action.platform_id else []
@@ -95,7 +95,7 @@ async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -
             continue
         record.blocked_on.remove(id)
         if record.needs_person and not record.blocked_on and not await _successor(tx, record):
-            await line.requeue(tx, record, f"{action.name} was {reason}")
+            await session_queue.requeue(tx, record, f"{action.name} was {reason}")
         else:
             tx.put(record)
     return action

@@ -1,10 +1,10 @@
 """Replies: stored first, sent in order, each part at most once."""
 
-from ..errors import Fenced
-from ..key import derive
-from ..message import Receipt
-from ..store.model import IN_OUTBOX, Action, ActionState, Record, Step, send_lane
-from ..store.tx import Tx
+from ..model.documents import IN_OUTBOX, Action, ActionState, Record, Step, send_lane
+from ..model.message import Receipt
+from ..support.errors import Fenced
+from ..support.ids import derive
+from .tx import Tx
 
 NO_ACCOUNT = "its account is not in the configuration"
 MAX_DELAY = 3600  # whatever a platform asks for
@@ -74,7 +74,7 @@ async def claim(tx: Tx, limit: int, channel: str) -> tuple[list[Action], float]:
     """Record the intent to send what is due. Also returns the seconds until more is."""
     replies = []
     for reply in await tx.due(Action, send_lane(channel), limit):
-        if await asks_in_vain(tx, reply):
+        if await question_is_closed(tx, reply):
             await withdraw(tx, reply.id, "the question was closed before this could be sent")
             continue
         reply.enter("started", tx.now)
@@ -136,7 +136,7 @@ async def take_receipt(tx: Tx, channel: str, receipt: Receipt) -> Action | None:
     return reply
 
 
-async def asks_in_vain(tx: Tx, reply: Action) -> bool:
+async def question_is_closed(tx: Tx, reply: Action) -> bool:
     """Whether this is a question that is closed. Shown now, its answer would go to another."""
     if reply.name != "question":
         return False

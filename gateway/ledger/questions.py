@@ -2,11 +2,11 @@
 
 import unicodedata
 
-from ..key import derive
-from ..message import Message
-from ..store.model import Action, Note, Question, Record
-from ..store.tx import Tx
-from . import line, outbox
+from ..model.documents import Action, Note, Question, Record
+from ..model.message import Message
+from ..support.ids import derive
+from . import outbox, session_queue
+from .tx import Tx
 
 SENDING_PAUSE = 0.05
 _YES = "yes y yeah yep ok okay sure approve approved confirm confirmed"
@@ -41,13 +41,13 @@ async def ask(tx: Tx, record: Record, question: Question | None, parts: list[str
         floor.value.append(record.id)
         tx.put(floor)
     if floor.value[0] != record.id:
-        await line.step_aside(tx, record, "behind the sender's open question", until=None)
+        await session_queue.wait_for_answer(tx, record, "behind the sender's open question", until=None)
     elif question is None:  # it closed in the meantime
-        line.run_again(tx, record)
+        session_queue.run_again(tx, record)
     else:
         question.reply_id = await outbox.post(tx, record, "question", question.id, parts)
         record.questions.append(question)
-        await line.step_aside(tx, record, "for an answer", until=tx.now + timeout)
+        await session_queue.wait_for_answer(tx, record, "for an answer", until=tx.now + timeout)
 
 
 async def answered_by(tx: Tx, message: Message, received: float) -> tuple[Record | None, bool]:
@@ -82,9 +82,9 @@ async def take_deferred(tx: Tx, record: Record) -> bool:
         return True
     record.owner = asker.key
     if await answer(tx, asker, message):
-        await line.finish(tx, record, "done", f"answered {asker.key}")
+        await session_queue.finish(tx, record, "done", f"answered {asker.key}")
     else:
-        await line.yield_turn(tx, record)
+        await session_queue.yield_turn(tx, record)
     return False
 
 
@@ -94,7 +94,7 @@ async def answer(tx: Tx, record: Record, message: Message) -> bool:
     question.answer = message.text
     if message.route_expires:
         record.route = message.route
-    await line.requeue(tx, record, f"answered by {message.key}")
+    await session_queue.requeue(tx, record, f"answered by {message.key}")
     if question.approval:
         return verdict(message.text) is not None
     return not message.attachments  # `ask` returns only text
@@ -103,4 +103,4 @@ async def answer(tx: Tx, record: Record, message: Message) -> bool:
 async def expire(tx: Tx, record: Record) -> None:
     record.questions[-1].answer = ""
     await outbox.withdraw(tx, record.questions[-1].reply_id, "the question expired before it could be sent")
-    await line.requeue(tx, record, "the question expired")
+    await session_queue.requeue(tx, record, "the question expired")

@@ -1,9 +1,9 @@
 """A run from its claim to its end, whether that is a reply, a failure or a crash."""
 
-from ..errors import Fenced
-from ..store.model import RUN, Action, Note, Record, Step
-from ..store.tx import ChannelRules, Tx
-from . import line, outbox, questions
+from ..model.documents import RUN, Action, Note, Record, Step
+from ..support.errors import Fenced
+from . import outbox, questions, session_queue
+from .tx import ChannelRules, Tx
 
 MAX_CRASHES = 3
 MAX_MERGED = 50
@@ -18,7 +18,7 @@ async def claim(tx: Tx, limit: int) -> tuple[list[Record], float]:
             continue
         rules = tx.rules.channels.get(record.channel)
         if not (rules and rules.merge) or await _gather_burst(tx, record, rules):
-            line.enter(tx, record, "running")
+            session_queue.enter(tx, record, "running")
             record.attempts += 1
             record.due = tx.now + tx.lease
             started.append(record)
@@ -36,7 +36,7 @@ async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
         return True
     burst, sender = [first], first.message.sender
     closes = first.received + min(rules.merge, rules.merge_max)
-    for record in await tx.line(first.session, MAX_MERGED):
+    for record in await tx.session_queue(first.session, MAX_MERGED):
         if record.id <= first.id:
             continue
         if not is_fresh(record) or record.received > closes or record.message.sender != sender:
@@ -51,8 +51,8 @@ async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
         first.merged.append(record.body)
         first.steps.append(Step(tx.now, "merged", record.key))
         record.owner = first.key
-        line.enter(tx, record, "done", f"merged into {first.key}")
-        line.shelve(tx, record)
+        session_queue.enter(tx, record, "done", f"merged into {first.key}")
+        session_queue.store_finished(tx, record)
     return True
 
 
@@ -70,17 +70,17 @@ async def succeed(tx: Tx, record: Record, parts: list[str], note: Note | None) -
     if note:
         await tx.get(Note, note.id)
         tx.put(Note(note.id, note.value, due=tx.now + tx.rules.history))
-    await line.finish(tx, record, "done")
+    await session_queue.finish(tx, record, "done")
 
 
 async def fail(tx: Tx, record: Record, reason: str) -> None:
     await outbox.notify(tx, record, "failed")
-    await line.finish(tx, record, "failed", reason)
+    await session_queue.finish(tx, record, "failed", reason)
 
 
 async def interrupt(tx: Tx, record: Record, reason: str) -> None:
     await outbox.notify(tx, record, "interrupted")
-    await line.finish(tx, record, "interrupted", reason)
+    await session_queue.finish(tx, record, "interrupted", reason)
 
 
 async def postpone(tx: Tx, record: Record, reason: str) -> None:
@@ -89,12 +89,12 @@ async def postpone(tx: Tx, record: Record, reason: str) -> None:
     outage = tx.now - record.unreachable_since
     if outage >= UNREACHABLE_FOR:
         await fail(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
-        for following in await tx.line(record.session, 1):  # its time in the queue was the same outage
+        for following in await tx.session_queue(record.session, 1):  # its time in the queue was the same outage
             queued = max(step.at for step in following.steps if step.what in ("received", "queued"))
             following.unreachable_since = max(record.unreachable_since, queued)
             tx.put(following)
     else:
-        line.run_again(tx, record, reason, delay=min(60, max(0.5, outage / 2)))
+        session_queue.run_again(tx, record, reason, delay=min(60, max(0.5, outage / 2)))
 
 
 async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
@@ -116,7 +116,7 @@ async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
     if names:
         await interrupt(tx, record, f"it is unknown whether {', '.join(names)} happened")
     elif met:
-        line.run_again(tx, record, "the action that stopped it has been settled")
+        session_queue.run_again(tx, record, "the action that stopped it has been settled")
     return bool(names or met)
 
 
@@ -131,4 +131,4 @@ async def recover(tx: Tx, record: Record, *, crashed: bool) -> None:
     elif record.crashes >= MAX_CRASHES:
         await interrupt(tx, record, f"{cause}, {MAX_CRASHES} times")
     else:
-        line.run_again(tx, record, cause)
+        session_queue.run_again(tx, record, cause)

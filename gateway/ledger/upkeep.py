@@ -1,9 +1,9 @@
 """What time does: leases end, questions expire, history is deleted."""
 
-from ..store.clock import TOLERANCE
-from ..store.model import IN_OUTBOX, PURGE, RUN, WATCH, Action, Note, Record, send_lane
-from ..store.tx import Tx
+from ..model.documents import IN_OUTBOX, PURGE, RUN, WATCH, Action, Note, Record, send_lane
+from ..support.clock import TOLERANCE
 from . import keys, outbox, questions, runs
+from .tx import Tx
 
 BATCH = 200
 

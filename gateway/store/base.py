@@ -1,4 +1,4 @@
-"""A store is an aiocache backend whose `add` also queues the message."""
+"""What every store offers: it runs the ledger's transactions, and finds documents for operators."""
 
 import asyncio
 import time
@@ -6,18 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from aiocache.base import BaseCache
-from aiocache.serializers import NullSerializer
-
-from ..errors import StoreUnavailable
-from ..key import session_of
-from ..ledger import admission, keys, operator
-from ..logs import log
-from ..message import Message
-from .clock import Clock
-from .model import Action, Filter, Record, Summary, Tally
+from ..ledger.tx import Rules, Tx
+from ..model.documents import Action, Record
+from ..model.queries import Filter, Summary, Tally
+from ..support.clock import Clock
+from ..support.errors import StoreUnavailable
+from ..support.logs import log
 from .signals import Signals
-from .tx import Rules, Tx
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,13 +24,11 @@ RETRY_PAUSE = 0.25
 COMPLAIN_EVERY = 30
 
 
-class Store(BaseCache, ABC):  # type: ignore[misc]
-    queues_messages = True
+class Store(ABC):
     lease: float  # how long a claim holds unless it is renewed
     poll: float  # how long a change can go unannounced
 
     def __init__(self, rules: Rules) -> None:
-        super().__init__(serializer=NullSerializer(), timeout=None)  # each backend bounds its own waits
         self.rules = rules
         self.clock = Clock()
         self.signals = Signals()
@@ -45,8 +38,12 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
     async def open(self, *, serve: bool) -> None:
         """Raises `ConfigError` or `StoreUnavailable`. With `serve`, this process is about to run messages."""
 
-    async def vet(self) -> None:
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def check_durability(self) -> None:
         """Raises `ConfigError` if the server behind the store is set up in a way that breaks the promises."""
+        return
 
     @abstractmethod
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
@@ -69,11 +66,11 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
     async def ping(self) -> None:
         """Raises `StoreUnavailable` unless the store takes writes."""
 
-    def persist(self, work: Work[R], session: str = "") -> Awaitable[R]:
+    def transact_with_retry(self, work: Work[R], session: str = "") -> Awaitable[R]:
         """Like `transact`, but waits out an outage, and takes effect once."""
-        return self._insist(self.transact, work, session)
+        return self._retry_outages(self.transact, work, session)
 
-    async def _insist(self, attempt: Callable[..., Awaitable[R]], *args: Any) -> R:
+    async def _retry_outages(self, attempt: Callable[..., Awaitable[R]], *args: Any) -> R:
         while True:
             try:
                 return await attempt(*args)
@@ -98,32 +95,4 @@ class Store(BaseCache, ABC):  # type: ignore[misc]
 
     def newest(self, kind: type[Listed], where: Filter) -> Awaitable[list[Listed]]:
         """The first page, after waiting out an outage."""
-        return self._insist(self.page, kind, where, PAGE)
-
-    # aiocache's backend interface
-
-    async def add(self, key: str, value: Message, ttl: float | None = None) -> bool:
-        """Without aiocache's wrappers: they can skip the write, and cost as much as it does."""
-        if key != value.key or not ttl:
-            raise TypeError("add takes a message's own key, the message and a ttl")
-        record = await self.transact(lambda tx: admission.admit(tx, value, ttl), session_of(key))
-        if record is None:
-            raise ValueError(f"Key {key} already exists")  # aiocache's way of saying so
-        if record.reason:
-            log.warning("accepted", key=key, state=record.state, reason=record.reason)
-        else:
-            log.info("accepted", key=key, state=record.state)
-        return True
-
-    async def _get(self, key: str, encoding: str | None = None, _conn: Any = None) -> Message | None:
-        record = await self.view(lambda tx: keys.holder(tx, key))
-        return record.message if record else None
-
-    async def _exists(self, key: str, _conn: Any = None) -> bool:
-        return await self._get(key) is not None
-
-    async def _delete(self, key: str, _conn: Any = None) -> int:
-        record = await self.view(lambda tx: keys.holder(tx, key))
-        if record:
-            await self.write(operator.forget, record.id, "aiocache")
-        return int(record is not None)
+        return self._retry_outages(self.page, kind, where, PAGE)

@@ -1,10 +1,10 @@
 from pathlib import Path
 
 from ..config.schema import StoreSettings
-from ..errors import ConfigError
+from ..ledger.tx import Rules
+from ..support.errors import ConfigError
 from .base import Store
-from .sqlite import SqliteStore
-from .tx import Rules
+from .sqlite.store import SqliteStore
 
 
 def store_path(settings: StoreSettings, folder: Path) -> Path | None:
@@ -16,7 +16,7 @@ def make_store(settings: StoreSettings, folder: Path, rules: Rules) -> Store:
     if path := store_path(settings, folder):
         return SqliteStore(path, rules)
     try:
-        from .redis import RedisStore
+        from .redis.store import RedisStore
     except ModuleNotFoundError:
         raise ConfigError("store: Redis needs redis-py; install once-gateway with its `redis` extra") from None
     return RedisStore(settings.store, settings.redis, rules)

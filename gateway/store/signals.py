@@ -5,39 +5,43 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
-class Bell(asyncio.Event):
-    async def rung(self, within: float) -> None:
-        """Return when the bell has rung since the last call, or after `within` seconds."""
-        if not self.is_set():
+class Wakeup:
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+        self.set = self._event.set
+
+    async def wait(self, within: float) -> None:
+        """Return when it has been set since the last call, or after `within` seconds."""
+        if not self._event.is_set():
             timer = asyncio.get_running_loop().call_later(max(within, 0.005), self.set)
             try:
-                await self.wait()
+                await self._event.wait()
             finally:
                 timer.cancel()
-        self.clear()
+        self._event.clear()
 
 
 class Signals:
     def __init__(self) -> None:
-        self._bells: dict[str, set[Bell]] = {}
+        self._wakeups: dict[str, set[Wakeup]] = {}
 
     @contextmanager
-    def watch(self, topic: str) -> Iterator[Bell]:
+    def watch(self, topic: str) -> Iterator[Wakeup]:
         """Start watching before reading, and no change is missed."""
-        bell = Bell()
-        bells = self._bells.setdefault(topic, set())
-        bells.add(bell)
+        wakeup = Wakeup()
+        wakeups = self._wakeups.setdefault(topic, set())
+        wakeups.add(wakeup)
         try:
-            yield bell
+            yield wakeup
         finally:
-            bells.discard(bell)
-            if not bells:
-                del self._bells[topic]
+            wakeups.discard(wakeup)
+            if not wakeups:
+                del self._wakeups[topic]
 
     def announce(self, topics: Iterable[str]) -> None:
-        for topic in self._bells.keys() & topics:
-            for bell in self._bells[topic]:
-                bell.set()
+        for topic in self._wakeups.keys() & topics:
+            for wakeup in self._wakeups[topic]:
+                wakeup.set()
 
     def announce_all(self) -> None:
-        self.announce(list(self._bells))
+        self.announce(list(self._wakeups))

@@ -19,10 +19,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from ..app import Gateway
-from ..dispatch.run import Run
-from ..dispatch.runner import Handler
-from ..message import Message
-from ..store.model import IN_OUTBOX, Action, Filter, Record
+from ..model.documents import IN_OUTBOX, Action, Record
+from ..model.message import Message
+from ..model.queries import Filter
+from ..runtime.run import Run
+from ..runtime.runner import Handler
 
 Answer = tuple[int, Any]  # an HTTP status and a JSON body
 TEXT = 'contract test: olá 你好 😀 "quoted"'

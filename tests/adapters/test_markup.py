@@ -5,7 +5,7 @@ from markdown_it.token import Token
 
 from adapters.markup import to_html
 from adapters.whatsapp.format import to_whatsapp
-from gateway.split import split
+from gateway.delivery.split import split
 
 ODD = {
     "sparse table": "|a" * 250 + "|\n" + "|-" * 250 + "|\n" + "a\n" * 1400,

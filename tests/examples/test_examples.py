@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from aiosmtpd.controller import Controller
 from ruamel.yaml import YAML
 
-from gateway.config.load import load_config
+from gateway.app import load_config
 from tests.support.waiting import free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from gateway import ConfigError, Gateway
-from gateway.config.load import load_config
+from gateway.app import load_config
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.yaml"
 WEB = "channels:\n  web:\n    main:\n      token: hunter2\n"

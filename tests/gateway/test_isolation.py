@@ -56,7 +56,7 @@ async def test_an_action_that_raises_in_a_task_group_interrupts_and_its_sibling_
 
 
 async def test_a_stopped_run_ends_long_before_its_timeout_whatever_the_handler_catches(configure, fakes):
-    server = await configure(agent=UNRULY).start((child.patch, "gateway.dispatch.runner", "UNWIND_AFTER_STOP", 0.2))
+    server = await configure(agent=UNRULY).start((child.patch, "gateway.runtime.runner", "UNWIND_AFTER_STOP", 0.2))
     for text in ("group_ask", "insist_ask", "insist_once"):
         await server.deliver(fakes.feishu.message(text, chat=text))
     await server.reaches("waiting", "waiting", "interrupted")
@@ -83,7 +83,7 @@ async def test_nothing_starts_after_an_action_has_timed_out(serve, fakes):
 
 
 async def test_calls_are_bounded_and_replies_keep_their_order(configure, fakes):
-    server = await configure(agent=UNRULY).start((child.patch, "gateway.dispatch.calls", "MAX_CALLS", 600))
+    server = await configure(agent=UNRULY).start((child.patch, "gateway.runtime.calls", "MAX_CALLS", 600))
     replies = {}
     for text in ("many_actions", "nested_actions", "many_replies", "forget_reply", "endless"):
         replies[text] = (await (await server.post(fakes.web.message(text, wait=60))).json())["replies"]

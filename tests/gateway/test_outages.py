@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 
 from gateway import Unknown
-from gateway.client import Client
-from gateway.dispatch.breaker import Breaker
+from gateway.channel.client import Client
+from gateway.delivery.breaker import Breaker
 from tests.support import child
 from tests.support.platforms import STALL
 from tests.support.waiting import until
@@ -81,7 +81,7 @@ async def test_a_probe_that_is_refused_shows_that_the_platform_is_up(serve, fake
 
 
 async def test_a_send_has_a_deadline(configure, fakes):
-    server = await configure().start((child.patch, "gateway.dispatch.sender", "DEADLINE", 0.3))
+    server = await configure().start((child.patch, "gateway.delivery.sender", "DEADLINE", 0.3))
     fakes.whatsapp.script.append(STALL)
     for text in ("one", "two"):
         await server.deliver(fakes.whatsapp.message(text))

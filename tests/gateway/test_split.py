@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from gateway.split import split
+from gateway.delivery.split import split
 
 CHARACTERS = ["a", "word", " ", "\n", "\n\n", ". ", "汉", "。", "😀", "👨‍👩‍👧", "e\u0301", "🇧🇷", "👍🏽"]
 prose = st.lists(st.sampled_from(CHARACTERS), max_size=150).map("".join)

@@ -10,11 +10,11 @@ import threading
 import time
 from pathlib import Path
 
-from gateway.channel import Channel
 from gateway.cli import main
+from gateway.intake.intake import Intake
 from gateway.ledger import actions
-from gateway.store.redis import RedisStore
-from gateway.store.sqlite import SqliteStore
+from gateway.store.redis.store import RedisStore
+from gateway.store.sqlite.store import SqliteStore
 
 PRELOAD = [__name__, "adapters.dingtalk", "adapters.feishu.stream", "adapters.web", "adapters.whatsapp"]
 
@@ -105,7 +105,7 @@ def patch(module, name, value):
 
 def hold_socket_acks(gate):
     """Pause between storing an event from a long connection and acknowledging it, until the file `gate` exists."""
-    receive = Channel.receive
+    receive = Intake.receive
 
     async def receive_and_pause(self, event):
         stored = await receive(self, event)
@@ -113,4 +113,4 @@ def hold_socket_acks(gate):
             await asyncio.sleep(0.01)
         return stored
 
-    Channel.receive = receive_and_pause
+    Intake.receive = receive_and_pause

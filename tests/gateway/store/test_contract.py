@@ -9,11 +9,13 @@ from aiocache.base import BaseCache
 
 from gateway import Message
 from gateway.config.schema import StoreSettings
-from gateway.errors import Fenced, Refused
 from gateway.ledger import outbox, runs, upkeep
+from gateway.ledger.tx import ChannelRules, Rules
+from gateway.model.documents import Action, Note, Record
+from gateway.model.queries import Filter
+from gateway.store.cache import StoreCache
 from gateway.store.factory import make_store
-from gateway.store.model import Action, Filter, Note, Record
-from gateway.store.tx import ChannelRules, Rules
+from gateway.support.errors import Fenced, Refused
 
 pytestmark = pytest.mark.both_stores
 
@@ -43,7 +45,7 @@ def message(id, session="s", channel="p/main"):
 
 async def add(store, *fields, ttl=60):
     item = message(*fields)
-    return await store.add(item.key, item, ttl=ttl)
+    return await StoreCache(store).add(item.key, item, ttl=ttl)
 
 
 async def claim(store, limit=100):
@@ -59,15 +61,16 @@ async def finish(store, claimed, *parts):
 
 async def test_it_is_an_aiocache_backend_whose_add_queues(store):
     key = message("1").key
-    assert isinstance(store, BaseCache)
-    assert (await store.exists(key), await add(store, "1"), await store.get(key)) == (False, True, message("1"))
+    cache = StoreCache(store)
+    assert isinstance(cache, BaseCache)
+    assert (await cache.exists(key), await add(store, "1"), await cache.get(key)) == (False, True, message("1"))
     with pytest.raises(ValueError, match="already exists"):
         await add(store, "1")
     with pytest.raises(Refused):
-        await store.delete(key)
+        await cache.delete(key)
     (claimed,) = await claim(store)
     await finish(store, claimed)
-    assert (await store.delete(key), await store.get(key), await add(store, "1")) == (1, None, True)
+    assert (await cache.delete(key), await cache.get(key), await add(store, "1")) == (1, None, True)
 
 
 async def test_racing_processes_admit_each_key_once_and_claim_each_message_once(open_store):

@@ -8,13 +8,14 @@ import pytest
 
 from gateway import Message
 from gateway.config.schema import StoreSettings
-from gateway.errors import Refused
 from gateway.ledger import actions, admission, operator, outbox, questions, runs, upkeep
-from gateway.message import Receipt
-from gateway.store.clock import Reading
+from gateway.ledger.tx import ChannelRules, Rules
+from gateway.model.documents import IN_OUTBOX, IN_QUEUE, UNFINISHED, Action, Note, Question, Record
+from gateway.model.message import Receipt
+from gateway.model.queries import Filter
 from gateway.store.factory import make_store
-from gateway.store.model import IN_LINE, IN_OUTBOX, UNFINISHED, Action, Filter, Note, Question, Record
-from gateway.store.tx import ChannelRules, Rules
+from gateway.support.clock import Reading
+from gateway.support.errors import Refused
 
 pytestmark = pytest.mark.both_stores
 
@@ -69,10 +70,10 @@ async def check(tx, records, logged):
     assert await tx.backlog() == sum(record.state in UNFINISHED for record in records)
     for session in ("p|a|s", "p|a|t"):
         own = sorted((record for record in records if record.session == session), key=lambda record: record.id)
-        line = [record for record in own if record.state in IN_LINE]
+        line = [record for record in own if record.state in IN_QUEUE]
         replies = [a for a in logged if a.session == session and a.kind == "reply" and a.state in IN_OUTBOX]
-        assert await tx.line(session, 1000) == line
-        assert await tx.load(session) == (len(line), sum(record.state == "waiting" for record in own))
+        assert await tx.session_queue(session, 1000) == line
+        assert await tx.queue_counts(session) == (len(line), sum(record.state == "waiting" for record in own))
         assert await tx.outbox_head(session) == min(replies, key=lambda reply: reply.seq, default=None)
         for queue in (line, replies):
             assert sum(item.due is not None for item in queue) == bool(queue)

@@ -5,10 +5,11 @@ import pytest
 from gateway import Message
 from gateway.config.schema import StoreSettings
 from gateway.ledger import admission, operator, runs, upkeep
-from gateway.store import clock
+from gateway.ledger.tx import ChannelRules, Rules
+from gateway.model.documents import Record
+from gateway.model.queries import Filter
 from gateway.store.factory import make_store
-from gateway.store.model import Filter, Record
-from gateway.store.tx import ChannelRules, Rules
+from gateway.support import clock
 
 pytestmark = pytest.mark.both_stores
 

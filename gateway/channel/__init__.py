@@ -1,0 +1,1 @@
+"""What an adapter's author uses: `Adapter`, `Host` and the HTTP client."""

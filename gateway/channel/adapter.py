@@ -1,0 +1,102 @@
+"""The adapter interface. An adapter verifies, parses and sends; it never dedupes, stores or retries."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic, TypeVar
+
+from aiohttp import web
+
+from ..config.fields import Account
+from ..model.key import DEFAULT_TTL
+from ..model.message import Attachment, Message, Receipt, Reply
+from ..model.outcome import Outcome
+from ..support.errors import Never
+from ..support.ids import derive
+from ..support.jsonio import encode
+from .host import Host
+from .http import Delivery
+
+S = TypeVar("S", bound=Account)
+
+# What code raises when it reads JSON of a shape that it did not expect.
+SHAPE_ERRORS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
+
+
+class Adapter(ABC, Generic[S]):
+    """One instance serves one account."""
+
+    Settings: ClassVar[type[Account]] = Account
+    retry_window: ClassVar[float] = 0  # for how long the platform delivers a message again
+    default_ttl: ClassVar[float] = DEFAULT_TTL  # never less than `retry_window`
+    reply_limit: ClassVar[int] = 4000  # of one part, by `measure`
+    resend_window: ClassVar[float] = 0  # for how long the platform shows a repeated `Reply.id` only once
+
+    streams: bool = False  # if so, `listen` runs and the webhook is not served
+    needs_mention: bool = False  # in a group, the bot hears only messages that mention it
+    page: str = ""  # the path of a page for people, shown at start
+
+    def __init__(self, settings: S, host: Host) -> None:
+        self.settings = settings
+        self.host = host
+
+    @abstractmethod
+    def verify(self, delivery: Delivery) -> Any:
+        """Return the event that an authentic delivery carries, or a `web.Response` to a handshake. Raise `Rejected`."""
+
+    @abstractmethod
+    async def parse(self, event: Any) -> Iterable[Message | Receipt]:
+        """The event's messages. If this raises, the event is stored for the operator; `Retry` gives 503 instead."""
+
+    @abstractmethod
+    async def send(self, reply: Reply) -> str | None:
+        """Make one attempt, and return the platform's id for the part if it gives one.
+
+        Raise `Retry` or `Never` if the platform certainly did not take it. Any other exception means unknown.
+        """
+
+    async def acknowledge(self, delivery: Delivery, admitted: list[tuple[Message, Outcome]]) -> web.StreamResponse:
+        """The answer to a delivery, once all of it is durable."""
+        return web.Response()
+
+    def format(self, text: str) -> str:
+        """An agent's Markdown in the platform's markup."""
+        return text
+
+    def measure(self, text: str) -> int:
+        """A text's size as `reply_limit` counts it; at least its length."""
+        return len(text)
+
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        """An attachment's content, of at most `limit` bytes."""
+        raise Never("this channel cannot fetch attachments")
+
+    async def show_working(self, message: Message) -> None:
+        """Give a sign of life. Called when a run has lasted a second, and cancelled when it ends."""
+        return
+
+    async def check(self) -> str:
+        """Try the credentials, and say what was found. Raise a `PlatformError` if they do not work.
+
+        It also probes a platform that has failed, so it should make a call each time.
+        """
+        return "nothing to try"
+
+    async def listen(self) -> None:
+        """Hold a long connection, and hand its events to `host.receive`. Called again, with back-off, if it ends."""
+        raise NotImplementedError
+
+    def routes(self) -> Iterable[web.AbstractRouteDef]:
+        """More routes for the public listener."""
+        return ()
+
+    @classmethod
+    def channel_ttl(cls) -> float:
+        return max(cls.default_ttl, cls.retry_window)
+
+    def unreadable(self, item: Any, error: Exception, **known: Any) -> Message:
+        """Stands for an authentic item that could not be parsed. `known` holds any fields that could be."""
+        fields = {"account_id": self.host.name, "session_key": "unreadable", "id": derive(encode(item, repr).decode())}
+        fields |= {name: value for name, value in known.items() if isinstance(value, str) and 0 < len(value) <= 200}
+        detail = f"no {error}" if isinstance(error, KeyError) else "unexpected shape"
+        reason = f"{detail} ({type(error).__name__})"
+        return Message(provider=self.host.provider, raw=item, unreadable=reason, **fields)  # type: ignore[arg-type]

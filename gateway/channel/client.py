@@ -1,0 +1,172 @@
+"""Outgoing HTTP that never repeats a request, follows no redirect, and says whether a failed one may have arrived."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from ..support.errors import PlatformError, Retry, Unknown
+from ..support.jsonio import encode, read_json
+
+MAX_RESPONSE = 8 * 2**20
+
+
+class TooLarge(Unknown):
+    pass
+
+
+@dataclass
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    @cached_property
+    def json(self) -> dict[str, Any]:
+        """The body as a JSON object; empty if it is anything else."""
+        try:
+            value = read_json(self.body)
+        except ValueError:
+            return {}
+        return value if isinstance(value, dict) else {}
+
+    def seconds(self, header: str = "Retry-After") -> float:
+        value = self.headers.get(header, "")
+        return float(value) if value.isdecimal() else 0
+
+
+async def read_within(content: aiohttp.StreamReader, limit: int) -> bytes | None:
+    """The whole stream, or None as soon as it passes `limit`."""
+    body = bytearray()
+    while chunk := await content.readany():
+        body += chunk
+        if len(body) > limit:
+            return None
+    return bytes(body)
+
+
+async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """After these two errors, aiohttp sends a GET, PUT or DELETE again by itself."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise Unknown(f"no answer from {request.url.host} ({type(error).__name__})") from None
+
+
+class _Resolver(AbstractResolver):
+    """In the gateway's own threads. uvloop has two for all lookups, which a handler's dead domains can occupy."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(thread_name_prefix="dns")
+
+    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
+        lookup = partial(socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
+        flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
+        return [
+            ResolveResult(hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=flags)
+            for kind, _, proto, _, address in await asyncio.get_running_loop().run_in_executor(self._threads, lookup)
+        ]
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
+
+class Client:
+    @cached_property
+    def session(self) -> aiohttp.ClientSession:
+        # A POST on a connection that the server has just closed ends as unknown. Few servers close within 2 s.
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2, resolver=_Resolver())
+        timeout = aiohttp.ClientTimeout(total=30)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
+
+    async def close(self) -> None:
+        await self.session.close()
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        json: Any = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = 30,
+        limit: int = MAX_RESPONSE,
+    ) -> Response:
+        """Raises `Retry` if no connection was made, and `Unknown` if one was and no whole answer came.
+
+        `url` is sent as it is, so escape what you put in it. `json` is a value, or its bytes.
+        """
+        body = json if json is None or isinstance(json, bytes) else encode(json)
+        try:
+            async with self.session.request(
+                method,
+                URL(url, encoded=True),
+                data=body,
+                headers={**({"Content-Type": "application/json; charset=utf-8"} if body else {}), **(headers or {})},
+                timeout=aiohttp.ClientTimeout(total=timeout, connect=10),
+                allow_redirects=False,
+                middlewares=(_once,),
+            ) as response:
+                content = None if (response.content_length or 0) > limit else await read_within(response.content, limit)
+        # aiohttp's own texts quote the URL, which can be a credential.
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise Retry(f"could not connect to {URL(url).host} ({type(error).__name__})") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unknown(f"no answer from {URL(url).host} ({type(error).__name__})") from None
+        if content is None:
+            raise TooLarge(f"the answer is larger than {limit} bytes")
+        return Response(response.status, response.headers, content)
+
+
+class Token:
+    """An access token that is renewed once for all who wait."""
+
+    def __init__(self, fetch: Callable[[], Awaitable[tuple[str, float]]]) -> None:
+        """`fetch` returns a token and its life in seconds."""
+        self._fetch = fetch
+        self._value = ""
+        self._renew_at = 0.0
+        self._renewal: asyncio.Task[str] | None = None
+
+    async def get(self) -> str:
+        """Raises only `Retry`: without a token, nothing has been sent."""
+        if self._value and time.monotonic() < self._renew_at:
+            return self._value
+        try:
+            return await self.renew()
+        except PlatformError as error:
+            raise Retry(f"no access token: {error}") from None
+
+    async def renew(self) -> str:
+        """A new token, even if the last one is still good. Raises the `PlatformError` that `fetch` did."""
+        if self._renewal is None or self._renewal.done():
+            self._renewal = asyncio.create_task(self._renew())
+        return await asyncio.shield(self._renewal)
+
+    async def use(self, call: Callable[[str], Awaitable[Response]], expired: Callable[[Response], bool]) -> Response:
+        """Make a call with the token, and once more with a new one if the platform turns that token down."""
+        token = await self.get()
+        response = await call(token)
+        if not expired(response):
+            return response
+        if self._value == token:
+            self._value = ""
+        return await call(await self.get())
+
+    async def _renew(self) -> str:
+        try:
+            self._value, life = await self._fetch()
+        except (LookupError, TypeError, ValueError) as error:
+            raise Retry(f"an answer of an unexpected shape ({type(error).__name__})") from None
+        self._renew_at = time.monotonic() + life - min(300, life / 2)
+        return self._value

@@ -1,0 +1,61 @@
+"""The gateway as one account's adapter sees it."""
+
+from collections.abc import Awaitable
+from typing import Any, Protocol
+
+from aiohttp import web
+
+from ..config.load import AccountConfig
+from ..model.message import Message
+from ..model.outcome import Outcome
+from ..support.logs import log
+from .client import Client
+from .http import MAX_BODY, Delivery, read_delivery
+from .sessions import Sessions
+
+
+class Inbox(Protocol):
+    """Where an account's events go."""
+
+    closing: bool
+
+    async def take(self, event: Any) -> list[tuple[Message, Outcome]]: ...
+
+    async def receive(self, event: Any) -> bool: ...
+
+    def set_connection(self, state: str) -> None: ...
+
+
+class Host:
+    def __init__(self, account: AccountConfig, inbox: Inbox, sessions: Sessions, client: Client) -> None:
+        self._inbox = inbox
+        self.provider = account.provider
+        self.name = account.name
+        self.sessions = sessions
+        self.client = client
+        self.request = client.request
+        self.log = log.bind(channel=account.id)
+
+    # For a long connection
+
+    def receive(self, event: Any) -> Awaitable[bool]:
+        """Parse and store an authentic event. Acknowledge it only if this returns True."""
+        return self._inbox.receive(event)
+
+    def connected(self) -> None:
+        self._inbox.set_connection("connected")
+
+    # For a channel that is its own platform, as Web is
+
+    async def read(self, request: web.Request, limit: int = MAX_BODY) -> Delivery:
+        """A request to one of the adapter's own routes, within the limits of a webhook. Raises `Rejected`."""
+        return await read_delivery(request, limit)
+
+    def admit(self, event: Any) -> Awaitable[list[tuple[Message, Outcome]]]:
+        """Like `receive`, with what became of each message. Raises `StoreUnavailable`."""
+        return self._inbox.take(event)
+
+    @property
+    def closing(self) -> bool:
+        """The gateway is stopping, and has woken all who watch a session: end long responses."""
+        return self._inbox.closing

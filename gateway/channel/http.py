@@ -1,0 +1,82 @@
+"""Requests and responses on the gateway's own listeners."""
+
+import asyncio
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from aiohttp import web
+from pydantic import SecretStr
+
+from ..support.errors import Rejected
+from ..support.jsonio import read_json
+from .client import read_within
+
+MAX_BODY = 4 * 2**20
+BODY_TIMEOUT = 15
+
+# For a page of ours: it runs only its own scripts, and loads nothing from elsewhere.
+PAGE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+def same_secret(given: object, expected: str | SecretStr) -> bool:
+    """Compare in constant time, whatever was sent."""
+    secret = expected.get_secret_value() if isinstance(expected, SecretStr) else expected
+    return isinstance(given, str) and hmac.compare_digest(given.encode(errors="surrogatepass"), secret.encode())
+
+
+@dataclass(slots=True)
+class Delivery:
+    """One request to the account's webhook URL."""
+
+    method: str
+    headers: Mapping[str, str]
+    query: Mapping[str, str]
+    body: bytes
+
+    def json(self) -> dict[str, Any]:
+        """The body as a JSON object. Anything else is rejected with 400."""
+        try:
+            value = read_json(self.body)
+        except ValueError:
+            raise Rejected("the body is not JSON, or is nested too deeply", 400) from None
+        if not isinstance(value, dict):
+            raise Rejected("the body is not a JSON object", 400)
+        return value
+
+
+def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> web.Response:
+    """An error as `application/problem+json`."""
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    headers = ({"Retry-After": "1"} if status == 503 else {}) | (headers or {})
+    response = web.json_response(body, status=status, content_type="application/problem+json", headers=headers)
+    if status in (408, 413, 429):
+        response.force_close()
+    return response
+
+
+async def read_delivery(request: web.Request, limit: int = MAX_BODY) -> Delivery:
+    body: bytes | None = None
+    if (request.content_length or 0) <= limit:
+        try:
+            if request.content.is_eof():  # as good as always, and no timer is needed
+                body = request.content.read_nowait()
+            else:
+                async with asyncio.timeout(BODY_TIMEOUT):
+                    body = await read_within(request.content, limit)
+        except TimeoutError:
+            raise Rejected(f"the body took longer than {BODY_TIMEOUT} s", 408) from None
+        except (ConnectionError, web.RequestPayloadError):
+            raise Rejected("the body is incomplete", 400) from None
+    if body is None or len(body) > limit:
+        raise Rejected(f"the body is larger than {limit / 2**20:g} MiB", 413)
+    return Delivery(request.method, request.headers, request.query, body)

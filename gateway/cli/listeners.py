@@ -1,0 +1,74 @@
+"""The process behind `gateway serve`: two listeners, until a signal."""
+
+import asyncio
+import errno
+import os
+import secrets
+import signal
+import sys
+from contextlib import AsyncExitStack
+
+from aiohttp import web
+
+from ..admin import console_link
+from ..admin.server import admin_app
+from ..app import Gateway, origin
+from ..config.load import Config
+from ..support.logs import log
+
+ADMIN_PORT = 8081
+IDLE_TIMEOUT = 20  # for a request's headers too
+
+
+async def serve_until_signal(config: Config) -> None:
+    gateway, server, admin = Gateway(config), config.settings.server, config.settings.admin
+    stop = asyncio.Event()
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    token = admin.token.get_secret_value() if admin.token else secrets.token_urlsafe(24)
+    public = web.Application()
+    public.add_routes(gateway.routes())
+
+    async with gateway.opened(serve=True), AsyncExitStack() as listeners:
+        ports = [ADMIN_PORT, 0] if admin.port is None else [admin.port]
+        console = await _listen(listeners, config, "admin", admin_app(gateway, token), admin.host, ports)
+        url = await _listen(listeners, config, "server", public, server.host, [server.port])
+        if not server.public_url:
+            gateway.url = url
+        link = console if admin.token else f"{console}/#token={token}"
+        listeners.enter_context(console_link.published(console_link.path(config.source.path, config.settings), link))
+        gateway.start()
+        log.info("listening", url=url, agent=gateway.agent.name, channels=list(gateway.channels))
+        for channel in gateway.channels.values():
+            if channel.adapter.page:
+                log.info("chat_page", url=gateway.url + channel.adapter.page)
+        log.info("console", url=console, **({} if admin.token else {"advice": "`gateway console` prints its link"}))
+        if not admin.token and sys.stderr.isatty():
+            print(f"The console: {link}", file=sys.stderr)
+        await stop.wait()
+        log.info("stopping", grace=server.shutdown_grace)
+        await gateway.stop()
+    log.info("stopped")
+
+
+async def _listen(
+    listeners: AsyncExitStack, config: Config, section: str, app: web.Application, host: str, ports: list[int]
+) -> str:
+    """Serve on the first of `ports` that is free, and return the URL."""
+    runner = web.AppRunner(
+        app, access_log=None, keepalive_timeout=IDLE_TIMEOUT, shutdown_timeout=0.5, auto_decompress=False
+    )
+    await runner.setup()
+    listeners.push_async_callback(runner.cleanup)
+    for port in ports:
+        try:
+            await web.TCPSite(runner, host, port, backlog=1024).start()
+        except OSError as error:
+            taken = error.errno in (errno.EADDRINUSE, errno.EACCES)
+            reason = os.strerror(error.errno) if taken and error.errno else "not an address of this machine"
+        else:
+            return origin(host, runner.addresses[0][1])
+    raise config.error(
+        (section, "port" if taken else "host"), f"cannot listen on {host}:{port} ({reason}); choose another"
+    )

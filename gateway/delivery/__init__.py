@@ -1,0 +1,1 @@
+"""The way out: render, split, send."""

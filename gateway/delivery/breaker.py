@@ -1,0 +1,92 @@
+"""A circuit breaker for one account's sends. Each reply in flight when a platform fails is in doubt, so few may be."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+
+from ..support.errors import Retry, Unknown
+from ..support.logs import log
+
+FIRST_SENDS = 4  # at once; each answer allows one more for a second
+TRICKLE = 3  # seconds; while no send is answered, one more begins this often
+FIRST_PAUSE = 2
+MAX_PAUSE = 30
+MAX_SUSPECTS = 10_000
+PROBE_TIMEOUT = 10
+PROBE_FOR = 300  # then a reply is tried anyway: the call that probes may be the only one that is down
+
+
+def _pause(failures: int) -> float:
+    return min(MAX_PAUSE, FIRST_PAUSE * 2.0 ** min(failures - 1, 10))
+
+
+class Breaker:
+    def __init__(self, account: str, probe: Callable[[], Awaitable[object]], most: int) -> None:
+        """`probe` is a call to the platform that shows nothing to anyone."""
+        self._account = account
+        self._probe = probe
+        self._answers: deque[float] = deque(maxlen=most)
+        self._last_answered = 0.0  # when that send began
+        self._failed: set[str] = set()  # the sessions whose sends have failed since
+        self._suspects: Counter[str] = Counter()  # each session's failures since its own last answer
+        self._tripped_at = 0.0
+        self._probing: asyncio.Task[None] | None = None
+
+    @property
+    def paused(self) -> bool:
+        return self._probing is not None and not self._probing.done()
+
+    def room(self, in_flight: Iterable[float]) -> int:
+        """How many more sends may begin, given when those in flight began."""
+        if self._failed:
+            return int(not self.paused and not any(began > self._tripped_at for began in in_flight))
+        now, unanswered = time.monotonic(), [began for began in in_flight if began > self._last_answered]
+        allowed = FIRST_SENDS + sum(at > now - 1 for at in self._answers)
+        return max(allowed - len(unanswered), int(now - max(unanswered, default=now) > TRICKLE))
+
+    def answered(self, began: float, session: str) -> None:
+        self._answers.append(time.monotonic())
+        self._last_answered = max(self._last_answered, began)
+        self._suspects.pop(session, None)
+        if self._failed and began > self._tripped_at:
+            self._failed.clear()
+            log.info("sending_resumed", channel=self._account)
+
+    def trip(self, began: float, session: str, reason: str) -> float:
+        """A send has ended in doubt. Returns how long its session's next reply should wait.
+
+        A session that keeps failing may be the only one, so it lengthens its own wait and not the account's.
+        """
+        fails_alone = session in self._suspects and not self._failed
+        if len(self._suspects) >= MAX_SUSPECTS:
+            self._suspects.clear()
+        self._suspects[session] += 1
+        if began > self._tripped_at and not fails_alone:
+            self._tripped_at = time.monotonic()
+            self._answers.clear()
+            self._failed.add(session)
+            log.warning("sending_paused", channel=self._account, reason=reason)
+            self._probing = asyncio.create_task(self._wait_for_platform())
+        return _pause(self._suspects[session])
+
+    async def _wait_for_platform(self) -> None:
+        failures = len(self._failed)
+        while time.monotonic() - self._tripped_at < PROBE_FOR:
+            await asyncio.sleep(_pause(failures))
+            if await self._platform_answers():
+                return
+            failures += 1
+
+    async def _platform_answers(self) -> bool:
+        with suppress(Exception):  # a refusal is an answer too
+            try:
+                await asyncio.wait_for(self._probe(), PROBE_TIMEOUT)
+            except (Retry, Unknown, TimeoutError):
+                return False
+        return True
+
+    def close(self) -> None:
+        if self._probing:
+            self._probing.cancel()

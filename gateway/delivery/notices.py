@@ -1,0 +1,29 @@
+"""What the gateway itself tells a sender."""
+
+from ..config.fields import Language
+from ..config.schema import Notices
+
+_WORDING = {
+    "failed": (
+        "Sorry, something went wrong while handling your message.",
+        "抱歉，处理您的消息时出错了。",
+    ),
+    "interrupted": (
+        "Work on your message was interrupted, and part of it may have been done. Please check before asking again.",
+        "您的消息在处理过程中被中断，部分操作可能已经完成。请先确认，再决定是否重新发送。",
+    ),
+    "overflow": (
+        "Too many messages are waiting, so your latest ones were skipped. Please send them again later.",
+        "待处理的消息过多，您最新发送的消息已被跳过。请稍后重新发送。",
+    ),
+    "mention": ("Mention me in your answer.", "回答时请 @ 我。"),
+}
+
+
+def wording(notices: Notices, language: Language | None) -> dict[str, str]:
+    texts = {}
+    for name, (english, chinese) in _WORDING.items():
+        default = {"en": english, "zh": chinese, "both": f"{english}\n{chinese}"}[language or notices.language]
+        custom = getattr(notices, name)
+        texts[name] = default if custom is None else custom
+    return texts

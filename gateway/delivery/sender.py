@@ -1,0 +1,99 @@
+"""Sends one account's replies, and records what came of each part."""
+
+import asyncio
+import math
+import random
+from functools import partial
+
+from ..channel.channel import Channel
+from ..ledger import outbox
+from ..model.documents import Action, ActionState, send_lane
+from ..model.message import Reply
+from ..store.base import Store
+from ..store.lease import Lease
+from ..store.workers import WorkerPool
+from ..support.clock import TOLERANCE
+from ..support.errors import Never, PlatformError, Retry
+from ..support.logs import log, trace
+from ..support.metrics import Metrics
+from .breaker import Breaker
+
+CONCURRENCY = 64  # for each account
+DEADLINE = 60  # for one attempt
+DRAIN = 1  # seconds in which to begin the replies of the runs that ended during a stop
+LAST_SENDS = 4  # the least that sends get to finish; one that is cut off becomes unknown
+RETRY_FOR = 24 * 3600
+MAX_BACKOFF = 300
+RESEND_MARGIN = 120  # a resend must also arrive within the platform's window
+
+
+class Sender:
+    def __init__(self, store: Store, channel: Channel, metrics: Metrics) -> None:
+        self._adapter = channel.adapter
+        self._metrics = metrics
+        self._breaker = Breaker(channel.id, channel.adapter.check, CONCURRENCY)
+        claim = partial(outbox.claim, channel=channel.id)
+        self._workers = WorkerPool(store, send_lane(channel.id), CONCURRENCY, claim, self._send, self._breaker.room)
+
+    def start(self) -> None:
+        self._workers.start()
+
+    async def stop(self, grace: float) -> None:
+        await self._workers.stop(max(LAST_SENDS, grace), drain=DRAIN)
+        self._breaker.close()
+
+    async def _send(self, lease: Lease[Action]) -> None:
+        reply = lease.item
+        now = reply.steps[-1].at  # of the claim, by the store's clock
+        if reply.doubt_since and not self._may_resend(now + max(0, lease.store.clock.step) - reply.doubt_since):
+            return await self._settle(lease, "unknown", reply.steps[-2].detail)
+        await lease.confirm()
+        if self._breaker.paused:  # since the claim
+            return await lease.end(lambda tx: outbox.postpone(tx, reply, "its account is paused", 0, doubtful=False))
+        part = Reply(
+            id=reply.id, text=reply.text, route=reply.route, attempt=reply.attempts, doubtful=bool(reply.doubt_since)
+        )
+        try:
+            async with asyncio.timeout(DEADLINE):
+                sent = await self._adapter.send(part)
+        except Never as error:
+            self._breaker.answered(lease.began, reply.session)
+            return await self._settle(lease, "failed", str(error))
+        except PlatformError as error:
+            reason, doubtful = str(error), not isinstance(error, Retry)
+            wait = error.after if isinstance(error, Retry) else 0
+        except TimeoutError:
+            reason, doubtful, wait = f"no answer within {DEADLINE} s", True, 0
+        except Exception as error:
+            log.error("send_crashed", key=lease.key, **trace(error))
+            reason, doubtful, wait = f"the adapter raised {type(error).__name__}", True, 0
+        else:
+            self._breaker.answered(lease.began, reply.session)
+            return await self._settle(lease, "done", platform_id=str(sent or ""))
+
+        pause = self._breaker.trip(lease.began, reply.session, reason) if doubtful else 0
+        if doubtful and not self._may_resend(0):
+            return await self._settle(lease, "unknown", reason, pause=pause)
+        if now - reply.queued_at >= RETRY_FOR:
+            return await self._settle(lease, "unknown" if doubtful else "failed", f"{reason}; gave up after 24 h")
+        backoff = min(MAX_BACKOFF, 2 ** min(reply.attempts - 1, 10)) * random.uniform(0.75, 1)
+        delay = max(backoff, wait)
+        await lease.end(lambda tx: outbox.postpone(tx, reply, reason, delay, doubtful))
+        self._metrics.replies.labels(reply.channel, "retry").inc()
+        log.warning("reply_postponed", key=lease.key, reply=reply.id, reason=reason, seconds=round(delay, 1))
+        return None
+
+    def _may_resend(self, age: float) -> bool:
+        window = self._adapter.resend_window
+        # A negative age means that the clock has been set back, so the true one is not known.
+        return window == math.inf or (window > 0 and -TOLERANCE < age < window - min(RESEND_MARGIN, window / 2))
+
+    async def _settle(
+        self, lease: Lease[Action], state: ActionState, reason: str = "", platform_id: str = "", pause: float = 0
+    ) -> None:
+        reply = await lease.end(lambda tx: outbox.settle(tx, lease.item, state, reason, platform_id, pause))
+        self._metrics.replies.labels(reply.channel, reply.state).inc()
+        if reply.state == "done":
+            log.info("reply_sent", key=lease.key, reply=reply.id)
+        else:
+            log.error("reply_undelivered", key=lease.key, reply=reply.id, state=reply.state, reason=reply.reason)

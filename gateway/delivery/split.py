@@ -1,0 +1,103 @@
+"""Cut a reply to a platform's limit without breaking a character or a code fence."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import regex
+
+from ..channel.markdown import Markdown
+
+_BLOCKS = Markdown(without=["inline", "html_block", "reference"])
+_BREAKS = [re.compile(pattern) for pattern in (r"\n\r?\n", r"\n", r"[.!?] |[。！？]", r" ")]
+_CHARACTER = regex.compile(r"\X")
+_STRIDE = 128  # `\X` is quadratic in a run of flags
+
+
+@dataclass
+class _Fence:
+    """Offsets of its opening line, its code, its closing line and its end; and what stands before each line."""
+
+    start: int
+    code: int
+    closer: int
+    end: int
+    indent: str
+    marker: str
+    language: str
+
+
+def split(text: str, limit: int, measure: Callable[[str], int] = len) -> list[str]:
+    """Parts that each measure at most `limit`. A fence that spans a cut is closed there and opened again."""
+    if len(text) <= limit and measure(text) <= limit:
+        return [text] if text.strip() else []
+    # One whose frame would leave no room for code is cut like prose.
+    fences = [f for f in _fences(text) if measure(f"{f.indent * 3}{f.marker * 2}{f.language}\n\n") < limit * 0.75]
+    parts: list[str] = []
+    start, reopen = 0, ""
+    while start < len(text):
+        window = text[start : start + limit + 1]  # a character never measures less than 1
+        if measure(reopen + window) <= limit:
+            parts.append(reopen + window)
+            break
+        room = limit - measure(reopen)
+        while True:
+            cut, fence = _step_back(start + _cut(window, room, measure), start, fences)
+            piece, mid_line = text[start:cut], text[cut - 1] != "\n"
+            close = "\n" * mid_line + fence.indent + fence.marker if fence else ""
+            excess = measure(reopen + piece + close) - limit
+            if excess <= 0 or len(piece) == 1:
+                break
+            room = measure(piece) - excess
+        parts.append(reopen + piece + close)
+        if fence and cut < fence.closer:
+            start, reopen = cut, f"{fence.indent}{fence.marker}{fence.language}\n{fence.indent * mid_line}"
+        else:
+            start, reopen = fence.end if fence else cut, ""
+    return [part for part in parts if part.strip()]
+
+
+def _fences(text: str) -> list[_Fence]:
+    tokens = _BLOCKS.read(text) if "```" in text or "~~~" in text else None
+    if not tokens:
+        return []
+    lines = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text)), len(text)]
+    fences = []
+    for token in tokens:
+        if token.type == "fence" and token.map:
+            first, after = token.map
+            closer = min(after, first + 1 + len(re.findall(r".*\n|.+", token.content)))
+            before = text[lines[first] : lines[first + 1]].partition(token.markup)[0]
+            indent = re.sub(r"[^>\t]", " ", before)  # a list's marker is not repeated
+            offsets = lines[first], lines[first + 1], lines[closer], lines[after]
+            fences.append(_Fence(*offsets, indent, token.markup, token.info.strip()[:16]))
+    return fences
+
+
+def _step_back(cut: int, start: int, fences: list[_Fence]) -> tuple[int, _Fence | None]:
+    """Move a cut out of a fence's opening and closing lines. Also returns the fence that it falls in."""
+    index = bisect_right(fences, cut - 1, key=lambda fence: fence.start) - 1
+    if index < 0 or cut >= (fence := fences[index]).end:
+        return cut, None
+    if cut <= fence.code and fence.start > start:
+        return fence.start, None
+    return (fence.closer if start < fence.closer < cut else cut), fence
+
+
+def _cut(window: str, room: int, measure: Callable[[str], int]) -> int:
+    """The best place to cut within `room`: after a paragraph, a line, a sentence, a word, or at least a character."""
+    fits = max(1, bisect_right(range(1, len(window)), room, key=lambda size: measure(window[:size])))
+    for pattern in _BREAKS:
+        for end in reversed([match.end() for match in pattern.finditer(window, fits // 2, fits)]):
+            if _last_character(window[end - 1 : end + 1]):  # no accent follows
+                return end
+    edge = 0
+    while step := _last_character(window[edge : min(edge + _STRIDE, fits + 1)]):
+        edge += step
+    return edge or fits
+
+
+def _last_character(text: str) -> int:
+    """Where it starts."""
+    return max((match.start() for match in _CHARACTER.finditer(text)), default=0)

@@ -1,1 +1,0 @@
-"""Takes work from the store and does it: runs, replies and upkeep."""

@@ -1,0 +1,1 @@
+"""The way in: webhook or long connection, then access, then dedupe."""

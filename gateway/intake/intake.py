@@ -1,0 +1,126 @@
+"""One account's way from an authentic event into the store."""
+
+import asyncio
+import time
+from typing import Any
+
+import msgspec
+
+from ..channel.channel import Channel
+from ..channel.client import Client
+from ..channel.host import Host
+from ..channel.sessions import Sessions
+from ..config.load import AccountConfig
+from ..ledger import outbox
+from ..model.message import Message, Receipt, decode_message
+from ..model.outcome import Outcome
+from ..store.base import Store
+from ..store.cache import StoreCache
+from ..support.errors import Retry, StoreUnavailable
+from ..support.jsonio import encode
+from ..support.logs import log, trace
+from ..support.metrics import Metrics
+from .access import Access
+from .dedupe import Dedupe
+
+
+async def _accepted(message: Message) -> Outcome:
+    """The end of the chain. The store's `add` has queued the message, and the dispatcher takes it from there."""
+    return Outcome.ACCEPTED
+
+
+class Intake:
+    """It makes the account's `Channel`, since the adapter hands the events of a long connection back to it."""
+
+    def __init__(self, account: AccountConfig, store: Store, client: Client, metrics: Metrics) -> None:
+        self._id = account.id
+        self._store = store
+        self._metrics = metrics
+        self._access = Access(account.settings.allow_from)
+        self._dedupe = Dedupe(StoreCache(store), ttl=account.ttl)
+        self._counters = {
+            name: metrics.deliveries.labels(account.id, name) for name in (*Outcome, "rejected", "unavailable")
+        }
+        self._ack_seconds = metrics.ack_seconds.labels(account.id)
+        self.closing = False
+        self.connection = ""  # of a long connection
+        self.channel = Channel(account, Host(account, self, Sessions(store), client))
+        self.adapter = self.channel.adapter
+
+    async def take(self, event: Any) -> list[tuple[Message, Outcome]]:
+        """Store all that an authentic event holds. Raises `StoreUnavailable` if the platform must deliver it again."""
+        began = time.monotonic()
+        items = await self._parse(event)
+        writes = [self._admit(item) if isinstance(item, Message) else self._take_receipt(item) for item in items]
+        # Started in order, so that they share a commit and keep their places.
+        results = [await writes[0]] if len(writes) == 1 else await asyncio.gather(*writes)
+        self._ack_seconds.observe(time.monotonic() - began)
+        return [
+            (item, result) for item, result in zip(items, results, strict=True) if isinstance(item, Message) and result
+        ]
+
+    async def receive(self, event: Any) -> bool:
+        try:
+            await self.take(event)
+        except StoreUnavailable:
+            return False
+        return True
+
+    async def _parse(self, event: Any) -> list[Message | Receipt]:
+        items: list[Message | Receipt] = []
+        try:
+            for item in await self.adapter.parse(event):
+                items.append(item if isinstance(item, Receipt) else self._checked(item))
+        except Retry as error:
+            raise self._unavailable(error) from error
+        except Exception as error:
+            log.error("parse_failed", channel=self._id, **trace(error))
+            items.append(self._checked(self.adapter.unreadable(event, error)))
+        return items
+
+    def _checked(self, message: Message) -> Message:
+        """The message as the store will return it. One with a field of the wrong type could never be read back."""
+        try:
+            message = decode_message(encode(message, repr))
+        except msgspec.ValidationError as error:
+            known = {name: getattr(message, name) for name in ("account_id", "session_key", "id", "sender")}
+            message = self.adapter.unreadable(message.raw, error, **known)
+            message.unreadable = str(error)
+            message = decode_message(encode(message, repr))
+        message.channel = self._id
+        return message
+
+    async def _admit(self, message: Message) -> Outcome:
+        try:
+            if self.closing:
+                raise StoreUnavailable("the gateway is stopping")
+            outcome = await self._access(message, lambda message: self._dedupe(message, _accepted))
+        except StoreUnavailable as error:
+            raise self._unavailable(error, key=message.key) from error
+        self._counters[outcome].inc()
+        return outcome
+
+    async def _take_receipt(self, receipt: Receipt) -> None:
+        receipt = msgspec.json.decode(encode(receipt), type=Receipt)
+        try:
+            reply = await self._store.write(outbox.take_receipt, self._id, receipt)
+        except StoreUnavailable as error:
+            raise self._unavailable(error) from error
+        if reply:
+            report = log.info if reply.state == "done" else log.error
+            report("reply_settled", key=reply.message_key, reply=reply.id, state=reply.state, reason=reply.reason)
+
+    def _unavailable(self, error: Exception, **fields: str) -> StoreUnavailable:
+        self._counters["unavailable"].inc()
+        log.error("unavailable", channel=self._id, reason=str(error), **fields)
+        return StoreUnavailable(str(error))
+
+    def reject(self, status: int, reason: str) -> None:
+        self._counters["rejected"].inc()
+        log.warning("rejected", channel=self._id, status=status, reason=reason)
+
+    def set_connection(self, state: str) -> None:
+        if state == "connected" != self.connection:
+            log.info("stream_connected", channel=self._id)
+        self.connection = state
+        self._metrics.connected.labels(self._id).set(state == "connected")

@@ -1,0 +1,75 @@
+"""How a message enters and leaves its session's line."""
+
+from ..model.documents import IN_QUEUE, UNFINISHED, Note, Record, State, Step
+from . import keys
+from .tx import Tx
+
+
+def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
+    tx.backlog_change += (state in UNFINISHED) - (record.state in UNFINISHED)
+    record.state, record.reason, record.dismissed, record.overdue = state, reason, False, False
+    record.steps.append(Step(tx.now, state, reason))
+
+
+def store_finished(tx: Tx, record: Record) -> None:
+    """Store a finished record for a person, or until its history and its key have both run out."""
+    record.due = tx.now if record.needs_person else max(record.expires, tx.now + tx.rules.history)
+    tx.put(record)
+
+
+async def requeue(tx: Tx, record: Record, reason: str) -> None:
+    """Bring a record back into the line. It keeps the place of its arrival."""
+    in_queue, _ = await tx.queue_counts(record.session)
+    enter(tx, record, "queued", reason)
+    record.due = None if in_queue else tx.now
+    tx.put(record)
+
+
+def run_again(tx: Tx, record: Record, reason: str = "", delay: float = 0) -> None:
+    """Queue a running record once more. It keeps the turn."""
+    enter(tx, record, "queued", reason)
+    record.due = tx.now + delay
+    tx.put(record)
+
+
+async def wait_for_answer(tx: Tx, record: Record, reason: str, until: float | None) -> None:
+    enter(tx, record, "waiting", reason)
+    record.due, record.unreachable_since = until, None
+    tx.put(record)
+    await _pass_turn(tx, record.session)
+
+
+async def yield_turn(tx: Tx, record: Record) -> None:
+    """Let an older record that has come back into the line go first."""
+    record.due = None
+    tx.put(record)
+    await _pass_turn(tx, record.session)
+
+
+async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None:
+    """End the record that has the turn."""
+    assert record.state in IN_QUEUE
+    floor, record.floor = record.floor, ""
+    enter(tx, record, state, reason)
+    keys.hold(tx, record, tx.rules.ttl(record.channel))
+    store_finished(tx, record)
+    await _pass_turn(tx, record.session)
+    if floor:
+        await _pass_floor(tx, await tx.need(Note, floor))
+
+
+async def _pass_turn(tx: Tx, session: str) -> None:
+    # Due now, so behind every session that was ready before: none can starve the rest.
+    for record in await tx.session_queue(session, 1):
+        record.due = tx.now
+        tx.put(record)
+
+
+async def _pass_floor(tx: Tx, floor: Note) -> None:
+    """A floor lists the records that want to question one sender. Only the first may."""
+    del floor.value[0]
+    if not floor.value:
+        tx.delete(floor)
+        return
+    tx.put(floor)
+    await requeue(tx, await tx.need(Record, floor.value[0]), "the sender's earlier question is over")

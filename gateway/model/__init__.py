@@ -1,0 +1,1 @@
+"""The key, the message, and the documents that a store holds."""

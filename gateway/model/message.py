@@ -1,0 +1,94 @@
+"""What adapters hand to the gateway, and what they get back to send."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+import msgspec
+
+from ..support.errors import AttachmentError
+from ..support.ids import join
+from .key import session_of
+
+MAX_KEY_LENGTH = 4096
+
+
+class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
+    """A reference to a picture, voice note or file. Nothing is fetched until `read` is called."""
+
+    kind: str  # image, audio, video, file or sticker
+    ref: str  # whatever the adapter needs to fetch it
+    name: str = ""  # as the sender typed it: never use it as a path
+    mime_type: str = ""
+
+    def bind(self, download: "Callable[[Attachment], Awaitable[bytes]]") -> None:
+        self._download = download
+
+    async def read(self) -> bytes:
+        """Fetch the content. Raises `AttachmentError` if it is over the account's limit or cannot be had."""
+        if not hasattr(self, "_download"):
+            raise AttachmentError("this attachment belongs to no configured account")
+        return await self._download(self)
+
+
+class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
+    provider: str
+    account_id: str
+    session_key: str
+    id: str
+    sender: str = ""
+    text: str = ""
+    attachments: list[Attachment] = []
+    raw: Any = None  # the platform's own item
+
+    sender_name: str = ""
+    sender_aliases: list[str] = []  # the sender's other ids; `allow_from` matches these too
+    group: bool = False
+    quoted: str = ""  # the text that the sender replied to, where the platform supplies it
+    quoted_id: str = ""
+    sent_at: float | None = None  # the platform's date for it, in Unix seconds
+    route: dict[str, Any] = {}  # what `Adapter.send` needs in order to answer
+    route_expires: bool = False  # if so, the answer to a question renews the route
+
+    unreadable: str = ""  # why the agent cannot be given this; it is stored as `failed`
+    ignored: str = ""  # why nobody need act on this; it is stored as `ignored`
+
+    channel: str = ""  # `provider/name` of the account; set by the gateway
+    key: str = ""  # derived
+
+    def __post_init__(self) -> None:
+        if self.key:
+            return
+        fields = (self.provider, self.account_id, self.session_key, self.id)
+        for field in fields:
+            if not (field and isinstance(field, str)):
+                raise ValueError("provider, account_id, session_key and id must be strings, and not empty")
+        self.key = join(*fields)
+        if len(self.key) > MAX_KEY_LENGTH:
+            raise ValueError(f"the key is longer than {MAX_KEY_LENGTH} characters")
+
+    @property
+    def session(self) -> str:
+        """`provider|accountId|sessionKey`"""
+        return session_of(self.key)
+
+
+decode_message = msgspec.json.Decoder(Message).decode
+
+
+class Receipt(msgspec.Struct, kw_only=True):
+    """A platform's later word on one of our replies, which it names by our id, its own, or both."""
+
+    status: Literal["sent", "delivered", "failed"]
+    reply_id: str = ""
+    platform_id: str = ""
+    reason: str = ""
+
+
+class Reply(msgspec.Struct, kw_only=True):
+    """One part of a reply, already formatted and within the platform's limit."""
+
+    id: str  # 32 hex digits, the same on every attempt
+    text: str
+    route: dict[str, Any]  # `Message.route`
+    attempt: int = 1
+    doubtful: bool = False  # an earlier attempt may have arrived; only within `Adapter.resend_window`

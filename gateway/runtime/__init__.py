@@ -1,0 +1,1 @@
+"""Runs messages: the workers, what a handler is given, and upkeep."""

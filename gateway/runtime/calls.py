@@ -1,0 +1,78 @@
+"""The calls that a handler has under way on its `run`: how many may be, and what becomes of them at the end."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable
+from functools import cached_property
+from typing import TypeVar
+
+from .once import ActionCall
+from .outcome import RunOutcome, Stop
+
+T = TypeVar("T")
+
+MAX_CALLS = 20_000  # in one entry
+ACTIONS_AT_ONCE = 100
+
+
+class Calls:
+    def __init__(self, outcome: RunOutcome) -> None:
+        self._outcome = outcome
+        self._made = 0
+        self._stops = 0
+        self._open = 0
+        self._idle: asyncio.Future[None] | None = None
+        self.actions: dict[asyncio.Task[object], ActionCall] = {}
+
+    @cached_property
+    def action_slots(self) -> dict[int, asyncio.Semaphore]:
+        """For each depth of nesting, or an action could wait for a slot that its outer one holds."""
+        return defaultdict(lambda: asyncio.Semaphore(ACTIONS_AT_ONCE))
+
+    @cached_property
+    def reply_turn(self) -> asyncio.Lock:
+        """Replies are stored one by one, so that they keep their order and acks get in between."""
+        return asyncio.Lock()
+
+    def check(self) -> None:
+        """Count a call, and raise if it may not be made."""
+        self._outcome.check()
+        self._made += 1
+        if self._made > MAX_CALLS:
+            raise ValueError(f"a run makes at most {MAX_CALLS:,} replies, actions and questions")
+
+    async def make(self, call: Awaitable[T]) -> T:
+        """Never raises without yielding first: a handler that retries in a loop would hold the event loop for ever."""
+        self._open += 1
+        try:
+            try:
+                return await call
+            finally:
+                self._open -= 1
+                if self._idle and not self._open and not self._idle.done():
+                    self._idle.set_result(None)
+        except Stop:
+            self._stops += 1
+            await asyncio.sleep(min(1, (self._stops - 1) / 100))
+            raise
+        except Exception:
+            await asyncio.sleep(0)
+            raise
+
+    def add(self, action: ActionCall) -> None:
+        self.actions[action.task] = action
+        action.task.add_done_callback(self._remove)
+
+    def _remove(self, task: asyncio.Task[object]) -> None:
+        del self.actions[task]
+        if not task.cancelled():
+            task.exception()  # the action log has it, so asyncio need not report it
+
+    async def finished(self) -> None:
+        """Wait for the calls that the handler has left behind."""
+        while self._open or self.actions:
+            if self.actions:
+                await asyncio.wait(self.actions)
+            else:
+                self._idle = asyncio.get_running_loop().create_future()
+                await self._idle

@@ -1,0 +1,164 @@
+"""Performs one action at most once: intent, call, outcome."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+from ..ledger import actions
+from ..model.documents import Action, ActionState, Record
+from ..store.base import R
+from ..store.lease import Lease
+from ..support.errors import Fenced, NotDone, ResultError
+from ..support.logs import log
+from .outcome import RunOutcome, Stop
+from .threads import call
+
+MAX_RESULT = 256 * 1024
+
+_performing: ContextVar[tuple[Action, ...]] = ContextVar("performing", default=())
+
+
+def action_token() -> str:
+    """Inside a function given to `run.once`: an id that is the same on every attempt at this action."""
+    if not _performing.get():
+        raise RuntimeError("action_token() works only inside a function given to run.once")
+    return _performing.get()[-1].token
+
+
+def action_depth() -> int:
+    """How many actions this code is inside."""
+    return len(_performing.get())
+
+
+def encode_result(result: Any) -> str:
+    """Raises `ResultError` with what is wrong."""
+    try:
+        text = json.dumps(result, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ResultError(f"its result is not JSON ({error})") from None
+    if len(text) > MAX_RESULT:
+        raise ResultError(f"its result is too large ({len(text):,} bytes of JSON; the limit is {MAX_RESULT:,})")
+    return text
+
+
+class ActionCall:
+    """One call of `run.once`, in a task of its own, so that an outcome reaches the log when nobody waits for it."""
+
+    def __init__(self, lease: Lease[Record], outcome: RunOutcome, wanted: Action, function: Callable[[], Any]) -> None:
+        if any(outer.id == wanted.id for outer in _performing.get()):
+            raise ValueError(f"action {wanted.name!r} would wait for itself; give the inner one another name")
+        self._lease = lease
+        self._outcome = outcome
+        self._wanted = wanted
+        self._function = function
+        self._withdrawn = False
+        self._writing = False
+        self.task = asyncio.create_task(self._perform())
+
+    async def result(self) -> Any:
+        try:
+            return await asyncio.shield(self.task)
+        except asyncio.CancelledError:
+            # A run that has stopped cancels its task group. What is under way there can still end well.
+            if not self._outcome.stopped:
+                self.cancel()
+                await asyncio.wait([self.task])  # the handler must not go on before the outcome has stopped the run
+            raise
+
+    def cancel(self) -> None:
+        """A write is never cut off, or the log could not tell whether the function had been called."""
+        self._withdrawn = True
+        if not self._writing:
+            self.task.cancel()
+
+    async def _perform(self) -> Any:
+        wanted = self._wanted
+        try:
+            action, ours = await self._begin()
+            if ours:
+                action = await self._call(action)
+        except Fenced:
+            raise self._outcome.stop() from None
+        if action.state == "unknown":
+            self._outcome.unknown.append(action.id)
+            raise self._outcome.stop()
+        if action.scope == "message" and not action.key and action.site != wanted.site:
+            raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
+        if action.result is None:
+            raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
+        return json.loads(action.result)
+
+    async def _write(self, write: Awaitable[R]) -> R:
+        self._writing = True
+        try:
+            return await write
+        finally:
+            self._writing = False
+
+    async def _begin(self) -> tuple[Action, bool]:
+        """Waits while another call has the action."""
+        lease = self._lease
+        with lease.store.signals.watch(self._wanted.id) as wakeup:
+            while True:
+                self._outcome.check()
+                action, ours = await self._write(lease.write(lambda tx: actions.begin(tx, lease.item, self._wanted)))
+                if ours or action.state != "started":
+                    return action, ours
+                if self._withdrawn:
+                    raise asyncio.CancelledError
+                await wakeup.wait(lease.store.poll)
+
+    async def _call(self, action: Action) -> Action:
+        await self._write(self._lease.confirm())
+        if self._withdrawn:
+            await self._record("failed", "it was cancelled before it was called")
+            raise asyncio.CancelledError
+        _performing.set((*_performing.get(), action))
+        try:
+            result = await call(self._function)
+        except NotDone as error:
+            await self._record("failed", describe(error))
+            raise
+        except BaseException as error:
+            cancelled = isinstance(error, asyncio.CancelledError)
+            if not action.idempotent:
+                self._outcome.stop()
+                self._outcome.unknown.append(action.id)
+                if not cancelled and self._outcome.action_error is None:
+                    self._outcome.action_error = error
+            # Only the type: an exception's text often quotes the request.
+            raised = f"it raised {type(innermost(error)).__name__}"
+            await self._record("unknown", "it timed out or was cancelled" if cancelled else raised)
+            if action.idempotent or cancelled:
+                raise
+            raise Stop from error
+        try:
+            return await self._record("done", result=encode_result(result))
+        except ResultError as error:
+            return await self._record("done", str(error), None)
+
+    async def _record(self, state: ActionState, reason: str = "", result: str | None = "null") -> Action:
+        lease, id = self._lease, self._wanted.id
+        ended = await self._write(lease.write(lambda tx: actions.end(tx, lease.item, id, state, reason, result)))
+        report = log.error if ended.needs_person else log.info
+        report("action", key=lease.key, name=ended.name, action=id, state=state)
+        return ended
+
+
+def innermost(error: BaseException) -> BaseException:
+    """A task group wraps what its children raise. The first of them is the cause."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """An exception for the store, where only operators read it."""
+    error = innermost(error)
+    try:
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    except BaseException:  # its `__str__` is the handler's code too
+        text = type(error).__name__
+    return text[:500].encode(errors="replace").decode()

@@ -1,0 +1,186 @@
+"""Takes one claimed message through the agent, and records how the run ended."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from structlog.contextvars import bind_contextvars
+
+from ..config.schema import AgentSettings
+from ..ledger import questions, runs
+from ..ledger.tx import Tx
+from ..model.documents import Record, Step
+from ..model.message import Message
+from ..store.lease import Lease
+from ..support.errors import AgentError, AttachmentError, NotStarted, ResultError
+from ..support.logs import log, trace
+from ..support.metrics import Metrics
+from .account import RunAccount
+from .calls import Calls
+from .isolation import RunThreads, run_threads
+from .once import describe, innermost
+from .outcome import RunOutcome
+from .run import Run, current
+from .threads import watch_for_blocking
+
+Handler = Callable[[Message, Run], Awaitable[str | None]]
+_Returned = tuple[str | None, BaseException | None]
+
+TICK = 0.2
+TYPING_AFTER = 1.0
+UNWIND_AFTER_STOP = 5  # for a handler whose run has stopped, as at a question; then it is cancelled
+UNWIND_AFTER_CANCEL = 1  # then the run ends without it
+_END_STATES = ("done", "waiting", "queued", "failed", "interrupted")
+_OUR_ERRORS = (AgentError, AttachmentError, ResultError)
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A run while it is in the agent."""
+
+    message: Message
+    account: RunAccount | None
+    began: float
+    deadline: float
+    worker: asyncio.Task[Any]
+    outcome: RunOutcome
+    calls: Calls
+    overdue: bool = False
+    typing: asyncio.Task[None] | None = None
+
+
+class Runner:
+    def __init__(
+        self, handler: Handler, name: str, settings: AgentSettings, accounts: Mapping[str, RunAccount], metrics: Metrics
+    ) -> None:
+        self._handler = handler
+        self._name = name
+        self.settings = settings
+        self._accounts = accounts
+        self._seconds = {state: metrics.run_seconds.labels(state) for state in _END_STATES}
+        self._entries: dict[asyncio.Task[Any], _Entry] = {}  # by the handler's task
+        self._left_behind: set[asyncio.Task[Any]] = set()
+
+    async def __call__(self, lease: Lease[Record]) -> None:
+        await lease.confirm()
+        now, worker, outcome = time.monotonic(), asyncio.current_task(), RunOutcome()
+        assert worker
+        message, account = lease.item.merged_message, self._accounts.get(lease.item.channel)
+        entry = _Entry(message, account, now, now + self.settings.timeout, worker, outcome, Calls(outcome))
+        await self._enter(lease, entry)
+        seconds = time.monotonic() - entry.began
+        record = await lease.end(lambda tx: self._end(tx, lease.item, outcome))
+        self._seconds[record.state].observe(seconds)
+        if record.state == "done":
+            log.debug("run_ended", key=record.key, state=record.state, seconds=seconds)
+        else:
+            _report(record, outcome)
+
+    async def _enter(self, lease: Lease[Record], entry: _Entry) -> None:
+        """The handler has a task of its own. Nothing that it does to that task reaches this one, the worker."""
+        message, outcome = entry.message, entry.outcome
+        run = Run(lease, entry.account.renderer if entry.account else None, message, outcome, entry.calls)
+        if entry.account:
+            for attachment in message.attachments:
+                attachment.bind(entry.account.channel.download)
+        returned: asyncio.Future[_Returned] = asyncio.get_running_loop().create_future()
+        handler = asyncio.create_task(self._handle(message, run, returned))
+        self._entries[handler] = entry
+        try:
+            text, outcome.error = await returned
+            await entry.calls.finished()
+            if text is not None and not outcome.stopped:
+                outcome.reply = await run._parts(text)
+        except asyncio.CancelledError:
+            if not entry.overdue or entry.worker.uncancel():  # the gateway is stopping, or has lost the lease
+                raise
+            outcome.error = AgentError(f"the agent took longer than its timeout of {self.settings.timeout:g} s")
+        except Exception as error:
+            outcome.error = error
+        finally:
+            outcome.stopped = True
+            del self._entries[handler]
+            if entry.typing:
+                entry.typing.cancel()
+            if entry.calls.actions or not handler.done():
+                await self._cancel(handler, entry)
+
+    async def _handle(self, message: Message, run: Run, returned: asyncio.Future[_Returned]) -> None:
+        current.set(run)
+        run_threads.set(threads := RunThreads())
+        bind_contextvars(key=message.key)
+        try:
+            result: _Returned = await self._handler(message, run), None
+        except BaseException as error:  # its `sys.exit()` too
+            result = None, error
+        threads.release()
+        if not returned.done():
+            returned.set_result(result)
+
+    async def _cancel(self, handler: asyncio.Task[None], entry: _Entry) -> None:
+        """One that does not obey goes on without its run, in which it can start nothing."""
+        handler.cancel()
+        for action in entry.calls.actions.values():
+            action.cancel()
+        tasks = {handler, *entry.calls.actions}
+        self._left_behind |= tasks  # collecting a task raises in it, which a bare `except:` would catch too
+        for task in tasks:
+            task.add_done_callback(self._left_behind.discard)
+        _, stubborn = await asyncio.wait(tasks, timeout=UNWIND_AFTER_CANCEL)
+        if stubborn:
+            advice = "it may be catching CancelledError, as a bare `except:` does"
+            log.warning("handler_left_behind", handler=self._name, key=entry.message.key, advice=advice)
+
+    async def _end(self, tx: Tx, claimed: Record, outcome: RunOutcome) -> Record:
+        record = await runs.held(tx, claimed)
+        if outcome.action_error is not None:  # the action's log holds only its type
+            record.steps.append(Step(tx.now, "raised", describe(outcome.action_error)))
+        if (outcome.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, outcome.unknown):
+            return record
+        if outcome.waits:
+            await questions.ask(tx, record, outcome.question, outcome.question_parts, self.settings.question_timeout)
+        elif isinstance(outcome.error, NotStarted):
+            await runs.postpone(tx, record, describe(outcome.error))
+        elif outcome.error is not None:
+            await runs.fail(tx, record, describe(outcome.error))
+        else:
+            await runs.succeed(tx, record, outcome.reply, outcome.note)
+        return record
+
+    async def supervise(self) -> None:
+        """One clock for all runs: it times them out, starts their signs of life, and notices a blocked loop."""
+        signs: set[asyncio.Task[None]] = set()
+        with watch_for_blocking(self._report_blocking) as beat:
+            while True:
+                await asyncio.sleep(TICK)
+                beat()
+                now = time.monotonic()
+                for entry in self._entries.values():
+                    if entry.outcome.stopped and not entry.calls.actions:
+                        entry.deadline = min(entry.deadline, now + UNWIND_AFTER_STOP)
+                    if now >= entry.deadline and not entry.overdue:
+                        entry.overdue = entry.worker.cancel()
+                    if now - entry.began >= TYPING_AFTER and entry.account and not entry.typing:
+                        entry.typing = asyncio.create_task(entry.account.channel.show_working(entry.message))
+                        signs.add(entry.typing)  # it may tidy up after its run has ended
+                        entry.typing.add_done_callback(signs.discard)
+
+    def _report_blocking(self, task: asyncio.Task[Any] | None, stack: list[str]) -> None:
+        if self._entries:
+            entry = self._entries.get(task) if task else None
+            advice = "acks wait meanwhile; pass blocking calls to run.once or asyncio.to_thread"
+            log.warning(
+                "event_loop_blocked", handler=self._name, key=entry and entry.message.key, at=stack, advice=advice
+            )
+
+
+def _report(record: Record, outcome: RunOutcome) -> None:
+    fields: dict[str, Any] = {"reason": record.reason}
+    error = None if outcome.error is None else innermost(outcome.error)
+    if record.state == "interrupted" and outcome.action_error is not None:
+        fields |= trace(innermost(outcome.action_error))
+    elif record.state in ("failed", "queued") and error is not None and not isinstance(error, _OUR_ERRORS):
+        fields = trace(error)  # its text may quote the message, so only the record has it
+    (log.info if record.state == "waiting" else log.error)("run_ended", key=record.key, state=record.state, **fields)

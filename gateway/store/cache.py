@@ -1,0 +1,47 @@
+"""A store as an aiocache backend, whose `add` also queues the message."""
+
+from typing import Any
+
+from aiocache.base import BaseCache
+from aiocache.serializers import NullSerializer
+
+from ..ledger import admission, keys, operator
+from ..model.key import session_of
+from ..model.message import Message
+from ..support.logs import log
+from .base import Store
+
+
+class StoreCache(BaseCache):  # type: ignore[misc]
+    NAME = "gateway"
+    queues_messages = True
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(serializer=NullSerializer(), timeout=None)  # each store bounds its own waits
+        self._store = store
+
+    async def add(self, key: str, value: Message, ttl: float | None = None) -> bool:
+        """Without aiocache's wrappers: they can skip the write, and cost as much as it does."""
+        if key != value.key or not ttl:
+            raise TypeError("add takes a message's own key, the message and a ttl")
+        record = await self._store.transact(lambda tx: admission.admit(tx, value, ttl), session_of(key))
+        if record is None:
+            raise ValueError(f"Key {key} already exists")  # aiocache's way of saying so
+        if record.reason:
+            log.warning("accepted", key=key, state=record.state, reason=record.reason)
+        else:
+            log.info("accepted", key=key, state=record.state)
+        return True
+
+    async def _get(self, key: str, encoding: str | None = None, _conn: Any = None) -> Message | None:
+        record = await self._store.view(lambda tx: keys.holder(tx, key))
+        return record.message if record else None
+
+    async def _exists(self, key: str, _conn: Any = None) -> bool:
+        return await self._get(key) is not None
+
+    async def _delete(self, key: str, _conn: Any = None) -> int:
+        record = await self._store.view(lambda tx: keys.holder(tx, key))
+        if record:
+            await self._store.write(operator.forget, record.id, "aiocache")
+        return int(record is not None)

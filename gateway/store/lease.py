@@ -1,0 +1,47 @@
+"""A claim on a record or a reply, for as long as this process works on it."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import Generic
+
+from ..ledger import upkeep
+from ..model.documents import Record
+from .base import Listed, R, Store, Work
+
+
+class Lease(Generic[Listed]):
+    """This process's hold on a running record or a started reply."""
+
+    def __init__(self, store: Store, item: Listed, since: float, release_worker: Callable[[], None]) -> None:
+        self.store = store
+        self.item: Listed = item
+        self.key = item.key if isinstance(item, Record) else item.message_key
+        self.began = self._since = since
+        self._release_worker: Callable[[], None] | None = release_worker
+
+    def write(self, work: Work[R]) -> Awaitable[R]:
+        return self.store.transact_with_retry(work, self.item.session)
+
+    def end(self, work: Work[R]) -> Awaitable[R]:
+        """The last write. The worker is free at once, so that its next claim can share the commit."""
+        self.release_worker()
+        return self.write(work)
+
+    @property
+    def ended(self) -> bool:
+        return self._release_worker is None
+
+    def release_worker(self) -> None:
+        if self._release_worker:
+            self._release_worker()
+            self._release_worker = None
+
+    async def renew(self) -> None:
+        began = time.monotonic()
+        await self.write(lambda tx: upkeep.renew(tx, self.item))
+        self._since = began
+
+    async def confirm(self) -> None:
+        """Call just before acting on the outside world: this process may have been paused since it last wrote."""
+        while time.monotonic() - self._since > self.store.lease:
+            await self.renew()

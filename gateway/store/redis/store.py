@@ -1,0 +1,239 @@
+"""The Redis store: any number of replicas share it."""
+
+import asyncio
+import json
+import random
+import secrets
+import time
+from collections.abc import Awaitable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+from redis import asyncio as redis
+from redis import exceptions
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from ...config.schema import RedisSettings
+from ...ledger.tx import Rules
+from ...model.documents import FORMAT, Record
+from ...model.queries import Filter, Summary, Tally
+from ...support.clock import elapsed
+from ...support.errors import ConfigError, StoreUnavailable
+from ...support.logs import log
+from ..base import RETRY_PAUSE, Listed, R, Store, Work
+from ..batch import Batcher
+from .tx import NAMES, Command, RedisTx
+
+TIMEOUT = 2.0
+MARKER_LIFE = 86400
+_FAILURES = (exceptions.RedisError, OSError)
+
+
+@dataclass
+class _Commit:
+    """A commit that was sent. Sending it again is safe: its marker tells whether it has been applied."""
+
+    script: Command
+    marker: str
+    result: Any
+
+
+class RedisStore(Store):
+    poll = 30.0  # every change is published, and a new subscription wakes everyone
+
+    def __init__(self, url: str, settings: RedisSettings, rules: Rules) -> None:
+        super().__init__(rules)
+        self.lease = settings.lease
+        self._accept_loss = settings.accept_data_loss
+        # One hash tag for all keys: a transaction touches its session and the shared lanes together.
+        self._prefix = f"{{{settings.prefix}}}:"
+        try:
+            self._client = redis.Redis.from_url(
+                url, protocol=2, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=Retry(NoBackoff(), 0)
+            )
+        except ValueError:
+            raise ConfigError("store: not a Redis URL; write redis://user:password@host:6379/0") from None
+        self._client.response_callbacks.clear()  # the commit script compares replies as Redis gives them
+        self._batcher: Batcher[Command] = Batcher(self._flush)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._spent_markers: list[str] = []
+        self._timed_out_at = -float("inf")
+        self._listener: asyncio.Task[None] | None = None
+
+    async def open(self, *, serve: bool) -> None:
+        if (found := await self._send("GET", f"{self._prefix}format")) is None:
+            await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
+        elif int(found) > FORMAT:
+            raise ConfigError(f"store: format {int(found)} is newer than this program's {FORMAT}; upgrade once-gateway")
+        if serve:
+            self._listener = asyncio.create_task(self._listen())
+
+    async def check_durability(self) -> None:
+        try:
+            await self._send("PUBLISH", f"{self._prefix}changes", "[]")
+        except StoreUnavailable as error:
+            raise ConfigError(f"store: {error}; the user needs the keys and channels {self._prefix}*") from None
+        try:
+            report = await self._send("INFO", "server", "memory", "persistence")
+        except StoreUnavailable:
+            report = b""
+        info = dict(line.split(":", 1) for line in report.decode().splitlines() if ":" in line)
+        if int(info.get("redis_version", "7").partition(".")[0]) < 7:
+            raise ConfigError(f"store: Redis {info['redis_version']} is too old; use Redis 7 or Valkey")
+        policy, append_only = info.get("maxmemory_policy"), info.get("aof_enabled")
+        if policy is None or append_only is None:
+            log.warning("redis_settings_hidden", advice="make sure of maxmemory-policy noeviction and appendonly yes")
+        risks = []
+        if policy not in (None, "noeviction"):
+            risks.append(f"maxmemory-policy is {policy}, so Redis may evict keys; set it to noeviction")
+        if append_only == "0":
+            risks.append("appendonly is no, so a restart of Redis forgets messages; set it to yes")
+        if risks and not self._accept_loss:
+            raise ConfigError("\n".join(f"store: {risk} (or set redis.accept_data_loss: true)" for risk in risks))
+        for risk in risks:
+            log.warning("redis_may_lose_data", risk=risk)
+
+    async def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+            await asyncio.wait([self._listener])
+        await self._batcher.idle()
+        await self._client.aclose()
+
+    def _send(self, *command: Any) -> Awaitable[Any]:
+        return self._batcher.submit(command)
+
+    async def _flush(self, commands: list[Command]) -> list[Any]:
+        if time.monotonic() - self._timed_out_at < RETRY_PAUSE:  # those who queued behind it do not each wait again
+            raise StoreUnavailable("Redis does not answer")
+        pipeline = self._client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        if self._spent_markers:
+            pipeline.execute_command("DEL", *self._spent_markers)
+            self._spent_markers.clear()
+        try:
+            replies = (await pipeline.execute(raise_on_error=False))[: len(commands)]
+        except _FAILURES as error:
+            if isinstance(error, exceptions.TimeoutError):
+                self._timed_out_at = time.monotonic()
+            raise StoreUnavailable(f"Redis: {error}") from error
+        return [StoreUnavailable(f"Redis: {reply}") if isinstance(reply, Exception) else reply for reply in replies]
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                async with self._client.pubsub() as changes:
+                    await changes.subscribe(f"{self._prefix}changes")
+                    pinged = False
+                    while (event := await changes.get_message(timeout=10)) or not pinged:
+                        pinged = event is None
+                        if event is None:
+                            await changes.ping()
+                        elif event["type"] == "message":
+                            self.signals.announce(json.loads(event["data"]))
+                        elif event["type"] == "subscribe":
+                            self.signals.announce_all()
+            except _FAILURES:
+                await asyncio.sleep(RETRY_PAUSE)
+
+    async def _begin(self) -> RedisTx:
+        asked = elapsed()
+        seconds, microseconds = await self._send("TIME")
+        clock = self.clock.read(int(seconds) + int(microseconds) / 1e6, asked)
+        return RedisTx(self._send, self._prefix, self.rules, self.lease, clock)
+
+    def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
+        return self._attempt(work, session, [])
+
+    def transact_with_retry(self, work: Work[R], session: str = "") -> Awaitable[R]:
+        return self._retry_outages(self._attempt, work, session, [])
+
+    async def _attempt(self, work: Work[R], session: str, unanswered: list[_Commit]) -> R:
+        """Try until no other replica gets in between. A commit whose answer is lost stays in `unanswered`."""
+        async with self._turns.setdefault(session, asyncio.Lock()) if session else nullcontext():
+            while True:
+                if not unanswered:
+                    unanswered.append(await self._prepare(work))
+                applied = await self._commit(unanswered[0])
+                commit = unanswered.pop()
+                if applied:
+                    break
+                await asyncio.sleep(random.uniform(0, 0.002))
+        if commit.marker:
+            self._spent_markers.append(self._prefix + commit.marker)
+        if isinstance(commit.result, Exception):
+            raise commit.result
+        result: R = commit.result
+        return result
+
+    async def _prepare(self, work: Work[R]) -> _Commit:
+        tx = await self._begin()
+        try:
+            result = await work(tx)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            # The error may come from a stale read, so validate the reads before raising it.
+            return _Commit(tx.script("commit", []), "", error)
+        if not (writes := tx.writes()):
+            return _Commit(tx.script("commit", []), "", result)
+        marker = f"commit:{secrets.token_hex(12)}"
+        writes.append(("SET", marker, 1, "EX", MARKER_LIFE))
+        writes.append(("PUBLISH", "changes", json.dumps(list(tx.topics))))
+        return _Commit(tx.script(marker, writes), marker, result)
+
+    async def _commit(self, commit: _Commit) -> bool:
+        return bool(await self._send(*commit.script))
+
+    async def view(self, work: Work[R]) -> R:
+        return await work(await self._begin())
+
+    async def ping(self) -> None:
+        await self._send("SET", f"{self._prefix}ping", 1, "EX", 60)
+
+    async def page(self, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
+        narrowest_first = (
+            where.message_id and f"id:{where.message_id}",
+            where.needs_person and "person",
+            where.session and f"session:{where.session}",
+            where.state not in ("", "done") and f"state:{where.state}",
+            where.channel and kind is Record and f"channel:{where.channel}",
+            "all",
+        )
+        index = f"{NAMES[kind]}s:{next(filter(None, narrowest_first))}"
+        found: list[Listed] = []
+        while len(found) < limit:
+            tx = await self._begin()
+            span = (f"({where.before}", where.since, "BYSCORE", "REV", "LIMIT", 0, 200, "WITHSCORES")
+            if not (words := await tx.peek("ZRANGE", index, *span)):
+                break
+            found += filter(where.matches, await tx.fetch(kind, words[::2]))
+            where = replace(where, before=int(float(words[-1])))
+        return found[:limit]
+
+    async def summary(self) -> Summary:
+        tx = await self._begin()
+        backlog, oldest, messages, actions = await asyncio.gather(
+            tx.backlog(),
+            tx.peek("ZRANGE", "records:state:queued", 0, 0),
+            tx.peek("ZCARD", "records:person"),
+            tx.peek("ZCARD", "actions:person"),
+        )
+        return Summary(backlog, max(0, tx.now - int(oldest[0]) / 1e6) if oldest else 0, messages, actions)
+
+    async def tallies(self, hours: int) -> list[Tally]:
+        tx = await self._begin()
+        span = [int(tx.now // 3600) - ago for ago in range(hours)]
+        found = []
+        for hour, words in zip(
+            span, await asyncio.gather(*(tx.peek("HGETALL", f"tally:{h}") for h in span)), strict=True
+        ):
+            for name, count in zip(words[::2], words[1::2], strict=True):
+                what, channel = name.decode().split(" ", 1)
+                found.append(Tally(hour, channel, what, int(count)))
+        return found

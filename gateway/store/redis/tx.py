@@ -1,0 +1,220 @@
+"""The ledger's reads and writes on Redis: documents in strings, indexes in sorted sets.
+
+A transaction is optimistic. It remembers what it read and buffers what it writes; one script then checks that the
+reads still hold and applies the writes, or does nothing.
+"""
+
+import asyncio
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from ...ledger.tx import D, Rules, Tx
+from ...model.documents import IN_OUTBOX, IN_QUEUE, Action, Document, Note, Record, decode
+from ...model.queries import TALLY_HOURS
+from ...support.clock import Reading
+from ...support.jsonio import encode
+
+Send = Callable[..., Awaitable[Any]]
+Command = tuple[Any, ...]  # a name, a key without the prefix, arguments
+Moves = dict[str, tuple[float | None, float | None]]  # in one index: each id's old and new score
+NAMES: dict[type, str] = {Record: "record", Action: "action", Note: "note"}
+
+# KEYS: this commit's marker, then one for each command. ARGV: the number of checks, then for each command the count
+# of its words, its name and its arguments; a check is followed by the digest that it must give.
+COMMIT = """
+if redis.call('EXISTS', KEYS[1]) == 1 then return 1 end
+local checks, at = tonumber(ARGV[1]), 2
+for i = 2, #KEYS do
+  local last = at + tonumber(ARGV[at])
+  local found = redis.call(ARGV[at + 1], KEYS[i], unpack(ARGV, at + 2, last))
+  at = last + 1
+  if i - 1 <= checks then
+    if type(found) == 'table' then found = table.concat(found, ' ') end
+    if redis.sha1hex(tostring(found or '')) ~= ARGV[at] then return 0 end
+    at = at + 1
+  end
+end
+return 1
+"""
+
+NEXT_ID = """#!lua flags=allow-oom
+local id = math.max(tonumber(ARGV[1]), (redis.call('GET', KEYS[1]) or 0) + 1)
+redis.call('SET', KEYS[1], string.format('%.0f', id))
+return id
+"""
+
+
+def _indexes(item: Document | None) -> dict[str, float]:
+    """The sorted sets that hold a document's id, with its score in each."""
+    if item is None:
+        return {}
+    kind = NAMES[type(item)]
+    scores = {} if item.due is None else {f"{kind}s:due:{item.lane}": item.due}
+    if isinstance(item, Note):
+        return scores
+    names = ["all", f"state:{item.state}", f"session:{item.session}"]
+    if item.needs_person:
+        names.append("person")
+    if isinstance(item, Record):
+        names += [f"key:{item.key}", f"id:{item.key.rpartition('|')[2]}"]
+        names += [f"channel:{item.channel}", f"channel:{item.channel.partition('/')[0]}"]
+        if item.state in IN_QUEUE:
+            names.append(f"line:{item.session}")
+        elif item.state == "waiting":
+            names.append(f"waiting:{item.session}")
+    else:
+        names.append(f"of:{item.record_id}")
+        if item.platform_id:
+            names.append(f"platform:{item.platform_id}")
+        if item.kind == "reply" and item.state in IN_OUTBOX:
+            names.append(f"outbox:{item.session}")
+        elif item.kind == "reply" and item.state == "done":
+            names.append(f"sent:{item.session}")
+    order = item.id if isinstance(item, Record) else item.seq
+    return scores | {f"{kind}s:{name}": order for name in names}
+
+
+def _digest(found: bytes | int | list[bytes] | None) -> str:
+    data = b" ".join(found) if isinstance(found, list) else b"%d" % found if isinstance(found, int) else found or b""
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()
+
+
+class RedisTx(Tx):
+    def __init__(self, send: Send, prefix: str, rules: Rules, lease: float, clock: Reading) -> None:
+        super().__init__(rules, lease, clock)
+        self._send = send
+        self._prefix = prefix
+        self._seen: dict[Command, Any] = {}  # checked again at the commit
+        self._written: dict[str, bytes | None] = {}
+        self._before: dict[str, dict[str, float]] = {}  # each written document's indexes as Redis has them
+        self._after: dict[str, dict[str, float]] = {}  # and as they will be
+        self._moves: dict[str, Moves] = defaultdict(dict)
+
+    def peek(self, name: str, key: str, *args: Any) -> Awaitable[Any]:
+        """A read that the commit does not depend on."""
+        return self._send(name, self._prefix + key, *args)
+
+    async def _read(self, *commands: Command) -> list[Any]:
+        asked = {command: self.peek(*command) for command in commands if command not in self._seen}
+        self._seen.update(zip(asked, await asyncio.gather(*asked.values()), strict=True))
+        return [self._seen[command] for command in commands]
+
+    async def fetch(self, kind: type[D], ids: Iterable[int | str | bytes]) -> list[D]:
+        keys = [f"{NAMES[kind]}:{id.decode() if isinstance(id, bytes) else id}" for id in ids]
+        await self._read(*(("GET", key) for key in keys if key not in self._written))
+        found = (self._written[key] if key in self._written else self._seen["GET", key] for key in keys)
+        return [decode(kind, data) for data in found if data]
+
+    async def _first(self, kind: type[D], index: str, limit: int = 0, *, newest: bool = False) -> list[D]:
+        """The start of an index as it will be after this transaction's writes."""
+        moves = self._moves.get(index, {})
+        stop = limit + len(moves) - 1 if limit else -1
+        (ids,) = await self._read(("ZRANGE", index, 0, stop, *(["REV"] if newest else [])))
+        items = await self.fetch(kind, set(map(bytes.decode, ids)).union(moves))
+        scored = [(scores[index], item) for item in items if index in (scores := _indexes(item))]
+        scored.sort(key=lambda pair: pair[0], reverse=newest)
+        return [item for _, item in scored[: limit or None]]
+
+    def _change(self, item: Document, after: Document | None) -> None:
+        key = f"{NAMES[type(item)]}:{item.id}"
+        if key not in self._before:
+            stored = self._seen.get(("GET", key))  # the ledger reads whatever it changes, so unread means new
+            self._before[key] = _indexes(decode(type(item), stored) if stored else None)
+        old, new = self._before[key], _indexes(after)
+        for index in old.keys() | self._after.get(key, {}).keys():
+            self._moves[index].pop(str(item.id), None)
+        self._after[key] = new
+        for index in old.keys() | new.keys():
+            if old.get(index) != new.get(index):
+                self._moves[index][str(item.id)] = (old.get(index), new.get(index))
+        self._written[key] = encode(after) if after else None
+
+    def write(self, item: Document) -> None:
+        self._change(item, item)
+
+    def delete(self, item: Document) -> None:
+        self._change(item, None)
+
+    def writes(self) -> list[Command]:
+        commands: list[Command] = [("SET", key, data) if data else ("DEL", key) for key, data in self._written.items()]
+        for index, moves in self._moves.items():
+            commands += [
+                ("ZREM", index, id) if new is None else ("ZADD", index, new, id) for id, (_, new) in moves.items()
+            ]
+        if self.backlog_change:
+            commands.append(("INCRBY", "backlog", self.backlog_change))
+        tally = f"tally:{int(self.now // 3600)}"
+        for (channel, what), count in self.tallies.items():
+            commands += [("HINCRBY", tally, f"{what} {channel}", count), ("EXPIRE", tally, TALLY_HOURS * 3600)]
+        return commands
+
+    def script(self, marker: str, writes: list[Command]) -> Command:
+        """The call of `COMMIT` for this transaction."""
+        keys, words = [marker], [len(self._seen)]
+        for command in (*self._seen, *writes):
+            name, key, *args = command
+            keys.append(key)
+            words += [len(args) + 1, name, *args]
+            if len(keys) - 1 <= len(self._seen):
+                words.append(_digest(self._seen[command]))  # type: ignore[arg-type]
+        # A full Redis refuses an admission, whole. All else must go on, since that is what makes room again.
+        header = "#!lua" if self.tallies else "#!lua flags=allow-oom"
+        return ("EVAL", header + COMMIT, len(keys), *(self._prefix + key for key in keys), *words)
+
+    async def next_id(self) -> int:
+        return int(await self._send("EVAL", NEXT_ID, 1, f"{self._prefix}last-id", int(self.now * 1e6)))
+
+    async def get(self, kind: type[D], id: int | str) -> D | None:
+        return next(iter(await self.fetch(kind, [id])), None)
+
+    async def due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+        ids = await self.peek("ZRANGE", f"{NAMES[kind]}s:due:{lane}", "-inf", self.now, "BYSCORE", "LIMIT", 0, limit)
+        items = await self.fetch(kind, ids)
+        return [item for item in items if item.lane == lane and item.due is not None and item.due <= self.now]
+
+    async def not_due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+        span = ("+inf", f"({self.now}", "BYSCORE", "REV", "LIMIT", 0, limit)
+        items = await self.fetch(kind, await self.peek("ZRANGE", f"{NAMES[kind]}s:due:{lane}", *span))
+        return [item for item in items if item.lane == lane and item.due is not None and item.due > self.now]
+
+    async def next_due(self, kind: type[D], lane: str) -> float:
+        index = f"{NAMES[kind]}s:due:{lane}"
+        moves = self._moves.get(index, {})
+        found = await self.peek("ZRANGE", index, 0, len(moves), "WITHSCORES")
+        scores = [float(score) for id, score in zip(found[::2], found[1::2], strict=True) if id.decode() not in moves]
+        scores += [new for _, new in moves.values() if new is not None]
+        return min(scores, default=math.inf) - self.now
+
+    async def backlog(self) -> int:
+        return int(await self.peek("GET", "backlog") or 0) + self.backlog_change
+
+    async def newest(self, key: str) -> Record | None:
+        return next(iter(await self._first(Record, f"records:key:{key}", 1, newest=True)), None)
+
+    async def queue_counts(self, session: str) -> tuple[int, int]:
+        indexes = (f"records:line:{session}", f"records:waiting:{session}")
+        counts = await self._read(*(("ZCARD", index) for index in indexes))
+        in_queue, waiting = (
+            count + sum((new is not None) - (old is not None) for old, new in self._moves.get(index, {}).values())
+            for index, count in zip(indexes, counts, strict=True)
+        )
+        return in_queue, waiting
+
+    async def session_queue(self, session: str, limit: int) -> list[Record]:
+        return await self._first(Record, f"records:line:{session}", limit)
+
+    async def outbox_head(self, session: str) -> Action | None:
+        return next(iter(await self._first(Action, f"actions:outbox:{session}", 1)), None)
+
+    async def actions_of(self, record_id: int) -> list[Action]:
+        return await self._first(Action, f"actions:of:{record_id}")
+
+    async def reply_known_as(self, platform_id: str) -> Action | None:
+        return next(iter(await self._first(Action, f"actions:platform:{platform_id}", 1, newest=True)), None)
+
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[Action]:
+        ids = await self.peek("ZRANGE", f"actions:sent:{session}", f"({after}", "+inf", "BYSCORE", "LIMIT", 0, limit)
+        return await self.fetch(Action, ids)

@@ -1,0 +1,69 @@
+"""An operator's filter as SQL that stays quick on millions of rows."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+
+from msgspec.structs import asdict, replace
+
+from ...model.documents import PERSON, Record, decode
+from ...model.queries import Filter
+from ..base import Listed
+from .tx import TABLES, key_digest
+
+_ID_BITS = 2**32 - 1
+
+
+def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
+    if kind is Record and where.channel and "/" not in where.channel:
+        pages = (page(db, kind, replace(where, channel=name), limit) for name in _channels(db, where.channel))
+        return sorted((item for found in pages for item in found), key=lambda item: item.id, reverse=True)[:limit]
+    table, order = TABLES[kind], "id" if kind is Record else "seq"
+    source, terms = _narrow(kind is Record, where)
+    span = f"{order} >= :since AND {order} < :before"
+    values = asdict(where) | {"digest": key_digest(f"{where.session}|{where.message_id}")}
+    found: list[Listed] = []
+    with closing(
+        db.execute(f"SELECT {order} FROM {table} {source} WHERE {span} {terms} ORDER BY 1 DESC", values)
+    ) as ids:
+        while len(found) < limit and (id := ids.fetchone()):
+            rows = db.execute(f"SELECT data FROM {table} WHERE {order} = ?", id).fetchall()
+            found += [item for (data,) in rows if where.matches(item := decode(kind, data))]
+    return found
+
+
+def _narrow(records: bool, where: Filter) -> tuple[str, str]:
+    """The index to use, and the terms that it and the columns can settle. `Filter.matches` settles the rest."""
+    index, terms = "", []  # of the indexes, the last one set is the narrowest
+    if "/" in where.channel:
+        terms.append("channel = :channel")
+    elif where.channel:
+        terms.append("channel > :channel || '/' AND channel < :channel || '0'")
+    if where.state:
+        terms.append("state = :state")
+    if where.state not in ("", "done"):
+        terms.append("state != 'done'")
+        index = "state"
+    if records and where.message_id:
+        terms.append(f"digest & {_ID_BITS} = :digest & {_ID_BITS}")
+        index = "digest"
+    if records and where.session:
+        terms.append(f"digest BETWEEN :digest & ~{_ID_BITS} AND :digest | {_ID_BITS}")
+        index = "digest"
+    elif where.session:
+        terms.append("session = :session")
+        index = "session"
+    if where.needs_person:
+        terms.append(f"lane = '{PERSON}' AND due IS NOT NULL")
+        index = "due"
+    return index and f"INDEXED BY {'records' if records else 'actions'}_{index}", "".join(
+        f" AND {term}" for term in terms
+    )
+
+
+def _channels(db: sqlite3.Connection, provider: str) -> Iterator[str]:
+    """A provider's accounts, by one index seek each."""
+    name = f"{provider}/"
+    sql = "SELECT min(channel) FROM records WHERE channel > ? AND channel < ?"
+    while name := db.execute(sql, (name, f"{provider}0")).fetchall()[0][0]:  # "0" follows "/"
+        yield name

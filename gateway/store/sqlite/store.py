@@ -1,0 +1,200 @@
+"""The SQLite store: one writer thread, many transactions to a commit."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ...ledger.tx import Rules, Tx
+from ...model.documents import FORMAT, PERSON, Action, Record
+from ...model.queries import Filter, Summary, Tally
+from ...support.errors import ConfigError, Refused, StoreUnavailable
+from ..base import Listed, R, Store, Work
+from ..batch import Batcher
+from .search import page
+from .tx import SCHEMA, SqliteTx
+
+APPLICATION_ID = int.from_bytes(b"once")
+CHECKPOINT_EVERY = 500  # transactions
+UNREADY_AFTER_FAILURE = 3  # on a full disk a small write can still fit where a message did not
+
+
+class _Connection:
+    """A connection and the one thread that uses it."""
+
+    def __init__(self, path: Path, patience: float) -> None:
+        self.db = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
+        self._thread = ThreadPoolExecutor(1, "store")
+
+    async def call(self, function: Callable[..., R], *args: Any) -> R:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, function, self.db, *args)
+        except sqlite3.Error as error:
+            raise StoreUnavailable(f"SQLite: {error}") from error
+
+    def start(self, sql: str) -> None:
+        """Run a statement that nobody waits for, and whose failure loses nothing."""
+        self._thread.submit(self.db.executescript, sql)
+
+    async def close(self) -> None:
+        await self.call(sqlite3.Connection.close)
+        self._thread.shutdown()
+
+
+def _complete(work: Awaitable[R]) -> R:
+    """Run a coroutine that never suspends. The ledger is async only for the sake of Redis."""
+    try:
+        next(work.__await__())
+    except StopIteration as stop:
+        result: R = stop.value
+        return result
+    raise RuntimeError("a transaction may await nothing but its Tx")
+
+
+class SqliteStore(Store):
+    lease = 1e9  # the file lock shows that the holder lives; see `_end_leases`
+    poll = 1.0  # the command line writes to the file and cannot announce it
+
+    def __init__(self, path: Path, rules: Rules) -> None:
+        super().__init__(rules)
+        self.path = path.resolve()
+        self._lock = filelock.FileLock(f"{self.path}.lock", thread_local=False)
+        self._batcher: Batcher[Work[Any]] = Batcher(self._flush)
+        self._connections: list[_Connection] = []
+        self._failed_at = -float("inf")
+        self._since_checkpoint = 0
+
+    async def open(self, *, serve: bool) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if serve:
+                self._lock.acquire(blocking=False)
+            if not self.path.exists():
+                self.path.touch(mode=0o600)  # it holds what people wrote
+            # An operator's long search has its own connection, so that it holds up no read that an ack waits for.
+            self._connections = [_Connection(self.path, patience=2 if serve else 15) for _ in range(3)]
+            self._writer, self._reader, self._searcher = self._connections
+            await self._writer.call(self._prepare)
+        except filelock.Timeout:
+            raise ConfigError(
+                f"{self.path}: another gateway is serving this store; stop it, or use Redis for several replicas"
+            ) from None
+        except (OSError, sqlite3.Error, StoreUnavailable) as error:
+            raise ConfigError(f"{self.path}: cannot open the store ({error}); check `store`") from None
+        if serve:
+            await self.transact(_end_leases)
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        def is_empty() -> bool:
+            return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
+
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")  # macOS's plain fsync stops at the drive's cache
+        if is_empty():
+            db.execute("PRAGMA journal_mode = WAL")
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                if is_empty():
+                    for statement in SCHEMA.split(";"):
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {FORMAT}")
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise ConfigError(f"{self.path}: this database belongs to another program; give `store` a path of its own")
+        if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            raise ConfigError(
+                f"{self.path}: format {found} is newer than this program's {FORMAT}; upgrade once-gateway"
+            )
+        db.execute("PRAGMA journal_mode = WAL")  # a restored backup may not be
+        db.execute("PRAGMA wal_autocheckpoint = 4000")  # it delays an ack, so `_flush` gets there first
+        db.execute("PRAGMA journal_size_limit = 67108864")
+
+    async def close(self) -> None:
+        await self._batcher.idle()
+        while self._connections:
+            await self._connections.pop().close()
+        self._lock.release()
+
+    def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
+        return self._batcher.submit(work)
+
+    async def _flush(self, batch: list[Work[Any]]) -> list[Any]:
+        try:
+            results, topics = await self._writer.call(self._apply, batch)
+        except StoreUnavailable:
+            self._failed_at = time.monotonic()
+            raise
+        except Exception:
+            if len(batch) == 1:
+                raise
+            # One faulty transaction rolled back all. Alone, it fails only its own caller.
+            alone = await asyncio.gather(*(self._flush([work]) for work in batch), return_exceptions=True)
+            return [result[0] if isinstance(result, list) else result for result in alone]
+        self.signals.announce(topics)
+        self._since_checkpoint += len(batch)
+        if self._since_checkpoint >= CHECKPOINT_EVERY:
+            self._since_checkpoint = 0
+            self._writer.start("PRAGMA wal_checkpoint(PASSIVE)")  # now, while the loop is busy with these results
+        return results
+
+    def _apply(self, db: sqlite3.Connection, batch: list[Work[Any]]) -> tuple[list[Any], set[str]]:
+        results: list[Any] = []
+        with db:  # rolls back on an error
+            db.execute("BEGIN IMMEDIATE")
+            tx = SqliteTx(db, self.rules, self.lease, self.clock.read_local())
+            for work in batch:
+                try:
+                    results.append(_complete(work(tx)))
+                except Refused as refusal:  # raised before any write
+                    results.append(refusal)
+            tx.write_totals()
+            self._commit(db)
+        return results, tx.topics
+
+    def _commit(self, db: sqlite3.Connection) -> None:
+        db.commit()
+
+    async def view(self, work: Work[R]) -> R:
+        def read(db: sqlite3.Connection) -> R:
+            with db:
+                db.execute("BEGIN")
+                return _complete(work(SqliteTx(db, self.rules, self.lease, self.clock.read_local())))
+
+        return await self._reader.call(read)
+
+    async def ping(self) -> None:
+        if time.monotonic() - self._failed_at < UNREADY_AFTER_FAILURE:
+            raise StoreUnavailable("SQLite: a write has just failed")
+        await self.transact(lambda tx: tx.next_id())
+
+    async def page(self, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
+        return await self._searcher.call(page, kind, where, limit)
+
+    async def summary(self) -> Summary:
+        sql = """SELECT backlog, (SELECT min(id) FROM records WHERE state = 'queued' AND state != 'done'),
+            (SELECT count(*) FROM records WHERE lane = ?1 AND due IS NOT NULL),
+            (SELECT count(*) FROM actions WHERE lane = ?1 AND due IS NOT NULL) FROM totals"""
+        backlog, oldest, *needs = await self._reader.call(lambda db: db.execute(sql, (PERSON,)).fetchall()[0])
+        return Summary(backlog, max(0, time.time() - oldest / 1e6) if oldest else 0, *needs)
+
+    async def tallies(self, hours: int) -> list[Tally]:
+        since = (time.time() // 3600 - hours,)
+        rows = await self._reader.call(lambda db: db.execute("SELECT * FROM tallies WHERE hour > ?", since).fetchall())
+        return [Tally(*row) for row in rows]
+
+
+async def _end_leases(tx: Tx) -> None:
+    """This process has the file lock, so whoever held a lease is dead."""
+    assert isinstance(tx, SqliteTx)
+    held: list[Record | Action] = [
+        *tx.select(Record, "SELECT data FROM records WHERE state = 'running' AND state != 'done'"),
+        *tx.select(Action, "SELECT data FROM actions WHERE state = 'started' AND state != 'done' AND kind = 'reply'"),
+    ]
+    for item in held:
+        item.due, item.overdue = 0, True
+        tx.put(item)

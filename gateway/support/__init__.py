@@ -1,0 +1,1 @@
+"""What every layer uses: errors, logs, metrics, JSON, ids and the clock."""
