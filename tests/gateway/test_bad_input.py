@@ -38,7 +38,8 @@ async def test_a_body_without_a_length_is_cut_off_at_the_limit(serve, fakes):
 )
 async def test_a_slow_sender_is_timed_out(configure, sent, answer):
     server = await configure().start(
-        (child.patch, "gateway.channel.http", "BODY_TIMEOUT", 0.2), (child.patch, "gateway.cli.listeners", "IDLE_TIMEOUT", 0.5)
+        (child.patch, "gateway.channel.http", "BODY_TIMEOUT", 0.2),
+        (child.patch, "gateway.cli.listeners", "IDLE_TIMEOUT", 0.5),
     )
     reader, writer = await asyncio.open_connection("127.0.0.1", server.config["server"]["port"])
     writer.write(sent)
