@@ -7,14 +7,15 @@ from .channel.client import Response, Token
 from .channel.host import Host
 from .channel.http import PAGE_HEADERS, Delivery, problem, same_secret
 from .channel.markdown import Markdown
+from .channel.outgoing import Reply
 from .channel.sessions import Progress, SentReply
 from .config.fields import Account, Duration, Origin, Secret, Senders, Word
 from .intake.dedupe import Dedupe
 from .model.key import Key
-from .model.message import Attachment, Message, Receipt, Reply
+from .model.message import Attachment, Message, Receipt
 from .model.outcome import Outcome
 from .runtime.once import action_token
-from .runtime.run import Run, current_run
+from .runtime.run import Answer, Run, current_run
 from .runtime.runner import Handler
 from .support.errors import (
     AttachmentError,
@@ -36,6 +37,7 @@ __all__ = [
     "SHAPE_ERRORS",
     "Account",
     "Adapter",
+    "Answer",
     "Attachment",
     "AttachmentError",
     "ConfigError",

@@ -2,18 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from aiohttp import web
+from msgspec.structs import replace
 from yarl import URL
 
 from .agents import AGENTS
 from .agents.base import Agent
 from .channel.adapter import Adapter
+from .channel.channel import Channel
 from .channel.client import Client
 from .channel.http import problem
 from .config.fields import format_duration
@@ -24,18 +26,18 @@ from .delivery.sender import Sender
 from .intake import webhook
 from .intake.intake import Intake
 from .intake.stream import keep_connected
-from .ledger.tx import ChannelRules, Rules
-from .model.message import Message
+from .ledger import accounts
+from .ledger.tx import Rules
+from .model.answers import Vocabulary
+from .model.documents import Profile, Record
 from .runtime.account import RunAccount
-from .runtime.run import Run
-from .runtime.runner import Handler, Runner
+from .runtime.runner import Middleware, Runner
 from .runtime.runtime import Runtime
 from .store.factory import make_store
 from .support.errors import StoreUnavailable
+from .support.ids import derive
 from .support.logs import log
 from .support.metrics import Metrics
-
-Middleware = Callable[[Message, Run, Handler], Awaitable[str | None]]
 
 
 def load_config(path: str | Path) -> Config:
@@ -59,6 +61,7 @@ class Gateway:
             backlog=settings.limits.backlog,
             session_backlog=settings.limits.session_backlog,
             on_crash=config.agent.on_crash,
+            vocabulary=Vocabulary(settings.answers.yes, settings.answers.no),
         )
         self.store = make_store(settings, config.folder, rules)
         self.intakes = {a.id: Intake(a, self.store, self.client, self.metrics) for a in config.accounts}
@@ -68,7 +71,10 @@ class Gateway:
             account = channel.account
             renderer = Renderer(channel.adapter, wording(settings.notices, account.settings.language))
             self._accounts[id] = RunAccount(channel, renderer)
-            rules.channels[id] = ChannelRules(
+            rules.accounts[id] = Profile(
+                id=id,
+                identity=derive(account.provider, channel.adapter.identity),
+                siblings=sorted(self.channels),
                 ttl=account.ttl,
                 stale_after=channel.adapter.channel_ttl(),
                 merge=account.settings.merge,
@@ -135,17 +141,31 @@ class Gateway:
             await self.agent.open(resources)
             await self.store.open(serve=serve)
             await self.store.check_durability()
+            if serve:
+                await self.store.upgrade()
+                await self._take_accounts()
             yield
+
+    async def _take_accounts(self) -> None:
+        """What was stored under an account's former name is served by that account."""
+        profiles = self.store.rules.accounts
+        for former, present in (await self.store.transact_with_retry(accounts.register)).items():
+            self._accounts[former], profiles[former] = self._accounts[present], replace(profiles[present], id=former)
+        await self.store.attach()
+
+    def channel_of(self, record: Record) -> Channel | None:
+        return self._accounts[record.channel].channel if record.channel in self._accounts else None
 
     def start(self) -> None:
         for warning in self.warnings():
             log.warning("short_ttl", risk=warning)
-        handler: Handler = self.agent.handle
-        for middleware in reversed(self._middleware):
-            handler = partial(_through, middleware, handler)
-        runner = Runner(handler, self.agent.name, self.config.agent, self._accounts, self.metrics)
+        agent = self.agent
+        runner = Runner(agent.handle, self._middleware, agent.name, self.config.agent, self._accounts, self.metrics)
         self._runtime = Runtime(self.store, runner)
-        self._senders = [Sender(self.store, channel, self.metrics) for channel in self.channels.values()]
+        self._senders = [
+            Sender(self.store, channel, [id for id, a in self._accounts.items() if a.channel is channel], self.metrics)
+            for channel in self.channels.values()
+        ]
         self._runtime.start()
         for sender in self._senders:
             sender.start()
@@ -177,7 +197,3 @@ class Gateway:
         except StoreUnavailable:
             return problem(503, "the store takes no writes")
         return web.Response(text="ready\n")
-
-
-def _through(middleware: Middleware, call_next: Handler, message: Message, run: Run) -> Awaitable[str | None]:
-    return middleware(message, run, call_next)

@@ -1,4 +1,5 @@
 import uuid
+from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import aiohttp
@@ -11,6 +12,7 @@ from tests.support import platforms, sockets
 from tests.support.process import AGENT, Server
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import program
+from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
@@ -110,6 +112,14 @@ async def configure(tmp_path, http, fakes, new_store):
             print(server.log[-6000:])
             assert not server.events("loop_failed") + server.events("work_failed")
             assert "s3cret" not in server.log, "a secret, token or reply URL was logged"
+
+
+@pytest.fixture
+async def world(tmp_path, new_store):
+    async with AsyncExitStack() as worlds:
+        yield lambda handler, folder=tmp_path, **config: worlds.enter_async_context(
+            World(folder, handler, **new_store(), **config)
+        )
 
 
 @pytest.fixture

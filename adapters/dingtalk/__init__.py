@@ -52,6 +52,10 @@ class DingTalk(Adapter[DingTalkSettings]):
         self._secret = settings.client_secret.get_secret_value()
         self._api = Api(host, settings.api_base, settings.client_id, self._secret)
 
+    @property
+    def identity(self) -> str:
+        return self.settings.client_id
+
     def verify(self, delivery: Delivery) -> Any:
         """Only the timestamp is signed, so nothing in the body is trusted with a credential."""
         timestamp = delivery.headers.get("timestamp", "")

@@ -60,6 +60,10 @@ class Feishu(Adapter[FeishuSettings]):
         self.needs_mention = settings.require_mention
         self._api = Api(host, settings.api_base, settings.app_id, settings.app_secret.get_secret_value())
 
+    @property
+    def identity(self) -> str:
+        return self.settings.app_id
+
     def verify(self, delivery: Delivery) -> Any:
         return verify.authentic(delivery, self.settings.verification_token, self.settings.encrypt_key)
 

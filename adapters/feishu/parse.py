@@ -49,6 +49,7 @@ def message(provider: str, app_id: str, body: dict[str, Any], bot: str | None) -
         sender=ids.get("open_id") or "",
         sender_aliases=[id for id in (ids.get("union_id"), ids.get("user_id")) if id],
         group=is_group(body),
+        thread=topic or "",
         quoted_id="" if topic else item.get("parent_id") or "",  # in a topic, the parent is only its root
         sent_at=float(item["create_time"]) / 1000 if item.get("create_time") else None,
         route={"message": item["message_id"], "chat": item["chat_id"], "topic": bool(topic)},

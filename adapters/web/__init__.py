@@ -34,6 +34,10 @@ class Web(Adapter[WebSettings]):
         super().__init__(settings, host)
         self.page = f"/chat/{host.name}" if settings.page else ""
 
+    @property
+    def identity(self) -> str:
+        return self.host.name
+
     def verify(self, delivery: Delivery) -> dict[str, Any]:
         self._authenticate(delivery.headers.get("Authorization", ""))
         if delivery.method != "POST":

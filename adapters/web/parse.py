@@ -24,7 +24,10 @@ def event(delivery: Delivery, session: str | None = None) -> dict[str, Any]:
     if not (isinstance(body.get("text"), str) and body["text"].strip()):
         raise Rejected("text is required: a string that is not empty", 400)
     if session:
-        return {"id": id, "session": session, "sender": None, "body": {"text": body["text"]}}
+        seen = body.get("seen")
+        if not (seen is None or (type(seen) is int and 0 <= seen < 2**63)):
+            raise Rejected("seen must be the id of a reply's event, or 0", 400)
+        return {"id": id, "session": session, "sender": None, "seen": seen, "body": {"text": body["text"]}}
     sender = None if body.get("sender") is None else name(body["sender"], "sender")
     return {"id": id, "session": name(body.get("session"), "session"), "sender": sender, "body": body}
 
@@ -38,6 +41,7 @@ def message(host: Host, event: dict[str, Any]) -> Message:
         sender=event["sender"] or event["session"],
         group=event["sender"] is not None,
         text=event["body"]["text"],
+        seen=event.get("seen"),
         raw=event["body"],
     )
 

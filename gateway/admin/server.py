@@ -15,14 +15,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from ..channel.http import PAGE_HEADERS, problem, same_secret
 from ..config.fields import format_duration
 from ..intake.intake import Intake
-from ..model.documents import Action, Record
 from ..model.queries import Filter
 from ..store.base import Store
 from ..support.errors import Refused, StoreUnavailable
 from ..support.jsonio import encode
 from ..support.metrics import Metrics
 from .operations import NotFound, Operations, search_filter
-from .views import action_view, record_view
+from .views import action_view
 
 PAGE = 50
 _ASSETS = {"console.js": "text/javascript", "console.css": "text/css"}
@@ -105,17 +104,15 @@ class _Console:
 
     async def overview(self, request: web.Request) -> web.Response:
         needy = Filter(needs_person=True)
-        summary, records, actions, tallies = await asyncio.gather(
-            self._store.summary(),
-            self._store.page(Record, needy, PAGE),
-            self._store.page(Action, needy, PAGE),
-            self._store.tallies(24),
-        )
+        summary, tallies = await asyncio.gather(self._store.summary(), self._store.tallies(24))
         channels = [
             {"id": id, "ttl": format_duration(intake.channel.account.ttl), "connection": intake.connection}
             for id, intake in self._gateway.intakes.items()
         ]
-        needs = {"messages": [*map(record_view, records)], "actions": [*map(action_view, actions)]}
+        needs = {
+            "messages": [view async for view in self._operations.messages(needy, PAGE)],
+            "actions": [action_view(effect) async for effect in self._operations.effects(needy, PAGE)],
+        }
         return _json({"summary": summary, "channels": channels, "tallies": tallies, **needs})
 
     async def search(self, request: web.Request) -> web.Response:
@@ -124,8 +121,8 @@ class _Console:
         where = replace(where, state=request.query.get("state", ""), channel=request.query.get("channel", ""))
         if before.isdecimal() and len(before) < 19:
             where = replace(where, before=int(before))
-        records = await self._store.page(Record, where, PAGE + 1)
-        return _json({"messages": [*map(record_view, records[:PAGE])], "more": len(records) > PAGE})
+        views = [view async for view in self._operations.messages(where, PAGE + 1)]
+        return _json({"messages": views[:PAGE], "more": len(views) > PAGE})
 
     async def show(self, request: web.Request) -> web.Response:
         return _json(await self._operations.show(request.match_info["id"]))

@@ -4,7 +4,9 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from ..model.documents import Action, Record
+from ..ledger.accounts import NO_ACCOUNT
+from ..model.documents import Action, Event, Question, Record, Reply
+from ..model.message import Message
 
 View = dict[str, Any]
 PREVIEW = 200
@@ -14,8 +16,7 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def record_view(record: Record) -> View:
-    message = record.message
+def record_view(record: Record, message: Message) -> View:
     return {
         "key": record.key,
         "state": record.state,
@@ -26,55 +27,89 @@ def record_view(record: Record) -> View:
         "text": message.text[:PREVIEW],
         "received": iso(record.received),
         "duplicates": record.duplicates,
-        "reason": record.reason,
+        "reason": NO_ACCOUNT if record.stranded else record.reason,
         "owner": record.owner,
         "needs_person": record.needs_person,
     }
 
 
-def shown_key(action: Action) -> str:
+def shown_key(action: Action | Reply) -> str:
     """Its own key, or else its message's."""
-    return (action.kind == "action" and action.key) or action.message_key
+    return (isinstance(action, Action) and action.key) or action.message_key
 
 
-def action_view(action: Action) -> View:
+def action_view(action: Action | Reply) -> View:
     return {
         "key": shown_key(action),
         "state": action.state,
         "id": action.id,
         "seq": str(action.seq),
-        "kind": action.kind,
+        "kind": "reply" if isinstance(action, Reply) else "action",
         "name": action.name,
-        "scope": action.scope,
+        "scope": action.scope if isinstance(action, Action) else "message",
         "message_key": action.message_key,
         "record": str(action.record_id),
         "channel": action.channel,
-        "text": action.text[:PREVIEW],
-        "time": iso(action.steps[-1].at),
-        "reason": action.reason,
+        "text": action.text[:PREVIEW] if isinstance(action, Reply) else "",
+        "time": iso(action.timeline[-1].at),
+        "reason": NO_ACCOUNT if isinstance(action, Reply) and action.stranded else action.reason,
         "needs_person": action.needs_person,
-        "log": [{"time": iso(step.at), "status": step.what, "detail": step.detail} for step in action.steps],
+        "log": [{"time": iso(step.at), "status": step.what, "detail": step.detail} for step in action.timeline],
     }
 
 
-def detail_view(record: Record, actions: list[Action]) -> View:
+def _question_view(question: Question, texts: dict[str, str]) -> View:
+    return {
+        "id": str(question.id),
+        "state": question.state,
+        "approval": question.approval,
+        "shown": [texts[id] for id in question.context + question.parts if id in texts],
+        "answer": question.answer,
+        "granted": question.granted,
+        "answered_by": question.answered_by,
+        "answer_key": question.answer_key,
+    }
+
+
+def _question_events(question: Question, view: View) -> list[Event]:
+    verdict = (", which approved" if question.granted else ", which refused") if question.approval else ""
+    shown = " / ".join(view["shown"])
+    answered = f"by {question.answered_by} with “{question.answer}”{verdict}, having been shown “{shown}”"
+    details = {"asked": question.text, "answered": f"{answered} ({question.answer_key})"}
+    return [Event(event.at, event.what, details.get(event.what, event.detail)) for event in question.timeline]
+
+
+def detail_view(
+    record: Record, message: Message, expiry: float, effects: list[Action | Reply], questions: list[Question]
+) -> View:
     """A record with all that happened to it, in one timeline."""
-    steps = [(step, "message") for step in record.steps]
-    for action in actions:
-        subject = action.name if action.kind == "reply" else f"action {action.name} {action.key}".rstrip()
-        steps += [(step, subject) for step in action.steps]
-    steps.sort(key=lambda pair: pair[0].at)
-    message = record.message
-    return record_view(record) | {
+    texts = {effect.id: effect.text for effect in effects if isinstance(effect, Reply)}
+    asked = [_question_view(question, texts) for question in questions]
+    events = [
+        (event, "approval" if question.approval else "ask")
+        for question, view in zip(questions, asked, strict=True)
+        for event in _question_events(question, view)
+    ]
+    events += [(event, "message") for event in record.timeline]
+    for effect in effects:
+        subject = effect.name if isinstance(effect, Reply) else f"action {effect.name} {effect.key}".rstrip()
+        events += [(event, subject) for event in effect.timeline]
+    events.sort(key=lambda pair: pair[0].at)
+    return record_view(record, message) | {
         "text": message.text,
         "attachments": [{"kind": item.kind, "name": item.name} for item in message.attachments],
         "raw": message.raw if message.unreadable or message.ignored else None,
-        "key_expires": iso(record.expires),
+        "key_expires": iso(expiry),
         "timeline": [
-            {"time": iso(s.at), "subject": subject, "event": s.what, "detail": s.detail} for s, subject in steps
+            {"time": iso(e.at), "subject": subject, "event": e.what, "detail": e.detail} for e, subject in events
         ],
+        "questions": asked,
         "actions": [
-            action_view(action) | {"text": action.text, "result": json.loads(action.result or "null")}
-            for action in actions
+            action_view(effect)
+            | {
+                "text": texts.get(effect.id, ""),
+                "result": json.loads(effect.result or "null") if isinstance(effect, Action) else None,
+            }
+            for effect in effects
         ],
     }

@@ -9,6 +9,7 @@ from ..channel.channel import Channel
 from ..channel.client import Client
 from ..config.load import Config
 from ..config.schema import AgentSettings
+from ..model.documents import Record
 from ..model.message import Message
 from ..runtime.run import Run
 from ..store.base import Store
@@ -22,8 +23,9 @@ class Services(Protocol):
     config: Config
     client: Client
     store: Store
-    channels: dict[str, Channel]
     url: str
+
+    def channel_of(self, record: Record) -> Channel | None: ...
 
 
 class Agent(ABC, Generic[S]):
@@ -43,11 +45,3 @@ class Agent(ABC, Generic[S]):
 
     @abstractmethod
     async def handle(self, message: Message, run: Run) -> str | None: ...
-
-
-def as_text(message: Message) -> str:
-    """The whole message for an agent that reads only text."""
-    lines = [f"> {line}" for line in message.quoted.splitlines()]
-    lines += [message.text] if message.text else []
-    lines += [f"[{item.kind}: {item.name}]" if item.name else f"[{item.kind}]" for item in message.attachments]
-    return "\n".join(lines)

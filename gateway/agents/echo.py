@@ -1,7 +1,7 @@
 from ..config.schema import AgentSettings
-from ..model.message import Message
+from ..model.message import Message, as_text
 from ..runtime.run import Run
-from .base import Agent, as_text
+from .base import Agent
 
 
 class Echo(Agent[AgentSettings]):

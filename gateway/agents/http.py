@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 
 from ..channel.http import problem, same_secret
 from ..config.fields import HttpUrl, Secret
-from ..model.documents import Record
+from ..model.documents import Body, Record
 from ..model.message import Message
 from ..runtime.run import Run
 from ..support.errors import AgentError, AttachmentError, StoreUnavailable
@@ -21,7 +21,7 @@ from .base import Agent
 from .remote import RemoteSettings, post
 
 LINK_LIFE = 3600  # beyond the run's timeout
-_FIELDS = "key provider account_id session id sender sender_name group text quoted quoted_id sent_at raw".split()  # noqa: SIM905
+_FIELDS = "key provider account_id session id sender sender_name group thread text quoted quoted_id sent_at raw".split()  # noqa: SIM905
 
 
 def _signing_secret(secret: SecretStr) -> SecretStr:
@@ -54,7 +54,7 @@ class Http(Agent[HttpSettings]):
                 "kind": item.kind,
                 "name": item.name,
                 "mime_type": item.mime_type,
-                "url": self._link(run._record.id, number),
+                "url": self._link(run.record_id, number),
             }
             for number, item in enumerate(message.attachments)
         ]
@@ -89,10 +89,15 @@ class Http(Agent[HttpSettings]):
         if not same_secret(request.match_info["proof"], self._proof(id, number, expires)) or expires < time.time():
             return problem(403, "this link is not valid, or has expired")
         try:
-            record = await self.gateway.store.view(lambda tx: tx.get(Record, id))
-            if record is None or record.channel not in self.gateway.channels:
+            store = self.gateway.store
+            record, body = (
+                await store.view(lambda tx: tx.get(Record, id)),
+                await store.view(lambda tx: tx.get(Body, id)),
+            )
+            channel = self.gateway.channel_of(record) if record else None
+            if not (channel and body):
                 return problem(404, "the message is gone")
-            content = await self.gateway.channels[record.channel].download(record.merged_message.attachments[number])
+            content = await channel.download(body.whole().attachments[number])
         except (AttachmentError, StoreUnavailable) as error:
             return problem(502, str(error))
         # A stranger chose these bytes, so no browser may render them on this origin.

@@ -2,7 +2,7 @@
 
 import inspect
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
@@ -16,14 +16,13 @@ from langgraph.types import Command, StateSnapshot
 
 from ..config.fields import Word
 from ..config.schema import AgentSettings
-from ..ledger.questions import verdict
-from ..model.message import Message
+from ..model.message import Message, as_text
 from ..runtime.run import Run
 from ..store.factory import store_path
 from ..support.errors import AgentError
 from ..support.ids import join
-from ..support.jsonio import encode
-from .base import Agent, as_text
+from .base import Agent
+from .interrupts import read_format_1_interrupt, read_interrupt
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
 _CUT_SHORT = "This call was cut short and may have taken effect. An operator has been told. Do not repeat it unasked."
@@ -32,6 +31,7 @@ _PLACE = ("agent", "graph")
 
 class LangGraphSettings(AgentSettings):
     graph: Word
+    plain_interrupt: Literal["text", "approval"] | None = None
 
 
 class LangGraph(Agent[LangGraphSettings]):
@@ -74,28 +74,34 @@ class LangGraph(Agent[LangGraphSettings]):
         self._saver = cast("BaseCheckpointSaver[Any]", graph.checkpointer)
 
     async def handle(self, message: Message, run: Run) -> str | None:
-        await run._wait_for_floor()
-        run._site = _task_path
+        await run.wait_for_open_question()
         thread = f"{message.session}|{join(message.sender)}" if message.group else message.session
+        thread += f"|topic|{join(message.thread)}" if message.thread else ""
         config, started = await self._find_turn(thread, run)
         question = {"role": "user", "content": as_text(message), "id": run.id}
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
         step: Any = None if started else {"messages": [*await self._close_tool_calls(config), question]}
         while True:
-            run._start_over()
+            run.count_steps_by(_task_path)
             await self._graph.ainvoke(step, config, durability="sync")
             state = await self._graph.aget_state(config)
             if not state.tasks:  # `next` can be empty while nodes have yet to run
                 return _reply(state, run.id)
-            interrupt = next(
-                (task.interrupts[0] for task in state.tasks if task.interrupts and task.result is None), None
-            )
-            if interrupt is None:
+            task = next((task for task in state.tasks if task.interrupts and task.result is None), None)
+            if task is None:
                 raise AgentError("the graph paused without a question")
-            answered = await self._answers_taken(config, run.id)
-            text, approval = _wording(interrupt.value)
-            answer = await run._answer(text, approval=approval, occasion=f"{interrupt.id} {answered}")
-            step = Command(resume={interrupt.id: verdict(answer) is True if approval else answer})
+            interrupt = task.interrupts[0]
+            if run.asked_before_upgrade:
+                text, approval = read_format_1_interrupt(interrupt.value)
+            else:
+                text, approval = read_interrupt(interrupt.value, self.settings.plain_interrupt)
+            key, path = f"{interrupt.id} {await self._answers_taken(config, run.id)}", f"{task.name}:{task.id}"
+            answer = (
+                await run.approve(text, key=key, task=path)
+                if approval
+                else str(await run.ask(text, key=key, task=path))
+            )
+            step = Command(resume={interrupt.id: answer})
 
     async def _find_turn(self, thread: str, run: Run) -> tuple[RunnableConfig, bool]:
         """Where this message's turn runs, and whether its input has been applied."""
@@ -103,7 +109,7 @@ class LangGraph(Agent[LangGraphSettings]):
         def config_of(thread: str) -> RunnableConfig:
             return {"configurable": {"thread_id": thread}, "metadata": {MARKER: run.id}}
 
-        if run._record.attempts == 1:
+        if run.entry == 1:
             return config_of(thread), False
         address: RunnableConfig = {"configurable": {"thread_id": thread}}
         latest = await self._saver.aget_tuple(address)
@@ -163,15 +169,6 @@ def _task_path() -> str:
         return str(get_config()["configurable"]["checkpoint_ns"])
     except RuntimeError:
         return ""
-
-
-def _wording(value: Any) -> tuple[str, bool]:
-    """An interrupt's question, and whether it asks for approval."""
-    if isinstance(value, dict):
-        for name in ("approve", "question"):
-            if isinstance(value.get(name), str):
-                return value[name], name == "approve"
-    return value if isinstance(value, str) else encode(value, str).decode(), False
 
 
 def _reply(state: StateSnapshot, input_id: str) -> str | None:

@@ -7,14 +7,13 @@ from pydantic import BeforeValidator, NonNegativeInt
 
 from ..config.fields import HttpUrl, Secret, Word, off_is_zero
 from ..config.source import typed
-from ..model.message import Attachment, Message
+from ..model.message import Attachment, Message, as_prompt
 from ..runtime.run import Run
 from ..support.errors import AgentError
 from ..support.ids import derive
-from .base import Agent, as_text
+from .base import Agent
 from .remote import RemoteSettings, post
 
-MAX_HISTORY_CHARACTERS = 32_000
 MAX_PICTURES = 8
 _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
@@ -36,21 +35,22 @@ class OpenAI(Agent[OpenAISettings]):
 
     async def handle(self, message: Message, run: Run) -> str:
         settings = self.settings
-        text = as_text(message)
-        if message.group:
-            text = f"{message.sender_name or message.sender}: {text}"
-        turns: list[list[str]] = (await run._recall("history") or [])[-settings.history :] if settings.history else []
-
+        text = as_prompt(message)
         messages: list[dict[str, Any]] = (
             [{"role": "system", "content": settings.system_prompt}] if settings.system_prompt else []
         )
-        for said, answered in turns:
-            messages += [{"role": "user", "content": said}, {"role": "assistant", "content": answered}]
+        if settings.history:
+            messages += (await run.history())[-2 * settings.history :]
         pictures = [item for item in message.attachments if settings.vision and item.kind == "image"][:MAX_PICTURES]
         content = [{"type": "text", "text": text}, *[await _picture(item) for item in pictures]] if pictures else text
         messages.append({"role": "user", "content": content})
 
-        body = {"user": derive(message.session), **settings.extra_body, "model": settings.model, "messages": messages}
+        body = {
+            "user": derive(message.session, *filter(None, [message.thread])),
+            **settings.extra_body,
+            "model": settings.model,
+            "messages": messages,
+        }
         headers = {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
         url = f"{settings.base_url.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
         response = await post(self.gateway.client, settings, url, body, headers)
@@ -60,12 +60,6 @@ class OpenAI(Agent[OpenAISettings]):
             raise AgentError("the endpoint's answer is not a chat completion; check base_url") from None
         if not reply:
             raise AgentError("the model answered with no text")
-
-        if settings.history:
-            turns = [*turns, [text, reply]][-settings.history :]
-            while sum(len(said) + len(answered) for said, answered in turns) > MAX_HISTORY_CHARACTERS:
-                del turns[0]
-            run._remember("history", turns)
         return reply
 
 

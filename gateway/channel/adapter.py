@@ -5,16 +5,18 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, TypeVar
 
 from aiohttp import web
+from pydantic import SecretStr
 
 from ..config.fields import Account
 from ..model.key import DEFAULT_TTL
-from ..model.message import Attachment, Message, Receipt, Reply
+from ..model.message import Attachment, Message, Receipt
 from ..model.outcome import Outcome
 from ..support.errors import Never
 from ..support.ids import derive
 from ..support.jsonio import encode
 from .host import Host
 from .http import Delivery
+from .outgoing import Reply
 
 S = TypeVar("S", bound=Account)
 
@@ -88,6 +90,14 @@ class Adapter(ABC, Generic[S]):
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         """More routes for the public listener."""
         return ()
+
+    @property
+    def identity(self) -> str:
+        """The platform's id for this account. If the account is renamed, it shows whose messages are waiting."""
+        own = {name: value for name, value in self.settings if name not in Account.model_fields}
+        return encode(
+            own, lambda value: value.get_secret_value() if isinstance(value, SecretStr) else repr(value)
+        ).decode()
 
     @classmethod
     def channel_ttl(cls) -> float:

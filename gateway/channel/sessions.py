@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 import msgspec
 
 from ..ledger.tx import Tx
-from ..model.documents import IN_OUTBOX, IN_QUEUE, Action, Record, State
+from ..model.documents import IN_OUTBOX, IN_QUEUE, Body, Record, Reply, State
 from ..model.message import Message
 from ..model.queries import Filter
 from ..store.base import Store
@@ -44,7 +44,8 @@ class Sessions:
     async def progress(self, key: str) -> Progress | None:
         async def read(tx: Tx) -> Progress | None:
             record = await tx.newest(key)
-            return _progress(record, await tx.actions_of(record.id)) if record else None
+            body = await tx.get(Body, record.id) if record else None
+            return _progress(record, body.message, await tx.steps_of(Reply, record.id)) if record and body else None
 
         return await self._store.view(read)
 
@@ -71,7 +72,7 @@ class Sessions:
     async def recent(self, session: str, limit: int) -> list[Arrival]:
         """A session's latest messages, oldest first."""
         records = await self._store.page(Record, Filter(session=session), limit)
-        return [Arrival(record.id, record.message, record.duplicates) for record in reversed(records)]
+        return [Arrival(r.id, message, r.duplicates) for r, message in await self._store.with_messages(records[::-1])]
 
     async def replies(self, session: str, after: int, limit: int) -> list[SentReply]:
         return _sent(await self._store.view(lambda tx: tx.sent_replies(session, after, limit)))
@@ -81,10 +82,10 @@ class Sessions:
         return any(record.state == "running" for record in head)
 
 
-def _sent(actions: list[Action]) -> list[SentReply]:
-    return [SentReply(a.seq, a.message_key, a.text) for a in actions if a.kind == "reply" and a.state == "done"]
+def _sent(replies: list[Reply]) -> list[SentReply]:
+    return [SentReply(reply.seq, reply.message_key, reply.text) for reply in replies if reply.state == "done"]
 
 
-def _progress(record: Record, actions: list[Action]) -> Progress:
-    sending = any(action.kind == "reply" and action.state in IN_OUTBOX for action in actions)
-    return Progress(record.id, record.message, record.duplicates, record.state, record.owner, _sent(actions), sending)
+def _progress(record: Record, message: Message, replies: list[Reply]) -> Progress:
+    sending = any(reply.state in IN_OUTBOX for reply in replies)
+    return Progress(record.id, message, record.duplicates, record.state, record.owner, _sent(replies), sending)

@@ -5,7 +5,7 @@ import click
 
 from ..admin.operations import Operations
 from ..admin.views import action_view
-from ..model.documents import Action, ActionState
+from ..model.documents import ActionState
 from ..model.queries import Filter
 from ..runtime.once import encode_result
 from ..support.errors import ResultError
@@ -40,7 +40,7 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
 
     async def work(operations: Operations) -> None:
         await print_list(
-            (action_view(action) async for action in operations.store.scan(Action, where, limit)),
+            (action_view(action) async for action in operations.effects(where, limit)),
             as_json,
             limit,
             ("TIME", "ID", "STATE", "NAME", "KEY", "REASON"),

@@ -84,6 +84,7 @@ def with_operations(
         store = make_store(settings, folder, Rules(history=settings.history))
         try:
             await store.open(serve=False)
+            await store.upgrade()
             await work(Operations(store, _user()))
         finally:
             await store.close()

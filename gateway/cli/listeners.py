@@ -7,6 +7,7 @@ import secrets
 import signal
 import sys
 from contextlib import AsyncExitStack
+from functools import partial
 
 from aiohttp import web
 
@@ -63,12 +64,26 @@ async def _listen(
     listeners.push_async_callback(runner.cleanup)
     for port in ports:
         try:
-            await web.TCPSite(runner, host, port, backlog=1024).start()
+            assert runner.server
+            listener = await asyncio.get_running_loop().create_server(runner.server, host, port, backlog=1024)
         except OSError as error:
             taken = error.errno in (errno.EADDRINUSE, errno.EACCES)
             reason = os.strerror(error.errno) if taken and error.errno else "not an address of this machine"
         else:
-            return origin(host, runner.addresses[0][1])
+            listeners.callback(listener.close)
+            os.register_at_fork(after_in_child=partial(_detach, [socket.fileno() for socket in listener.sockets]))
+            return origin(host, listener.sockets[0].getsockname()[1])
     raise config.error(
         (section, "port" if taken else "host"), f"cannot listen on {host}:{port} ({reason}); choose another"
     )
+
+
+def _detach(descriptors: list[int]) -> None:
+    """In a process that a handler has forked. Its signals must not stop the gateway, nor may it keep the ports."""
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    with open(os.devnull) as nothing:
+        for descriptor in descriptors:
+            os.dup2(nothing.fileno(), descriptor)

@@ -4,8 +4,7 @@ from typing import Any, get_args
 import click
 
 from ..admin.operations import Operations
-from ..admin.views import record_view
-from ..model.documents import Record, State
+from ..model.documents import State
 from ..model.queries import Filter
 from . import common
 from .output import brief, inert, local, print_json, print_list, print_table
@@ -32,7 +31,7 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
 
     async def work(operations: Operations) -> None:
         await print_list(
-            (record_view(record) async for record in operations.store.scan(Record, where, limit)),
+            operations.messages(where, limit),
             as_json,
             limit,
             ("RECEIVED", "STATE", "DUPES", "KEY", "REASON OR TEXT"),

@@ -75,6 +75,8 @@ def check(path: Path, live: bool, as_json: bool) -> None:
     async def main() -> list[View]:
         gateway = Gateway(load_config(path))
         async with gateway.opened(serve=False):
+            if gateway.store.outdated:
+                click.echo("The store is of an older format. `serve` migrates it; stop older gateways first.", err=True)
             for warning in gateway.warnings():
                 click.echo(f"warning: {warning}", err=True)
             return await asyncio.gather(*(_account(gateway, channel, live) for channel in gateway.channels.values()))

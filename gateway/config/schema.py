@@ -28,6 +28,12 @@ def _store(value: str) -> str:
     return value
 
 
+def _answer_word(value: str) -> str:
+    if re.search("[,，、?？]", value):
+        raise ValueError("holds a comma or a question mark; write several words as a list: [a, b]")
+    return value
+
+
 class ServerSettings(Settings):
     host: Word = "127.0.0.1"
     port: Port = 8080
@@ -64,6 +70,13 @@ class Notices(Settings):
     mention: str | None = None
 
 
+class Answers(Settings):
+    """More words that count as a yes or a no."""
+
+    yes: Annotated[list[Annotated[Word, AfterValidator(_answer_word)]], BeforeValidator(one_or_many)] = []
+    no: Annotated[list[Annotated[Word, AfterValidator(_answer_word)]], BeforeValidator(one_or_many)] = []
+
+
 class LogSettings(Settings):
     level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())] = "info"
     format: Literal["auto", "json", "console"] = "auto"
@@ -93,6 +106,7 @@ class FileSettings(StoreSettings):
     dedupe: DedupeSettings = Field(default_factory=DedupeSettings)
     limits: Limits = Field(default_factory=Limits)
     notices: Notices = Field(default_factory=Notices)
+    answers: Answers = Field(default_factory=Answers)
     log: LogSettings = Field(default_factory=LogSettings)
     middleware: Annotated[list[Word], BeforeValidator(one_or_many)] = []
     adapters: dict[str, Word] = {}

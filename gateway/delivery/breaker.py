@@ -12,6 +12,7 @@ from ..support.logs import log
 FIRST_SENDS = 4  # at once; each answer allows one more for a second
 TRICKLE = 3  # seconds; while no send is answered, one more begins this often
 FIRST_PAUSE = 2
+BRIEF_PAUSE = 0.1  # if the last pause, within a minute, proved needless: the platform fails only some sends
 MAX_PAUSE = 30
 MAX_SUSPECTS = 10_000
 PROBE_TIMEOUT = 10
@@ -31,7 +32,8 @@ class Breaker:
         self._last_answered = 0.0  # when that send began
         self._failed: set[str] = set()  # the sessions whose sends have failed since
         self._suspects: Counter[str] = Counter()  # each session's failures since its own last answer
-        self._tripped_at = 0.0
+        self._tripped_at = self._flaky_until = 0.0
+        self._probes = 0  # in the latest pause
         self._probing: asyncio.Task[None] | None = None
 
     @property
@@ -51,6 +53,8 @@ class Breaker:
         self._last_answered = max(self._last_answered, began)
         self._suspects.pop(session, None)
         if self._failed and began > self._tripped_at:
+            if len(self._failed) == 1 and self._probes == 1:
+                self._flaky_until = time.monotonic() + 60
             self._failed.clear()
             log.info("sending_resumed", channel=self._account)
 
@@ -72,12 +76,14 @@ class Breaker:
         return _pause(self._suspects[session])
 
     async def _wait_for_platform(self) -> None:
-        failures = len(self._failed)
+        self._probes = 0
         while time.monotonic() - self._tripped_at < PROBE_FOR:
-            await asyncio.sleep(_pause(failures))
+            failures = len(self._failed) + self._probes
+            spared = 2 if time.monotonic() < self._flaky_until else 0
+            await asyncio.sleep(_pause(failures - spared) if failures > spared else BRIEF_PAUSE)
+            self._probes += 1
             if await self._platform_answers():
                 return
-            failures += 1
 
     async def _platform_answers(self) -> bool:
         with suppress(Exception):  # a refusal is an answer too

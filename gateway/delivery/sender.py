@@ -3,12 +3,11 @@
 import asyncio
 import math
 import random
-from functools import partial
 
+from ..channel import outgoing
 from ..channel.channel import Channel
 from ..ledger import outbox
-from ..model.documents import Action, ActionState, send_lane
-from ..model.message import Reply
+from ..model.documents import ActionState, Reply, send_lane
 from ..store.base import Store
 from ..store.lease import Lease
 from ..store.workers import WorkerPool
@@ -28,12 +27,13 @@ RESEND_MARGIN = 120  # a resend must also arrive within the platform's window
 
 
 class Sender:
-    def __init__(self, store: Store, channel: Channel, metrics: Metrics) -> None:
+    def __init__(self, store: Store, channel: Channel, names: list[str], metrics: Metrics) -> None:
+        """`names` are the account's present and former ones."""
         self._adapter = channel.adapter
         self._metrics = metrics
         self._breaker = Breaker(channel.id, channel.adapter.check, CONCURRENCY)
-        claim = partial(outbox.claim, channel=channel.id)
-        self._workers = WorkerPool(store, send_lane(channel.id), CONCURRENCY, claim, self._send, self._breaker.room)
+        lanes = [*map(send_lane, names)]
+        self._workers = WorkerPool(store, lanes, CONCURRENCY, outbox.claim, self._send, self._breaker.room)
 
     def start(self) -> None:
         self._workers.start()
@@ -42,15 +42,15 @@ class Sender:
         await self._workers.stop(max(LAST_SENDS, grace), drain=DRAIN)
         self._breaker.close()
 
-    async def _send(self, lease: Lease[Action]) -> None:
+    async def _send(self, lease: Lease[Reply], content: None) -> None:
         reply = lease.item
-        now = reply.steps[-1].at  # of the claim, by the store's clock
+        now = reply.timeline[-1].at  # of the claim, by the store's clock
         if reply.doubt_since and not self._may_resend(now + max(0, lease.store.clock.step) - reply.doubt_since):
-            return await self._settle(lease, "unknown", reply.steps[-2].detail)
+            return await self._settle(lease, "unknown", reply.timeline[-2].detail)
         await lease.confirm()
         if self._breaker.paused:  # since the claim
             return await lease.end(lambda tx: outbox.postpone(tx, reply, "its account is paused", 0, doubtful=False))
-        part = Reply(
+        part = outgoing.Reply(
             id=reply.id, text=reply.text, route=reply.route, attempt=reply.attempts, doubtful=bool(reply.doubt_since)
         )
         try:
@@ -89,7 +89,7 @@ class Sender:
         return window == math.inf or (window > 0 and -TOLERANCE < age < window - min(RESEND_MARGIN, window / 2))
 
     async def _settle(
-        self, lease: Lease[Action], state: ActionState, reason: str = "", platform_id: str = "", pause: float = 0
+        self, lease: Lease[Reply], state: ActionState, reason: str = "", platform_id: str = "", pause: float = 0
     ) -> None:
         reply = await lease.end(lambda tx: outbox.settle(tx, lease.item, state, reason, platform_id, pause))
         self._metrics.replies.labels(reply.channel, reply.state).inc()

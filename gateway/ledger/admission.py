@@ -1,13 +1,10 @@
-"""The one write behind an ack: key, message and place in the line."""
+"""The one write behind an ack: key, message and place in the queue."""
 
-import msgspec
-
-from ..model.documents import Note, Record, State, Step
+from ..model.documents import Body, Event, Profile, Record, State
 from ..model.message import Message
 from ..support.errors import Refused, StoreUnavailable
-from ..support.ids import derive
-from ..support.jsonio import encode
-from . import keys, outbox, questions, session_queue
+from . import answers, conversations, keys, outbox, session_queue
+from .answers import Meaning
 from .tx import Tx
 
 TIMELINE_DUPLICATES = 100  # later ones are only counted
@@ -20,23 +17,47 @@ class BacklogFull(Refused, StoreUnavailable):
 async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
     """The new record, or None for a duplicate."""
     if first := await keys.holder(tx, message.key):
-        first.duplicates += 1
-        if first.duplicates <= TIMELINE_DUPLICATES:
-            first.steps.append(Step(tx.now, "duplicate"))
-        tx.put(first)
-        tx.tallies[message.channel, "duplicate"] += 1
+        _count_duplicate(tx, first)
         return None
 
-    state, reason = _initial_state(tx, message)
-    in_queue, waiting = await tx.queue_counts(message.session)
-    asker, sure = await questions.answered_by(tx, message, tx.now) if waiting and state == "queued" else (None, True)
-    limited = state == "queued" and not (asker and not asker.questions[-1].deferred)  # an answer always fits
-    overflow = limited and in_queue + waiting >= tx.rules.session_backlog
-    if overflow:
-        state, reason = "ignored", f"its session already has {tx.rules.session_backlog} unfinished messages"
-    elif limited and await tx.backlog() >= tx.rules.backlog:
-        raise BacklogFull(f"the backlog has reached limits.backlog ({tx.rules.backlog})")
+    record = await _new_record(tx, message, ttl)
+    in_queue, waiting = await tx.queue_counts(record.session)
+    found = await answers.match(tx, record, message) if waiting and record.state == "queued" else None
+    is_answer = found is not None and found.meaning is not Meaning.UNDECIDED  # an answer always fits
+    overflows = record.state == "queued" and not is_answer and await _overflows(tx, in_queue + waiting)
+    outcome = ""
+    if overflows:
+        record.state = "ignored"
+        record.reason = f"its session already has {tx.rules.session_backlog} unfinished messages"
+    elif found:
+        if outcome := await answers.apply(tx, found, record, message):
+            record.state = "done"
+        in_queue, _ = await tx.queue_counts(record.session)
 
+    tx.tallies[message.channel, "accepted"] += 1
+    tx.put(Body(record.id, message))
+    if record.state == "queued":
+        tx.backlog_change += 1
+        record.due = None if in_queue else tx.now
+        tx.put(record)
+    else:
+        record.timeline.append(Event(tx.now, record.state, record.reason or outcome))
+        session_queue.store_finished(tx, record)
+    if overflows:
+        await _tell_of_overflow(tx, record)
+    return record
+
+
+def _count_duplicate(tx: Tx, first: Record) -> None:
+    first.duplicates += 1
+    if first.duplicates <= TIMELINE_DUPLICATES:
+        first.timeline.append(Event(tx.now, "duplicate"))
+    tx.put(first)
+    tx.tallies[first.channel, "duplicate"] += 1
+
+
+async def _new_record(tx: Tx, message: Message, ttl: float) -> Record:
+    state, reason = _initial_state(tx, message, await tx.profile(message.channel))
     record = Record(
         id=await tx.next_id(),
         key=message.key,
@@ -44,50 +65,42 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
         state=state,
         received=tx.now,
         expires=0,
-        body=msgspec.Raw(encode(message)),
-        steps=[Step(tx.now, "received")],
+        timeline=[Event(tx.now, "received")],
+        sender=message.sender,
+        thread=message.thread,
+        sent_at=message.sent_at,
         reason=reason,
     )
     keys.hold(tx, record, ttl)
-    tx.tallies[message.channel, "accepted"] += 1
-    if asker and (not sure or asker.questions[-1].deferred):  # decided at its turn, so in order of arrival
-        record.may_answer = asker.questions[-1].deferred = True
-        tx.put(asker)
-    elif asker:
-        record.owner = asker.key
-        in_queue += 1
-        if await questions.answer(tx, asker, message):
-            record.state = "done"
-
-    if record.state == "queued":
-        tx.backlog_change += 1
-        record.due = None if in_queue else tx.now
-        tx.put(record)
-    else:
-        record.steps.append(Step(tx.now, record.state, reason or f"answered {record.owner}"))
-        session_queue.store_finished(tx, record)
-    if overflow:
-        await _tell_of_overflow(tx, record, message.sender)
     return record
 
 
-def _initial_state(tx: Tx, message: Message) -> tuple[State, str]:
+def _initial_state(tx: Tx, message: Message, profile: Profile) -> tuple[State, str]:
     if message.ignored:
         return "ignored", message.ignored
     if message.unreadable:
         return "failed", f"unreadable: {message.unreadable}"
-    rules = tx.rules.channels.get(message.channel)
     earliest = tx.now + min(0, tx.clock.step)
-    if rules and message.sent_at is not None and earliest - message.sent_at > rules.stale_after:
+    if profile.stale_after and message.sent_at is not None and earliest - message.sent_at > profile.stale_after:
         return "stale", "the platform dates it further back than any retry"
     return "queued", ""
 
 
-async def _tell_of_overflow(tx: Tx, record: Record, sender: str) -> None:
-    """Once per flood: the next notice comes only after all that was in line at this one has run."""
-    name = derive("overflow", record.session, sender)
-    told = await tx.get(Note, name)
+async def _overflows(tx: Tx, unfinished: int) -> bool:
+    """Whether its session is full. Raises if the whole store is, so that the platform tries again."""
+    if unfinished >= tx.rules.session_backlog:
+        return True
+    if await tx.backlog() >= tx.rules.backlog:
+        raise BacklogFull(f"the backlog has reached limits.backlog ({tx.rules.backlog})")
+    return False
+
+
+async def _tell_of_overflow(tx: Tx, record: Record) -> None:
+    """Once per flood: the next notice comes only after all that was queued at this one has run."""
+    conversation = await conversations.of(tx, record)
+    told = conversation.overflows.get(record.sender)
     head = await tx.session_queue(record.session, 1)
-    if told is None or (head and head[0].id > told.value):
-        tx.put(Note(name, record.id, due=tx.now + max(tx.rules.history, 86400)))
+    if told is None or (head and head[0].id > told):
+        conversation.overflows[record.sender] = record.id
+        conversations.save(tx, conversation)
         await outbox.notify(tx, record, "overflow")

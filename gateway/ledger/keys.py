@@ -1,15 +1,16 @@
 """For how long a record holds its key."""
 
 from ..model.documents import FINISHED, UNFINISHED, Record
-from .tx import Rules, Tx
+from .tx import Tx
 
 RECENT = 300  # a key that seems younger than this has not been aged by a wrong clock
 
 
 async def holder(tx: Tx, key: str) -> Record | None:
     record = await tx.newest(key)
-    held = record and (record.state in UNFINISHED or tx.now < expiry(record, tx.rules) or may_be_live(tx, record))
-    return record if held else None
+    if record and (record.state in UNFINISHED or tx.now < await expiry(tx, record) or may_be_live(tx, record)):
+        return record
+    return None
 
 
 def hold(tx: Tx, record: Record, ttl: float) -> None:
@@ -17,10 +18,10 @@ def hold(tx: Tx, record: Record, ttl: float) -> None:
     record.expires = max(record.expires, tx.now + max(0, tx.clock.step) + ttl)
 
 
-def expiry(record: Record, rules: Rules) -> float:
+async def expiry(tx: Tx, record: Record) -> float:
     """A TTL that has been raised covers the keys that were stored before."""
     ended = _ended(record)
-    return record.expires if ended is None else max(record.expires, ended + rules.ttl(record.channel))
+    return record.expires if ended is None else max(record.expires, ended + (await tx.profile(record.channel)).ttl)
 
 
 def may_be_live(tx: Tx, record: Record) -> bool:
@@ -31,9 +32,9 @@ def may_be_live(tx: Tx, record: Record) -> bool:
 
 def _ended(record: Record) -> float | None:
     """None if it has not, or if an operator has freed its key since."""
-    for step in reversed(record.steps):
-        if step.what in FINISHED:
-            return step.at
-        if step.what == "forgotten" or step.what in UNFINISHED:
+    for event in reversed(record.timeline):
+        if event.what in FINISHED:
+            return event.at
+        if event.what == "forgotten" or event.what in UNFINISHED:
             break
     return None

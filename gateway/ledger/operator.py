@@ -1,8 +1,8 @@
-"""What an operator can do. Each leaves a step that says who did it."""
+"""What an operator can do. Each leaves an event that says who did it."""
 
-from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Record, Step
+from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Event, Record, Reply
 from ..support.errors import Refused
-from . import outbox, session_queue
+from . import outbox, questions, session_queue
 from .tx import D, Tx
 
 
@@ -11,6 +11,10 @@ async def _find(tx: Tx, kind: type[D], id: int | str) -> D:
     if item is None:
         raise Refused(f"there is no {kind.__name__.lower()} {id}")
     return item
+
+
+async def _find_effect(tx: Tx, id: str) -> Action | Reply:
+    return await tx.get(Reply, id) or await _find(tx, Action, id)
 
 
 async def _successor(tx: Tx, record: Record) -> Record | None:
@@ -29,6 +33,9 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
     if newest := await _successor(tx, record):
         raise Refused(f"its key was admitted again as record {newest.id}, so it would run twice; dismiss it instead")
     record.crashes, record.unreachable_since, record.blocked_on = 0, None, []
+    if record.diverged:
+        record.diverged = False
+        await questions.void_all(tx, record)
     await session_queue.requeue(tx, record, f"retried by {who}")
     return record
 
@@ -36,14 +43,15 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
 async def dismiss(tx: Tx, id: int, who: str) -> Record:
     """The message, its replies and its own actions need nobody any more."""
     record = await _find(tx, Record, id)
-    own = [action for action in await tx.actions_of(id) if action.needs_person and action.scope == "message"]
+    own = [reply.id for reply in await tx.steps_of(Reply, id) if reply.needs_person]
+    own += [action.id for action in await tx.steps_of(Action, id) if action.needs_person and action.scope == "message"]
     if not (record.needs_person or own):
         raise Refused(f"it is {record.state} and needs nobody")
-    for action in own:
-        await dismiss_action(tx, action.id, who)
-    record.steps.append(Step(tx.now, "dismissed", f"by {who}"))
-    if record.needs_person:
-        record.dismissed = True
+    for effect in own:
+        await dismiss_action(tx, effect, who)
+    record.timeline.append(Event(tx.now, "dismissed", f"by {who}"))
+    record.dismissed |= record.needs_person
+    if record.state in TROUBLED:
         session_queue.store_finished(tx, record)
     else:
         tx.put(record)
@@ -55,45 +63,56 @@ async def forget(tx: Tx, id: int, who: str) -> Record:
     if record.state in UNFINISHED:
         raise Refused(f"it is {record.state}; a key cannot be forgotten until its message is finished")
     record.expires = tx.now
-    record.steps.append(Step(tx.now, "forgotten", f"by {who}"))
+    record.timeline.append(Event(tx.now, "forgotten", f"by {who}"))
     session_queue.store_finished(tx, record)
     return record
 
 
-async def dismiss_action(tx: Tx, id: str, who: str) -> Action:
-    action = await _find(tx, Action, id)
+async def dismiss_action(tx: Tx, id: str, who: str) -> Action | Reply:
+    action = await _find_effect(tx, id)
     if not action.needs_person:
         raise Refused(f"it is {action.state} and needs nobody")
-    action.dismissed, action.due = True, None
-    action.steps.append(Step(tx.now, "dismissed", f"by {who}"))
+    action.dismissed = True
+    action.timeline.append(Event(tx.now, "dismissed", f"by {who}"))
     tx.put(action)
     return action
 
 
-async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -> Action:
-    """Say whether an action happened. A reply that did not is sent again; runs that stopped at it carry on."""
-    action = await _find(tx, Action, id)
-    reason = f"resolved by {who}"
-    if action.kind == "reply" and action.state in ("unknown", "failed"):
-        if done:
-            await outbox.close(tx, action, "done", reason)
-        elif await outbox.question_is_closed(tx, action):
-            raise Refused("this question is closed, and its answer would go to another; dismiss it instead")
-        else:
-            action.replaces += [action.platform_id] if action.platform_id else []
-            await outbox.enqueue(tx, action, reason)
-        return action
+async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -> Action | Reply:
+    """Say whether an action happened or a reply arrived."""
+    effect, reason = await _find_effect(tx, id), f"resolved by {who}"
+    if isinstance(effect, Reply):
+        return await _resolve_reply(tx, effect, reason, done)
+    return await _resolve_action(tx, effect, reason, done, result)
+
+
+async def _resolve_reply(tx: Tx, reply: Reply, reason: str, done: bool) -> Reply:
+    """One that did not arrive is sent again."""
+    if reply.state not in ("unknown", "failed"):
+        raise Refused(f"it is {reply.state}; only an undelivered reply can be resolved")
+    if done:
+        await outbox.close(tx, reply, "done", reason)
+    elif await outbox.question_is_closed(tx, reply):
+        raise Refused("this question is closed, and its answer would go to another; dismiss it instead")
+    else:
+        reply.replaces += [reply.platform_id] if reply.platform_id else []
+        await outbox.enqueue(tx, reply, reason)
+    return reply
+
+
+async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, result: str) -> Action:
+    """The runs that stopped at it carry on."""
     lacks_result = done and action.state == "done" and action.result is None
     if action.state != "unknown" and not lacks_result:
-        raise Refused(f"it is {action.state}; only an unknown action or an undelivered reply can be resolved")
+        raise Refused(f"it is {action.state}; only an unknown action can be resolved")
     blocked, action.blocked, action.result = action.blocked, [], result
     action.enter("done" if done else "failed", tx.now, reason)
     tx.put(action)
     for record_id in sorted(blocked):
         record = await tx.get(Record, record_id)
-        if record is None or id not in record.blocked_on:
+        if record is None or action.id not in record.blocked_on:
             continue
-        record.blocked_on.remove(id)
+        record.blocked_on.remove(action.id)
         if record.needs_person and not record.blocked_on and not await _successor(tx, record):
             await session_queue.requeue(tx, record, f"{action.name} was {reason}")
         else:
@@ -103,8 +122,8 @@ async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -
 
 async def remove(tx: Tx, id: str, who: str) -> Action:
     """Free a business key, so that its action can happen again. Its steps stay for the length of the history."""
-    action = await _find(tx, Action, id)
-    if action.scope == "message":
+    action = await _find_effect(tx, id)
+    if isinstance(action, Reply) or action.scope == "message":
         raise Refused("only an action of session or global scope has a business key; this one goes with its message")
     if action.state in (*IN_OUTBOX, "removed") or action.blocked or action.needs_person:
         raise Refused(f"it is {action.state}" + ("; resolve it first" if action.state == "unknown" else ""))

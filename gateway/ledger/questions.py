@@ -1,106 +1,165 @@
-"""Questions to a sender, and which message answers them."""
+"""A question from its asking to its close. `answers.py` decides which message answers it."""
 
-import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from ..model.documents import Action, Note, Question, Record
+from msgspec.structs import replace
+
+from ..model.documents import Event, Question, QuestionState, Record, Reply
 from ..model.message import Message
-from ..support.ids import derive
-from . import outbox, session_queue
+from . import conversations, outbox, session_queue
+from .outbox import Content
 from .tx import Tx
 
-SENDING_PAUSE = 0.05
-_YES = "yes y yeah yep ok okay sure approve approved confirm confirmed"
-_YES += " 是 是的 好 好的 可以 行 对 同意 确认 确定 批准 對 確認 確定"
-_NO = "no n nope cancel stop deny reject 否 不 不是 不要 不行 不好 不用 不可以 不同意 不对 取消 拒绝 不對 拒絕"
-_VERDICTS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+OTHERS_REPLIES = 200  # how many replies to other people may lie between a question and what it covers
 
 
-def verdict(text: str) -> bool | None:
-    """True for a yes, False for a no, None for anything else."""
-    if len(text) > 100:
-        return None
-    letters = unicodedata.normalize("NFKC", text).casefold()
-    stray = "".join(c for c in set(letters) if c.isspace() or c in "~`" or unicodedata.category(c)[0] in "PC")
-    return _VERDICTS.get(letters.strip(stray))
+@dataclass
+class Said:
+    """A reply that an entry has made."""
+
+    step: str
+    digest: str
+    parts: list[str] = field(default_factory=list)  # only if this text is not stored
 
 
-def floor_of(message: Message) -> str:
-    return derive("floor", message.session, message.sender)
+@dataclass
+class Asking:
+    """All that an entry hands over when it stops to ask."""
+
+    question: Question
+    parts: list[str]
+    covered: list[Said]
+    replaces: list[int]  # earlier askings of the same question
+    used: list[int]  # the questions whose answers this entry was given
 
 
-async def floor_is_taken(tx: Tx, record: Record) -> bool:
-    floor = await tx.get(Note, floor_of(record.message))
-    return floor is not None and floor.value[0] != record.id
-
-
-async def ask(tx: Tx, record: Record, question: Question | None, parts: list[str], timeout: float) -> None:
+async def wait_to_ask(tx: Tx, record: Record, asking: Asking | None, timeout: float) -> None:
     """End a run that stopped to ask, or (with no question) to let its sender's open question go first."""
-    record.floor = floor_of(record.message)
-    floor = await tx.get(Note, record.floor) or Note(record.floor, [])
-    if record.id not in floor.value:
-        floor.value.append(record.id)
-        tx.put(floor)
-    if floor.value[0] != record.id:
+    if not await conversations.join_question_queue(tx, record):
         await session_queue.wait_for_answer(tx, record, "behind the sender's open question", until=None)
-    elif question is None:  # it closed in the meantime
+    elif asking is None:  # it closed in the meantime
         session_queue.run_again(tx, record)
     else:
-        question.reply_id = await outbox.post(tx, record, "question", question.id, parts)
-        record.questions.append(question)
-        await session_queue.wait_for_answer(tx, record, "for an answer", until=tx.now + timeout)
+        question = await _ask(tx, record, asking, timeout)
+        await session_queue.wait_for_answer(tx, record, "for an answer", until=question.deadline)
 
 
-async def answered_by(tx: Tx, message: Message, received: float) -> tuple[Record | None, bool]:
-    """The record whose open question this message answers, and whether that question has surely left."""
-    floor = await tx.get(Note, floor_of(message))
-    record = await tx.need(Record, floor.value[0]) if floor else None
-    if record is None or record.state != "waiting" or record.due is None or record.due <= received:
-        return None, True
-    reply = await tx.get(Action, record.questions[-1].reply_id)
-    if reply is None or reply.state == "failed" or (reply.state == "queued" and not reply.doubt_since):
-        return None, True
-    # From the start of the sending, since the answer can overtake the platform's response.
-    attempts = (step.at for step in reversed(reply.steps) if step.what == "started")
-    asked_at = reply.doubt_since or next(attempts, reply.queued_at)
-    # A "yes" typed before the question can be delivered after it. Some platforms date only to the second.
-    written = received if message.sent_at is None else message.sent_at + (0.001 if message.sent_at % 1 else 1)
-    if min(received, written) < asked_at:
-        return None, True
-    return record, reply.state != "started" or bool(reply.doubt_since)
+async def _ask(tx: Tx, record: Record, asking: Asking, timeout: float) -> Question:
+    await mark_used(tx, asking.used)
+    shown_before: list[str] = []
+    for earlier in await tx.get_many(Question, asking.replaces):
+        earlier.standing = "replaced"
+        earlier.timeline.append(Event(tx.now, "replaced", "what it showed has changed"))
+        tx.put(earlier)
+        shown_before = earlier.context if not earlier.used else []
+    question = replace(
+        asking.question,
+        id=await tx.next_id(),
+        record_id=record.id,
+        covers=[said.digest for said in asking.covered],
+        session=record.session,
+        thread=record.thread,
+        by=[record.sender],
+        deadline=tx.now + timeout,
+        timeline=[Event(tx.now, "asked")],
+    )
+    question.context = await _show_covered(tx, record, question, asking.covered, shown_before)
+    content = Content("question", question.step, asking.parts, question=question.id)
+    question.parts = await outbox.post(tx, record, content, showing=question.id)
+    record.question = question.id
+    tx.put(question)
+    return question
 
 
-async def take_deferred(tx: Tx, record: Record) -> bool:
-    """At the turn of a message that came while a question was being sent. True if it is an ordinary message."""
-    message = record.message
-    asker, sure = await answered_by(tx, message, record.received)
-    if asker and not sure:
-        record.due = tx.now + SENDING_PAUSE
-        tx.put(record)
-        return False
-    record.may_answer = False
-    if asker is None:
-        return True
-    record.owner = asker.key
-    if await answer(tx, asker, message):
-        await session_queue.finish(tx, record, "done", f"answered {asker.key}")
-    else:
-        await session_queue.yield_turn(tx, record)
-    return False
+async def _show_covered(
+    tx: Tx, record: Record, question: Question, covered: list[Said], shown_before: list[str]
+) -> list[str]:
+    """The parts that the question covers. Any that something else has followed is sent again, next to the question."""
+    if not covered:
+        return []
+    showings: dict[tuple[str, str], list[Reply]] = {}
+    for reply in await tx.steps_of(Reply, record.id):
+        if reply.part == 0:
+            showings[reply.step, reply.digest] = []
+        showings[reply.step, reply.digest].append(reply)
+    candidates = {reply.id for said in covered for reply in showings.get((said.step, said.digest), ())}
+    in_view = {*shown_before, *await _latest_of(tx, record, candidates)}
+    context = []
+    for number, said in enumerate(covered):
+        stored = showings.get((said.step, said.digest), [])
+        if stored and all(reply.id in in_view for reply in stored):
+            context += [reply.id for reply in stored]
+        else:
+            content = Content("reply", said.step, said.parts or [reply.text for reply in stored], said.digest)
+            context += await outbox.post(tx, record, content, showing=f"{question.id} {number}")
+    return context
 
 
-async def answer(tx: Tx, record: Record, message: Message) -> bool:
-    """Close the record's question. False if the message has more to say, and must also run by itself."""
-    question = record.questions[-1]
-    question.answer = message.text
+async def _latest_of(tx: Tx, record: Record, candidates: set[str]) -> list[str]:
+    """Those of the candidates after which the bot has said nothing else to this sender."""
+    latest = []
+    for reply in await tx.recent_replies(record.session, len(candidates) + OTHERS_REPLIES):
+        if reply.id in candidates:
+            latest.append(reply.id)
+        elif (reply.to, reply.thread) == (record.sender, record.thread) and reply.name != "notice":
+            break
+    return latest
+
+
+async def mark_used(tx: Tx, ids: Sequence[int]) -> None:
+    for question in await tx.get_many(Question, ids):
+        question.used = True
+        tx.put(question)
+
+
+async def ask_again(tx: Tx, question: Question, message: Message) -> None:
+    """Show it once more with what it covers, since a message may or may not have been meant for it."""
+    record, showing = await tx.need(Record, question.record_id), await tx.next_id()
     if message.route_expires:
         record.route = message.route
-    await session_queue.requeue(tx, record, f"answered by {message.key}")
-    if question.approval:
-        return verdict(message.text) is not None
-    return not message.attachments  # `ask` returns only text
+        tx.put(record)
+    question.context = await outbox.post_copies(tx, record, question.context, showing)
+    question.parts = await outbox.post_copies(tx, record, question.parts, showing)
+    question.deferred = False
+    question.timeline.append(Event(tx.now, "asked again", f"{message.key} may not have been meant for it"))
+    tx.put(question)
 
 
-async def expire(tx: Tx, record: Record) -> None:
-    record.questions[-1].answer = ""
-    await outbox.withdraw(tx, record.questions[-1].reply_id, "the question expired before it could be sent")
-    await session_queue.requeue(tx, record, "the question expired")
+async def answer(tx: Tx, question: Question, message: Message, *, granted: bool) -> None:
+    record = await tx.need(Record, question.record_id)
+    question.answer, question.granted = message.text, granted
+    question.answered_by, question.answer_key = message.sender, message.key
+    if message.route_expires:
+        record.route = message.route
+    await _close(tx, record, question, "answered", f"answered by {message.key}")
+
+
+async def check_deadline(tx: Tx, record: Record) -> None:
+    """A waiting record is due: its question has run out, or a part of it has failed."""
+    question = await tx.need(Question, record.question)
+    if await outbox.any_failed(tx, question.context + question.parts):
+        await _close(tx, record, question, "undelivered", "the question could not be delivered")
+    elif tx.now >= question.deadline:
+        await _close(tx, record, question, "expired", "the question expired")
+    else:  # the platform has since reported that part delivered
+        record.due = question.deadline
+        tx.put(record)
+
+
+async def _close(tx: Tx, record: Record, question: Question, state: QuestionState, reason: str) -> None:
+    question.state, record.question = state, 0
+    question.timeline.append(Event(tx.now, state))
+    tx.put(question)
+    await session_queue.requeue(tx, record, reason)
+    if state != "answered":
+        for id in question.parts:
+            await outbox.withdraw(tx, id, f"{reason}, so this was not sent")
+
+
+async def void_all(tx: Tx, record: Record) -> None:
+    """So that the next entry asks afresh. An answer that a graph has taken is in its checkpoint, and stays."""
+    for question in await tx.steps_of(Question, record.id):
+        if not (question.of_graph and question.used):
+            question.standing = "void"
+            tx.put(question)

@@ -1,32 +1,36 @@
 """A run from its claim to its end, whether that is a reply, a failure or a crash."""
 
-from ..model.documents import RUN, Action, Note, Record, Step
+from msgspec.structs import replace
+
+from ..model.documents import Action, Body, Event, Profile, Record
 from ..support.errors import Fenced
-from . import outbox, questions, session_queue
-from .tx import ChannelRules, Tx
+from . import answers, conversations, outbox, session_queue
+from .outbox import Content
+from .tx import Tx
 
 MAX_CRASHES = 3
 MAX_MERGED = 50
 UNREACHABLE_FOR = 15 * 60
 
 
-async def claim(tx: Tx, limit: int) -> tuple[list[Record], float]:
-    """Start what is due. Also returns the seconds until more is."""
+async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Body]], float]:
+    """Start what is due for one account. Also returns the seconds until more is."""
     started = []
-    for record in await tx.due(Record, RUN, limit):
-        if record.may_answer and not await questions.take_deferred(tx, record):
+    for record in await tx.due(Record, lane, limit):
+        if record.may_answer and not await answers.take_deferred(tx, record):
             continue
-        rules = tx.rules.channels.get(record.channel)
-        if not (rules and rules.merge) or await _gather_burst(tx, record, rules):
+        profile = await tx.profile(record.channel)
+        if not profile.merge or await _gather_burst(tx, record, profile):
             session_queue.enter(tx, record, "running")
             record.attempts += 1
             record.due = tx.now + tx.lease
             started.append(record)
         tx.put(record)
-    return started, await tx.next_due(Record, RUN)
+    bodies = await tx.get_many(Body, [record.id for record in started])
+    return [*zip(started, bodies, strict=True)], await tx.next_due(Record, lane)
 
 
-async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
+async def _gather_burst(tx: Tx, first: Record, rules: Profile) -> bool:
     """Merge the messages that follow closely into `first`. False, with a later `due`, while more may come."""
 
     def is_fresh(record: Record) -> bool:
@@ -34,12 +38,12 @@ async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
 
     if not is_fresh(first) or first.received > tx.now + 1:  # or the clock has been set back
         return True
-    burst, sender = [first], first.message.sender
+    burst, sender = [first], (first.sender, first.thread)
     closes = first.received + min(rules.merge, rules.merge_max)
     for record in await tx.session_queue(first.session, MAX_MERGED):
         if record.id <= first.id:
             continue
-        if not is_fresh(record) or record.received > closes or record.message.sender != sender:
+        if not is_fresh(record) or record.received > closes or (record.sender, record.thread) != sender:
             break
         burst.append(record)
         closes = min(record.received + rules.merge, first.received + rules.merge_max)
@@ -47,9 +51,11 @@ async def _gather_burst(tx: Tx, first: Record, rules: ChannelRules) -> bool:
         if tx.now < closes and len(burst) < MAX_MERGED:
             first.due = closes
             return False
+    if len(burst) > 1:
+        body, *later = await tx.get_many(Body, [record.id for record in burst])
+        tx.put(replace(body, merged=[other.message for other in later]))
     for record in burst[1:]:
-        first.merged.append(record.body)
-        first.steps.append(Step(tx.now, "merged", record.key))
+        first.timeline.append(Event(tx.now, "merged", record.key))
         record.owner = first.key
         session_queue.enter(tx, record, "done", f"merged into {first.key}")
         session_queue.store_finished(tx, record)
@@ -64,12 +70,11 @@ async def held(tx: Tx, claimed: Record) -> Record:
     return record
 
 
-async def succeed(tx: Tx, record: Record, parts: list[str], note: Note | None) -> None:
+async def succeed(tx: Tx, record: Record, parts: list[str], turn: tuple[str, str] | None = None) -> None:
     if parts:
-        await outbox.post(tx, record, "reply", "final", parts)
-    if note:
-        await tx.get(Note, note.id)
-        tx.put(Note(note.id, note.value, due=tx.now + tx.rules.history))
+        await outbox.post(tx, record, Content("reply", "final", parts))
+    if turn:
+        await conversations.add_turn(tx, record, *turn)
     await session_queue.finish(tx, record, "done")
 
 
@@ -83,6 +88,11 @@ async def interrupt(tx: Tx, record: Record, reason: str) -> None:
     await session_queue.finish(tx, record, "interrupted", reason)
 
 
+async def diverge(tx: Tx, record: Record, reason: str) -> None:
+    record.diverged = True
+    await interrupt(tx, record, reason)
+
+
 async def postpone(tx: Tx, record: Record, reason: str) -> None:
     """The agent never started. Each wait is half as long as the outage so far."""
     record.unreachable_since = record.unreachable_since or tx.now
@@ -90,7 +100,7 @@ async def postpone(tx: Tx, record: Record, reason: str) -> None:
     if outage >= UNREACHABLE_FOR:
         await fail(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
         for following in await tx.session_queue(record.session, 1):  # its time in the queue was the same outage
-            queued = max(step.at for step in following.steps if step.what in ("received", "queued"))
+            queued = max(step.at for step in following.timeline if step.what in ("received", "queued"))
             following.unreachable_since = max(record.unreachable_since, queued)
             tx.put(following)
     else:
@@ -106,7 +116,7 @@ async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
         if id in record.open_actions:
             action.enter("unknown", tx.now, "its run ended before it did")
         if action.state == "unknown" and not action.idempotent:
-            action.dismissed, action.due = False, action.due or tx.now
+            action.dismissed = False
             if record.id not in action.blocked:
                 action.blocked.append(record.id)
             record.blocked_on.append(id)

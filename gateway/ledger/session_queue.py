@@ -1,24 +1,25 @@
-"""How a message enters and leaves its session's line."""
+"""How a message enters and leaves its session's queue."""
 
-from ..model.documents import IN_QUEUE, UNFINISHED, Note, Record, State, Step
-from . import keys
+from ..model.documents import IN_QUEUE, UNFINISHED, Event, Record, State
+from . import conversations, keys
 from .tx import Tx
 
 
 def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
     tx.backlog_change += (state in UNFINISHED) - (record.state in UNFINISHED)
-    record.state, record.reason, record.dismissed, record.overdue = state, reason, False, False
-    record.steps.append(Step(tx.now, state, reason))
+    record.state, record.reason = state, reason
+    record.dismissed = record.overdue = record.stranded = False
+    record.timeline.append(Event(tx.now, state, reason))
 
 
 def store_finished(tx: Tx, record: Record) -> None:
     """Store a finished record for a person, or until its history and its key have both run out."""
-    record.due = tx.now if record.needs_person else max(record.expires, tx.now + tx.rules.history)
+    record.due = None if record.needs_person else max(record.expires, tx.now + tx.rules.history)
     tx.put(record)
 
 
 async def requeue(tx: Tx, record: Record, reason: str) -> None:
-    """Bring a record back into the line. It keeps the place of its arrival."""
+    """Bring a record back into the queue. It keeps the place of its arrival."""
     in_queue, _ = await tx.queue_counts(record.session)
     enter(tx, record, "queued", reason)
     record.due = None if in_queue else tx.now
@@ -40,7 +41,7 @@ async def wait_for_answer(tx: Tx, record: Record, reason: str, until: float | No
 
 
 async def yield_turn(tx: Tx, record: Record) -> None:
-    """Let an older record that has come back into the line go first."""
+    """Let an older record that has come back into the queue go first."""
     record.due = None
     tx.put(record)
     await _pass_turn(tx, record.session)
@@ -49,13 +50,13 @@ async def yield_turn(tx: Tx, record: Record) -> None:
 async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None:
     """End the record that has the turn."""
     assert record.state in IN_QUEUE
-    floor, record.floor = record.floor, ""
+    next_to_ask = await conversations.leave_question_queue(tx, record) if record.in_question_queue else None
     enter(tx, record, state, reason)
-    keys.hold(tx, record, tx.rules.ttl(record.channel))
+    keys.hold(tx, record, (await tx.profile(record.channel)).ttl)
     store_finished(tx, record)
     await _pass_turn(tx, record.session)
-    if floor:
-        await _pass_floor(tx, await tx.need(Note, floor))
+    if next_to_ask:
+        await requeue(tx, await tx.need(Record, next_to_ask), "the sender's earlier question is over")
 
 
 async def _pass_turn(tx: Tx, session: str) -> None:
@@ -63,13 +64,3 @@ async def _pass_turn(tx: Tx, session: str) -> None:
     for record in await tx.session_queue(session, 1):
         record.due = tx.now
         tx.put(record)
-
-
-async def _pass_floor(tx: Tx, floor: Note) -> None:
-    """A floor lists the records that want to question one sender. Only the first may."""
-    del floor.value[0]
-    if not floor.value:
-        tx.delete(floor)
-        return
-    tx.put(floor)
-    await requeue(tx, await tx.need(Record, floor.value[0]), "the sender's earlier question is over")

@@ -2,23 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
-from ..model.documents import Action, Document, Note, Record
+from ..model.answers import Vocabulary
+from ..model.documents import Action, Conversation, Document, Profile, Question, Record, Reply
 from ..support.clock import Reading
 
-D = TypeVar("D", Record, Action, Note)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ChannelRules:
-    ttl: float = 0
-    stale_after: float = float("inf")
-    merge: float = 0
-    merge_max: float = 0
-    notices: dict[str, list[str]] = field(default_factory=dict)  # ready to send
+D = TypeVar("D", bound=Document)
+Step = TypeVar("Step", Action, Reply, Question)
+Timed = TypeVar("Timed", Record, Action, Reply, Conversation)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +24,8 @@ class Rules:
     backlog: int = BACKLOG
     session_backlog: int = SESSION_BACKLOG
     on_crash: Literal["hold", "resume"] = "hold"
-    channels: dict[str, ChannelRules] = field(default_factory=dict)
-
-    def ttl(self, channel: str) -> float:
-        return self.channels[channel].ttl if channel in self.channels else 0
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    accounts: dict[str, Profile] = field(default_factory=dict)  # those that this process serves
 
 
 class Tx(ABC):
@@ -51,14 +44,17 @@ class Tx(ABC):
         self.topics: set[str] = set()  # announced after the commit
 
     def put(self, item: Document) -> None:
-        if not isinstance(item, Note):
+        if isinstance(item, Record | Reply):
             self.topics.add(item.session)
-            if isinstance(item, Action) and item.kind == "action":
-                self.topics.add(item.id)
             # Fresh leases are left out: upkeep looks often enough to see each before it ends.
             if item.due is not None and (item.overdue or item.state not in ("running", "started")):
                 self.topics.add(item.lane)
+        elif isinstance(item, Action):
+            self.topics.add(item.id)
         self.write(item)
+
+    async def get(self, kind: type[D], id: int | str) -> D | None:
+        return next(iter(await self.get_many(kind, [id])), None)
 
     async def need(self, kind: type[D], id: int | str) -> D:
         """Like `get`, for something that another document points to."""
@@ -66,6 +62,9 @@ class Tx(ABC):
         if item is None:
             raise LookupError(f"the store has lost {kind.__name__.lower()} {id}")
         return item
+
+    async def profile(self, channel: str) -> Profile:
+        return self.rules.accounts.get(channel) or await self.get(Profile, channel) or Profile(id=channel)
 
     @abstractmethod
     def write(self, item: Document) -> None: ...
@@ -77,18 +76,19 @@ class Tx(ABC):
     async def next_id(self) -> int: ...
 
     @abstractmethod
-    async def get(self, kind: type[D], id: int | str) -> D | None: ...
+    async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:
+        """Those that exist, in the order of `ids`."""
 
     @abstractmethod
-    async def due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+    async def due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
         """What is due in a lane, longest due first."""
 
     @abstractmethod
-    async def not_due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+    async def not_due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
         """What is not yet due in a lane, latest first."""
 
     @abstractmethod
-    async def next_due(self, kind: type[D], lane: str) -> float:
+    async def next_due(self, kind: type[Timed], lane: str) -> float:
         """Seconds until anything in a lane is due; infinite if it is empty."""
 
     @abstractmethod
@@ -96,27 +96,42 @@ class Tx(ABC):
         """How many messages are unfinished."""
 
     @abstractmethod
+    async def profiles(self) -> list[Profile]: ...
+
+    @abstractmethod
     async def newest(self, key: str) -> Record | None: ...
 
     @abstractmethod
+    async def recent_records(self, channel: str, limit: int) -> list[Record]:
+        """An account's, newest first. They may be a moment out of date."""
+
+    @abstractmethod
     async def queue_counts(self, session: str) -> tuple[int, int]:
-        """How many of a session's messages are in line, and how many are waiting."""
+        """How many of a session's messages are in its queue, and how many are waiting."""
 
     @abstractmethod
     async def session_queue(self, session: str, limit: int) -> list[Record]:
         """A session's queued and running messages, oldest first."""
 
     @abstractmethod
-    async def outbox_head(self, session: str) -> Action | None:
+    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
+        """A record's actions, replies or questions, oldest first."""
+
+    @abstractmethod
+    async def open_questions(self, session: str) -> list[Question]:
+        """Those shown in a session, oldest first."""
+
+    @abstractmethod
+    async def outbox_head(self, session: str) -> Reply | None:
         """A session's oldest reply that is queued or started."""
 
     @abstractmethod
-    async def actions_of(self, record_id: int) -> list[Action]:
-        """A record's actions and replies, oldest first."""
+    async def reply_known_as(self, platform_id: str) -> Reply | None: ...
 
     @abstractmethod
-    async def reply_known_as(self, platform_id: str) -> Action | None: ...
+    async def recent_replies(self, session: str, limit: int) -> list[Reply]:
+        """A session's replies in any state, newest first."""
 
     @abstractmethod
-    async def sent_replies(self, session: str, after: int, limit: int) -> list[Action]:
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
         """A session's replies that are done and whose `seq` is above `after`, oldest first."""

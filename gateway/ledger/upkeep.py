@@ -1,6 +1,19 @@
 """What time does: leases end, questions expire, history is deleted."""
 
-from ..model.documents import IN_OUTBOX, PURGE, RUN, WATCH, Action, Note, Record, send_lane
+from ..model.documents import (
+    IN_OUTBOX,
+    PURGE,
+    WATCH,
+    Action,
+    Body,
+    Conversation,
+    Document,
+    Question,
+    Record,
+    Reply,
+    run_lane,
+    send_lane,
+)
 from ..support.clock import TOLERANCE
 from . import keys, outbox, questions, runs
 from .tx import Tx
@@ -8,17 +21,17 @@ from .tx import Tx
 BATCH = 200
 
 
-async def _held(tx: Tx, claimed: Record | Action) -> Record | Action:
+async def _held(tx: Tx, claimed: Record | Reply) -> Record | Reply:
     return await runs.held(tx, claimed) if isinstance(claimed, Record) else await outbox.held(tx, claimed)
 
 
-async def renew(tx: Tx, claimed: Record | Action) -> None:
+async def renew(tx: Tx, claimed: Record | Reply) -> None:
     item = await _held(tx, claimed)
     item.due, item.overdue = tx.now + tx.lease, False
     tx.put(item)
 
 
-async def give_up(tx: Tx, claimed: Record | Action) -> None:
+async def give_up(tx: Tx, claimed: Record | Reply) -> None:
     """End a lease, so that the crash table applies."""
     item = await _held(tx, claimed)
     item.due, item.overdue = tx.now, True
@@ -30,22 +43,22 @@ async def watch(tx: Tx) -> tuple[list[Record], float]:
     changed = []
     for record in await tx.due(Record, WATCH, 1):
         if record.state == "waiting":
-            await questions.expire(tx, record)
+            await questions.check_deadline(tx, record)
         elif record.overdue:
             await runs.recover(tx, record, crashed=True)
         else:
             _give_grace(tx, record)
             continue
         changed.append(record)
-    for reply in await tx.due(Action, WATCH, 1):
+    for reply in await tx.due(Reply, WATCH, 1):
         if reply.overdue:
             await outbox.postpone(tx, reply, "the gateway died while sending", 0, doubtful=True)
         else:
             _give_grace(tx, reply)
-    return changed, min(await tx.next_due(Record, WATCH), await tx.next_due(Action, WATCH))
+    return changed, min(await tx.next_due(Record, WATCH), await tx.next_due(Reply, WATCH))
 
 
-def _give_grace(tx: Tx, item: Record | Action) -> None:
+def _give_grace(tx: Tx, item: Record | Reply) -> None:
     """After an outage of the store every lease looks dead. A holder that lives renews it within this time."""
     item.due, item.overdue = tx.now + tx.lease / 2, True
     tx.put(item)
@@ -53,9 +66,10 @@ def _give_grace(tx: Tx, item: Record | Action) -> None:
 
 async def follow_clock_back(tx: Tx) -> bool:
     """Make due what waits only because the clock has been set back since. True if there may be more."""
-    waiting: list[Record | Action] = [*await tx.not_due(Record, RUN, BATCH)]
-    for channel in tx.rules.channels:
-        waiting += await tx.not_due(Action, send_lane(channel), BATCH)
+    waiting: list[Record | Reply] = []
+    for channel in tx.rules.accounts:
+        waiting += await tx.not_due(Record, run_lane(channel), BATCH)
+        waiting += await tx.not_due(Reply, send_lane(channel), BATCH)
     stalled = [item for item in waiting if _is_stalled(tx, item)]
     for item in stalled:
         item.due = tx.now
@@ -63,15 +77,15 @@ async def follow_clock_back(tx: Tx) -> bool:
     return bool(stalled)
 
 
-def _is_stalled(tx: Tx, item: Record | Action) -> bool:
+def _is_stalled(tx: Tx, item: Record | Reply) -> bool:
     """Its last step is dated in the future, or it waits for longer than anything is ever put off."""
     assert item.due
-    rules = tx.rules.channels.get(item.channel)
-    longest = outbox.MAX_DELAY if isinstance(item, Action) and item.reason else max(60, rules.merge_max if rules else 0)
-    return item.steps[-1].at > tx.now + TOLERANCE or item.due > tx.now + longest + TOLERANCE
+    merge_max = tx.rules.accounts[item.channel].merge_max
+    longest = outbox.MAX_DELAY if isinstance(item, Reply) and item.reason else max(60, merge_max)
+    return item.timeline[-1].at > tx.now + TOLERANCE or item.due > tx.now + longest + TOLERANCE
 
 
-async def shorten_lease(tx: Tx, claimed: Record | Action) -> None:
+async def shorten_lease(tx: Tx, claimed: Record | Reply) -> None:
     """One that was granted before the clock was set back."""
     item = await _held(tx, claimed)
     if item.due and item.due > tx.now + tx.lease + TOLERANCE:
@@ -84,23 +98,26 @@ async def purge(tx: Tx) -> bool:
     for record in records:
         if keys.may_be_live(tx, record):
             return False
-        if (expiry := keys.expiry(record, tx.rules)) > tx.now:
-            record.due = expiry
-            tx.put(record)
-            continue
-        own = [action for action in await tx.actions_of(record.id) if action.scope == "message"]
-        if any(action.needs_person or action.state in IN_OUTBOX for action in own):
-            record.due = tx.now + min(tx.rules.history, 3600)
-            tx.put(record)
-            continue
-        for action in own:
-            tx.delete(action)
-        tx.delete(record)
+        await _purge_record(tx, record)
     if tx.clock.may_be_ahead(tx.rules.history):
         return len(records) == BATCH
-    notes, removed = await tx.due(Note, PURGE, BATCH), await tx.due(Action, PURGE, BATCH)
-    for note in notes:
-        tx.delete(note)
-    for action in removed:
-        tx.delete(action)
-    return BATCH in (len(records), len(notes), len(removed))
+    idle, removed = await tx.due(Conversation, PURGE, BATCH), await tx.due(Action, PURGE, BATCH)
+    spent: list[Document] = [*idle, *removed]
+    for item in spent:
+        tx.delete(item)
+    return BATCH in (len(records), len(idle), len(removed))
+
+
+async def _purge_record(tx: Tx, record: Record) -> None:
+    if (expiry := await keys.expiry(tx, record)) > tx.now:
+        record.due = expiry
+        tx.put(record)
+        return
+    effects: list[Action | Reply] = [*await tx.steps_of(Reply, record.id)]
+    effects += [action for action in await tx.steps_of(Action, record.id) if action.scope == "message"]
+    if any(effect.needs_person or effect.state in IN_OUTBOX for effect in effects):
+        record.due = tx.now + min(tx.rules.history, 3600)
+        tx.put(record)
+        return
+    for item in (*effects, *await tx.steps_of(Question, record.id), await tx.need(Body, record.id), record):
+        tx.delete(item)

@@ -1,16 +1,19 @@
-"""What the store holds. These structs, as JSON, are the stored format: see `FORMAT`."""
+"""What a store holds. These structs, as JSON, are the stored format: see `FORMAT`."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
+from ..support.errors import NewerFormat
+from ..support.ids import derive
 from .key import session_of
-from .message import Message, decode_message
+from .message import Message
 
-FORMAT = 1
+FORMAT = 2
 
 State = Literal["queued", "running", "waiting", "done", "failed", "interrupted", "stale", "ignored"]
-ActionState = Literal["queued", "started", "done", "failed", "unknown", "removed"]
+ActionState = Literal["queued", "started", "done", "failed", "unknown", "removed"]  # of replies too
+QuestionState = Literal["open", "answered", "expired", "undelivered"]
 Scope = Literal["message", "session", "global"]
 
 IN_QUEUE = ("queued", "running")
@@ -20,42 +23,48 @@ FINISHED = ("done", *TROUBLED, "ignored")
 IN_OUTBOX = ("queued", "started")
 
 # Whatever has a `due` time stands in one lane, which says who looks at it then.
-RUN = "run"  # the dispatcher; only the message whose turn it is in its session
 WATCH = "watch"  # upkeep: a lease or a question runs out
 PURGE = "purge"  # upkeep: history runs out
-PERSON = "person"  # an operator
+
+
+def run_lane(channel: str) -> str:
+    """Each account has its own, so that accounts take turns and a replica claims only what it can answer."""
+    return f"run:{channel}"
 
 
 def send_lane(channel: str) -> str:
-    """Each account has its own, so that a slow platform holds up no other."""
     return f"send:{channel}"
 
 
-class Step(msgspec.Struct, array_like=True, gc=False):
+def conversation_id(session: str, thread: str) -> str:
+    return derive("history", session, *([thread] if thread else []))
+
+
+class Event(msgspec.Struct, array_like=True, gc=False):
+    """A line of a timeline."""
+
     at: float
     what: str
     detail: str = ""
 
 
-class Question(msgspec.Struct, omit_defaults=True):
-    id: str
-    approval: bool
-    reply_id: str = ""  # the last part of the reply that carries it
-    deferred: bool = False  # a message came while that part was being sent
-    answer: str | None = None  # empty if the question expired
+class _Stored(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A field that is not known is an error, since a rewrite would drop it."""
 
 
-class Record(msgspec.Struct, omit_defaults=True):
-    """One admission of a message."""
+class Record(_Stored):
+    """One admission of a message. Its journal is its replies, actions and questions."""
 
-    id: int  # microseconds of the store's clock, strictly rising; also the place in the session's line
+    id: int  # microseconds of the store's clock, strictly rising; also the place in the session's queue
     key: str
     channel: str
     state: State
     received: float
     expires: float  # the soonest that the key is free again; see `ledger/keys.py`
-    body: msgspec.Raw
-    steps: list[Step]
+    timeline: list[Event]
+    sender: str = ""
+    thread: str = ""
+    sent_at: float | None = None
     due: float | None = None
     reason: str = ""
     duplicates: int = 0
@@ -64,109 +73,196 @@ class Record(msgspec.Struct, omit_defaults=True):
     crashes: int = 0
     unreachable_since: float | None = None
     dismissed: bool = False
+    stranded: bool = False  # queued for an account that no server has
     owner: str = ""  # the key of the message that this one answered or was merged into
     may_answer: bool = False  # if the question that was being sent when it came turns out to have left
-    merged: list[msgspec.Raw] = []
     route: dict[str, Any] | None = None  # renewed by an answer
-    questions: list[Question] = []
-    floor: str = ""  # the note that gives it the right to question its sender
+    question: int = 0  # the open one
+    in_question_queue: bool = False
     open_actions: list[str] = []
     blocked_on: list[str] = []
+    diverged: bool = False  # an entry did not match the journal, so a retry asks for consent afresh
+    migrated: bool = False  # from format 1
+
+    @property
+    def seq(self) -> int:
+        return self.id
 
     @property
     def session(self) -> str:
         return session_of(self.key)
 
     @property
-    def message(self) -> Message:
-        return decode_message(self.body)
-
-    @property
-    def merged_message(self) -> Message:
-        """What the agent sees: this message with the rest of its burst."""
-        message = self.message
-        for later in map(decode_message, self.merged):
-            message.text = "\n".join(filter(None, (message.text, later.text)))
-            message.attachments += later.attachments
-            if not message.quoted_id:
-                message.quoted, message.quoted_id = later.quoted or message.quoted, later.quoted_id
-        return message
+    def conversation(self) -> str:
+        return conversation_id(self.session, "" if self.migrated else self.thread)  # format 1 knew no threads
 
     @property
     def needs_person(self) -> bool:
-        return self.state in TROUBLED and not self.dismissed
+        return (self.state in TROUBLED or self.stranded) and not self.dismissed
 
     @property
     def lane(self) -> str:
         if self.state in UNFINISHED:
-            return RUN if self.state == "queued" else WATCH
-        return PERSON if self.needs_person else PURGE
+            return run_lane(self.channel) if self.state == "queued" else WATCH
+        return PURGE
 
 
-class Action(msgspec.Struct, omit_defaults=True):
-    """One side effect: a call through `run.once`, or one part of a reply."""
+class Body(_Stored):
+    """A record's message, kept apart from the state that is rewritten."""
+
+    id: int  # the record's
+    message: Message
+    merged: list[Message] = []  # the rest of its burst
+
+    def whole(self) -> Message:
+        """What the agent sees."""
+        message = msgspec.structs.replace(self.message) if self.merged else self.message
+        for later in self.merged:
+            message.text = "\n".join(filter(None, (message.text, later.text)))
+            message.attachments = message.attachments + later.attachments
+            if not message.quoted_id:
+                message.quoted, message.quoted_id = later.quoted or message.quoted, later.quoted_id
+        return message
+
+
+class _Effect(_Stored, kw_only=True):
+    """Something that is done to the outside world at most once."""
 
     id: str
     seq: int  # from the same clock as record ids
-    kind: Literal["action", "reply"]
     name: str
-    key: str
-    scope: Scope
     record_id: int
     message_key: str
     channel: str
     state: ActionState
-    steps: list[Step] = []  # only ever appended to
+    timeline: list[Event] = []  # only ever appended to
     due: float | None = None
     reason: str = ""
     dismissed: bool = False
 
+    @property
+    def session(self) -> str:
+        return session_of(self.message_key)
+
+    def enter(self, state: ActionState, now: float, reason: str = "") -> None:
+        self.state, self.reason, self.dismissed, self.due = state, reason, False, None
+        self.timeline.append(Event(now, state, reason))
+
+
+class Action(_Effect, kw_only=True):
+    """One call through `run.once`."""
+
+    key: str = ""
+    scope: Scope = "message"
     token: str = ""
     idempotent: bool = False
-    site: str = ""
+    task: str = ""  # of a graph
     result: str | None = "null"  # JSON; None if it could not be stored
     blocked: list[int] = []  # the records that stopped at it
 
-    text: str = ""
-    digest: str = ""  # of the whole reply's text
+    @property
+    def needs_person(self) -> bool:
+        return self.state == "unknown" and not (self.idempotent or self.dismissed)
+
+    @property
+    def lane(self) -> str:
+        return PURGE
+
+
+class Reply(_Effect, kw_only=True):
+    """One outgoing part. Its `name` is reply, question or notice."""
+
+    text: str
     route: dict[str, Any] = {}
+    to: str = ""  # the person that it speaks to
+    thread: str = ""
+    step: str = ""  # which of the handler's calls made it
+    digest: str = ""  # of that call's whole text
+    part: int = 0
+    question: int = 0  # the one that it puts
     queued_at: float = 0
     attempts: int = 0
     overdue: bool = False
+    stranded: bool = False
     doubt_since: float | None = None  # the first attempt that may have arrived
     platform_id: str = ""
     receipt: str = ""
     replaces: list[str] = []  # platform ids of the copies that an operator had sent again
 
     @property
-    def session(self) -> str:
-        return session_of(self.message_key)
-
-    @property
     def needs_person(self) -> bool:
-        if self.dismissed:
-            return False
-        if self.kind == "reply":
-            return self.state in ("failed", "unknown")
-        return self.state == "unknown" and not self.idempotent
+        return (self.state in ("failed", "unknown") or self.stranded) and not self.dismissed
 
     @property
     def lane(self) -> str:
-        if self.state in IN_OUTBOX:
-            return send_lane(self.channel) if self.state == "queued" else WATCH
-        return PERSON if self.needs_person else PURGE
+        return send_lane(self.channel) if self.state == "queued" else WATCH
+
+    @property
+    def left_at(self) -> float | None:
+        """When the attempt began that may have shown it."""
+        if self.state == "failed" or (self.state == "queued" and not self.doubt_since):
+            return None
+        attempts = (event.at for event in reversed(self.timeline) if event.what == "started")
+        return self.doubt_since or next(attempts, self.queued_at)
 
     def enter(self, state: ActionState, now: float, reason: str = "") -> None:
-        self.state, self.reason, self.dismissed, self.overdue = state, reason, False, False
-        self.due = now if self.needs_person else None
-        self.steps.append(Step(now, state, reason))
+        super().enter(state, now, reason)
+        self.overdue = self.stranded = False
 
 
-class Note(msgspec.Struct, omit_defaults=True):
-    """A small fact about a session, such as its history or who may ask its sender a question."""
+class Question(_Stored, kw_only=True):
+    """One asking. If what it showed has changed since, the handler's call gets a new one."""
+
+    id: int = 0  # from the same clock as record ids
+    record_id: int = 0
+    text: str
+    approval: bool
+
+    step: str  # which of the handler's calls asks it, by its text
+    key: str = ""
+    task: str = ""  # empty for the handler's own task, else `CHILD_TASK` or a graph's
+    after_action: bool = False  # the handler came to an action that is not idempotent since its previous question
+    covers: list[str] = []  # the digests of the replies that were shown with it
+
+    session: str = ""
+    thread: str = ""
+    by: list[str] = []  # who may answer
+    deadline: float = 0
+    context: list[str] = []  # the ids of the parts that it covers, as last shown
+    parts: list[str] = []  # and of its own
+    deferred: bool = False  # a message came while it was being sent
+
+    state: QuestionState = "open"
+    timeline: list[Event] = []
+    answer: str = ""
+    granted: bool = False
+    answered_by: str = ""
+    answer_key: str = ""  # of the message that answered
+    used: bool = False  # the handler has been given its answer
+    standing: Literal["valid", "replaced", "void"] = "valid"  # by a later asking; by an operator's retry
+    migrated: bool = False
+
+    @property
+    def of_graph(self) -> bool:
+        return self.task not in ("", CHILD_TASK)
+
+
+CHILD_TASK = "(child)"
+
+
+class Turn(msgspec.Struct, array_like=True):
+    at: float
+    said: str
+    answered: str
+
+
+class Conversation(_Stored):
+    """A session's thread."""
 
     id: str
-    value: Any
+    turns: list[Turn] = []
+    question_queues: dict[str, list[int]] = {}  # for each sender, the records that want to ask; only the first may
+    overflows: dict[str, int] = {}  # for each sender, the record at which they were last told of a flood
     due: float | None = None
 
     @property
@@ -174,10 +270,26 @@ class Note(msgspec.Struct, omit_defaults=True):
         return PURGE
 
 
-Document = Record | Action | Note
+class Profile(_Stored, kw_only=True):
+    """An account's rules. They are stored for the processes that lack the account or its secrets."""
 
-_DECODERS: dict[type, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(kind) for kind in (Record, Action, Note)}
+    id: str  # provider/name
+    identity: str = ""  # the same under another name
+    siblings: list[str] = []  # the accounts that were configured beside it, so are not it renamed
+    ttl: float = 0
+    stale_after: float | None = None
+    merge: float = 0
+    merge_max: float = 0
+    notices: dict[str, list[str]] = {}  # ready to send
+
+
+Document = Record | Body | Action | Reply | Question | Conversation | Profile
+
+_DECODERS: dict[type, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(kind) for kind in get_args(Document)}
 
 
 def decode(kind: type, data: bytes) -> Any:
-    return _DECODERS[kind].decode(data)
+    try:
+        return _DECODERS[kind].decode(data)
+    except msgspec.ValidationError as error:
+        raise NewerFormat(f"a {kind.__name__.lower()} is not of format {FORMAT} ({error})") from None

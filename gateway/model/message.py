@@ -43,9 +43,11 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     sender_name: str = ""
     sender_aliases: list[str] = []  # the sender's other ids; `allow_from` matches these too
     group: bool = False
+    thread: str = ""  # a topic within the chat; it separates history and questions, and is no part of the key
     quoted: str = ""  # the text that the sender replied to, where the platform supplies it
     quoted_id: str = ""
     sent_at: float | None = None  # the platform's date for it, in Unix seconds
+    seen: int | None = None  # the `seq` of the last reply that the sender had been shown, if their client says
     route: dict[str, Any] = {}  # what `Adapter.send` needs in order to answer
     route_expires: bool = False  # if so, the answer to a question renews the route
 
@@ -84,11 +86,14 @@ class Receipt(msgspec.Struct, kw_only=True):
     reason: str = ""
 
 
-class Reply(msgspec.Struct, kw_only=True):
-    """One part of a reply, already formatted and within the platform's limit."""
+def as_text(message: Message) -> str:
+    """The whole message for an agent that reads only text."""
+    lines = [f"> {line}" for line in message.quoted.splitlines()]
+    lines += [message.text] if message.text else []
+    lines += [f"[{item.kind}: {item.name}]" if item.name else f"[{item.kind}]" for item in message.attachments]
+    return "\n".join(lines)
 
-    id: str  # 32 hex digits, the same on every attempt
-    text: str
-    route: dict[str, Any]  # `Message.route`
-    attempt: int = 1
-    doubtful: bool = False  # an earlier attempt may have arrived; only within `Adapter.resend_window`
+
+def as_prompt(message: Message) -> str:
+    """`as_text`, with the sender's name where several people share the conversation."""
+    return f"{message.sender_name or message.sender}: {as_text(message)}" if message.group else as_text(message)

@@ -4,7 +4,7 @@ from typing import Self
 
 import msgspec
 
-from .documents import Action, Record
+from .documents import Action, Record, Reply
 
 
 class Filter(msgspec.Struct, kw_only=True):
@@ -18,7 +18,7 @@ class Filter(msgspec.Struct, kw_only=True):
     since: int = 0  # ids
     before: int = 2**53
 
-    def matches(self, item: Record | Action) -> bool:
+    def matches(self, item: Record | Action | Reply) -> bool:
         return (
             self.state in ("", item.state)
             and self.channel in ("", item.channel, item.channel.partition("/")[0])
@@ -27,9 +27,9 @@ class Filter(msgspec.Struct, kw_only=True):
             and (not self.message_id or (isinstance(item, Record) and item.key.endswith(f"|{self.message_id}")))
         )
 
-    def after(self, item: Record | Action) -> Self:
+    def after(self, item: Record | Action | Reply) -> Self:
         """The page that follows `item`."""
-        return msgspec.structs.replace(self, before=item.id if isinstance(item, Record) else item.seq)
+        return msgspec.structs.replace(self, before=item.seq)
 
 
 class Summary(msgspec.Struct):

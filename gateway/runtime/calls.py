@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable
+from collections.abc import Coroutine
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from ..support.logs import log
 from .once import ActionCall
 from .outcome import RunOutcome, Stop
 
@@ -17,9 +18,11 @@ ACTIONS_AT_ONCE = 100
 
 class Calls:
     def __init__(self, outcome: RunOutcome) -> None:
-        self._outcome = outcome
+        self.outcome = outcome
+        self._loop = asyncio.get_running_loop()
         self._made = 0
         self._stops = 0
+        self.ended = self._reported = False
         self._open = 0
         self._idle: asyncio.Future[None] | None = None
         self.actions: dict[asyncio.Task[object], ActionCall] = {}
@@ -36,13 +39,15 @@ class Calls:
 
     def check(self) -> None:
         """Count a call, and raise if it may not be made."""
-        self._outcome.check()
+        self.outcome.check()
         self._made += 1
         if self._made > MAX_CALLS:
             raise ValueError(f"a run makes at most {MAX_CALLS:,} replies, actions and questions")
 
-    async def make(self, call: Awaitable[T]) -> T:
+    async def make(self, call: Coroutine[Any, Any, T]) -> T:
         """Never raises without yielding first: a handler that retries in a loop would hold the event loop for ever."""
+        if asyncio.get_running_loop() is not self._loop:  # as from `asyncio.run` in a thread
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.make(call), self._loop))
         self._open += 1
         try:
             try:
@@ -53,6 +58,9 @@ class Calls:
                     self._idle.set_result(None)
         except Stop:
             self._stops += 1
+            if self.ended and not self._reported:
+                self._reported = True
+                log.warning("call_after_run", advice="nothing was done; await such work before the handler returns")
             await asyncio.sleep(min(1, (self._stops - 1) / 100))
             raise
         except Exception:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -29,10 +29,16 @@ run_threads: ContextVar[RunThreads | None] = ContextVar("run_threads", default=N
 
 
 class _Executor(ThreadPoolExecutor):
+    def __init__(self, others: Executor) -> None:
+        super().__init__()
+        self._others = others
+
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        if threads := run_threads.get():
-            return threads.pool().submit(function, *args, **kwargs)
-        return super().submit(function, *args, **kwargs)
+        threads = run_threads.get()
+        return (threads.pool() if threads else self._others).submit(function, *args, **kwargs)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._others.shutdown(wait, cancel_futures=cancel_futures)
 
 
 class _TaskFactory:
@@ -61,4 +67,5 @@ def isolate_handlers() -> None:
     loop = asyncio.get_running_loop()
     if not isinstance(previous := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(previous))
-        loop.set_default_executor(_Executor(thread_name_prefix="asyncio"))
+        chosen = getattr(loop, "_default_executor", None)  # by an application that embeds the gateway
+        loop.set_default_executor(_Executor(chosen or ThreadPoolExecutor(thread_name_prefix="asyncio")))

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from ..ledger import actions
+from ..ledger.actions import NotInJournal, Permit
 from ..model.documents import Action, ActionState, Record
 from ..store.base import R
 from ..store.lease import Lease
@@ -46,12 +47,15 @@ def encode_result(result: Any) -> str:
 class ActionCall:
     """One call of `run.once`, in a task of its own, so that an outcome reaches the log when nobody waits for it."""
 
-    def __init__(self, lease: Lease[Record], outcome: RunOutcome, wanted: Action, function: Callable[[], Any]) -> None:
+    def __init__(
+        self, lease: Lease[Record], outcome: RunOutcome, wanted: Action, permit: Permit, function: Callable[[], Any]
+    ) -> None:
         if any(outer.id == wanted.id for outer in _performing.get()):
             raise ValueError(f"action {wanted.name!r} would wait for itself; give the inner one another name")
         self._lease = lease
         self._outcome = outcome
         self._wanted = wanted
+        self._permit = permit
         self._function = function
         self._withdrawn = False
         self._writing = False
@@ -79,12 +83,15 @@ class ActionCall:
             action, ours = await self._begin()
             if ours:
                 action = await self._call(action)
+        except NotInJournal as refusal:
+            self._outcome.diverged = str(refusal)
+            raise self._outcome.stop() from None
         except Fenced:
             raise self._outcome.stop() from None
         if action.state == "unknown":
             self._outcome.unknown.append(action.id)
             raise self._outcome.stop()
-        if action.scope == "message" and not action.key and action.site != wanted.site:
+        if action.scope == "message" and not action.key and action.task != wanted.task:
             raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
         if action.result is None:
             raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
@@ -103,7 +110,9 @@ class ActionCall:
         with lease.store.signals.watch(self._wanted.id) as wakeup:
             while True:
                 self._outcome.check()
-                action, ours = await self._write(lease.write(lambda tx: actions.begin(tx, lease.item, self._wanted)))
+                action, ours = await self._write(
+                    lease.write(lambda tx: actions.begin(tx, lease.item, self._wanted, self._permit))
+                )
                 if ours or action.state != "started":
                     return action, ours
                 if self._withdrawn:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ..model.documents import Note, Question
+from ..ledger.conversations import MAX_HISTORY_CHARACTERS
+from ..ledger.questions import Asking
+from ..model.message import Message, as_prompt
 
 
 class Stop(BaseException):
@@ -19,9 +21,18 @@ class RunOutcome:
     error: BaseException | None = None
     reply: list[str] = field(default_factory=list)
     waits: bool = False
-    question: Question | None = None
-    question_parts: list[str] = field(default_factory=list)
-    note: Note | None = None  # stored if it succeeds
+    asking: Asking | None = None
+    diverged: str = ""  # why the entry did not match the journal
+    said: str = ""  # the start of what it has replied, for the history
+    turn: tuple[str, str] | None = None  # stored if it succeeds
+
+    def note_reply(self, text: str) -> None:
+        if len(self.said) < MAX_HISTORY_CHARACTERS:
+            self.said += f"{text}\n\n"
+
+    def note_turn(self, message: Message, reply: object) -> None:
+        answered = (self.said + (reply if isinstance(reply, str) else "")).strip()
+        self.turn = (as_prompt(message), answered) if answered else None
 
     def stop(self) -> Stop:
         self.stopped = True

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from structlog.contextvars import bind_contextvars
@@ -11,21 +12,24 @@ from structlog.contextvars import bind_contextvars
 from ..config.schema import AgentSettings
 from ..ledger import questions, runs
 from ..ledger.tx import Tx
-from ..model.documents import Record, Step
+from ..model.documents import Body, Event, Question, Record, Reply
 from ..model.message import Message
 from ..store.lease import Lease
 from ..support.errors import AgentError, AttachmentError, NotStarted, ResultError
 from ..support.logs import log, trace
 from ..support.metrics import Metrics
 from .account import RunAccount
+from .arguments import check_text
 from .calls import Calls
 from .isolation import RunThreads, run_threads
+from .journal import Journal
 from .once import describe, innermost
 from .outcome import RunOutcome
 from .run import Run, current
 from .threads import watch_for_blocking
 
 Handler = Callable[[Message, Run], Awaitable[str | None]]
+Middleware = Callable[[Message, Run, Handler], Awaitable[str | None]]
 _Returned = tuple[str | None, BaseException | None]
 
 TICK = 0.2
@@ -41,7 +45,7 @@ class _Entry:
     """A run while it is in the agent."""
 
     message: Message
-    account: RunAccount | None
+    account: RunAccount
     began: float
     deadline: float
     worker: asyncio.Task[Any]
@@ -53,9 +57,16 @@ class _Entry:
 
 class Runner:
     def __init__(
-        self, handler: Handler, name: str, settings: AgentSettings, accounts: Mapping[str, RunAccount], metrics: Metrics
+        self,
+        agent: Handler,
+        middleware: Sequence[Middleware],
+        name: str,
+        settings: AgentSettings,
+        accounts: Mapping[str, RunAccount],
+        metrics: Metrics,
     ) -> None:
-        self._handler = handler
+        self._agent = agent
+        self._middleware = middleware
         self._name = name
         self.settings = settings
         self._accounts = accounts
@@ -63,13 +74,14 @@ class Runner:
         self._entries: dict[asyncio.Task[Any], _Entry] = {}  # by the handler's task
         self._left_behind: set[asyncio.Task[Any]] = set()
 
-    async def __call__(self, lease: Lease[Record]) -> None:
+    async def __call__(self, lease: Lease[Record], body: Body) -> None:
+        journal = await _read_journal(lease)
         await lease.confirm()
         now, worker, outcome = time.monotonic(), asyncio.current_task(), RunOutcome()
         assert worker
-        message, account = lease.item.merged_message, self._accounts.get(lease.item.channel)
-        entry = _Entry(message, account, now, now + self.settings.timeout, worker, outcome, Calls(outcome))
-        await self._enter(lease, entry)
+        account = self._accounts[lease.item.channel]
+        entry = _Entry(body.whole(), account, now, now + self.settings.timeout, worker, outcome, Calls(outcome))
+        await self._enter(lease, entry, journal)
         seconds = time.monotonic() - entry.began
         record = await lease.end(lambda tx: self._end(tx, lease.item, outcome))
         self._seconds[record.state].observe(seconds)
@@ -78,21 +90,20 @@ class Runner:
         else:
             _report(record, outcome)
 
-    async def _enter(self, lease: Lease[Record], entry: _Entry) -> None:
+    async def _enter(self, lease: Lease[Record], entry: _Entry, journal: Journal) -> None:
         """The handler has a task of its own. Nothing that it does to that task reaches this one, the worker."""
         message, outcome = entry.message, entry.outcome
-        run = Run(lease, entry.account.renderer if entry.account else None, message, outcome, entry.calls)
-        if entry.account:
-            for attachment in message.attachments:
-                attachment.bind(entry.account.channel.download)
+        run = Run(lease, message, entry.account.renderer, journal, entry.calls)
+        for attachment in message.attachments:
+            attachment.bind(entry.account.channel.download)
         returned: asyncio.Future[_Returned] = asyncio.get_running_loop().create_future()
-        handler = asyncio.create_task(self._handle(message, run, returned))
+        handler = journal.own_task = asyncio.create_task(self._handle(entry, run, returned))
         self._entries[handler] = entry
         try:
             text, outcome.error = await returned
             await entry.calls.finished()
             if text is not None and not outcome.stopped:
-                outcome.reply = await run._parts(text)
+                outcome.reply = await entry.account.renderer.render(check_text(text))
         except asyncio.CancelledError:
             if not entry.overdue or entry.worker.uncancel():  # the gateway is stopping, or has lost the lease
                 raise
@@ -100,6 +111,7 @@ class Runner:
         except Exception as error:
             outcome.error = error
         finally:
+            entry.calls.ended = not outcome.stopped and outcome.error is None
             outcome.stopped = True
             del self._entries[handler]
             if entry.typing:
@@ -107,17 +119,24 @@ class Runner:
             if entry.calls.actions or not handler.done():
                 await self._cancel(handler, entry)
 
-    async def _handle(self, message: Message, run: Run, returned: asyncio.Future[_Returned]) -> None:
+    async def _handle(self, entry: _Entry, run: Run, returned: asyncio.Future[_Returned]) -> None:
         current.set(run)
         run_threads.set(threads := RunThreads())
-        bind_contextvars(key=message.key)
+        bind_contextvars(key=entry.message.key)
         try:
-            result: _Returned = await self._handler(message, run), None
+            result: _Returned = await self._through(0, entry.outcome, entry.message, run), None
         except BaseException as error:  # its `sys.exit()` too
             result = None, error
         threads.release()
         if not returned.done():
             returned.set_result(result)
+
+    async def _through(self, depth: int, outcome: RunOutcome, message: Message, run: Run) -> str | None:
+        if depth < len(self._middleware):
+            return await self._middleware[depth](message, run, partial(self._through, depth + 1, outcome))
+        reply = await self._agent(message, run)
+        outcome.note_turn(message, reply)  # as the agent saw it, since middleware may have redacted it
+        return reply
 
     async def _cancel(self, handler: asyncio.Task[None], entry: _Entry) -> None:
         """One that does not obey goes on without its run, in which it can start nothing."""
@@ -136,17 +155,19 @@ class Runner:
     async def _end(self, tx: Tx, claimed: Record, outcome: RunOutcome) -> Record:
         record = await runs.held(tx, claimed)
         if outcome.action_error is not None:  # the action's log holds only its type
-            record.steps.append(Step(tx.now, "raised", describe(outcome.action_error)))
+            record.timeline.append(Event(tx.now, "raised", describe(outcome.action_error)))
         if (outcome.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, outcome.unknown):
             return record
-        if outcome.waits:
-            await questions.ask(tx, record, outcome.question, outcome.question_parts, self.settings.question_timeout)
+        if outcome.diverged:
+            await runs.diverge(tx, record, outcome.diverged)
+        elif outcome.waits:
+            await questions.wait_to_ask(tx, record, outcome.asking, self.settings.question_timeout)
         elif isinstance(outcome.error, NotStarted):
             await runs.postpone(tx, record, describe(outcome.error))
         elif outcome.error is not None:
             await runs.fail(tx, record, describe(outcome.error))
         else:
-            await runs.succeed(tx, record, outcome.reply, outcome.note)
+            await runs.succeed(tx, record, outcome.reply, outcome.turn)
         return record
 
     async def supervise(self) -> None:
@@ -162,7 +183,7 @@ class Runner:
                         entry.deadline = min(entry.deadline, now + UNWIND_AFTER_STOP)
                     if now >= entry.deadline and not entry.overdue:
                         entry.overdue = entry.worker.cancel()
-                    if now - entry.began >= TYPING_AFTER and entry.account and not entry.typing:
+                    if now - entry.began >= TYPING_AFTER and not entry.typing:
                         entry.typing = asyncio.create_task(entry.account.channel.show_working(entry.message))
                         signs.add(entry.typing)  # it may tidy up after its run has ended
                         entry.typing.add_done_callback(signs.discard)
@@ -176,8 +197,18 @@ class Runner:
             )
 
 
+async def _read_journal(lease: Lease[Record]) -> Journal:
+    record = lease.item
+
+    async def read(tx: Tx) -> Journal:
+        return Journal(record, await tx.steps_of(Reply, record.id), await tx.steps_of(Question, record.id))
+
+    return await lease.write(read) if record.attempts > 1 else Journal(record, [], [])
+
+
 def _report(record: Record, outcome: RunOutcome) -> None:
-    fields: dict[str, Any] = {"reason": record.reason}
+    # What has changed may be quoted there, so only the record has that reason.
+    fields: dict[str, Any] = {"reason": "it did not match its journal" if record.diverged else record.reason}
     error = None if outcome.error is None else innermost(outcome.error)
     if record.state == "interrupted" and outcome.action_error is not None:
         fields |= trace(innermost(outcome.action_error))

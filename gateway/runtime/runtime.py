@@ -7,7 +7,7 @@ from functools import partial
 
 from ..ledger import runs
 from ..ledger.tx import Tx
-from ..model.documents import RUN, Record
+from ..model.documents import Record, run_lane
 from ..store.base import Store
 from ..store.lease import Lease
 from ..store.workers import WorkerPool, forever
@@ -22,14 +22,15 @@ class Runtime:
     def __init__(self, store: Store, runner: Runner) -> None:
         self._store = store
         self._runner = runner
-        self._workers = WorkerPool(store, RUN, runner.settings.concurrency, runs.claim, runner)
+        lanes = [*map(run_lane, store.rules.accounts)]
+        self._workers = WorkerPool(store, lanes, runner.settings.concurrency, runs.claim, runner)
 
     def start(self) -> None:
         isolate_handlers()
         self._workers.start()
         loops: dict[str, Callable[[], Awaitable[None]]] = {
             loop.__name__: partial(loop, self._store)
-            for loop in (upkeep.watch, upkeep.purge, upkeep.follow_clock, upkeep.fail_orphans)
+            for loop in (upkeep.watch, upkeep.purge, upkeep.follow_clock, upkeep.watch_accounts)
         }
         loops |= {"descriptors": upkeep.watch_descriptors, "supervise": self._runner.supervise}
         self._loops = [asyncio.create_task(forever(name, loop)) for name, loop in loops.items()]

@@ -60,7 +60,7 @@ def watch_for_blocking(report: Callable[[asyncio.Task[Any] | None, list[str]], N
         while not stop.wait(BLOCKED_AFTER / 3):
             if last_beat != reported and time.monotonic() - last_beat > BLOCKED_AFTER:
                 reported = last_beat
-                frames = traceback.extract_stack(sys._current_frames()[loop_thread])[-6:]
+                frames = traceback.extract_stack(sys._current_frames()[loop_thread])[-6:]  # noqa: SLF001
                 report(asyncio.current_task(loop), [f"{f.filename}:{f.lineno} {f.name}" for f in frames])
 
     threading.Thread(target=watch, daemon=True).start()

@@ -2,16 +2,20 @@
 
 import asyncio
 import os
+import time
 from contextlib import suppress
 from functools import partial
 
-from ..ledger import outbox, upkeep
-from ..model.documents import WATCH, Action, Record
+from ..ledger import accounts, upkeep
+from ..model.documents import WATCH, Record, Reply
 from ..model.queries import Filter
 from ..store.base import Store
+from ..store.lease import Leased
 from ..support.clock import SETTLE
-from ..support.errors import Fenced
+from ..support.errors import Fenced, StoreUnavailable
 from ..support.logs import log
+
+MARK_AGAIN_AFTER = 600
 
 
 async def watch(store: Store) -> None:
@@ -35,8 +39,8 @@ async def follow_clock(store: Store) -> None:
     while True:
         while await store.transact_with_retry(upkeep.follow_clock_back):
             pass
-        leased: list[Record | Action] = [*await store.newest(Record, Filter(state="running"))]
-        leased += [item for item in await store.newest(Action, Filter(state="started")) if item.kind == "reply"]
+        leased: list[Record | Reply] = [*await store.newest(Record, Filter(state="running"))]
+        leased += await store.newest(Reply, Filter(state="started"))
         for item in leased:
             with suppress(Fenced):
                 await store.transact_with_retry(partial(upkeep.shorten_lease, claimed=item))
@@ -58,10 +62,29 @@ async def watch_descriptors() -> None:
             await asyncio.sleep(30)
 
 
-async def fail_orphans(store: Store) -> None:
-    """No sender claims a reply whose account has been removed from the configuration."""
+async def watch_accounts(store: Store) -> None:
+    """Shows an operator what is queued for an account that no server has, until one has it again."""
+    missing: set[str] = set()  # in the last round; a server may have been reconnecting
+    marked: dict[str, tuple[bool, float]] = {}
     while True:
-        async for reply in store.scan(Action, Filter(state="queued")):
-            if reply.channel not in store.rules.channels:
-                await store.transact_with_retry(partial(outbox.withdraw, reply_id=reply.id, reason=outbox.NO_ACCOUNT))
-        await asyncio.sleep(600)
+        with suppress(StoreUnavailable):
+            was_missing, missing = missing, set()
+            for profile in await store.view(accounts.with_work):
+                if not (profile.id in store.rules.accounts or await store.is_served(profile.id)):
+                    missing.add(profile.id)
+                stranded = profile.id in missing and profile.id in was_missing
+                last, at = marked.get(profile.id, (None, 0))
+                if stranded != last or (stranded and time.monotonic() - at > MARK_AGAIN_AFTER):
+                    await _mark(store, Record, profile.id, stranded)
+                    await _mark(store, Reply, profile.id, stranded)
+                    if stranded:
+                        log.error("account_not_served", channel=profile.id, advice="its messages and replies wait")
+                    marked[profile.id] = stranded, time.monotonic()
+        await asyncio.sleep(min(2 if missing else 10, store.lease))
+
+
+async def _mark(store: Store, kind: type[Leased], account: str, stranded: bool) -> None:
+    where = Filter(state="queued", channel=account, needs_person=not stranded)
+    while page := await store.page(kind, where, upkeep.BATCH):
+        await store.write(accounts.mark_stranded, page, stranded)
+        where = where.after(page[-1])

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..ledger.tx import Rules, Tx
-from ..model.documents import Action, Record
+from ..model.documents import FORMAT, Action, Body, Record, Reply
+from ..model.message import Message
 from ..model.queries import Filter, Summary, Tally
 from ..support.clock import Clock
 from ..support.errors import StoreUnavailable
@@ -16,7 +17,7 @@ from .signals import Signals
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Listed = TypeVar("Listed", Record, Action)
+Listed = TypeVar("Listed", Record, Action, Reply)
 Work = Callable[[Tx], Awaitable[R]]
 
 PAGE = 500
@@ -24,8 +25,13 @@ RETRY_PAUSE = 0.25
 COMPLAIN_EVERY = 30
 
 
+def newer_format(found: int) -> str:
+    return f"format {found} is newer than this program's {FORMAT}; upgrade once-gateway"
+
+
 class Store(ABC):
     lease: float  # how long a claim holds unless it is renewed
+    outdated = False
     poll: float  # how long a change can go unannounced
 
     def __init__(self, rules: Rules) -> None:
@@ -36,7 +42,22 @@ class Store(ABC):
 
     @abstractmethod
     async def open(self, *, serve: bool) -> None:
-        """Raises `ConfigError` or `StoreUnavailable`. With `serve`, this process is about to run messages."""
+        """Raises `ConfigError` or `StoreUnavailable`. With `serve`, this process is about to run messages.
+
+        A store of an older format is left as it is, and `outdated` is set.
+        """
+
+    @abstractmethod
+    async def upgrade(self) -> None:
+        """Migrate the store if it is outdated. Raises `ConfigError` while an older server is attached."""
+
+    @abstractmethod
+    async def attach(self) -> None:
+        """This process now serves the accounts in its rules."""
+
+    @abstractmethod
+    async def is_served(self, account: str) -> bool:
+        """Whether another server that shares this store has the account."""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -47,7 +68,10 @@ class Store(ABC):
 
     @abstractmethod
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
-        """Run `work` atomically and durably. Calls that name one session take effect in the order they were made."""
+        """Run `work` atomically and durably. It names the session that it locks, if it is about one.
+
+        Calls that name one session take effect in the order they were made. If `work` raises, nothing is written.
+        """
 
     @abstractmethod
     async def view(self, work: Work[R]) -> R:
@@ -85,13 +109,16 @@ class Store(ABC):
     ) -> Awaitable[R]:
         return self.transact(lambda tx: step(tx, *args, **kwargs))
 
-    async def scan(self, kind: type[Listed], where: Filter, limit: int = 0) -> AsyncIterator[Listed]:
-        """Everything that matches, or the newest `limit`, a page at a time."""
-        left = limit or float("inf")
-        while left and (page := await self.page(kind, where, int(min(left, PAGE)))):
-            for item in page:
-                yield item
-            where, left = where.after(page[-1]), left - len(page)
+    async def with_messages(self, records: list[Record]) -> list[tuple[Record, Message]]:
+        """Those that have not been deleted meanwhile."""
+        bodies = await self.view(lambda tx: tx.get_many(Body, [record.id for record in records]))
+        messages = {body.id: body.message for body in bodies}
+        return [(record, messages[record.id]) for record in records if record.id in messages]
+
+    async def _migrate(self, move_batch: Work[bool]) -> None:
+        log.warning("migrating", to_format=FORMAT, advice="it goes on from here if it is cut short")
+        while await self.transact(move_batch):
+            pass
 
     def newest(self, kind: type[Listed], where: Filter) -> Awaitable[list[Listed]]:
         """The first page, after waiting out an outage."""

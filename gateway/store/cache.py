@@ -6,6 +6,8 @@ from aiocache.base import BaseCache
 from aiocache.serializers import NullSerializer
 
 from ..ledger import admission, keys, operator
+from ..ledger.tx import Tx
+from ..model.documents import Body
 from ..model.key import session_of
 from ..model.message import Message
 from ..support.logs import log
@@ -34,8 +36,12 @@ class StoreCache(BaseCache):  # type: ignore[misc]
         return True
 
     async def _get(self, key: str, encoding: str | None = None, _conn: Any = None) -> Message | None:
-        record = await self._store.view(lambda tx: keys.holder(tx, key))
-        return record.message if record else None
+        async def read(tx: Tx) -> Message | None:
+            record = await keys.holder(tx, key)
+            body = await tx.get(Body, record.id) if record else None
+            return body.message if body else None
+
+        return await self._store.view(read)
 
     async def _exists(self, key: str, _conn: Any = None) -> bool:
         return await self._get(key) is not None

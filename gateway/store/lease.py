@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from typing import Generic
+from typing import Generic, TypeVar
 
 from ..ledger import upkeep
-from ..model.documents import Record
-from .base import Listed, R, Store, Work
+from ..model.documents import Record, Reply
+from .base import R, Store, Work
+
+Leased = TypeVar("Leased", Record, Reply)
 
 
-class Lease(Generic[Listed]):
+class Lease(Generic[Leased]):
     """This process's hold on a running record or a started reply."""
 
-    def __init__(self, store: Store, item: Listed, since: float, release_worker: Callable[[], None]) -> None:
+    def __init__(self, store: Store, item: Leased, since: float, release_worker: Callable[[], None]) -> None:
         self.store = store
-        self.item: Listed = item
+        self.item: Leased = item
         self.key = item.key if isinstance(item, Record) else item.message_key
         self.began = self._since = since
         self._release_worker: Callable[[], None] | None = release_worker

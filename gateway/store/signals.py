@@ -8,6 +8,7 @@ from contextlib import contextmanager
 class Wakeup:
     def __init__(self) -> None:
         self._event = asyncio.Event()
+        self.topics: set[str] = set()  # announced, and not yet taken out by whoever waits
         self.set = self._event.set
 
     async def wait(self, within: float) -> None:
@@ -26,21 +27,23 @@ class Signals:
         self._wakeups: dict[str, set[Wakeup]] = {}
 
     @contextmanager
-    def watch(self, topic: str) -> Iterator[Wakeup]:
+    def watch(self, *topics: str) -> Iterator[Wakeup]:
         """Start watching before reading, and no change is missed."""
         wakeup = Wakeup()
-        wakeups = self._wakeups.setdefault(topic, set())
-        wakeups.add(wakeup)
+        for topic in topics:
+            self._wakeups.setdefault(topic, set()).add(wakeup)
         try:
             yield wakeup
         finally:
-            wakeups.discard(wakeup)
-            if not wakeups:
-                del self._wakeups[topic]
+            for topic in topics:
+                self._wakeups[topic].discard(wakeup)
+                if not self._wakeups[topic]:
+                    del self._wakeups[topic]
 
     def announce(self, topics: Iterable[str]) -> None:
         for topic in self._wakeups.keys() & topics:
             for wakeup in self._wakeups[topic]:
+                wakeup.topics.add(topic)
                 wakeup.set()
 
     def announce_all(self) -> None:

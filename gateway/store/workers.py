@@ -1,18 +1,20 @@
-"""Claims what is due in a lane, as far as there is room, and holds each claim while its task works."""
+"""Claims what is due in some lanes, as far as there is room, and holds each claim while its task works."""
 
 import asyncio
 import math
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
-from typing import Any, Generic
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from ..ledger import upkeep
 from ..ledger.tx import Tx
 from ..support.errors import Fenced
 from ..support.logs import log, trace
-from .base import Listed, Store
-from .lease import Lease
+from .base import Store
+from .lease import Lease, Leased
 from .signals import Wakeup
 
 
@@ -26,22 +28,29 @@ async def forever(name: str, step: Callable[[], Awaitable[None]]) -> None:
             await asyncio.sleep(1)
 
 
-class WorkerPool(Generic[Listed]):
+C = TypeVar("C")  # what a claim brings beside its item
+Claim = Callable[[Tx, str, int], Awaitable[tuple[list[tuple[Leased, C]], float]]]
+
+
+class WorkerPool(Generic[Leased, C]):
+    """Lanes take turns: a free worker goes to the one that has fewest."""
+
     def __init__(
         self,
         store: Store,
-        lane: str,
+        lanes: list[str],
         capacity: int,
-        claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]],
-        work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]],
+        claim: Claim[Leased, C],
+        work: Callable[[Lease[Leased], C], Coroutine[Any, Any, None]],
         room: Callable[[Iterable[float]], int] | None = None,
     ) -> None:
         """`room` narrows the capacity, given when each piece of the work in hand began."""
-        self._room = room
-        self._store, self._lane, self._free = store, lane, capacity
-        self._claim: Callable[[Tx, int], Awaitable[tuple[list[Listed], float]]] = claim
-        self._work: Callable[[Lease[Listed]], Coroutine[Any, Any, None]] = work
-        self._busy: dict[asyncio.Task[None], Lease[Listed]] = {}
+        self._store, self._free, self._room = store, capacity, room
+        self._claim: Claim[Leased, C] = claim
+        self._work: Callable[[Lease[Leased], C], Coroutine[Any, Any, None]] = work
+        self._look_at = dict.fromkeys(lanes, 0.0)  # the lane that was last given work comes last
+        self._working: Counter[str] = Counter()
+        self._busy: dict[asyncio.Task[None], Lease[Leased]] = {}
         self._wakeup = Wakeup()
         self._claim_until = math.inf
 
@@ -50,10 +59,10 @@ class WorkerPool(Generic[Listed]):
         return self._claim_until < math.inf
 
     def start(self) -> None:
-        self._claiming = asyncio.create_task(forever(self._lane, self._claim_all))
-        self._renewing = asyncio.create_task(forever(self._lane, self._renew_all))
+        self._claiming = asyncio.create_task(forever("claim", self._claim_all))
+        self._renewing = asyncio.create_task(forever("renew", self._renew_all))
 
-    async def stop(self, grace: float, *, drain: float = 0) -> list[Lease[Listed]]:
+    async def stop(self, grace: float, *, drain: float = 0) -> list[Lease[Leased]]:
         """Let the tasks finish, cancel those that do not, and return their leases.
 
         For the first `drain` seconds, it goes on claiming what is due.
@@ -73,7 +82,7 @@ class WorkerPool(Generic[Listed]):
         return cut_short
 
     async def _claim_all(self) -> None:
-        with self._store.signals.watch(self._lane) as self._wakeup:
+        with self._store.signals.watch(*self._look_at) as self._wakeup:
             while time.monotonic() < self._claim_until:
                 last_round = self._stopping and not self._busy
                 pause = await self._fill()
@@ -91,21 +100,38 @@ class WorkerPool(Generic[Listed]):
             if not room:
                 return 0.1
         began = time.monotonic()
-        items, next_due = await self._store.transact_with_retry(lambda tx: self._claim(tx, room))
-        self._free -= len(items)
-        for item in items:
-            lease = Lease(self._store, item, began, self._release_worker)
-            task = asyncio.create_task(self._hold(lease))
-            self._busy[task] = lease
-        return min(next_due, self._store.poll)
+        announced, self._wakeup.topics = self._wakeup.topics, set()
+        ready = [lane for lane, at in self._look_at.items() if at <= began or lane in announced or self._stopping]
+        ready.sort(key=self._working.__getitem__)
+        self._look_at |= dict.fromkeys(ready, 0.0)
+        claims = await self._store.transact_with_retry(partial(self._share, ready, room)) if ready else []
+        for lane, (items, next_due) in zip(ready, claims, strict=False):
+            if items:
+                del self._look_at[lane]
+            self._look_at[lane] = began + min(next_due, self._store.poll)
+            self._free -= len(items)
+            self._working[lane] += len(items)
+            for item, content in items:
+                lease = Lease(self._store, item, began, partial(self._release_worker, lane))
+                self._busy[asyncio.create_task(self._hold(lease, content))] = lease
+        return min(self._look_at.values()) - time.monotonic()
 
-    def _release_worker(self) -> None:
+    async def _share(self, lanes: list[str], room: int, tx: Tx) -> list[tuple[list[tuple[Leased, C]], float]]:
+        claims: list[tuple[list[tuple[Leased, C]], float]] = []
+        while room and len(claims) < len(lanes):
+            claims.append(await self._claim(tx, lanes[len(claims)], math.ceil(room / (len(lanes) - len(claims)))))
+            room -= len(claims[-1][0])
+        return claims
+
+    def _release_worker(self, lane: str) -> None:
         self._free += 1
+        self._working[lane] -= 1
+        self._wakeup.topics.add(lane)  # its session's next item is about to get the turn
         self._wakeup.set()
 
-    async def _hold(self, lease: Lease[Listed]) -> None:
+    async def _hold(self, lease: Lease[Leased], content: C) -> None:
         try:
-            await self._work(lease)
+            await self._work(lease, content)
         except Fenced:
             log.warning("fenced", key=lease.key)
         except Exception as error:
@@ -122,7 +148,7 @@ class WorkerPool(Generic[Listed]):
             await asyncio.sleep(self._store.lease / 4)
             await asyncio.gather(*(self._renew(task, lease) for task, lease in self._busy.items()))
 
-    async def _renew(self, task: asyncio.Task[None], lease: Lease[Listed]) -> None:
+    async def _renew(self, task: asyncio.Task[None], lease: Lease[Leased]) -> None:
         try:
             await lease.renew()
         except Fenced:

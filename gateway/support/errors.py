@@ -13,6 +13,10 @@ class Refused(Exception):
     """The record's state does not allow what was asked. Nothing was written."""
 
 
+class NewerFormat(Refused, StoreUnavailable):
+    """A later release has written to the store, so this one must not."""
+
+
 class Fenced(Refused):
     """This process no longer holds the run or reply that it tried to act on."""
 

@@ -19,7 +19,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from ..app import Gateway
-from ..model.documents import IN_OUTBOX, Action, Record
+from ..model.documents import IN_OUTBOX, Record, Reply
 from ..model.message import Message
 from ..model.queries import Filter
 from ..runtime.run import Run
@@ -55,12 +55,12 @@ class _Rig:
     async def records(self) -> list[Record]:
         return await self.gateway.store.page(Record, Filter(), 100)
 
-    async def settled(self) -> list[Action]:
+    async def settled(self) -> list[Reply]:
         """The replies, once no message is unfinished and no reply is on its way."""
         deadline = time.monotonic() + 20
         while True:
             backlog = (await self.gateway.store.summary()).backlog
-            replies = await self.gateway.store.page(Action, Filter(), 100)
+            replies = await self.gateway.store.page(Reply, Filter(), 100)
             if not backlog and all(reply.state not in IN_OUTBOX for reply in replies):
                 return replies
             assert time.monotonic() < deadline, f"replies did not settle: {[(r.state, r.reason) for r in replies]}"

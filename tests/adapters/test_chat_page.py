@@ -87,3 +87,21 @@ async def test_a_long_run_shows_an_indicator(server, page):
     server.open_gate()
     await expect(page.locator(".reply")).to_have_text("unblocked")
     await expect(page.locator("#working")).to_be_hidden()
+
+
+async def test_an_ok_typed_offline_does_not_answer_a_question_that_was_never_seen(server, page):
+    async def hold_ok(route):
+        if "ok" in (route.request.post_data or ""):
+            await expect(page.locator(".reply").first).to_have_text("Pay 10?")
+        await route.continue_()
+
+    await page.context.set_offline(True)
+    for text in ("price", "ok"):
+        await say(page, text)
+    await page.route("**/messages", hold_ok)
+    await page.context.set_offline(False)
+    await expect(page.locator(".reply")).to_have_text(["Pay 10?", "re: ok"])
+    for count in (3, 4):
+        await say(page, "ok")
+        await expect(page.locator(".reply")).to_have_count(count)
+    await expect(page.locator(".reply")).to_have_text(["Pay 10?", "re: ok", "Pay 10?", "paid 10"])

@@ -1,10 +1,32 @@
 """SIGKILL before and after every durable write from webhook to reply, then restart, redeliver and count."""
 
+import itertools
+from contextlib import suppress
+
 import aiohttp
 import pytest
 
+from tests.conftest import CHANNELS
 from tests.support import child
 from tests.support.waiting import until
+
+
+async def converse(server, fake, chat):
+    """Ask for the work, and say yes once the question shows. A platform delivers both again after a crash."""
+    acked = []
+    with suppress(aiohttp.ClientError):
+        await server.deliver(fake.message("consent", id="the-one", chat=chat))
+        acked.append("the-one")
+
+        async def rests():
+            return not server.alive or await server.is_quiet()
+
+        await until(rests)
+        if server.alive and "Mail it?" in await fake.replies(server, chat):
+            await server.deliver(fake.message("yes", id="the-answer", chat=chat))
+            acked.append("the-answer")
+            await until(rests)
+    return acked
 
 
 async def crash_at(point, configure, tmp_path, fake, policy, *faults):
@@ -12,45 +34,45 @@ async def crash_at(point, configure, tmp_path, fake, policy, *faults):
     chat, folder = f"chat{point}", tmp_path / str(point)
     server = configure(agent={"on_crash": policy}, folder=folder)
     if "redis" in server.config:
-        server.config["redis"]["lease"] = 0.6
+        server.config["redis"]["lease"] = 0.3
     fake.shown.clear()
     await server.start(*faults, (child.die_at_write, point, folder / "killed"))
-    try:
-        acked = (await server.post(fake.message("work", id="the-one", chat=chat))).status < 300
-    except aiohttp.ClientError:
-        acked = False
-    await until(lambda: not server.alive or len(server.events("reply_sent")) == 2)
+    acked = await converse(server, fake, chat)
     await server.kill()
     if not (folder / "killed").exists():
         return None
-    assert not acked or await server.messages(), "acknowledged before it was durable"
+    assert len(await server.messages()) >= len(acked), "acknowledged before it was durable"
 
     await server.start(*faults)
-    await server.deliver(fake.message("work", id="the-one", chat=chat))
-    await server.quiet()
+    await converse(server, fake, chat)
     seen = [*await fake.replies(server, chat)], await server.messages(), await server.actions()
     await server.kill()
     return server.runs, server.effects, *seen
 
 
 def check(policy, runs, effects, shown, messages, actions):
-    (message,) = messages
+    message, *answers = messages
     assert len(effects) <= 1, "an effect was doubled"
     assert len({text.split()[0] for text in shown}) == len(shown), "a reply was doubled"
-    assert len(runs) <= (1 if policy == "hold" else 2)
+    assert set(runs) <= {"consent"} and len(runs) <= (2 if policy == "hold" else 3)
+    assert [answer["owner"] for answer in answers] == [message["key"]] * ("Mail it?" in shown), "an answer was lost"
+    assert answers or not effects, "it was done without consent"
 
     replies = [action for action in actions if action["kind"] == "reply"]
     assert all(reply["text"] in shown or reply["needs_person"] for reply in replies), "a reply vanished"
+    in_doubt = any(reply["state"] == "unknown" for reply in replies)
     if message["state"] == "done":
         assert effects == ["mail"]
-        assert [reply["text"].split()[0] for reply in replies] == ["working", "sent"]
+        assert [reply["text"].split()[0] for reply in replies] == ["draft", "Mail", "sent"]
+    elif message["state"] == "waiting":
+        assert in_doubt and not answers
     else:
         assert (message["state"], message["needs_person"]) == ("interrupted", True)
         assert replies[-1]["name"] == "notice", "the sender was not told"
     states = [action["state"] for action in actions if action["kind"] == "action"]
     assert states in ([["done"], ["unknown"]] if effects else [[], ["unknown"]]), "the log and the world disagree"
     if policy == "resume":
-        assert message["state"] == "done" or states == ["unknown"]
+        assert message["state"] == "done" or states == ["unknown"] or in_doubt
 
 
 async def sweep(configure, tmp_path, fake, policy, *faults):
@@ -61,12 +83,19 @@ async def sweep(configure, tmp_path, fake, policy, *faults):
     return states
 
 
-@pytest.mark.both_stores
-@pytest.mark.parametrize("policy", ["hold", "resume"])
+# A lease takes time to run out on Redis, so there the channels share the policies between them.
+@pytest.mark.parametrize(
+    ("new_store", "channel", "policy"),
+    [
+        *itertools.product(["sqlite"], CHANNELS, ["hold", "resume"]),
+        *zip(["redis"] * 4, CHANNELS, ["hold", "resume"] * 2, strict=True),
+    ],
+    indirect=["new_store", "channel"],
+)
 async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_path, channel, policy):
     states = await sweep(configure, tmp_path, channel, policy)
-    assert len(states) >= 14
-    assert set(states) == {"done", "interrupted"}
+    assert len(states) >= 24
+    assert {"done", "interrupted"} <= set(states)
 
 
 async def test_the_suite_goes_red_without_the_intent_write(configure, tmp_path, fakes):

@@ -196,18 +196,6 @@ async def test_a_full_backlog_gets_503_and_duplicates_are_still_acked(serve, fak
     await server.reaches("done", "done", "done")
 
 
-async def test_a_reply_to_a_removed_account_is_shown_to_the_operator(serve, fakes):
-    server = await serve()
-    fakes.whatsapp.script.append((429, {}, {"Retry-After": "600"}))
-    await server.deliver(fakes.whatsapp.message("hello"))
-    await until(lambda: server.events("reply_postponed"))
-    await server.stop()
-    del server.config["channels"]["whatsapp"]
-    await server.start()
-    (reply,) = await until(lambda: server.actions("--needs-person"))
-    assert reply["reason"] == "its account is not in the configuration"
-
-
 async def test_a_run_of_over_a_second_gives_signs_of_life_unless_they_are_off(serve, fakes):
     server = await serve()
     await server.deliver(fakes.feishu.message("quick"))

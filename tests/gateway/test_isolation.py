@@ -82,6 +82,14 @@ async def test_nothing_starts_after_an_action_has_timed_out(serve, fakes):
     assert (await server.states(), server.effects) == (["interrupted"], [])
 
 
+async def test_a_handler_may_use_a_loop_and_processes_of_its_own(serve, fakes):
+    server, replies = await serve(agent=UNRULY), []
+    for text in ("own_loop", "fork", "too_late"):
+        replies.append((await (await server.post(fakes.web.message(text, id=text, wait=30))).json())["replies"])
+    assert replies == [[str(number) for number in range(20)], [str(-signal.SIGTERM)], []]
+    assert (await until(lambda: server.events("call_after_run")))[0]["key"].endswith("too_late")
+
+
 async def test_calls_are_bounded_and_replies_keep_their_order(configure, fakes):
     server = await configure(agent=UNRULY).start((child.patch, "gateway.runtime.calls", "MAX_CALLS", 600))
     replies = {}

@@ -64,7 +64,6 @@ async def test_a_later_entry_repeats_no_reply_and_swallows_no_new_one(serve, fak
     await server.cli("messages", "retry", message.id)
     await server.quiet()
     assert [text.split()[0] for text in fakes.feishu.shown] == ["looking", "the", "Sorry,", "your"]
-    assert "skipped a reply" in (await server.cli("messages", "show", message.id)).out
 
 
 async def test_a_key_and_a_scope_come_together(serve, fakes):

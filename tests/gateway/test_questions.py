@@ -5,22 +5,9 @@ import time
 
 import pytest
 
-from gateway.ledger.questions import verdict
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.both_stores
-
-
-@pytest.mark.parametrize(
-    ("texts", "expected"),
-    [
-        (["yes", "YES!", " Ok. ", "ｙｅｓ", "是", "好的！", "「同意」", "y~"], True),
-        (["no", "No...", "不", "不要。", "取消"], False),
-        (["yes, but only 5", "not yes", "", "是不是", "yes 👎", "y e s", "?"], None),
-    ],
-)
-def test_yes_and_no_are_read_in_any_case_and_with_stray_punctuation(texts, expected):
-    assert {verdict(text) for text in texts} == {expected}
 
 
 async def test_a_question_holds_no_worker_survives_a_crash_and_repeats_nothing(serve, channel):
@@ -118,7 +105,7 @@ async def test_a_question_that_expired_unsent_is_not_sent_later(serve, fakes):
 
 async def test_a_sender_has_one_open_question_and_each_answer_settles_one(serve, fakes):
     server, fake = await serve(), fakes.feishu
-    for text in ("block", "approve A", "approve B", "approve C"):
+    for text in ("block", "go A", "go B", "go C"):
         await server.deliver(fake.message(text))
     server.open_gate()
     for name, answer in (("A", "yes"), ("B", "no"), ("C", "yes")):
@@ -155,3 +142,20 @@ async def test_an_unanswered_question_expires_as_a_refusal(serve, fakes):
     assert (await fakes.feishu.sees(3))[2] == "refused now"
     await server.deliver(fakes.feishu.message("yes"))
     assert ((await fakes.feishu.sees(4))[3], server.effects) == ("re: yes", [])
+
+
+async def test_a_yes_in_another_feishu_topic_leaves_the_question_open(serve, fakes):
+    server, fake = await serve(), fakes.feishu
+    for count, (text, topic) in enumerate([("price", "omt_a"), ("好的", "omt_b"), ("好的", "omt_a")], 1):
+        await server.deliver(fake.message(text, group=True, thread_id=topic))
+        await fake.sees(count)
+    assert fake.shown[1:] == ["re: 好的", "paid 10"]
+
+
+async def test_a_whatsapp_quote_says_which_question_a_yes_is_for(serve, fakes):
+    server, fake = await serve(), fakes.whatsapp
+    quotes = [{"context": {"id": f"wamid.OUT{number}="}} for number in (0, 2)]
+    for count, (text, quote) in enumerate(zip(["go A", "no", "go B", "yes", "yes"], [{}] * 3 + quotes, strict=True), 1):
+        await server.deliver(fake.message(text, **quote))
+        await fake.sees(count)
+    assert fake.shown[2:] == ["Go B?", "re: yes", "approved B"]

@@ -112,13 +112,20 @@ async def do_several(message, run, rest):
 
 
 async def do_work(message, run, rest):
-    await run.reply(f"working {time.time_ns()}")
+    await run.reply(f"working {time.time_ns()}", key="working")
     receipt = await run.once("mail", effect(f"mail {rest}".strip(), "receipt"))
     return f"sent {receipt}"
 
 
+async def do_consent(message, run, rest):
+    await run.reply("draft")
+    if await run.approve("Mail it?"):
+        return f"sent {await run.once('mail', effect('mail', 'receipt'))}"
+    return "not sent"
+
+
 async def do_branch(message, run, rest):
-    await run.reply(f"looking {time.time_ns()}")
+    await run.reply(f"looking {time.time_ns()}", key="looking")
     if not path("gate").exists():
         await run.reply("the bank is down")
         raise ConnectionError
@@ -207,7 +214,11 @@ async def do_misuse(message, run, rest):
 
 
 async def do_approve(message, run, rest):
-    await run.reply(f"checking {time.time_ns()}")
+    await run.reply("checking")
+    return await do_go(message, run, rest)
+
+
+async def do_go(message, run, rest):
     if not await run.approve(f"Go {rest}?"):
         return f"refused {rest}"
     await run.once("go", effect(f"went {rest}"))

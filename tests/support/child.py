@@ -16,8 +16,6 @@ from gateway.ledger import actions
 from gateway.store.redis.store import RedisStore
 from gateway.store.sqlite.store import SqliteStore
 
-PRELOAD = [__name__, "adapters.dingtalk", "adapters.feishu.stream", "adapters.web", "adapters.whatsapp"]
-
 
 def run(args, env, out, err, setup):
     for descriptor, path in ((1, out), (2, err)):
@@ -64,7 +62,7 @@ def skip_intent_write():
     """The fault that the crash suite exists to catch: an action is recorded only after it has happened."""
     begin, end, wanted_by_id = actions.begin, actions.end, {}
 
-    async def begin_unrecorded(tx, claimed, wanted):
+    async def begin_unrecorded(tx, claimed, wanted, permit):
         wanted_by_id[wanted.id] = wanted
         stored = await tx.get(type(wanted), wanted.id)
         return stored or wanted, stored is None

@@ -33,7 +33,7 @@ async def middle(state):
         case "raise" if not path("gate").exists():
             raise RuntimeError("not yet")
         case "ask" | "chatty" | "reuse":
-            answer = interrupt("Name?")
+            answer = interrupt({"question": "Name?"})
             note("effects", f"name {answer}")
             if text(state) == "chatty":
                 await current_run().reply("from middle")
@@ -47,12 +47,26 @@ async def middle(state):
             note("effects", f"{one} {interrupt({'approve': 'Sure?'})}")
         case "price":
             price = 900 if path("gate").exists() else 10
-            note("effects", f"{price} {interrupt(f'Pay {price}?')}")
+            note("effects", f"{price} {interrupt({'question': f'Pay {price}?'})}")
         case "draft":
-            await current_run().reply(f"drafting {time.time_ns()}")
+            await current_run().reply("drafting")
             draft = await current_run().once("draft", time.time_ns)
             if interrupt({"approve": f"Send {draft}?"}):
                 await current_run().once("mail", effect(f"Send {draft}?"))
+        case "guide":
+            if interrupt({"question": "Transfer?", "details": {"to": "bob_*x*", "amount": 500}}):
+                note("effects", "transferred")
+        case "bare":
+            note("effects", repr(interrupt("Go?")))
+        case "odd":
+            interrupt(["Go?"])
+        case "covered":
+            await current_run().reply(f"it costs {900 if path('gate').exists() else 10}")
+            note("effects", interrupt({"approve": "Pay it?"}))
+        case "invoices":
+            for invoice in [name for name in "AB" if not path(f"paid {name}").exists()]:
+                if interrupt({"approve": f"Pay {invoice}?"}):
+                    await current_run().once("pay", path(f"paid {invoice}").touch, key=invoice, scope="global")
         case "risky":
             await current_run().once("risky", lambda: 1 / 0)
 
@@ -106,7 +120,7 @@ tools.add_conditional_edges("model", tools_condition).add_edge("tools", "model")
 
 def asker(name):
     async def node(state):
-        note("effects", f"{name} {interrupt(f'{name}?')}")
+        note("effects", f"{name} {interrupt({'question': f'{name}?'})}")
 
     return node
 

@@ -378,7 +378,8 @@ async def read_events(response: aiohttp.ClientResponse):
     """The events up to the next comment, which the server sends when it has caught up."""
     events = []
     while (block := (await response.content.readuntil(b"\n\n")).decode().strip()) != ":":
-        assert block, "the stream ended"
+        if not block:
+            raise aiohttp.ClientPayloadError("the stream ended")
         fields = dict(line.split(": ", 1) for line in block.split("\n"))
         if "data" in fields:
             events.append(fields | {"data": json.loads(fields["data"])})

@@ -5,8 +5,16 @@ import multiprocessing
 import os
 import signal
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from gateway.admin.operations import Operations
+from gateway.admin.views import action_view
+from gateway.config.schema import StoreSettings
+from gateway.ledger.tx import Rules
+from gateway.model.queries import Filter
+from gateway.store.factory import make_store
 
 from . import child
 from .waiting import free_port, until
@@ -16,7 +24,7 @@ ADMIN_TOKEN = "admin-s3cret"
 
 # Forked from a process that has done the imports, a gateway starts in a few hundredths of a second.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(child.PRELOAD)
+_forks.set_forkserver_preload(["tests.support.warm"])
 
 
 @dataclass
@@ -80,7 +88,8 @@ class Server:
 
     async def stop(self, number=signal.SIGTERM):
         if self.process and self.alive:
-            self.send_signal(number)
+            with suppress(ProcessLookupError):  # it has just died by itself
+                self.send_signal(number)
             await until(lambda: not self.alive)
         return self.process and self.process.exitcode
 
@@ -122,12 +131,26 @@ class Server:
     async def cli(self, *args):
         return await command(self.folder, *args, "-c", self.path, env=self.env)
 
-    async def messages(self, *filters):
-        """Oldest first."""
-        return (await self.cli("messages", "list", "--json", "--limit", "0", *filters)).rows[::-1]
+    async def _list(self, command, filters):
+        """Oldest first. Tests poll these, so an unfiltered list is read without starting a process."""
+        if filters:
+            return (await self.cli(command, "list", "--json", "--limit", "0", *filters)).rows[::-1]
+        settings = StoreSettings(**{name: self.config[name] for name in ("store", "redis") if name in self.config})
+        operations = Operations(store := make_store(settings, self.folder, Rules(vocabulary=None)), "test")
+        try:
+            await store.open(serve=False)
+            await store.upgrade()
+            if command == "messages":
+                return [view async for view in operations.messages(Filter())][::-1]
+            return [action_view(effect) async for effect in operations.effects(Filter())][::-1]
+        finally:
+            await store.close()
 
-    async def actions(self, *filters):
-        return (await self.cli("actions", "list", "--json", "--limit", "0", *filters)).rows[::-1]
+    def messages(self, *filters):
+        return self._list("messages", filters)
+
+    def actions(self, *filters):
+        return self._list("actions", filters)
 
     async def states(self):
         return [message["state"] for message in await self.messages()]
@@ -140,17 +163,14 @@ class Server:
 
         await until(there)
 
-    async def quiet(self):
-        """Wait until nothing is queued, running or about to be sent."""
+    async def is_quiet(self):
+        """Whether nothing is queued, running or about to be sent."""
+        seen = [await self.messages(), await self.actions()]
+        busy = {"queued", "running", "started"} & {item["state"] for items in seen for item in items}
+        return not busy and seen[0] == await self.messages()  # a failed reply can queue its message again
 
-        async def resting():
-            for state in ("queued", "running"):
-                if (await self.admin(f"/api/messages?state={state}"))["messages"]:
-                    return False
-            states = [item["state"] for item in (*await self.messages(), *await self.actions())]
-            return not {"queued", "running", "started"} & {*states}
-
-        await until(resting, 60)
+    def quiet(self):
+        return until(self.is_quiet, 60)
 
     def journal(self, name):
         """What the test agent has written down: its `runs`, or its `effects`."""

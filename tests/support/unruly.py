@@ -1,6 +1,7 @@
 """Handlers that misbehave. Any other message goes to the tests' usual agent."""
 
 import asyncio
+import multiprocessing
 import sys
 import threading
 import time
@@ -156,6 +157,35 @@ async def do_fallback(run):
 
 async def do_nested_actions(run):
     return await run.once("outer", lambda: do_many_actions(run))
+
+
+async def do_own_loop(run):
+    def in_thread():
+        for number in range(20):
+            asyncio.run(run.reply(str(number)))
+
+    await asyncio.to_thread(in_thread)
+
+
+async def do_fork(run):
+    def fork():
+        process = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
+        multiprocessing.current_process().daemon = False  # as a gateway that no test has started
+        process.start()
+        time.sleep(0.2)
+        process.terminate()
+        process.join()
+        return process.exitcode
+
+    return str(await run.once("fork", fork))
+
+
+async def do_too_late(run):
+    async def later():
+        await asyncio.sleep(0.1)
+        await run.reply("too late")
+
+    run.kept = asyncio.create_task(later())
 
 
 async def do_arguments(run):

@@ -2,6 +2,7 @@ const $ = (selector) => document.querySelector(selector);
 const base = location.pathname;
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const bubbles = new Map();
+let seen = 0;  // the last reply on show; a message can answer no question after it
 
 // A message is saved before it is sent, so that a retry after a reload carries the same id.
 const PENDING = `pending ${base} `;
@@ -46,7 +47,7 @@ async function deliver(message) {
       const response = await fetch(`${base}/messages`, {
         method: "POST",
         headers: { "Content-Type": "application/json", "Idempotency-Key": message.id },
-        body: JSON.stringify({ text: message.text }),
+        body: JSON.stringify({ text: message.text, seen: message.seen ?? 0 }),
         signal: AbortSignal.timeout(15000),
       });
       if (response.status < 500 && ![408, 429].includes(response.status)) return await response.json();
@@ -81,7 +82,7 @@ function listen(after) {
     if (stream.readyState === EventSource.CLOSED) setTimeout(() => listen(after), 2000);  // as after a proxy's 502
   };
   stream.addEventListener("reply", (event) => {
-    after = Number(event.lastEventId);
+    seen = after = Number(event.lastEventId);
     const item = bubble(`reply ${after}`, "reply", after);
     item.firstChild.innerHTML = JSON.parse(event.data).html;  // rendered by the server, with HTML escaped
     for (const link of item.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
@@ -99,7 +100,7 @@ $("form").onsubmit = (event) => {
   const text = $("#text").value.trim();
   if (!text) return;
   const id = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
-  const message = { id, text, at: Date.now() };
+  const message = { id, text, seen, at: Date.now() };
   localStorage[PENDING + id] = JSON.stringify(message);
   $("#text").value = "";
   $("#text").focus();

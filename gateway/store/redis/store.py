@@ -19,14 +19,15 @@ from redis.backoff import NoBackoff
 
 from ...config.schema import RedisSettings
 from ...ledger.tx import Rules
-from ...model.documents import FORMAT, Record
+from ...model.documents import FORMAT, Action, Record, Reply
 from ...model.queries import Filter, Summary, Tally
 from ...support.clock import elapsed
-from ...support.errors import ConfigError, StoreUnavailable
+from ...support.errors import ConfigError, NewerFormat, StoreUnavailable
 from ...support.logs import log
-from ..base import RETRY_PAUSE, Listed, R, Store, Work
+from ..base import RETRY_PAUSE, Listed, R, Store, Work, newer_format
 from ..batch import Batcher
-from .tx import NAMES, Command, RedisTx
+from . import migrate
+from .tx import Command, RedisTx, index_of
 
 TIMEOUT = 2.0
 MARKER_LIFE = 86400
@@ -57,6 +58,8 @@ class RedisStore(Store):
             )
         except ValueError:
             raise ConfigError("store: not a Redis URL; write redis://user:password@host:6379/0") from None
+        # Channels are shared by all of a server's databases.
+        self._changes = f"2:changes:{self._client.connection_pool.connection_kwargs.get('db', 0)}"
         self._client.response_callbacks.clear()  # the commit script compares replies as Redis gives them
         self._batcher: Batcher[Command] = Batcher(self._flush)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -68,13 +71,35 @@ class RedisStore(Store):
         if (found := await self._send("GET", f"{self._prefix}format")) is None:
             await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
         elif int(found) > FORMAT:
-            raise ConfigError(f"store: format {int(found)} is newer than this program's {FORMAT}; upgrade once-gateway")
-        if serve:
-            self._listener = asyncio.create_task(self._listen())
+            raise ConfigError(f"store: {newer_format(int(found))}")
+        else:
+            self.outdated = int(found) < FORMAT or bool(await self._send("EXISTS", f"{self._prefix}migrating"))
+
+    async def attach(self) -> None:
+        self._listener = asyncio.create_task(self._listen())
+
+    async def upgrade(self) -> None:
+        if not self.outdated:
+            return
+        if not await migrate.begin(self._send, self._prefix):
+            raise ConfigError(
+                "store: it is of an older format, and an older gateway is attached; stop every one that has this "
+                "redis.prefix on this Redis, in any database, and then start the newer"
+            )
+        await self._migrate(migrate.move_batch)
+        await migrate.finish(self._send, self._prefix)
+        self.outdated = False
+
+    def _presence(self, account: str) -> str:
+        """A server subscribes to this for each account that it has. Nothing is published there."""
+        return f"{self._prefix}{self._changes}:{account}"
+
+    async def is_served(self, account: str) -> bool:
+        return bool((await self._send("PUBSUB", "NUMSUB", self._presence(account)))[1])
 
     async def check_durability(self) -> None:
         try:
-            await self._send("PUBLISH", f"{self._prefix}changes", "[]")
+            await self._send("PUBLISH", self._prefix + self._changes, "[]")
         except StoreUnavailable as error:
             raise ConfigError(f"store: {error}; the user needs the keys and channels {self._prefix}*") from None
         try:
@@ -128,7 +153,7 @@ class RedisStore(Store):
         while True:
             try:
                 async with self._client.pubsub() as changes:
-                    await changes.subscribe(f"{self._prefix}changes")
+                    await changes.subscribe(self._prefix + self._changes, *map(self._presence, self.rules.accounts))
                     pinged = False
                     while (event := await changes.get_message(timeout=10)) or not pinged:
                         pinged = event is None
@@ -143,7 +168,13 @@ class RedisStore(Store):
 
     async def _begin(self) -> RedisTx:
         asked = elapsed()
-        seconds, microseconds = await self._send("TIME")
+        (seconds, microseconds), found = await asyncio.gather(
+            self._send("TIME"), self._send("GET", f"{self._prefix}format")
+        )
+        if found is None:  # it has been emptied, which `accept_data_loss` allows for
+            await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
+        elif int(found) != FORMAT:
+            raise NewerFormat(newer_format(int(found)))
         clock = self.clock.read(int(seconds) + int(microseconds) / 1e6, asked)
         return RedisTx(self._send, self._prefix, self.rules, self.lease, clock)
 
@@ -184,7 +215,7 @@ class RedisStore(Store):
             return _Commit(tx.script("commit", []), "", result)
         marker = f"commit:{secrets.token_hex(12)}"
         writes.append(("SET", marker, 1, "EX", MARKER_LIFE))
-        writes.append(("PUBLISH", "changes", json.dumps(list(tx.topics))))
+        writes.append(("PUBLISH", self._changes, json.dumps(list(tx.topics))))
         return _Commit(tx.script(marker, writes), marker, result)
 
     async def _commit(self, commit: _Commit) -> bool:
@@ -205,7 +236,7 @@ class RedisStore(Store):
             where.channel and kind is Record and f"channel:{where.channel}",
             "all",
         )
-        index = f"{NAMES[kind]}s:{next(filter(None, narrowest_first))}"
+        index = index_of(kind, str(next(filter(None, narrowest_first))))
         found: list[Listed] = []
         while len(found) < limit:
             tx = await self._begin()
@@ -218,13 +249,12 @@ class RedisStore(Store):
 
     async def summary(self) -> Summary:
         tx = await self._begin()
-        backlog, oldest, messages, actions = await asyncio.gather(
+        backlog, oldest, messages, *effects = await asyncio.gather(
             tx.backlog(),
-            tx.peek("ZRANGE", "records:state:queued", 0, 0),
-            tx.peek("ZCARD", "records:person"),
-            tx.peek("ZCARD", "actions:person"),
+            tx.peek("ZRANGE", index_of(Record, "state:queued"), 0, 0),
+            *(tx.peek("ZCARD", index_of(kind, "person")) for kind in (Record, Action, Reply)),
         )
-        return Summary(backlog, max(0, tx.now - int(oldest[0]) / 1e6) if oldest else 0, messages, actions)
+        return Summary(backlog, max(0, tx.now - int(oldest[0]) / 1e6) if oldest else 0, messages, sum(effects))
 
     async def tallies(self, hours: int) -> list[Tally]:
         tx = await self._begin()

@@ -8,11 +8,23 @@ import asyncio
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, get_args
 
-from ...ledger.tx import D, Rules, Tx
-from ...model.documents import IN_OUTBOX, IN_QUEUE, Action, Document, Note, Record, decode
+from ...ledger.tx import D, Rules, Step, Timed, Tx
+from ...model.documents import (
+    FORMAT,
+    IN_OUTBOX,
+    IN_QUEUE,
+    Body,
+    Conversation,
+    Document,
+    Profile,
+    Question,
+    Record,
+    Reply,
+    decode,
+)
 from ...model.queries import TALLY_HOURS
 from ...support.clock import Reading
 from ...support.jsonio import encode
@@ -20,7 +32,9 @@ from ...support.jsonio import encode
 Send = Callable[..., Awaitable[Any]]
 Command = tuple[Any, ...]  # a name, a key without the prefix, arguments
 Moves = dict[str, tuple[float | None, float | None]]  # in one index: each id's old and new score
-NAMES: dict[type, str] = {Record: "record", Action: "action", Note: "note"}
+# A document is at `NAME:id`, and its kind's indexes at `NAME:by:…`. Format 1 had keys without the `2:`.
+NAMES: dict[type, str] = {kind: f"2:{kind.__name__.lower()}" for kind in get_args(Document)}
+LAST_ID = "2:last-id"
 
 # KEYS: this commit's marker, then one for each command. ARGV: the number of checks, then for each command the count
 # of its words, its name and its arguments; a check is followed by the digest that it must give.
@@ -47,13 +61,21 @@ return id
 """
 
 
+def index_of(kind: type, name: str) -> str:
+    return f"{NAMES[kind]}:by:{name}"
+
+
 def _indexes(item: Document | None) -> dict[str, float]:
     """The sorted sets that hold a document's id, with its score in each."""
-    if item is None:
+    if item is None or isinstance(item, Body):
         return {}
-    kind = NAMES[type(item)]
-    scores = {} if item.due is None else {f"{kind}s:due:{item.lane}": item.due}
-    if isinstance(item, Note):
+    if isinstance(item, Profile):
+        return {index_of(Profile, "all"): 0}
+    if isinstance(item, Question):
+        names = [f"of:{item.record_id}", *([f"open:{item.session}"] if item.state == "open" else [])]
+        return {index_of(Question, name): item.id for name in names}
+    scores = {} if item.due is None else {index_of(type(item), f"due:{item.lane}"): item.due}
+    if isinstance(item, Conversation):
         return scores
     names = ["all", f"state:{item.state}", f"session:{item.session}"]
     if item.needs_person:
@@ -62,19 +84,19 @@ def _indexes(item: Document | None) -> dict[str, float]:
         names += [f"key:{item.key}", f"id:{item.key.rpartition('|')[2]}"]
         names += [f"channel:{item.channel}", f"channel:{item.channel.partition('/')[0]}"]
         if item.state in IN_QUEUE:
-            names.append(f"line:{item.session}")
+            names.append(f"queue:{item.session}")
         elif item.state == "waiting":
             names.append(f"waiting:{item.session}")
     else:
         names.append(f"of:{item.record_id}")
+    if isinstance(item, Reply):
         if item.platform_id:
             names.append(f"platform:{item.platform_id}")
-        if item.kind == "reply" and item.state in IN_OUTBOX:
+        if item.state in IN_OUTBOX:
             names.append(f"outbox:{item.session}")
-        elif item.kind == "reply" and item.state == "done":
+        elif item.state == "done":
             names.append(f"sent:{item.session}")
-    order = item.id if isinstance(item, Record) else item.seq
-    return scores | {f"{kind}s:{name}": order for name in names}
+    return scores | {index_of(type(item), name): item.seq for name in names}
 
 
 def _digest(found: bytes | int | list[bytes] | None) -> str:
@@ -87,7 +109,8 @@ class RedisTx(Tx):
         super().__init__(rules, lease, clock)
         self._send = send
         self._prefix = prefix
-        self._seen: dict[Command, Any] = {}  # checked again at the commit
+        self._seen: dict[Command, Any] = {("GET", "format"): FORMAT}  # checked again at the commit
+        self.also: list[Command] = []  # writes that are not of documents
         self._written: dict[str, bytes | None] = {}
         self._before: dict[str, dict[str, float]] = {}  # each written document's indexes as Redis has them
         self._after: dict[str, dict[str, float]] = {}  # and as they will be
@@ -97,23 +120,25 @@ class RedisTx(Tx):
         """A read that the commit does not depend on."""
         return self._send(name, self._prefix + key, *args)
 
-    async def _read(self, *commands: Command) -> list[Any]:
+    async def read(self, *commands: Command) -> list[Any]:
         asked = {command: self.peek(*command) for command in commands if command not in self._seen}
         self._seen.update(zip(asked, await asyncio.gather(*asked.values()), strict=True))
         return [self._seen[command] for command in commands]
 
     async def fetch(self, kind: type[D], ids: Iterable[int | str | bytes]) -> list[D]:
         keys = [f"{NAMES[kind]}:{id.decode() if isinstance(id, bytes) else id}" for id in ids]
-        await self._read(*(("GET", key) for key in keys if key not in self._written))
+        await self.read(*(("GET", key) for key in keys if key not in self._written))
         found = (self._written[key] if key in self._written else self._seen["GET", key] for key in keys)
         return [decode(kind, data) for data in found if data]
 
-    async def _first(self, kind: type[D], index: str, limit: int = 0, *, newest: bool = False) -> list[D]:
+    async def _first(self, kind: type[D], name: str, limit: int = 0, *, newest: bool = False) -> list[D]:
         """The start of an index as it will be after this transaction's writes."""
+        index = index_of(kind, name)
         moves = self._moves.get(index, {})
-        stop = limit + len(moves) - 1 if limit else -1
-        (ids,) = await self._read(("ZRANGE", index, 0, stop, *(["REV"] if newest else [])))
-        items = await self.fetch(kind, set(map(bytes.decode, ids)).union(moves))
+        stop = limit + sum(old is not None for old, _ in moves.values()) - 1 if limit else -1
+        added = sorted(((new, id) for id, (_, new) in moves.items() if new is not None), reverse=newest)
+        (ids,) = await self.read(("ZRANGE", index, 0, stop, *(["REV"] if newest else [])))
+        items = await self.fetch(kind, set(map(bytes.decode, ids)).union(id for _, id in added[: limit or None]))
         scored = [(scores[index], item) for item in items if index in (scores := _indexes(item))]
         scored.sort(key=lambda pair: pair[0], reverse=newest)
         return [item for _, item in scored[: limit or None]]
@@ -140,6 +165,7 @@ class RedisTx(Tx):
 
     def writes(self) -> list[Command]:
         commands: list[Command] = [("SET", key, data) if data else ("DEL", key) for key, data in self._written.items()]
+        commands += self.also
         for index, moves in self._moves.items():
             commands += [
                 ("ZREM", index, id) if new is None else ("ZADD", index, new, id) for id, (_, new) in moves.items()
@@ -165,23 +191,23 @@ class RedisTx(Tx):
         return ("EVAL", header + COMMIT, len(keys), *(self._prefix + key for key in keys), *words)
 
     async def next_id(self) -> int:
-        return int(await self._send("EVAL", NEXT_ID, 1, f"{self._prefix}last-id", int(self.now * 1e6)))
+        return int(await self._send("EVAL", NEXT_ID, 1, self._prefix + LAST_ID, int(self.now * 1e6)))
 
-    async def get(self, kind: type[D], id: int | str) -> D | None:
-        return next(iter(await self.fetch(kind, [id])), None)
+    async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:
+        return await self.fetch(kind, ids)
 
-    async def due(self, kind: type[D], lane: str, limit: int) -> list[D]:
-        ids = await self.peek("ZRANGE", f"{NAMES[kind]}s:due:{lane}", "-inf", self.now, "BYSCORE", "LIMIT", 0, limit)
+    async def due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
+        ids = await self.peek("ZRANGE", index_of(kind, f"due:{lane}"), "-inf", self.now, "BYSCORE", "LIMIT", 0, limit)
         items = await self.fetch(kind, ids)
         return [item for item in items if item.lane == lane and item.due is not None and item.due <= self.now]
 
-    async def not_due(self, kind: type[D], lane: str, limit: int) -> list[D]:
+    async def not_due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
         span = ("+inf", f"({self.now}", "BYSCORE", "REV", "LIMIT", 0, limit)
-        items = await self.fetch(kind, await self.peek("ZRANGE", f"{NAMES[kind]}s:due:{lane}", *span))
+        items = await self.fetch(kind, await self.peek("ZRANGE", index_of(kind, f"due:{lane}"), *span))
         return [item for item in items if item.lane == lane and item.due is not None and item.due > self.now]
 
-    async def next_due(self, kind: type[D], lane: str) -> float:
-        index = f"{NAMES[kind]}s:due:{lane}"
+    async def next_due(self, kind: type[Timed], lane: str) -> float:
+        index = index_of(kind, f"due:{lane}")
         moves = self._moves.get(index, {})
         found = await self.peek("ZRANGE", index, 0, len(moves), "WITHSCORES")
         scores = [float(score) for id, score in zip(found[::2], found[1::2], strict=True) if id.decode() not in moves]
@@ -192,11 +218,11 @@ class RedisTx(Tx):
         return int(await self.peek("GET", "backlog") or 0) + self.backlog_change
 
     async def newest(self, key: str) -> Record | None:
-        return next(iter(await self._first(Record, f"records:key:{key}", 1, newest=True)), None)
+        return next(iter(await self._first(Record, f"key:{key}", 1, newest=True)), None)
 
     async def queue_counts(self, session: str) -> tuple[int, int]:
-        indexes = (f"records:line:{session}", f"records:waiting:{session}")
-        counts = await self._read(*(("ZCARD", index) for index in indexes))
+        indexes = (index_of(Record, f"queue:{session}"), index_of(Record, f"waiting:{session}"))
+        counts = await self.read(*(("ZCARD", index) for index in indexes))
         in_queue, waiting = (
             count + sum((new is not None) - (old is not None) for old, new in self._moves.get(index, {}).values())
             for index, count in zip(indexes, counts, strict=True)
@@ -204,17 +230,31 @@ class RedisTx(Tx):
         return in_queue, waiting
 
     async def session_queue(self, session: str, limit: int) -> list[Record]:
-        return await self._first(Record, f"records:line:{session}", limit)
+        return await self._first(Record, f"queue:{session}", limit)
 
-    async def outbox_head(self, session: str) -> Action | None:
-        return next(iter(await self._first(Action, f"actions:outbox:{session}", 1)), None)
+    async def profiles(self) -> list[Profile]:
+        return await self._first(Profile, "all")
 
-    async def actions_of(self, record_id: int) -> list[Action]:
-        return await self._first(Action, f"actions:of:{record_id}")
+    async def recent_records(self, channel: str, limit: int) -> list[Record]:
+        ids = await self.peek("ZRANGE", index_of(Record, f"channel:{channel}"), 0, limit - 1, "REV")
+        found = await asyncio.gather(*(self.peek("GET", f"{NAMES[Record]}:{id.decode()}") for id in ids))
+        return [decode(Record, data) for data in found if data]
 
-    async def reply_known_as(self, platform_id: str) -> Action | None:
-        return next(iter(await self._first(Action, f"actions:platform:{platform_id}", 1, newest=True)), None)
+    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
+        return await self._first(kind, f"of:{record_id}")
 
-    async def sent_replies(self, session: str, after: int, limit: int) -> list[Action]:
-        ids = await self.peek("ZRANGE", f"actions:sent:{session}", f"({after}", "+inf", "BYSCORE", "LIMIT", 0, limit)
-        return await self.fetch(Action, ids)
+    async def open_questions(self, session: str) -> list[Question]:
+        return await self._first(Question, f"open:{session}")
+
+    async def outbox_head(self, session: str) -> Reply | None:
+        return next(iter(await self._first(Reply, f"outbox:{session}", 1)), None)
+
+    async def reply_known_as(self, platform_id: str) -> Reply | None:
+        return next(iter(await self._first(Reply, f"platform:{platform_id}", 1, newest=True)), None)
+
+    async def recent_replies(self, session: str, limit: int) -> list[Reply]:
+        return await self._first(Reply, f"session:{session}", limit, newest=True)
+
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
+        span = (f"({after}", "+inf", "BYSCORE", "LIMIT", 0, limit)
+        return await self.fetch(Reply, await self.peek("ZRANGE", index_of(Reply, f"sent:{session}"), *span))

@@ -6,10 +6,10 @@ from contextlib import closing
 
 from msgspec.structs import asdict, replace
 
-from ...model.documents import PERSON, Record, decode
+from ...model.documents import Record, decode
 from ...model.queries import Filter
 from ..base import Listed
-from .tx import TABLES, key_digest
+from .schema import TABLES, key_digest
 
 _ID_BITS = 2**32 - 1
 
@@ -19,7 +19,7 @@ def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) 
         pages = (page(db, kind, replace(where, channel=name), limit) for name in _channels(db, where.channel))
         return sorted((item for found in pages for item in found), key=lambda item: item.id, reverse=True)[:limit]
     table, order = TABLES[kind], "id" if kind is Record else "seq"
-    source, terms = _narrow(kind is Record, where)
+    source, terms = _narrow(table, where)
     span = f"{order} >= :since AND {order} < :before"
     values = asdict(where) | {"digest": key_digest(f"{where.session}|{where.message_id}")}
     found: list[Listed] = []
@@ -27,13 +27,14 @@ def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) 
         db.execute(f"SELECT {order} FROM {table} {source} WHERE {span} {terms} ORDER BY 1 DESC", values)
     ) as ids:
         while len(found) < limit and (id := ids.fetchone()):
-            rows = db.execute(f"SELECT data FROM {table} WHERE {order} = ?", id).fetchall()
+            rows = db.execute(f"SELECT doc FROM {table} WHERE {order} = ?", id).fetchall()
             found += [item for (data,) in rows if where.matches(item := decode(kind, data))]
     return found
 
 
-def _narrow(records: bool, where: Filter) -> tuple[str, str]:
+def _narrow(table: str, where: Filter) -> tuple[str, str]:
     """The index to use, and the terms that it and the columns can settle. `Filter.matches` settles the rest."""
+    records = table == "records"
     index, terms = "", []  # of the indexes, the last one set is the narrowest
     if "/" in where.channel:
         terms.append("channel = :channel")
@@ -54,11 +55,9 @@ def _narrow(records: bool, where: Filter) -> tuple[str, str]:
         terms.append("session = :session")
         index = "session"
     if where.needs_person:
-        terms.append(f"lane = '{PERSON}' AND due IS NOT NULL")
-        index = "due"
-    return index and f"INDEXED BY {'records' if records else 'actions'}_{index}", "".join(
-        f" AND {term}" for term in terms
-    )
+        terms.append("needs_person = 1")
+        index = "person"
+    return index and f"INDEXED BY {table}_by_{index}", "".join(f" AND {term}" for term in terms)
 
 
 def _channels(db: sqlite3.Connection, provider: str) -> Iterator[str]:

@@ -11,15 +11,16 @@ from typing import Any
 import filelock
 
 from ...ledger.tx import Rules, Tx
-from ...model.documents import FORMAT, PERSON, Action, Record
+from ...model.documents import FORMAT, Record, Reply
 from ...model.queries import Filter, Summary, Tally
 from ...support.errors import ConfigError, Refused, StoreUnavailable
-from ..base import Listed, R, Store, Work
+from ..base import Listed, R, Store, Work, newer_format
 from ..batch import Batcher
+from . import migrate
+from .schema import APPLICATION_ID, create_schema
 from .search import page
-from .tx import SCHEMA, SqliteTx
+from .tx import SqliteTx
 
-APPLICATION_ID = int.from_bytes(b"once")
 CHECKPOINT_EVERY = 500  # transactions
 UNREADY_AFTER_FAILURE = 3  # on a full disk a small write can still fit where a message did not
 
@@ -79,17 +80,38 @@ class SqliteStore(Store):
             # An operator's long search has its own connection, so that it holds up no read that an ack waits for.
             self._connections = [_Connection(self.path, patience=2 if serve else 15) for _ in range(3)]
             self._writer, self._reader, self._searcher = self._connections
-            await self._writer.call(self._prepare)
+            self.outdated = await self._writer.call(self._prepare)
         except filelock.Timeout:
             raise ConfigError(
                 f"{self.path}: another gateway is serving this store; stop it, or use Redis for several replicas"
             ) from None
         except (OSError, sqlite3.Error, StoreUnavailable) as error:
             raise ConfigError(f"{self.path}: cannot open the store ({error}); check `store`") from None
-        if serve:
-            await self.transact(_end_leases)
 
-    def _prepare(self, db: sqlite3.Connection) -> None:
+    async def attach(self) -> None:
+        await self.transact(_end_leases)
+
+    async def upgrade(self) -> None:
+        if not self.outdated:
+            return
+        try:
+            with self._lock.acquire(blocking=False):
+                await self._writer.call(migrate.begin)
+                if await self._writer.call(migrate.is_pending):
+                    await self._migrate(migrate.move_batch)
+        except filelock.Timeout:
+            raise ConfigError(
+                f"{self.path}: it is of an older format, and an older gateway is serving it or a newer one is "
+                "migrating it; stop the older gateway, or wait"
+            ) from None
+        self.outdated = False
+
+    async def is_served(self, account: str) -> bool:
+        return False
+
+    def _prepare(self, db: sqlite3.Connection) -> bool:
+        """True if the file needs migrating."""
+
         def is_empty() -> bool:
             return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
 
@@ -100,19 +122,15 @@ class SqliteStore(Store):
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 if is_empty():
-                    for statement in SCHEMA.split(";"):
-                        db.execute(statement)
-                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {FORMAT}")
+                    create_schema(db)
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise ConfigError(f"{self.path}: this database belongs to another program; give `store` a path of its own")
         if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise ConfigError(
-                f"{self.path}: format {found} is newer than this program's {FORMAT}; upgrade once-gateway"
-            )
+            raise ConfigError(f"{self.path}: {newer_format(found)}")
         db.execute("PRAGMA journal_mode = WAL")  # a restored backup may not be
         db.execute("PRAGMA wal_autocheckpoint = 4000")  # it delays an ack, so `_flush` gets there first
         db.execute("PRAGMA journal_size_limit = 67108864")
+        return bool(found < FORMAT) or migrate.is_pending(db)
 
     async def close(self) -> None:
         await self._batcher.idle()
@@ -126,10 +144,10 @@ class SqliteStore(Store):
     async def _flush(self, batch: list[Work[Any]]) -> list[Any]:
         try:
             results, topics = await self._writer.call(self._apply, batch)
-        except StoreUnavailable:
-            self._failed_at = time.monotonic()
-            raise
-        except Exception:
+        except Exception as error:
+            if isinstance(error, StoreUnavailable) and not isinstance(error, Refused):
+                self._failed_at = time.monotonic()
+                raise
             if len(batch) == 1:
                 raise
             # One faulty transaction rolled back all. Alone, it fails only its own caller.
@@ -148,9 +166,12 @@ class SqliteStore(Store):
             db.execute("BEGIN IMMEDIATE")
             tx = SqliteTx(db, self.rules, self.lease, self.clock.read_local())
             for work in batch:
+                before = (db.total_changes, tx.backlog_change)
                 try:
                     results.append(_complete(work(tx)))
-                except Refused as refusal:  # raised before any write
+                except Refused as refusal:
+                    if before != (db.total_changes, tx.backlog_change):
+                        raise
                     results.append(refusal)
             tx.write_totals()
             self._commit(db)
@@ -177,9 +198,10 @@ class SqliteStore(Store):
 
     async def summary(self) -> Summary:
         sql = """SELECT backlog, (SELECT min(id) FROM records WHERE state = 'queued' AND state != 'done'),
-            (SELECT count(*) FROM records WHERE lane = ?1 AND due IS NOT NULL),
-            (SELECT count(*) FROM actions WHERE lane = ?1 AND due IS NOT NULL) FROM totals"""
-        backlog, oldest, *needs = await self._reader.call(lambda db: db.execute(sql, (PERSON,)).fetchall()[0])
+            (SELECT count(*) FROM records WHERE needs_person = 1),
+            (SELECT count(*) FROM actions WHERE needs_person = 1)
+            + (SELECT count(*) FROM replies WHERE needs_person = 1) FROM totals"""
+        backlog, oldest, *needs = await self._reader.call(lambda db: db.execute(sql).fetchall()[0])
         return Summary(backlog, max(0, time.time() - oldest / 1e6) if oldest else 0, *needs)
 
     async def tallies(self, hours: int) -> list[Tally]:
@@ -191,9 +213,9 @@ class SqliteStore(Store):
 async def _end_leases(tx: Tx) -> None:
     """This process has the file lock, so whoever held a lease is dead."""
     assert isinstance(tx, SqliteTx)
-    held: list[Record | Action] = [
-        *tx.select(Record, "SELECT data FROM records WHERE state = 'running' AND state != 'done'"),
-        *tx.select(Action, "SELECT data FROM actions WHERE state = 'started' AND state != 'done' AND kind = 'reply'"),
+    held: list[Record | Reply] = [
+        *tx.select(Record, "SELECT doc FROM records WHERE state = 'running' AND state != 'done'"),
+        *tx.select(Reply, "SELECT doc FROM replies WHERE state = 'started' AND state != 'done'"),
     ]
     for item in held:
         item.due, item.overdue = 0, True

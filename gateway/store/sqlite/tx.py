@@ -1,66 +1,38 @@
-"""The SQLite schema, and the ledger's reads and writes as SQL."""
+"""The ledger's reads and writes as SQL."""
 
 import math
 import sqlite3
+from collections.abc import Callable, Sequence
 from typing import Any
-from zlib import crc32
 
-from ...ledger.tx import D, Rules, Tx
-from ...model.documents import Action, Document, Note, Record, decode
+from ...ledger.tx import D, Rules, Step, Timed, Tx
+from ...model.documents import FORMAT, Document, Profile, Question, Record, Reply, decode
 from ...model.queries import TALLY_HOURS
 from ...support.clock import Reading
+from ...support.errors import NewerFormat
 from ...support.jsonio import encode
+from ..base import newer_format
+from .schema import COLUMNS, TABLES, key_digest
 
-# `data` is the whole document. The other columns repeat what the indexes need of it.
-SCHEMA = """
-CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, session TEXT, channel TEXT,
-                      state TEXT, lane TEXT, due REAL, data BLOB);
-CREATE INDEX records_digest ON records (digest);
-CREATE INDEX records_channel ON records (channel);
-CREATE INDEX records_due ON records (lane, due) WHERE due IS NOT NULL;
-CREATE INDEX records_state ON records (state) WHERE state != 'done';
-CREATE INDEX records_line ON records (session) WHERE state = 'queued' OR state = 'running';
-CREATE INDEX records_waiting ON records (session) WHERE state = 'waiting';
-
-CREATE TABLE actions (seq INTEGER PRIMARY KEY, id TEXT UNIQUE, kind TEXT, record_id INTEGER, session TEXT,
-                      channel TEXT, platform_id TEXT, state TEXT, lane TEXT, due REAL, data BLOB);
-CREATE INDEX actions_record ON actions (record_id);
-CREATE INDEX actions_session ON actions (session);
-CREATE INDEX actions_due ON actions (lane, due) WHERE due IS NOT NULL;
-CREATE INDEX actions_state ON actions (state) WHERE state != 'done';
-CREATE INDEX actions_outbox ON actions (session) WHERE kind = 'reply' AND (state = 'queued' OR state = 'started');
-CREATE INDEX actions_platform ON actions (platform_id) WHERE platform_id IS NOT NULL;
-
-CREATE TABLE notes (id TEXT PRIMARY KEY, lane TEXT, due REAL, data BLOB);
-CREATE INDEX notes_due ON notes (lane, due) WHERE due IS NOT NULL;
-
-CREATE TABLE tallies (hour INTEGER, channel TEXT, what TEXT, count INTEGER,
-                      PRIMARY KEY (hour, channel, what)) WITHOUT ROWID;
-CREATE TABLE totals (last_id INTEGER, backlog INTEGER);
-INSERT INTO totals VALUES (0, 0)
-"""
-TABLES: dict[type, str] = {Record: "records", Action: "actions", Note: "notes"}
-
-_IN_LINE = "INDEXED BY records_line WHERE session = ?1 AND (state = 'queued' OR state = 'running')"
-_BY_DIGEST = "SELECT data FROM records WHERE digest = ? ORDER BY id DESC"
-_LINE = f"SELECT data FROM records {_IN_LINE} ORDER BY id LIMIT ?2"
-_LOAD = f"""SELECT (SELECT count(*) FROM records {_IN_LINE}),
-    (SELECT count(*) FROM records INDEXED BY records_waiting WHERE session = ?1 AND state = 'waiting')"""
+_IN_QUEUE = "INDEXED BY records_in_queue WHERE session = ?1 AND (state = 'queued' OR state = 'running')"
+_BY_DIGEST = "SELECT doc FROM records WHERE digest = ? ORDER BY id DESC"
+_QUEUE = f"SELECT doc FROM records {_IN_QUEUE} ORDER BY id LIMIT ?2"
+_COUNTS = f"""SELECT (SELECT count(*) FROM records {_IN_QUEUE}),
+    (SELECT count(*) FROM records INDEXED BY records_waiting_in WHERE session = ?1 AND state = 'waiting')"""
+_GET = {kind: f"SELECT doc FROM {table} WHERE id = ?" for kind, table in TABLES.items()}
 # OR FAIL spares SQLite a journal for each statement; an error rolls back the whole transaction anyway.
-_ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-_SET_RECORD = "UPDATE OR FAIL records SET state = ?, lane = ?, due = ?, data = ? WHERE id = ?"
-_PUT_ACTION = """INSERT INTO actions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
-    ON CONFLICT (seq) DO UPDATE SET record_id = ?4, session = ?5, channel = ?6, platform_id = ?7,
-    state = ?8, lane = ?9, due = ?10, data = ?11"""
+_ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_SET_RECORD = "UPDATE OR FAIL records SET state = ?, lane = ?, due = ?, needs_person = ?, doc = ? WHERE id = ?"
 
 
-def key_digest(key: str) -> int:
-    """31 bits of the session, then 32 of the message id. It narrows a search and never decides one.
+def _upsert(kind: type) -> tuple[str, Callable[[Any], list[Any]]]:
+    columns = COLUMNS[kind]
+    updates = ", ".join(f"{name} = excluded.{name}" for name in (*columns, "doc") if name not in ("seq", "id"))
+    sql = f"INSERT INTO {TABLES[kind]} VALUES ({'?, ' * len(columns)}?) ON CONFLICT (id) DO UPDATE SET {updates}"
+    return sql, lambda item: [*(getattr(item, name) for name in columns), encode(item)]
 
-    Keys land all over their index, so each write dirties a page of it. Digests make it a tenth of the size.
-    """
-    session, _, message_id = key.encode(errors="replace").rpartition(b"|")
-    return crc32(session) >> 1 << 32 | crc32(message_id)
+
+_UPSERTS = {kind: _upsert(kind) for kind in COLUMNS}
 
 
 class SqliteTx(Tx):
@@ -68,101 +40,114 @@ class SqliteTx(Tx):
 
     def __init__(self, db: sqlite3.Connection, rules: Rules, lease: float, clock: Reading) -> None:
         super().__init__(rules, lease, clock)
-        self._sql = db.cursor().execute
-        self._totals: tuple[int, int] = self._sql("SELECT last_id, backlog FROM totals").fetchall()[0]
+        self.sql = db.cursor().execute
+        if (found := self.sql("PRAGMA user_version").fetchall()[0][0]) > FORMAT:
+            raise NewerFormat(newer_format(found))
+        self._totals: tuple[int, int] = self.sql("SELECT last_id, backlog FROM totals").fetchall()[0]
         self._last_id: int = self._totals[0]
         self._added: set[int] = set()
 
     def write_totals(self) -> None:
         totals = (self._last_id, self._totals[1] + self.backlog_change)
         if totals != self._totals:
-            self._sql("UPDATE totals SET last_id = ?, backlog = ?", totals)
+            self.sql("UPDATE totals SET last_id = ?, backlog = ?", totals)
         hour = int(self.now // 3600)
         for (channel, what), count in self.tallies.items():
-            self._sql(
+            self.sql(
                 "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET count = count + ?4",
                 (hour, channel, what, count),
             )
         if self.tallies:
-            self._sql("DELETE FROM tallies WHERE hour < ?", (hour - TALLY_HOURS,))
+            self.sql("DELETE FROM tallies WHERE hour < ?", (hour - TALLY_HOURS,))
 
     def select(self, kind: type[D], sql: str, *values: Any) -> list[D]:
-        return [decode(kind, data) for (data,) in self._sql(sql, values).fetchall()]
+        return [decode(kind, data) for (data,) in self.sql(sql, values).fetchall()]
 
     def _one(self, kind: type[D], sql: str, *values: Any) -> D | None:
-        rows = self._sql(sql, values).fetchall()
+        rows = self.sql(sql, values).fetchall()
         return decode(kind, rows[0][0]) if rows else None
 
     def write(self, item: Document) -> None:
-        place = (item.lane, item.due, encode(item))
-        if isinstance(item, Record):
-            if item.id <= self._totals[0] or item.id in self._added:
-                self._sql(_SET_RECORD, (item.state, *place, item.id))
-            else:
-                self._added.add(item.id)
-                self._sql(_ADD_RECORD, (item.id, key_digest(item.key), item.session, item.channel, item.state, *place))
-        elif isinstance(item, Action):
-            origin = (item.record_id, item.session, item.channel)
-            self._sql(
-                _PUT_ACTION, (item.seq, item.id, item.kind, *origin, item.platform_id or None, item.state, *place)
-            )
-        else:
-            self._sql("REPLACE INTO notes VALUES (?, ?, ?, ?)", (item.id, *place))
+        if not isinstance(item, Record):
+            sql, values = _UPSERTS[type(item)]
+            self.sql(sql, values(item))
+            return
+        changing = (item.state, item.lane, item.due, item.needs_person, encode(item))
+        is_new = item.id > self._totals[0] and item.id not in self._added
+        if is_new or not self.sql(_SET_RECORD, (*changing, item.id)).rowcount:  # a migration adds old ids
+            self._added.add(item.id)
+            self.sql(_ADD_RECORD, (item.id, key_digest(item.key), item.session, item.channel, *changing))
 
     def delete(self, item: Document) -> None:
-        self._sql(f"DELETE FROM {TABLES[type(item)]} WHERE id = ?", (item.id,))
+        self.sql(f"DELETE FROM {TABLES[type(item)]} WHERE id = ?", (item.id,))
 
     async def next_id(self) -> int:
         self._last_id = max(self._last_id + 1, int(self.now * 1e6))
         return self._last_id
 
     async def get(self, kind: type[D], id: int | str) -> D | None:
-        return self._one(kind, f"SELECT data FROM {TABLES[kind]} WHERE id = ?", id)
+        return self._one(kind, _GET[kind], id)
 
-    async def due(self, kind: type[D], lane: str, limit: int) -> list[D]:
-        sql = f"SELECT data FROM {TABLES[kind]} WHERE lane = ? AND due <= ? ORDER BY due LIMIT ?"
+    async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:
+        return [item for id in ids if (item := self._one(kind, _GET[kind], id))]
+
+    async def due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
+        sql = f"SELECT doc FROM {TABLES[kind]} WHERE lane = ? AND due <= ? ORDER BY due LIMIT ?"
         return self.select(kind, sql, lane, self.now, limit)
 
-    async def not_due(self, kind: type[D], lane: str, limit: int) -> list[D]:
-        sql = f"SELECT data FROM {TABLES[kind]} WHERE lane = ? AND due > ? ORDER BY due DESC LIMIT ?"
+    async def not_due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
+        sql = f"SELECT doc FROM {TABLES[kind]} WHERE lane = ? AND due > ? ORDER BY due DESC LIMIT ?"
         return self.select(kind, sql, lane, self.now, limit)
 
-    async def next_due(self, kind: type[D], lane: str) -> float:
+    async def next_due(self, kind: type[Timed], lane: str) -> float:
         sql = f"SELECT min(due) FROM {TABLES[kind]} WHERE lane = ? AND due IS NOT NULL"
-        due: float | None = self._sql(sql, (lane,)).fetchall()[0][0]
+        due: float | None = self.sql(sql, (lane,)).fetchall()[0][0]
         return math.inf if due is None else due - self.now
 
     async def backlog(self) -> int:
         return self._totals[1] + self.backlog_change
 
     async def newest(self, key: str) -> Record | None:
-        for (data,) in self._sql(_BY_DIGEST, (key_digest(key),)).fetchall():
+        for (data,) in self.sql(_BY_DIGEST, (key_digest(key),)).fetchall():
             record: Record = decode(Record, data)
             if record.key == key:
                 return record
         return None
 
     async def queue_counts(self, session: str) -> tuple[int, int]:
-        in_queue, waiting = self._sql(_LOAD, (session,)).fetchall()[0]
+        in_queue, waiting = self.sql(_COUNTS, (session,)).fetchall()[0]
         return in_queue, waiting
 
     async def session_queue(self, session: str, limit: int) -> list[Record]:
-        return self.select(Record, _LINE, session, limit)
+        return self.select(Record, _QUEUE, session, limit)
 
-    async def outbox_head(self, session: str) -> Action | None:
-        sql = """SELECT data FROM actions INDEXED BY actions_outbox
-            WHERE session = ? AND kind = 'reply' AND (state = 'queued' OR state = 'started') ORDER BY seq LIMIT 1"""
-        return self._one(Action, sql, session)
+    async def profiles(self) -> list[Profile]:
+        return self.select(Profile, "SELECT doc FROM profiles")
 
-    async def actions_of(self, record_id: int) -> list[Action]:
-        return self.select(Action, "SELECT data FROM actions WHERE record_id = ? ORDER BY seq", record_id)
+    async def recent_records(self, channel: str, limit: int) -> list[Record]:
+        return self.select(Record, "SELECT doc FROM records WHERE channel = ? ORDER BY id DESC LIMIT ?", channel, limit)
 
-    async def reply_known_as(self, platform_id: str) -> Action | None:
-        return self._one(
-            Action, "SELECT data FROM actions WHERE platform_id = ? ORDER BY seq DESC LIMIT 1", platform_id
-        )
+    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
+        return self.select(kind, f"SELECT doc FROM {TABLES[kind]} WHERE record_id = ? ORDER BY rowid", record_id)
 
-    async def sent_replies(self, session: str, after: int, limit: int) -> list[Action]:
-        sql = """SELECT data FROM actions INDEXED BY actions_session
-            WHERE session = ? AND seq > ? AND kind = 'reply' AND state = 'done' ORDER BY seq LIMIT ?"""
-        return self.select(Action, sql, session, after, limit)
+    async def open_questions(self, session: str) -> list[Question]:
+        sql = "SELECT doc FROM questions WHERE session = ? AND state = 'open' ORDER BY id"
+        return self.select(Question, sql, session)
+
+    async def outbox_head(self, session: str) -> Reply | None:
+        sql = """SELECT doc FROM replies INDEXED BY replies_in_outbox
+            WHERE session = ? AND (state = 'queued' OR state = 'started') ORDER BY seq LIMIT 1"""
+        return self._one(Reply, sql, session)
+
+    async def reply_known_as(self, platform_id: str) -> Reply | None:
+        sql = "SELECT doc FROM replies WHERE platform_id = ? AND platform_id != '' ORDER BY seq DESC LIMIT 1"
+        return self._one(Reply, sql, platform_id)
+
+    async def recent_replies(self, session: str, limit: int) -> list[Reply]:
+        sql = "SELECT doc FROM replies INDEXED BY replies_by_session WHERE session = ? ORDER BY seq DESC LIMIT ?"
+        return self.select(Reply, sql, session, limit)
+
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
+        sql = """SELECT doc FROM replies INDEXED BY replies_by_session
+            WHERE session = ? AND seq > ? AND state = 'done' ORDER BY seq LIMIT ?"""
+        return self.select(Reply, sql, session, after, limit)

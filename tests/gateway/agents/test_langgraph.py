@@ -156,3 +156,50 @@ async def test_a_checkpointer_that_would_break_the_promises_is_refused(tmp_path,
     )
     result = await command(tmp_path, "check", "-c", tmp_path / "c.yaml")
     assert (result.code, cause in result.err) == (2, True)
+
+
+async def test_the_guides_approval_shows_its_details_and_no_means_no(serve_graph, fake):
+    server = await serve_graph()
+    await converse(server, fake, "guide", "no")
+    assert ('"to": "bob_*x*"' in fake.shown[0], "500" in fake.shown[0], server.effects) == (True, True, [])
+    await converse(server, fake, "guide", "yes please")
+    assert server.effects == ["transferred"]
+
+
+@pytest.mark.parametrize(("plain", "answers"), [(None, []), ("text", ["'no'"]), ("approval", ["False"])])
+async def test_an_interrupt_of_no_known_form_fails_before_it_asks(serve_graph, fake, plain, answers):
+    server = await serve_graph(plain_interrupt=plain)
+    await converse(server, fake, "odd", "bare", "no")
+    odd, bare, _ = await server.messages()
+    assert (odd["state"], server.effects) == ("failed", answers)
+    assert ("plain_interrupt: text | approval" in bare["reason"], "Go?" in fake.shown) == (not plain, bool(plain))
+
+
+async def test_a_yes_covers_the_replies_of_its_node(serve_graph, fake):
+    server = await serve_graph()
+    await server.deliver(fake.message("covered"))
+    await fake.sees(2)
+    server.open_gate()
+    for count in (4, 5):
+        await server.deliver(fake.message("yes"))
+        await fake.sees(count)
+    assert (fake.shown[:4], server.effects) == (["it costs 10", "Pay it?", "it costs 900", "Pay it?"], ["True"])
+
+
+async def test_a_node_whose_list_shrinks_does_not_spend_one_yes_twice(serve_graph, fake):
+    server = await serve_graph()
+    message = await converse(server, fake, "invoices")
+    await converse(server, fake, "yes", "no")
+    await server.cli("messages", "retry", message.id)
+    await server.quiet()
+    assert ([path.name for path in server.folder.glob("paid *")], (await server.states())[0]) == (
+        ["paid A"],
+        "interrupted",
+    )
+
+
+async def test_each_topic_has_its_own_thread(serve_graph, fake):
+    server = await serve_graph()
+    for topic, text in (("omt_a", "a"), ("omt_b", "b"), ("omt_a", "c")):
+        await converse(server, fake, text, group=True, thread_id=topic)
+    assert fake.shown == ["a", "b", "a+c"]

@@ -8,10 +8,11 @@ import pytest
 from aiocache.base import BaseCache
 
 from gateway import Message
+from gateway.admin.operations import Operations
 from gateway.config.schema import StoreSettings
 from gateway.ledger import outbox, runs, upkeep
-from gateway.ledger.tx import ChannelRules, Rules
-from gateway.model.documents import Action, Note, Record
+from gateway.ledger.tx import Rules
+from gateway.model.documents import Conversation, Profile, Record, Reply, run_lane, send_lane
 from gateway.model.queries import Filter
 from gateway.store.cache import StoreCache
 from gateway.store.factory import make_store
@@ -25,7 +26,7 @@ async def open_store(new_store, tmp_path):
     settings, stores = StoreSettings(**new_store()), []
 
     async def open_store(**rules):
-        stores.append(make_store(settings, tmp_path, Rules(channels={"p/main": ChannelRules()}, **rules)))
+        stores.append(make_store(settings, tmp_path, Rules(accounts={"p/main": Profile(id="p/main")}, **rules)))
         await stores[-1].open(serve=False)
         return stores[-1]
 
@@ -49,7 +50,7 @@ async def add(store, *fields, ttl=60):
 
 
 async def claim(store, limit=100):
-    return (await store.write(runs.claim, limit))[0]
+    return [record for record, _ in (await store.write(runs.claim, run_lane("p/main"), limit))[0]]
 
 
 async def finish(store, claimed, *parts):
@@ -97,14 +98,16 @@ async def test_a_message_queued_as_its_session_finishes_is_not_stranded(open_sto
     assert len(await claim(one)) == 1
 
 
-async def test_a_faulty_transaction_writes_nothing_and_fails_nobody_else(store):
+@pytest.mark.parametrize("error", [KeyError, Refused])
+async def test_a_transaction_that_raises_leaves_nothing_behind_and_fails_nobody_else(store, error):
     async def faulty(tx):
-        tx.put(Note("half", 1))
-        raise KeyError("bug")
+        tx.put(Conversation("half"))
+        tx.backlog_change += 1
+        raise error
 
     results = await asyncio.gather(add(store, "1"), store.transact(faulty), add(store, "2"), return_exceptions=True)
-    assert [type(result) for result in results] == [bool, KeyError, bool]
-    assert await store.view(lambda tx: tx.get(Note, "half")) is None
+    assert [type(result) for result in results] == [bool, error, bool]
+    assert (await store.view(lambda tx: tx.get(Conversation, "half")), (await store.summary()).backlog) == (None, 2)
 
 
 async def test_a_claim_that_was_taken_over_can_write_nothing(open_store):
@@ -119,10 +122,10 @@ async def test_a_claim_that_was_taken_over_can_write_nothing(open_store):
             await late
     await finish(store, new, "a", "b")
     for text in "ab":
-        (reply,), _ = await store.write(outbox.claim, 10, "p/main")
+        ((reply, _),), _ = await store.write(outbox.claim, send_lane("p/main"), 10)
         assert reply.text == text
         await store.write(outbox.settle, reply, "done")
-    assert await store.write(outbox.claim, 10, "p/main") == ([], math.inf)
+    assert await store.write(outbox.claim, send_lane("p/main"), 10) == ([], math.inf)
 
 
 async def test_history_goes_in_small_batches(open_store):
@@ -144,7 +147,7 @@ async def test_lists_filter_and_page(store):
         await add(store, *fields)
 
     async def keys(**where):
-        return [record.key[4:] async for record in store.scan(Record, Filter(**where))]
+        return [view["key"][4:] async for view in Operations(store, "op").messages(Filter(**where))]
 
     assert await keys() == ["s3|21", "s2|1", "s|2", "s|1"]
     assert await keys(state="done") == await keys(before=middle) == ["s|1"]
@@ -152,5 +155,5 @@ async def test_lists_filter_and_page(store):
     assert await keys(channel="p/other") == await keys(message_id="1", since=middle) == ["s2|1"]
     assert await keys(session="p|a|s") == ["s|2", "s|1"]
     assert await keys(needs_person=True) == []
-    assert [len(await store.page(Action, Filter(channel=name), 9)) for name in ("p", "p/main", "pq")] == [1, 1, 0]
+    assert [len(await store.page(Reply, Filter(channel=name), 9)) for name in ("p", "p/main", "pq")] == [1, 1, 0]
     assert sum(tally.count for tally in await store.tallies(24) if tally.channel == "p/main") == 2

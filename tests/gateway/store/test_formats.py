@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import redis
 
+from tests.support import child
+
 STORED = Path(__file__).with_name("format_1")
 
 
@@ -22,9 +24,16 @@ def restore(server):
 
 
 @pytest.mark.both_stores
-async def test_format_1(configure, fakes):
+@pytest.mark.parametrize("killed_at", [None, 0, 1, 3, 6, 9])
+async def test_format_1_even_if_its_migration_is_killed(configure, fakes, killed_at):
     server, web = configure(), fakes.web
     restore(server)
+    if killed_at is not None:
+        one_by_one = [
+            (child.patch, f"gateway.store.{name}", "BATCH", 1) for name in ("migrations.format1", "redis.migrate")
+        ]
+        await server.start(*one_by_one, (child.die_at_write, killed_at, server.folder / "killed"))
+        assert not (server.alive or server.events("listening"))
     assert await server.states() == ["done", "waiting", "interrupted", "running", "queued"]
     await server.start()
     await server.deliver(web.message("pay global 42", id="paid", chat="a"))

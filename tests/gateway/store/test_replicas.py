@@ -219,10 +219,17 @@ async def test_all_keys_share_a_hash_tag_and_history_leaves_none_behind(replicas
     await fakes.whatsapp.sees(3)
     await server.reaches()
     with redis.Redis(port=database.port, decode_responses=True) as client:
+        await until(lambda: not client.keys("*conversation*"))
         keys = [*client.scan_iter()]
         assert all(key.startswith("{once}:") for key in keys)
-        assert sorted(key[7:] for key in keys if client.ttl(key) == -1) == ["backlog", "format", "last-id"]
-        client.set("{once}:format", 2)
+        assert sorted(key[7:] for key in keys if client.ttl(key) == -1) == [
+            "2:last-id",
+            "2:profile:by:all",
+            *(f"2:profile:{name}/main" for name in sorted(vars(fakes))),
+            "backlog",
+            "format",
+        ]
+        client.set("{once}:format", 3)
     assert "upgrade once-gateway" in (await server.cli("check")).err
 
 

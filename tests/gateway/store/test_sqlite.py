@@ -31,7 +31,7 @@ async def test_the_file_is_private_and_a_backup_of_a_live_store_serves(serve, fa
 @pytest.mark.parametrize(
     ("sql", "cause"),
     [
-        ("PRAGMA user_version = 2", "upgrade once-gateway"),
+        ("PRAGMA user_version = 3", "upgrade once-gateway"),
         ("PRAGMA application_id = 0", "another program"),
         (None, "not a database"),
     ],

@@ -5,8 +5,8 @@ import pytest
 from gateway import Message
 from gateway.config.schema import StoreSettings
 from gateway.ledger import admission, operator, runs, upkeep
-from gateway.ledger.tx import ChannelRules, Rules
-from gateway.model.documents import Record
+from gateway.ledger.tx import Rules
+from gateway.model.documents import Profile, Record, run_lane
 from gateway.model.queries import Filter
 from gateway.store.factory import make_store
 from gateway.support import clock
@@ -26,17 +26,17 @@ class Ledger:
         return self.store.transact(work)
 
     def set_ttl(self, seconds):
-        self.store.rules.channels["p/main"] = ChannelRules(ttl=seconds)
+        self.store.rules.accounts["p/main"] = Profile(id="p/main", ttl=seconds)
 
     def admit(self, now, id="1"):
         message = Message(provider="p", account_id="a", session_key="s", id=id, channel="p/main")
-        return self.at(now, admission.admit, message, self.store.rules.ttl("p/main"))
+        return self.at(now, admission.admit, message, self.store.rules.accounts["p/main"].ttl)
 
     async def run(self, start, end, step, *args):
         async def finish(tx):
             await step(tx, await runs.held(tx, claimed), *args)
 
-        (claimed,), _ = await self.at(start, runs.claim, 1)
+        ((claimed, _),), _ = await self.at(start, runs.claim, run_lane("p/main"), 1)
         await self.at(end, finish)
 
     async def states(self):
@@ -83,7 +83,7 @@ async def test_an_outage_of_the_agent_is_counted_once_for_a_session(ledger):
 
 async def test_a_dead_replicas_lease_ends_though_the_clock_was_set_back(ledger):
     await ledger.admit(9000)
-    (claimed,), _ = await ledger.at(9000, runs.claim, 1)
+    ((claimed, _),), _ = await ledger.at(9000, runs.claim, run_lane("p/main"), 1)
     await ledger.at(1000, upkeep.shorten_lease, claimed)
     await ledger.at(1010, upkeep.watch)
     assert await ledger.states() == ["interrupted"]

@@ -1,0 +1,50 @@
+"""What the value of a graph's `interrupt` asks. A graph may test its answer for truth, and the text "no" is true."""
+
+import json
+import re
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from ..support.errors import AgentError
+from ..support.jsonio import encode
+
+_FORMS = 'write interrupt({"approve": …}) for True or False, or interrupt({"question": …}) for text'
+
+
+def read_interrupt(value: Any, plain: str | None) -> tuple[str, bool]:
+    """The question, and whether it asks for approval. Raises `AgentError` rather than guess."""
+    if isinstance(value, str):
+        if plain is None:
+            raise AgentError(
+                f"the graph's interrupt is a bare string, which may want an approval or text; {_FORMS}, "
+                "or set agent.plain_interrupt: text | approval"
+            )
+        return value, plain == "approval"
+    for name in ("approve", "question"):
+        if isinstance(value, dict) and isinstance(value.get(name), str):
+            details = [_detail(key, item) for key, item in value.items() if key != name]
+            return "\n\n".join([value[name], *details]), name == "approve" or bool(details)
+    raise AgentError(
+        f"the graph's interrupt is a {type(value).__name__} of no known form; {_FORMS}. "
+        "agent.plain_interrupt applies only to a bare string"
+    )
+
+
+def _detail(name: object, value: Any) -> str:
+    """In a fence, so that it is shown as it is."""
+    text = value if isinstance(value, str) else json.dumps(_plain(value), indent=2, ensure_ascii=False)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{name}:\n{fence}\n{text}\n{fence}"
+
+
+def _plain(value: Any) -> Any:
+    return to_jsonable_python(value, fallback=str, bytes_mode="base64")
+
+
+def read_format_1_interrupt(value: Any) -> tuple[str, bool]:
+    """For a turn that was waiting when the store was migrated. It finishes as it began."""
+    for name in ("approve", "question"):
+        if isinstance(value, dict) and isinstance(value.get(name), str):
+            return value[name], name == "approve"
+    return value if isinstance(value, str) else encode(value, str).decode(), False

@@ -1,0 +1,173 @@
+"""Matches what one entry into the handler does with what earlier entries did. It reads and writes nothing itself."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from itertools import takewhile
+from typing import NamedTuple
+
+from ..ledger.actions import Permit
+from ..ledger.questions import Asking, Said
+from ..model.documents import CHILD_TASK, Action, Question, Record, Reply
+from ..model.migrated import loose_digest, loose_step
+from ..support.ids import derive
+
+MAX_REPEATS = 2
+
+_MEND = "keep what can change inside run.once, then retry the message"
+
+
+class Diverged(Exception):
+    """This entry cannot go on. The text tells an operator why."""
+
+
+class _Made(NamedTuple):
+    """A reply of this entry that no question has covered yet."""
+
+    number: int
+    said: Said
+    graph_task: str
+    opening: str  # of its text
+
+
+class Journal:
+    def __init__(self, record: Record, replies: list[Reply], questions: list[Question]) -> None:
+        self._migrated = record.migrated
+        self.asked_before_upgrade = any(question.migrated for question in questions)
+        self._stored = {(reply.step, reply.digest) for reply in replies}
+        self._steps = {reply.step for reply in replies}
+        self._in_doubt = {reply.id for reply in replies if reply.state in ("unknown", "failed")}
+        self._questions = questions
+        valid = [question for question in questions if question.standing == "valid"]
+        self._by_step = {question.step: question for question in valid}
+        self._by_key = {(question.key, question.approval): question for question in valid if question.key}
+
+        # The stretch before the latest question is closed until this entry gets there.
+        self._latest = next((question for question in reversed(valid) if not question.task), None)
+        self._closed_tasks = _replaying_a_yes(questions)
+        self._approved = False  # an approval has returned true
+        # A yes whose text has changed may now stand for something else, until an action after it turns out to be done.
+        self._stale_yeses = 0
+        self._follows_stale_yes = False
+
+        self.own_task: object = None  # the asyncio task that the handler was entered in
+        self.graph_task: Callable[[], str] = str
+        self._counts: Counter[tuple[str, ...]] = Counter()
+        self._made: dict[object, list[_Made]] = {}  # by asyncio task
+        self._numbers = itertools.count()
+        self._acted = False
+        self._used: set[int] = set()
+
+    def start_over(self, graph_task: Callable[[], str]) -> None:
+        """The same code is about to be executed again within this entry."""
+        self.graph_task = graph_task
+        self._counts = Counter({what: n for what, n in self._counts.items() if what[0] == "question" or not what[1]})
+        self._made = {task: [made for made in own if not made.graph_task] for task, own in self._made.items()}
+
+    def _count(self, *what: str) -> int:
+        self._counts[what] += 1
+        return self._counts[what]
+
+    def reply(self, text: str, key: str, parts: list[str], task: object) -> Said | None:
+        """Note a reply. Returns it if it has not been stored before."""
+        place = self.graph_task()
+        said = Said(derive("key", key) if key else derive("text", place, text, self._count("text", place, text)), "")
+        said.digest = derive("text", text)
+        if self._migrated:
+            loose = loose_digest(parts)
+            if (step := loose_step(loose, self._count("loose", place, loose))) in self._steps:
+                said = Said(step, loose)
+        is_new = said.step not in self._steps
+        if is_new:
+            self._steps.add(said.step)
+            self._stored.add((said.step, said.digest))
+        elif (said.step, said.digest) not in self._stored:
+            said.parts = parts  # a question may have to show it
+        self._made.setdefault(task, []).append(_Made(next(self._numbers), said, place, text[:60]))
+        return said if is_new else None
+
+    def may_start(self, action: Action) -> Permit:
+        self._acted |= not action.idempotent
+        if self._stale_yeses:
+            return Permit.NONE
+        if action.task:
+            closed = any(action.task.startswith(task) for task in self._closed_tasks)
+        else:
+            closed = self._latest is not None and (self._approved or not action.idempotent)
+        return Permit.RETRY if closed else Permit.ANY
+
+    def found_done(self, action: Action) -> None:
+        if self._follows_stale_yes and not action.idempotent:
+            self._stale_yeses, self._follows_stale_yes = self._stale_yeses - 1, False
+
+    def question(self, text: str, approval: bool, key: str, task: object, graph_task: str) -> Question | Asking:
+        """The earlier question whose answer holds, or else what to ask. Raises `Diverged`."""
+        if key and self._count("question", key) > 1:
+            raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
+        words = ("question", key or self.graph_task(), str(approval), text)
+        wanted = Question(text=text, approval=approval, step=derive(*words, self._count(*words)), key=key)
+        wanted.task = graph_task or ("" if task is self.own_task else CHILD_TASK)
+        wanted.after_action, self._acted = self._acted, False
+        earlier = self._by_key.get((key, approval)) or self._by_step.get(wanted.step)
+        covered = self._take_covered(wanted, task, earlier)
+        change = _change(earlier, wanted, covered)
+        if earlier and (not change or self._is_spent(earlier, wanted)):
+            return self._use(earlier, stale=bool(change))
+
+        if self._unused_in_a_row() > MAX_REPEATS:
+            raise Diverged(f"a question was asked {MAX_REPEATS + 1} times, since {change} changes every time; {_MEND}")
+        replaced = {q.id for q in (earlier, None if wanted.task else self._latest) if q}
+        return Asking(wanted, [], [made.said for made in covered], sorted(replaced), sorted(self._used))
+
+    def _take_covered(self, wanted: Question, task: object, earlier: Question | None) -> list[_Made]:
+        if wanted.task == CHILD_TASK:
+            return self._made.pop(task, [])
+        made = sorted((made for own in self._made.values() for made in own), key=lambda made: made.number)
+        if not wanted.of_graph:
+            self._made.clear()
+            return made
+        # A node runs from its top each time, so also through the replies that its earlier questions covered.
+        others = (q for q in self._questions if q.used and q is not earlier and q.task in (wanted.task, ""))
+        settled = {digest for question in others for digest in question.covers}
+        return [one for one in made if one.graph_task.startswith(wanted.task) and one.said.digest not in settled]
+
+    def _is_spent(self, earlier: Question, wanted: Question) -> bool:
+        """Whether it lies in the closed stretch, and is no yes that has yet to be acted on."""
+        if earlier.task or wanted.task or self._latest is None or earlier is self._latest:
+            return False
+        return not earlier.granted or any(q.after_action for q in self._questions if q.id > earlier.id)
+
+    def _use(self, question: Question, *, stale: bool) -> Question:
+        if question.granted and not question.used and self._in_doubt.intersection(question.context):
+            raise Diverged("the answer was yes, but a reply that it covers may not have arrived; a retry asks again")
+        if question is self._latest:
+            self._latest = None
+        self._closed_tasks.discard(question.task)
+        self._approved |= question.granted
+        if question.approval:
+            self._follows_stale_yes = stale and question.granted
+            self._stale_yeses += self._follows_stale_yes
+        if not question.used:
+            question.used = True
+            self._used.add(question.id)
+        return question
+
+    def _unused_in_a_row(self) -> int:
+        return len([*takewhile(lambda q: not q.used and q.standing != "void", reversed(self._questions))])
+
+
+def _change(earlier: Question | None, wanted: Question, covered: list[_Made]) -> str:
+    """What differs from what was shown. A reply that is merely absent does not count."""
+    if earlier is None or (earlier.step != wanted.step and earlier.text != wanted.text):
+        return f"its text (now {wanted.text[:60]!r})"
+    shown = set(earlier.covers)
+    return next((f"a reply before it (now {m.opening!r})" for m in covered if m.said.digest not in shown), "")
+
+
+def _replaying_a_yes(questions: list[Question]) -> set[str]:
+    """The graph's tasks that will replay an earlier yes on their way to a question that they still wait at.
+
+    LangGraph gives a node its earlier answers by position, whatever the node asks this time.
+    """
+    last = {question.task: question for question in questions if question.of_graph}
+    return {q.task for q in questions if q.of_graph and q.granted and q.used and not last[q.task].used}

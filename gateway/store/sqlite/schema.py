@@ -1,0 +1,90 @@
+"""The tables. `doc` is a whole document; the other columns repeat what the indexes need of it."""
+
+import sqlite3
+from zlib import crc32
+
+from ...model.documents import FORMAT, Action, Body, Conversation, Profile, Question, Record, Reply
+
+APPLICATION_ID = int.from_bytes(b"once")
+
+TABLES: dict[type, str] = {
+    Record: "records",
+    Body: "bodies",
+    Action: "actions",
+    Reply: "replies",
+    Question: "questions",
+    Conversation: "conversations",
+    Profile: "profiles",
+}
+
+_SCHEMA = """
+CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, session TEXT, channel TEXT,
+                      state TEXT, lane TEXT, due REAL, needs_person INTEGER, doc BLOB);
+CREATE INDEX records_by_digest ON records (digest);
+CREATE INDEX records_by_channel ON records (channel);
+CREATE INDEX records_by_due ON records (lane, due) WHERE due IS NOT NULL;
+CREATE INDEX records_by_state ON records (state) WHERE state != 'done';
+CREATE INDEX records_by_person ON records (needs_person) WHERE needs_person = 1;
+CREATE INDEX records_in_queue ON records (session) WHERE state = 'queued' OR state = 'running';
+CREATE INDEX records_waiting_in ON records (session) WHERE state = 'waiting';
+
+CREATE TABLE bodies (id INTEGER PRIMARY KEY, doc BLOB);
+
+CREATE TABLE actions (seq INTEGER PRIMARY KEY, id TEXT UNIQUE, record_id INTEGER, session TEXT, channel TEXT,
+                      state TEXT, lane TEXT, due REAL, needs_person INTEGER, doc BLOB);
+CREATE INDEX actions_by_record ON actions (record_id);
+CREATE INDEX actions_by_session ON actions (session);
+CREATE INDEX actions_by_due ON actions (lane, due) WHERE due IS NOT NULL;
+CREATE INDEX actions_by_state ON actions (state) WHERE state != 'done';
+CREATE INDEX actions_by_person ON actions (needs_person) WHERE needs_person = 1;
+
+CREATE TABLE replies (seq INTEGER PRIMARY KEY, id TEXT UNIQUE, record_id INTEGER, session TEXT, channel TEXT,
+                      platform_id TEXT, state TEXT, lane TEXT, due REAL, needs_person INTEGER, doc BLOB);
+CREATE INDEX replies_by_record ON replies (record_id);
+CREATE INDEX replies_by_session ON replies (session);
+CREATE INDEX replies_by_due ON replies (lane, due) WHERE due IS NOT NULL;
+CREATE INDEX replies_by_state ON replies (state) WHERE state != 'done';
+CREATE INDEX replies_by_person ON replies (needs_person) WHERE needs_person = 1;
+CREATE INDEX replies_in_outbox ON replies (session) WHERE state = 'queued' OR state = 'started';
+CREATE INDEX replies_by_platform ON replies (platform_id) WHERE platform_id != '';
+
+CREATE TABLE questions (id INTEGER PRIMARY KEY, record_id INTEGER, session TEXT, state TEXT, doc BLOB);
+CREATE INDEX questions_by_record ON questions (record_id);
+CREATE INDEX questions_open_in ON questions (session) WHERE state = 'open';
+
+CREATE TABLE conversations (id TEXT PRIMARY KEY, lane TEXT, due REAL, doc BLOB);
+CREATE INDEX conversations_by_due ON conversations (lane, due) WHERE due IS NOT NULL;
+
+CREATE TABLE profiles (id TEXT PRIMARY KEY, doc BLOB);
+
+CREATE TABLE IF NOT EXISTS tallies (hour INTEGER, channel TEXT, what TEXT, count INTEGER,
+                                    PRIMARY KEY (hour, channel, what)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS totals (last_id INTEGER, backlog INTEGER);
+INSERT INTO totals SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM totals)
+"""
+
+# Beside `doc`, each named for the attribute that it repeats.
+COLUMNS: dict[type, tuple[str, ...]] = {
+    Body: ("id",),
+    Action: ("seq", "id", "record_id", "session", "channel", "state", "lane", "due", "needs_person"),
+    Reply: ("seq", "id", "record_id", "session", "channel", "platform_id", "state", "lane", "due", "needs_person"),
+    Question: ("id", "record_id", "session", "state"),
+    Conversation: ("id", "lane", "due"),
+    Profile: ("id",),
+}
+
+
+def create_schema(db: sqlite3.Connection) -> None:
+    for statement in _SCHEMA.split(";"):
+        db.execute(statement)
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def key_digest(key: str) -> int:
+    """31 bits of the session, then 32 of the message id. It narrows a search and never decides one.
+
+    Keys land all over their index, so each write dirties a page of it. Digests make it a tenth of the size.
+    """
+    session, _, message_id = key.encode(errors="replace").rpartition(b"|")
+    return crc32(session) >> 1 << 32 | crc32(message_id)

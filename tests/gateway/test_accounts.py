@@ -1,0 +1,73 @@
+"""Work is queued for each account."""
+
+import pytest
+
+from tests.support.waiting import until
+
+NO_ACCOUNT = "its account is not in the configuration"
+
+
+@pytest.mark.both_stores
+async def test_a_flood_on_one_account_does_not_delay_another(serve, fakes):
+    server = await serve(agent={"concurrency": 1})
+    for number, text in enumerate(("block", *["flood"] * 20)):
+        await server.deliver(fakes.web.message(text, chat=f"chat{number}"))
+    for chat in "ab":
+        await server.deliver(fakes.feishu.message("quiet", chat=chat))
+    server.open_gate()
+    await server.quiet()
+    assert server.runs[:5] == ["block", "quiet", "flood", "quiet", "flood"]
+
+
+async def test_a_replica_leaves_an_account_that_it_lacks_to_one_that_has_it(configure, shared_redis, fakes):
+    old, new = (configure(store=shared_redis.url, redis={"prefix": "rollout", "lease": 1}) for _ in range(2))
+    del old.config["channels"]["whatsapp"]
+    await old.start()
+    await new.start()
+    for number in range(40):
+        await new.deliver(fakes.whatsapp.message("hi", chat=f"chat{number}"))
+    assert await fakes.whatsapp.sees(40) == ["re: hi"] * 40
+
+    await new.deliver(fakes.whatsapp.message("block"))
+    await until(lambda: "block" in new.runs)
+    await new.kill()
+    await until(lambda: old.actions("--needs-person"))
+    await new.start()
+    assert "interrupted" in (await fakes.whatsapp.sees(41))[-1]
+
+
+async def leave_work(server, fake):
+    """A reply that is put off, a run that is cut short, and a message behind it."""
+    fake.script.append((429, {}, {"Retry-After": "2"}))
+    for text in ("hello", "block", "queued"):
+        await server.deliver(fake.message(text))
+    await until(lambda: server.events("reply_postponed") and "block" in server.runs)
+    await server.kill()
+
+
+@pytest.mark.both_stores
+async def test_the_work_of_a_removed_account_waits_visibly_and_goes_on_when_it_is_back(serve, fakes):
+    server = await serve()
+    await leave_work(server, fakes.whatsapp)
+    account = server.config["channels"].pop("whatsapp")
+    await server.start()
+    await until(lambda: server.events("account_not_served"))
+    assert (await server.messages("--needs-person", "--state", "queued"))[0]["reason"] == NO_ACCOUNT
+    assert ((await server.actions("--needs-person"))[-1]["reason"], server.runs) == (NO_ACCOUNT, ["hello", "block"])
+    server.config["channels"]["whatsapp"] = account
+    await server.crash()
+    assert [text[:9] for text in await fakes.whatsapp.sees(3)] == ["re: hello", "Work on y", "re: queue"]
+    assert await server.actions("--needs-person") == []
+
+
+@pytest.mark.parametrize("name", ["feishu", "dingtalk", "whatsapp"])
+async def test_renaming_an_account_loses_nothing(serve, fakes, name):
+    server, fake = await serve(), getattr(fakes, name)
+    await server.deliver(fake.message("price", chat="asked"))
+    await fake.sees(1)
+    await leave_work(server, fake)
+    server.config["channels"][name] = {"renamed": server.config["channels"][name]["main"]}
+    fake.path = f"/webhooks/{name}/renamed"
+    await server.start()
+    await server.deliver(fake.message("yes", chat="asked"))
+    assert sorted(text[:7] for text in await fake.sees(5)) == ["Pay 10?", "Work on", "paid 10", "re: hel", "re: que"]
