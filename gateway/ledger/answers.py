@@ -111,17 +111,20 @@ def _words(text: str) -> list[str]:
 
 
 def _is_last_said(record: Record, message: Message, shown: Reply, replies: list[Reply]) -> bool:
-    for reply in replies:
-        if reply.seq <= shown.seq:
-            return True
-        to_them = (reply.to, reply.thread) == (record.sender, record.thread)
-        if message.seen is None:
-            in_view = reply.left_at is not None and (not record.may_answer or reply.left_at <= record.received)
-        else:
-            in_view = reply.seq <= message.seen
-        if to_them and in_view:
-            return False
-    return False
+    """If it may not have arrived, a yes could be a repeat of the yes to the question before it."""
+
+    def is_in_view(reply: Reply) -> bool:
+        if message.seen is not None:
+            return reply.seq <= message.seen
+        return reply.left_at is not None and (not record.may_answer or reply.left_at <= record.received)
+
+    if not replies or replies[-1].seq > shown.seq:  # too much has been said since to tell
+        return False
+    theirs = [r for r in replies if (r.to, r.thread) == (record.sender, record.thread) and is_in_view(r)]
+    if any(reply.seq > shown.seq for reply in theirs):
+        return False
+    arrived = next((reply for reply in theirs if reply.state == "done"), None)
+    return arrived is None or arrived.question in (0, shown.question)
 
 
 async def apply(tx: Tx, found: Match, record: Record, message: Message) -> str:

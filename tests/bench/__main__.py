@@ -13,6 +13,7 @@ import aiohttp
 import uvloop
 
 from tests.support.redis_server import RedisServer
+from tests.support.releases import unpack_format_1
 from tests.support.waiting import until
 
 from . import load
@@ -99,13 +100,17 @@ async def redis():
             server.kill()
 
 
+async def fill(subject):
+    for _ in range(100):
+        batches = [load.webhook(range(start, start + 200)) for start in [*range(0, load.SESSIONS, 200)] * 5]
+        await throughput([subject], batches, calls=10_000)
+
+
 async def keys():
     with scratch() as folder:
         store = Path(folder, "full.db")
         async with gateway(store=str(store)) as subject:
-            for _ in range(100):
-                batches = [load.webhook(range(start, start + 200)) for start in [*range(0, load.SESSIONS, 200)] * 5]
-                await throughput([subject], batches, calls=10_000)
+            await fill(subject)
         print(f"  1,000,000 live keys take {store.stat().st_size / 1e6:,.0f} MB")
         results = await interleaved({"empty": gateway, "full": lambda: gateway(store=str(store))})
         for name, figures in results.items():
@@ -113,6 +118,18 @@ async def keys():
         async with gateway(store=str(store)) as subject:
             print(f"  start-up {subject.startup:.2f} s")
             await time_console(store)
+
+
+async def migration():
+    with scratch() as folder:
+        store, release = Path(folder, "old.db"), Path(folder, "release")
+        unpack_format_1(release)
+        async with gateway(store=str(store), code=release) as subject:
+            await fill(subject)
+        before = store.stat().st_size
+        async with gateway(store=str(store)) as subject:
+            sizes = f"{before / 1e6:,.0f} MB before and {store.stat().st_size / 1e6:,.0f} MB after"
+            print(f"  1,000,000 keys of format 1 are served after {subject.startup:.0f} s; {sizes}")
 
 
 async def time_console(store):
@@ -181,7 +198,9 @@ async def idle():
         print(f"  {(sum(subject.process.cpu_times()[:2]) - before) / 30:.2%} of one core, {subject.megabytes:.0f} MB")
 
 
-SCENARIOS = {f.__name__: f for f in (peers, duplicates, replies, batch, redis, keys, backlog, flood, soak, idle)}
+SCENARIOS = {
+    f.__name__: f for f in (peers, duplicates, replies, batch, redis, keys, migration, backlog, flood, soak, idle)
+}
 
 if __name__ == "__main__":
     names = SCENARIOS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["peers"]

@@ -45,7 +45,7 @@ def scratch():
 
 
 @asynccontextmanager
-async def running(arguments, folder, port, mark_every=MARK_EVERY):
+async def running(arguments, folder, port, mark_every=MARK_EVERY, code=ROOT):
     async def listens():
         try:
             (await asyncio.open_connection("127.0.0.1", port))[1].close()
@@ -54,12 +54,12 @@ async def running(arguments, folder, port, mark_every=MARK_EVERY):
             return False
         return True
 
-    env = os.environ | {"PYTHONPATH": str(ROOT), "BENCH_MARK_EVERY": str(mark_every)}
+    env = os.environ | {"PYTHONPATH": f"{code}{os.pathsep}{ROOT}", "BENCH_MARK_EVERY": str(mark_every)}
     began = time.monotonic()
     with (folder / "log").open("a") as log:
         process = subprocess.Popen([sys.executable, "-m", *arguments], cwd=folder, env=env, stdout=log, stderr=log)
     try:
-        await until(listens)
+        await until(listens, 900)
         yield Subject(folder, port, psutil.Process(process.pid), time.monotonic() - began)
     finally:
         process.terminate()
@@ -74,7 +74,7 @@ async def peer(name):
 
 
 @asynccontextmanager
-async def gateway(handler="nothing", account=None, mark_every=MARK_EVERY, **config):
+async def gateway(handler="nothing", account=None, mark_every=MARK_EVERY, code=ROOT, **config):
     secrets = {"app_secret": load.SECRET, "verify_token": "v", "access_token": "t"}
     port = free_port()
     config |= {
@@ -87,7 +87,7 @@ async def gateway(handler="nothing", account=None, mark_every=MARK_EVERY, **conf
     }
     with scratch() as folder:
         Path(folder, "config.yaml").write_text(json.dumps(config))
-        async with running(["gateway", "serve"], Path(folder), port, mark_every) as subject:
+        async with running(["gateway", "serve"], Path(folder), port, mark_every, code) as subject:
             yield subject
 
 

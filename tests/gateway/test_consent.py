@@ -276,6 +276,15 @@ async def test_a_yes_to_text_that_may_not_have_arrived_waits_for_an_operator(cha
     assert await chat.retry() == ["A is 5", "Pay it?"]
 
 
+async def test_a_repeated_yes_does_not_answer_a_next_question_that_may_not_have_arrived(chat, shop):
+    for text in ("pay", "yes", "pay"):
+        await chat.say(text)
+    shop.prices["A"], chat.refuse = 900, lambda text: Unknown("HTTP 502")
+    assert await chat.say("yes") == []
+    chat.refuse = lambda text: None
+    assert await chat.say("yes") == ["Pay 900?"]
+
+
 async def test_the_timeline_shows_who_answered_with_what_and_what_they_were_shown(chat):
     for text in ("bill", "OK, thanks"):
         await chat.say(text)

@@ -65,7 +65,16 @@ async def unconsented_payments(world, tmp_path, seed):
     (folder := tmp_path / str(seed)).mkdir()
     chat = await world(bot := Bot(rng), folder=folder, agent={"on_crash": "resume"})
     chat.skew, chat.gives_ids = rng.choice([-10, 0, 10]), rng.random() < 0.8
-    chat.refuse = lambda text: rng.choice([Never("no"), Unknown("502")]) if rng.random() < 0.03 else None
+
+    def refuse(text):
+        """A question in doubt is taken as shown, unless the last thing that surely arrived was another."""
+        own = [
+            shown.text for shown in chat.shown if (shown.to, shown.thread) == (chat.route["to"], chat.route["thread"])
+        ]
+        may_be_lost = not text.startswith("Pay") or (own and own[-1].startswith("Pay"))
+        return rng.choice([Never("no"), *[Unknown("502")] * bool(may_be_lost)]) if rng.random() < 0.04 else None
+
+    chat.refuse = refuse
     await chat.say("pay")
     for _ in range(STEPS):
         chat.clock.now += 3

@@ -38,7 +38,7 @@ class Platform(Adapter):
         return [event]
 
     async def send(self, reply):
-        world = self.world
+        world, self.world.route = self.world, reply.route
         if error := world.refuse(reply.text):
             raise error
         world.shown.append(Shown(f"out{len(world.shown)}", reply.text, **reply.route))

@@ -1,13 +1,11 @@
 """A store that the last release itself wrote, and was killed on, opens whole."""
 
 import asyncio
-import io
 import os
 import signal
 import sqlite3
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -15,21 +13,18 @@ import redis
 
 from tests.gateway.agents.test_remote import Endpoint
 from tests.support import child
+from tests.support.releases import FORMAT_1, unpack_format_1
 from tests.support.waiting import until
 
-FORMAT_1 = "f6929c1"
 AGENT = Path(child.__file__).with_name("format_1_agent.py")
 
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    archive = subprocess.run(
-        ["git", "archive", FORMAT_1, "gateway", "adapters"], cwd=AGENT.parents[2], capture_output=True
-    )
-    if archive.returncode:
+    try:
+        unpack_format_1(folder := tmp_path_factory.mktemp("release"))
+    except subprocess.CalledProcessError:
         pytest.skip(f"this clone does not hold commit {FORMAT_1}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder := tmp_path_factory.mktemp("release"))
     return folder
 
 
