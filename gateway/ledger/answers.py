@@ -5,6 +5,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ..model.answers import is_explicit
 from ..model.documents import Body, Question, Record, Reply
 from ..model.message import Message
 from ..support.ids import join
@@ -54,6 +55,8 @@ async def match(tx: Tx, record: Record, message: Message) -> Match | None:
         quote is _Quote.NOTHING and _is_last_said(record, message, shown, replies)
     )
     verdict = tx.rules.vocabulary.verdict(message.text)
+    if verdict and shown.state != "done" and quote is _Quote.NOTHING and message.seen is None:
+        belongs &= is_explicit(message.text)  # the question may not have arrived
     if question.approval and verdict is not True:
         return Match(question, Meaning.ANSWER if belongs and verdict is False else Meaning.OTHER_TALK)
     if quote is _Quote.SOMETHING_ELSE:
@@ -121,10 +124,14 @@ def _is_last_said(record: Record, message: Message, shown: Reply, replies: list[
     if not replies or replies[-1].seq > shown.seq:  # too much has been said since to tell
         return False
     theirs = [r for r in replies if (r.to, r.thread) == (record.sender, record.thread) and is_in_view(r)]
-    if any(reply.seq > shown.seq for reply in theirs):
+    if any(reply.seq > shown.seq or _was_resent_after(reply, shown) for reply in theirs):
         return False
     arrived = next((reply for reply in theirs if reply.state == "done"), None)
     return arrived is None or arrived.question in (0, shown.question)
+
+
+def _was_resent_after(reply: Reply, shown: Reply) -> bool:
+    return reply.queued_at > max(shown.queued_at, reply.timeline[0].at)
 
 
 async def apply(tx: Tx, found: Match, record: Record, message: Message) -> str:

@@ -2,7 +2,8 @@
 
 from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Event, Record, Reply
 from ..support.errors import Refused
-from . import outbox, questions, session_queue
+from . import cancellation, outbox, questions, session_queue
+from .accounts import NO_ACCOUNT
 from .tx import D, Tx
 
 
@@ -50,8 +51,10 @@ async def dismiss(tx: Tx, id: int, who: str) -> Record:
     for effect in own:
         await dismiss_action(tx, effect, who)
     record.timeline.append(Event(tx.now, "dismissed", f"by {who}"))
-    record.dismissed |= record.needs_person
-    if record.state in TROUBLED:
+    if record.stranded:
+        await cancellation.cancel(tx, record, NO_ACCOUNT)
+    elif record.needs_person:
+        record.dismissed = True
         session_queue.store_finished(tx, record)
     else:
         tx.put(record)
@@ -72,6 +75,8 @@ async def dismiss_action(tx: Tx, id: str, who: str) -> Action | Reply:
     action = await _find_effect(tx, id)
     if not action.needs_person:
         raise Refused(f"it is {action.state} and needs nobody")
+    if isinstance(action, Reply) and action.stranded:
+        await outbox.close(tx, action, "unknown" if action.doubt_since else "failed", NO_ACCOUNT)
     action.dismissed = True
     action.timeline.append(Event(tx.now, "dismissed", f"by {who}"))
     tx.put(action)

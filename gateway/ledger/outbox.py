@@ -93,10 +93,13 @@ async def any_failed(tx: Tx, ids: list[str]) -> bool:
     return any(reply.state == "failed" for reply in await tx.get_many(Reply, ids))
 
 
-async def withdraw(tx: Tx, reply_id: str, reason: str) -> None:
+async def withdraw(tx: Tx, reply_id: str, reason: str, *, dismissed: bool = False) -> None:
     reply = await tx.get(Reply, reply_id)
     if reply and reply.state == "queued":
         await close(tx, reply, "unknown" if reply.doubt_since else "failed", reason)
+        if dismissed:
+            reply.dismissed = True
+            tx.put(reply)
 
 
 async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Reply, None]], float]:

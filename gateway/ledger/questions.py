@@ -158,8 +158,18 @@ async def _close(tx: Tx, record: Record, question: Question, state: QuestionStat
 
 
 async def void_all(tx: Tx, record: Record) -> None:
-    """So that the next entry asks afresh. An answer that a graph has taken is in its checkpoint, and stays."""
+    """So that the next entry asks afresh."""
     for question in await tx.steps_of(Question, record.id):
-        if not (question.of_graph and question.used):
-            question.standing = "void"
-            tx.put(question)
+        question.standing = "void"
+        tx.put(question)
+
+
+async def withdraw(tx: Tx, record: Record, reason: str) -> None:
+    """Close the record's open question, which nobody need answer any more."""
+    question = await tx.need(Question, record.question)
+    question.state, record.question = "withdrawn", 0
+    question.timeline.append(Event(tx.now, "withdrawn", reason))
+    tx.put(question)
+    tx.put(record)
+    for id in question.parts:
+        await outbox.withdraw(tx, id, reason, dismissed=True)

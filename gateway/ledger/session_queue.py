@@ -48,13 +48,14 @@ async def yield_turn(tx: Tx, record: Record) -> None:
 
 
 async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None:
-    """End the record that has the turn."""
-    assert record.state in IN_QUEUE
+    assert record.state in UNFINISHED
+    had_turn = record.state in IN_QUEUE and record.due is not None
     next_to_ask = await conversations.leave_question_queue(tx, record) if record.in_question_queue else None
     enter(tx, record, state, reason)
     keys.hold(tx, record, (await tx.profile(record.channel)).ttl)
     store_finished(tx, record)
-    await _pass_turn(tx, record.session)
+    if had_turn:
+        await _pass_turn(tx, record.session)
     if next_to_ask:
         await requeue(tx, await tx.need(Record, next_to_ask), "the sender's earlier question is over")
 

@@ -8,16 +8,18 @@ MAX_LENGTH = 100
 
 _YES = """yes,y,yeah,yep,yup,ok,okay,sure,sure thing,of course,alright,all right,approve,approved,i approve,confirm,
 confirmed,i confirm,agree,agreed,i agree,go ahead,please go ahead,please do,do it,proceed,please proceed,sounds good,
+absolutely,
 👍,👌,✅,✔,
-是,好,好吧,可以,行,行吧,对,同意,我同意,确认,确定,批准,允许,通过,没问题,對,確認,確定,允許,通過,沒問題,赞,thumbsup"""
-_NO = """no,n,nope,nah,cancel,stop,deny,denied,reject,rejected,decline,👎,❌,
+是,好,好滴,好吧,可以,行,行吧,对,同意,我同意,确认,确定,批准,允许,通过,没问题,對,確認,確定,允許,通過,沒問題,赞,thumbsup"""
+_NO = """no,n,nope,nah,cancel,stop,deny,denied,reject,rejected,decline,don't,👎,❌,
 否,不,不是,不要,不行,不好,不用,不可以,不同意,不对,
-不允许,不通过,取消,拒绝,不對,不允許,不通過,拒絕"""
+不用了,算了,不允许,不通过,取消,拒绝,不對,不允許,不通過,拒絕"""
 _THANKS = "thanks,thank you,thanks a lot,thank you very much,thx,cheers,谢谢,谢谢你,谢谢您,多谢,感谢,謝謝,🙏"
 # Only after a yes or a no: "please confirm" and 请确认 ask for one.
 # 吧 and 了 are left out: 是吧 is a question, and 好了 can mean "enough".
 _TRAILING = "please,pls,的,啊,呀,啦,哦,哈,麻烦了,麻烦你了,辛苦了,😊,🙂"
-_DOUBT = re.compile("[?¿‽⸮؟❓❔]|~~")  # the last is a strike-through
+_EXPLICIT = re.compile("yes|yeah|yep|approve|confirm|agree|go ahead|proceed|是|同意|确认|確認|批准|允许|允許|通过|通過")
+_DOUBT = re.compile("[?¿‽⸮؟❓❔]|~[^~]+~")  # the last is a strike-through
 _EMOJI_VARIANT = re.compile("[\U0001f3fb-\U0001f3ff\ufe0f]")
 
 
@@ -32,6 +34,11 @@ def _any_of(words: Iterable[str]) -> str:
     plain = sorted({_plain(word) for word in words} - {""}, key=len, reverse=True)
     patterns = (re.escape(word) + ("(?![a-z0-9])" if word[-1].isascii() else "") for word in plain)
     return f"(?>{'|'.join(patterns)}) ?"
+
+
+def is_explicit(yes: str) -> bool:
+    """Whether a yes needs a question, as "ok thanks" and 好的 do not."""
+    return bool(_EXPLICIT.search(_plain(yes)))
 
 
 class Vocabulary:

@@ -11,15 +11,15 @@ from .message import Message
 
 FORMAT = 2
 
-State = Literal["queued", "running", "waiting", "done", "failed", "interrupted", "stale", "ignored"]
+State = Literal["queued", "running", "waiting", "done", "failed", "interrupted", "stale", "ignored", "cancelled"]
 ActionState = Literal["queued", "started", "done", "failed", "unknown", "removed"]  # of replies too
-QuestionState = Literal["open", "answered", "expired", "undelivered"]
+QuestionState = Literal["open", "answered", "expired", "undelivered", "withdrawn"]
 Scope = Literal["message", "session", "global"]
 
 IN_QUEUE = ("queued", "running")
 UNFINISHED = (*IN_QUEUE, "waiting")
 TROUBLED = ("failed", "interrupted", "stale")
-FINISHED = ("done", *TROUBLED, "ignored")
+FINISHED = ("done", *TROUBLED, "ignored", "cancelled")
 IN_OUTBOX = ("queued", "started")
 
 # Whatever has a `due` time stands in one lane, which says who looks at it then.

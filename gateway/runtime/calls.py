@@ -22,6 +22,8 @@ class Calls:
         self._loop = asyncio.get_running_loop()
         self._made = 0
         self._stops = 0
+        self.actions_begun = 0
+        self.actions_called = 0
         self.ended = self._reported = False
         self._open = 0
         self._idle: asyncio.Future[None] | None = None
@@ -69,10 +71,11 @@ class Calls:
 
     def add(self, action: ActionCall) -> None:
         self.actions[action.task] = action
+        self.actions_begun += 1
         action.task.add_done_callback(self._remove)
 
     def _remove(self, task: asyncio.Task[object]) -> None:
-        del self.actions[task]
+        self.actions_called += self.actions.pop(task).called
         if not task.cancelled():
             task.exception()  # the action log has it, so asyncio need not report it
 

@@ -1,18 +1,28 @@
 """Handlers share the gateway's event loop. This keeps their threads and their `sys.exit()` to themselves."""
 
 import asyncio
+import inspect
+import traceback
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-class RunThreads:
-    """The pool behind one run's `asyncio.to_thread`, so that calls which hang hold up nobody else."""
+class Sandbox:
+    """What is one run's own: the pool behind its `asyncio.to_thread`, so that calls which hang hold up nobody else."""
 
     _pool: ThreadPoolExecutor | None = None
+    tasks = 0  # how many the handler has started
+
+    @cached_property
+    def waiters(self) -> dict[object, object]:
+        """For each task that `asyncio.wait_for` has made, the task that waits. Python 3.12 makes none."""
+        return {}
 
     def pool(self) -> ThreadPoolExecutor:
         self._pool = self._pool or ThreadPoolExecutor(thread_name_prefix="run")
@@ -25,7 +35,7 @@ class RunThreads:
             self._pool = None
 
 
-run_threads: ContextVar[RunThreads | None] = ContextVar("run_threads", default=None)  # set in a handler's tasks
+sandbox: ContextVar[Sandbox | None] = ContextVar("sandbox", default=None)  # set in a handler's tasks
 
 
 class _Executor(ThreadPoolExecutor):
@@ -34,8 +44,8 @@ class _Executor(ThreadPoolExecutor):
         self._others = others
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        threads = run_threads.get()
-        return (threads.pool() if threads else self._others).submit(function, *args, **kwargs)
+        own = sandbox.get()
+        return (own.pool() if own else self._others).submit(function, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._others.shutdown(wait, cancel_futures=cancel_futures)
@@ -47,12 +57,26 @@ class _TaskFactory:
 
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
         context = options.get("context")
-        in_run = run_threads.get() if context is None else context.get(run_threads)
+        in_run = sandbox.get() if context is None else context.get(sandbox)
         if not (in_run and asyncio.iscoroutine(coroutine)):
             return self._create(loop, coroutine, **options)
+        in_run.tasks += 1
         task = self._create(loop, _without_exit(coroutine), **options)
         task.add_done_callback(lambda _: coroutine.close())  # it has not begun if the task was cancelled at once
+        if any(
+            frame.f_code is asyncio.wait_for.__code__
+            for frame, _ in islice(traceback.walk_stack(inspect.currentframe()), 5)
+        ):
+            in_run.tasks -= 1
+            in_run.waiters[task] = logical_task()
+            task.add_done_callback(in_run.waiters.pop)
         return task
+
+
+def logical_task() -> object:
+    """The current task, or the one that only puts a timeout on it."""
+    task, own = asyncio.current_task(), sandbox.get()
+    return own.waiters.get(task, task) if own else task
 
 
 async def _without_exit(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..ledger.actions import Permit
 from ..ledger.questions import Asking, Said
 from ..model.documents import CHILD_TASK, Action, Question, Record, Reply
-from ..model.migrated import loose_digest, loose_step
+from ..model.migrated import find_interrupt, loose_digest, loose_step
 from ..support.ids import derive
 
 MAX_REPEATS = 2
@@ -44,24 +44,25 @@ class Journal:
 
         # The stretch before the latest question is closed until this entry gets there.
         self._latest = next((question for question in reversed(valid) if not question.task), None)
-        self._closed_tasks = _replaying_a_yes(questions)
         self._approved = False  # an approval has returned true
-        # A yes whose text has changed may now stand for something else, until an action after it turns out to be done.
-        self._stale_yeses = 0
-        self._follows_stale_yes = False
+        # An earlier answer whose text has changed may now stand for something else. A yes is trusted again once an
+        # action after it turns out to be done.
+        self._stale_yes = self._stale_answer = False
 
         self.own_task: object = None  # the asyncio task that the handler was entered in
+        self.child_tasks: Callable[[], int] = int  # how many it has started
         self.graph_task: Callable[[], str] = str
         self._counts: Counter[tuple[str, ...]] = Counter()
         self._made: dict[object, list[_Made]] = {}  # by asyncio task
         self._numbers = itertools.count()
         self._acted = False
         self._used: set[int] = set()
+        self._met: dict[int, Question] = {}
 
     def start_over(self, graph_task: Callable[[], str]) -> None:
         """The same code is about to be executed again within this entry."""
         self.graph_task = graph_task
-        self._counts = Counter({what: n for what, n in self._counts.items() if what[0] == "question" or not what[1]})
+        self._counts = Counter({what: n for what, n in self._counts.items() if not what[1]})
         self._made = {task: [made for made in own if not made.graph_task] for task, own in self._made.items()}
 
     def _count(self, *what: str) -> int:
@@ -77,6 +78,8 @@ class Journal:
             loose = loose_digest(parts)
             if (step := loose_step(loose, self._count("loose", place, loose))) in self._steps:
                 said = Said(step, loose)
+            elif self._latest and self._latest.migrated and not self._latest.approval:
+                return None  # it was sent under its line of code, and no yes rests on it
         is_new = said.step not in self._steps
         if is_new:
             self._steps.add(said.step)
@@ -86,35 +89,47 @@ class Journal:
         self._made.setdefault(task, []).append(_Made(next(self._numbers), said, place, text[:60]))
         return said if is_new else None
 
-    def may_start(self, action: Action) -> Permit:
-        self._acted |= not action.idempotent
-        if self._stale_yeses:
+    def may_start(self, action: Action, task: object) -> Permit:
+        self._acted |= _is_deed(action)
+        if self._stale_yes:
             return Permit.NONE
-        if action.task:
-            closed = any(action.task.startswith(task) for task in self._closed_tasks)
-        else:
-            closed = self._latest is not None and (self._approved or not action.idempotent)
-        return Permit.RETRY if closed else Permit.ANY
+        latest = None if action.task else self._latest
+        if latest and latest.migrated and task is not self.own_task:  # it may have been asked in a child task
+            return Permit.ANY
+        return Permit.RETRY if latest and (self._approved or not action.idempotent) else Permit.ANY
 
     def found_done(self, action: Action) -> None:
-        if self._follows_stale_yes and not action.idempotent:
-            self._stale_yeses, self._follows_stale_yes = self._stale_yeses - 1, False
+        self._stale_yes &= not _is_deed(action)
+
+    def check_end(self) -> None:
+        """Raises `Diverged` if an answer that was meant for one thing has kept the handler from another's."""
+        if self._stale_answer and self._latest:
+            raise Diverged(f"the handler ended before its latest question, and what it shows has changed; {_MEND}")
+        last = self._questions[-1] if self._questions else None
+        if last and last.of_graph and last.answer and last.standing == "valid" and not last.used:
+            raise Diverged("the graph ended without taking its latest answer; its nodes may have been renamed")
 
     def question(self, text: str, approval: bool, key: str, task: object, graph_task: str) -> Question | Asking:
         """The earlier question whose answer holds, or else what to ask. Raises `Diverged`."""
-        if key and self._count("question", key) > 1:
+        place = self.graph_task()
+        if key and not graph_task and self._count("key", place, key) > 1:
             raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
-        words = ("question", key or self.graph_task(), str(approval), text)
-        wanted = Question(text=text, approval=approval, step=derive(*words, self._count(*words)), key=key)
+        nth = 1 if key else self._count("question", place, str(approval), text)
+        step = derive("question", key or place, str(approval), text, nth)
+        wanted = Question(text=text, approval=approval, step=step, key=key)
         wanted.task = graph_task or ("" if task is self.own_task else CHILD_TASK)
         wanted.after_action, self._acted = self._acted, False
         earlier = self._by_key.get((key, approval)) or self._by_step.get(wanted.step)
+        if graph_task and not earlier and self.asked_before_upgrade:
+            earlier = find_interrupt(self._by_step, key, approval, text)
         covered = self._take_covered(wanted, task, earlier)
         change = _change(earlier, wanted, covered)
         if earlier and (not change or self._is_spent(earlier, wanted)):
             return self._use(earlier, stale=bool(change))
 
-        if self._unused_in_a_row() > MAX_REPEATS:
+        # A sibling task may ask before the one that has its answer gets that far.
+        siblings = max(0, self.child_tasks() - 1) if wanted.task == CHILD_TASK else 0
+        if self._unused_in_a_row() > MAX_REPEATS + siblings:
             raise Diverged(f"a question was asked {MAX_REPEATS + 1} times, since {change} changes every time; {_MEND}")
         replaced = {q.id for q in (earlier, None if wanted.task else self._latest) if q}
         return Asking(wanted, [], [made.said for made in covered], sorted(replaced), sorted(self._used))
@@ -127,7 +142,7 @@ class Journal:
             self._made.clear()
             return made
         # A node runs from its top each time, so also through the replies that its earlier questions covered.
-        others = (q for q in self._questions if q.used and q is not earlier and q.task in (wanted.task, ""))
+        others = (q for q in self._met.values() if q is not earlier and (q.task == wanted.task or q.migrated))
         settled = {digest for question in others for digest in question.covers}
         return [one for one in made if one.graph_task.startswith(wanted.task) and one.said.digest not in settled]
 
@@ -138,15 +153,18 @@ class Journal:
         return not earlier.granted or any(q.after_action for q in self._questions if q.id > earlier.id)
 
     def _use(self, question: Question, *, stale: bool) -> Question:
-        if question.granted and not question.used and self._in_doubt.intersection(question.context):
+        if (
+            question.granted
+            and not question.used
+            and self._in_doubt.intersection(question.context + question.parts[:-1])
+        ):
             raise Diverged("the answer was yes, but a reply that it covers may not have arrived; a retry asks again")
         if question is self._latest:
             self._latest = None
-        self._closed_tasks.discard(question.task)
+        self._met[question.id] = question
         self._approved |= question.granted
-        if question.approval:
-            self._follows_stale_yes = stale and question.granted
-            self._stale_yeses += self._follows_stale_yes
+        self._stale_answer |= stale
+        self._stale_yes |= stale and question.granted
         if not question.used:
             question.used = True
             self._used.add(question.id)
@@ -158,16 +176,12 @@ class Journal:
 
 def _change(earlier: Question | None, wanted: Question, covered: list[_Made]) -> str:
     """What differs from what was shown. A reply that is merely absent does not count."""
-    if earlier is None or (earlier.step != wanted.step and earlier.text != wanted.text):
+    if earlier is None or (earlier.key and earlier.text != wanted.text):
         return f"its text (now {wanted.text[:60]!r})"
     shown = set(earlier.covers)
     return next((f"a reply before it (now {m.opening!r})" for m in covered if m.said.digest not in shown), "")
 
 
-def _replaying_a_yes(questions: list[Question]) -> set[str]:
-    """The graph's tasks that will replay an earlier yes on their way to a question that they still wait at.
-
-    LangGraph gives a node its earlier answers by position, whatever the node asks this time.
-    """
-    last = {question.task: question for question in questions if question.of_graph}
-    return {q.task for q in questions if q.of_graph and q.granted and q.used and not last[q.task].used}
+def _is_deed(action: Action) -> bool:
+    """As against a draft or a look-up, which is idempotent and needs no key."""
+    return bool(action.key) or not action.idempotent

@@ -57,6 +57,7 @@ class ActionCall:
         self._wanted = wanted
         self._permit = permit
         self._function = function
+        self.called = False
         self._withdrawn = False
         self._writing = False
         self.task = asyncio.create_task(self._perform())
@@ -124,6 +125,7 @@ class ActionCall:
         if self._withdrawn:
             await self._record("failed", "it was cancelled before it was called")
             raise asyncio.CancelledError
+        self.called = True
         _performing.set((*_performing.get(), action))
         try:
             result = await call(self._function)

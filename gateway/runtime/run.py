@@ -20,6 +20,7 @@ from ..support.jsonio import well_formed
 from .account import Renders
 from .arguments import check_action, check_text, step_key
 from .calls import Calls
+from .isolation import logical_task
 from .journal import Diverged, Journal
 from .once import ActionCall, action_depth
 
@@ -122,6 +123,11 @@ class Run:
         self._journal.start_over(task_of)
         self._unkeyed.clear()
 
+    @property
+    def actions_called(self) -> int:
+        """How many functions `once` has called in this entry."""
+        return self._calls.actions_called
+
     async def wait_for_open_question(self) -> None:
         """End this entry if another message has a question open with this sender. The next comes after it."""
         await self._calls.make(self._wait_for_open_question())
@@ -144,7 +150,7 @@ class Run:
         async with self._calls.reply_turn:
             parts = await self._renderer.render(text)
             self._outcome.note_reply(text)
-            said = self._journal.reply(text, key, parts, asyncio.current_task()) if parts else None
+            said = self._journal.reply(text, key, parts, logical_task()) if parts else None
             if said is None:  # so that a long replay lets acks through
                 return await asyncio.sleep(0)
             content = Content("reply", said.step, parts, said.digest)
@@ -163,7 +169,7 @@ class Run:
         async with self._calls.reply_turn:  # of two questions at once, the first is asked
             self._outcome.check()
             try:
-                found = self._journal.question(text, approval, step_key(key), asyncio.current_task(), task)
+                found = self._journal.question(text, approval, step_key(key), logical_task(), task)
             except Diverged as error:
                 self._outcome.diverged = str(error)
                 raise self._outcome.stop() from None
@@ -172,7 +178,7 @@ class Run:
                 self._outcome.check()
                 self._outcome.waits, self._outcome.asking = True, found
                 raise self._outcome.stop()
-        if found.of_graph:  # the graph keeps this answer, so no later entry meets the question
+        if found.of_graph:  # once its node has finished, no later entry meets the question
             await self._write(partial(questions.mark_used, ids=[found.id]))
         return found
 
@@ -185,7 +191,8 @@ class Run:
                 raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
             if key is None:
                 self._unkeyed.add(name)
-            action = ActionCall(self._lease, self._outcome, wanted, self._journal.may_start(wanted), fn)
+            permit = self._journal.may_start(wanted, logical_task())
+            action = ActionCall(self._lease, self._outcome, wanted, permit, fn)
             self._calls.add(action)
             try:
                 result = await action.result()

@@ -21,8 +21,8 @@ from ..support.metrics import Metrics
 from .account import RunAccount
 from .arguments import check_text
 from .calls import Calls
-from .isolation import RunThreads, run_threads
-from .journal import Journal
+from .isolation import Sandbox, sandbox
+from .journal import Diverged, Journal
 from .once import describe, innermost
 from .outcome import RunOutcome
 from .run import Run, current
@@ -97,17 +97,21 @@ class Runner:
         for attachment in message.attachments:
             attachment.bind(entry.account.channel.download)
         returned: asyncio.Future[_Returned] = asyncio.get_running_loop().create_future()
-        handler = journal.own_task = asyncio.create_task(self._handle(entry, run, returned))
+        handler = journal.own_task = asyncio.create_task(self._handle(entry, run, journal, returned))
         self._entries[handler] = entry
         try:
             text, outcome.error = await returned
             await entry.calls.finished()
+            if outcome.error is None and not outcome.stopped:
+                journal.check_end()
             if text is not None and not outcome.stopped:
                 outcome.reply = await entry.account.renderer.render(check_text(text))
         except asyncio.CancelledError:
             if not entry.overdue or entry.worker.uncancel():  # the gateway is stopping, or has lost the lease
                 raise
             outcome.error = AgentError(f"the agent took longer than its timeout of {self.settings.timeout:g} s")
+        except Diverged as error:
+            outcome.diverged = str(error)
         except Exception as error:
             outcome.error = error
         finally:
@@ -119,15 +123,16 @@ class Runner:
             if entry.calls.actions or not handler.done():
                 await self._cancel(handler, entry)
 
-    async def _handle(self, entry: _Entry, run: Run, returned: asyncio.Future[_Returned]) -> None:
+    async def _handle(self, entry: _Entry, run: Run, journal: Journal, returned: asyncio.Future[_Returned]) -> None:
         current.set(run)
-        run_threads.set(threads := RunThreads())
+        sandbox.set(own := Sandbox())
+        journal.child_tasks = lambda: own.tasks - entry.calls.actions_begun
         bind_contextvars(key=entry.message.key)
         try:
             result: _Returned = await self._through(0, entry.outcome, entry.message, run), None
         except BaseException as error:  # its `sys.exit()` too
             result = None, error
-        threads.release()
+        own.release()
         if not returned.done():
             returned.set_result(result)
 

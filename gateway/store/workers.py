@@ -33,7 +33,7 @@ Claim = Callable[[Tx, str, int], Awaitable[tuple[list[tuple[Leased, C]], float]]
 
 
 class WorkerPool(Generic[Leased, C]):
-    """Lanes take turns: a free worker goes to the one that has fewest."""
+    """Lanes take turns: a free worker goes to the one that has fewest, and none may have all of a large pool."""
 
     def __init__(
         self,
@@ -49,6 +49,7 @@ class WorkerPool(Generic[Leased, C]):
         self._claim: Claim[Leased, C] = claim
         self._work: Callable[[Lease[Leased], C], Coroutine[Any, Any, None]] = work
         self._look_at = dict.fromkeys(lanes, 0.0)  # the lane that was last given work comes last
+        self._most_for_a_lane = capacity - min(len(lanes) - 1, capacity // 16)
         self._working: Counter[str] = Counter()
         self._busy: dict[asyncio.Task[None], Lease[Leased]] = {}
         self._wakeup = Wakeup()
@@ -102,8 +103,9 @@ class WorkerPool(Generic[Leased, C]):
         began = time.monotonic()
         announced, self._wakeup.topics = self._wakeup.topics, set()
         ready = [lane for lane, at in self._look_at.items() if at <= began or lane in announced or self._stopping]
-        ready.sort(key=self._working.__getitem__)
         self._look_at |= dict.fromkeys(ready, 0.0)
+        ready = [lane for lane in ready if self._working[lane] < self._most_for_a_lane]
+        ready.sort(key=self._working.__getitem__)
         claims = await self._store.transact_with_retry(partial(self._share, ready, room)) if ready else []
         for lane, (items, next_due) in zip(ready, claims, strict=False):
             if items:
@@ -114,12 +116,15 @@ class WorkerPool(Generic[Leased, C]):
             for item, content in items:
                 lease = Lease(self._store, item, began, partial(self._release_worker, lane))
                 self._busy[asyncio.create_task(self._hold(lease, content))] = lease
-        return min(self._look_at.values()) - time.monotonic()
+        soonest = (at for lane, at in self._look_at.items() if self._working[lane] < self._most_for_a_lane)
+        return min(soonest, default=began + self._store.poll) - time.monotonic()
 
     async def _share(self, lanes: list[str], room: int, tx: Tx) -> list[tuple[list[tuple[Leased, C]], float]]:
         claims: list[tuple[list[tuple[Leased, C]], float]] = []
         while room and len(claims) < len(lanes):
-            claims.append(await self._claim(tx, lanes[len(claims)], math.ceil(room / (len(lanes) - len(claims)))))
+            lane = lanes[len(claims)]
+            share = min(math.ceil(room / (len(lanes) - len(claims))), self._most_for_a_lane - self._working[lane])
+            claims.append(await self._claim(tx, lane, share))
             room -= len(claims[-1][0])
         return claims
 

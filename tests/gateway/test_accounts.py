@@ -54,9 +54,11 @@ async def test_the_work_of_a_removed_account_waits_visibly_and_goes_on_when_it_i
     await until(lambda: server.events("account_not_served"))
     assert (await server.messages("--needs-person", "--state", "queued"))[0]["reason"] == NO_ACCOUNT
     assert ((await server.actions("--needs-person"))[-1]["reason"], server.runs) == (NO_ACCOUNT, ["hello", "block"])
+    assert (await server.cli("messages", "dismiss", (await server.messages())[-1]["id"])).code == 0
     server.config["channels"]["whatsapp"] = account
     await server.crash()
-    assert [text[:9] for text in await fakes.whatsapp.sees(3)] == ["re: hello", "Work on y", "re: queue"]
+    assert [text[:9] for text in await fakes.whatsapp.sees(2)] == ["re: hello", "Work on y"]
+    assert await server.states() == ["done", "interrupted", "cancelled"]
     assert await server.actions("--needs-person") == []
 
 
@@ -71,3 +73,11 @@ async def test_renaming_an_account_loses_nothing(serve, fakes, name):
     await server.start()
     await server.deliver(fake.message("yes", chat="asked"))
     assert sorted(text[:7] for text in await fake.sees(5)) == ["Pay 10?", "Work on", "paid 10", "re: hel", "re: que"]
+
+
+async def test_long_runs_on_one_account_leave_workers_for_the_others(serve, fakes):
+    server = await serve()
+    for number in range(70):
+        await server.deliver(fakes.web.message("block", chat=f"chat{number}"))
+    await server.deliver(fakes.feishu.message("hi"))
+    assert (await fakes.feishu.sees(1), server.runs.count("block")) == (["re: hi"], 61)

@@ -6,13 +6,15 @@ import pytest
 
 from gateway import Attachment, Never, Unknown
 from gateway.model.answers import Vocabulary
+from gateway.model.migrated import loose_digest
+from gateway.model.queries import Filter
 
 YES = "yes|YES!| Ok. |ｙｅｓ|y~|yes please|Yes, go ahead|OK, thanks!|Thanks, yes|👍|👍🏽|是"
 YES += "|好的！|「同意」|允许|通过|没问题|好的谢谢|可以啊"
 NO = "no|No...|no thanks|不|不要。|取消|👎|不同意"
 NEITHER = "sure?|ok???|确定？|可以？|可以吗|是吧|好不好|是不是|好了|请确认|please confirm"
 NEITHER += "|yes, but only 5|not ok|ok no|yes 👎|y e s"
-NEITHER += "|yeah right|~~yes~~|okay-ish|thanks|please||?|yes 2|yesterday|ok⁉"
+NEITHER += "|yeah right|~~yes~~|~yes~|okay-ish|thanks|please||?|yes 2|yesterday|ok⁉"
 
 
 @pytest.mark.parametrize(("texts", "expected"), [(YES, True), (NO, False), (NEITHER, None)], ids=["yes", "no", "other"])
@@ -26,6 +28,7 @@ class Shop:
 
     def __init__(self):
         self.prices, self.paid, self.mail = {"A": 5, "B": 7}, [], "mail"
+        self.entries = 0
 
     async def __call__(self, message, run):
         script = getattr(self, f"do_{message.text}", None)
@@ -53,6 +56,10 @@ class Shop:
             if await run.approve("Pay it?"):
                 await self.pay(run, name)
 
+    async def do_impatient(self, run):
+        await run.reply(f"A is {self.prices['A']}")
+        return "paid" if await asyncio.wait_for(run.approve("Pay it?"), 60) else "not paid"
+
     async def do_counting(self, run):
         for name in self.prices:
             await run.reply(f"{len(self.paid)} paid so far", key=name)
@@ -66,6 +73,22 @@ class Shop:
                 await self.pay(run, name)
 
         await asyncio.gather(*map(one, self.prices))
+
+    async def do_crowd(self, run):
+        async def one(number):
+            self.entries += not number
+            for _ in range((number + self.entries) % 6 * 3):
+                await asyncio.sleep(0)
+            return await run.approve(f"Pay {number}?")
+
+        return str(sum(await asyncio.gather(*map(one, range(6)))))
+
+    async def do_twice(self, run):
+        await run.reply(f"{len(self.paid)} paid")
+        if await run.approve("Pay A?") and await run.approve("Really?"):
+            await self.pay(run, "A")
+            return str(await run.approve("Receipt?") and await run.once("receipt", lambda: "sent"))
+        return "not paid"
 
     async def do_mail(self, run):
         await run.once(self.mail, lambda: self.paid.append("mail"))
@@ -194,7 +217,7 @@ async def test_an_expired_question_says_so(chat):
 
 
 @pytest.mark.both_stores
-@pytest.mark.parametrize("text", ["bill", "keyed", "child"])
+@pytest.mark.parametrize("text", ["bill", "keyed", "child", "impatient"])
 async def test_a_yes_covers_the_replies_shown_with_it(chat, shop, text):
     await chat.say(text)
     shop.prices["A"] = 900
@@ -252,6 +275,48 @@ async def test_questions_from_sibling_tasks_each_follow_their_own_reply(chat, sh
     assert await chat.say("no") == ["B", "Pay it?"]
     await chat.say("yes")
     assert (shop.paid, (await chat.states())[0]) == (["B"], "done")
+
+
+@pytest.mark.parametrize(("text", "questions", "end"), [("crowd", 6, "6"), ("twice", 3, "sent")])
+async def test_sound_handlers_are_asked_each_question_once(chat, text, questions, end):
+    for said in (text, *["yes"] * questions):
+        await chat.say(said)
+    assert (sum(text.endswith("?") for text in chat.texts), chat.texts[-1]) == (questions, end)
+
+
+async def test_a_yes_that_an_earlier_no_has_displaced_does_not_vanish(chat, shop):
+    for text in ("all", "no"):
+        await chat.say(text)
+    del shop.prices["A"]
+    await chat.say("yes")
+    assert ((await chat.states())[0], await chat.retry()) == ("interrupted", ["B", "Pay it?"])
+
+
+@pytest.mark.parametrize(("text", "then"), [("ok thanks", ["Pay 5?"]), ("yes", ["paid"])])
+async def test_only_an_explicit_yes_answers_a_question_that_may_not_have_arrived(chat, text, then):
+    chat.refuse = lambda text: Unknown("HTTP 502")
+    await chat.say("pay")
+    chat.refuse = lambda text: None
+    assert await chat.say(text) == then
+
+
+async def test_a_reply_that_an_operator_sends_again_comes_between(chat):
+    chat.refuse = lambda text: Never("refused") if text == "re: lunch" else None
+    for text in ("lunch", "pay"):
+        await chat.say(text)
+    chat.refuse, chat.clock.now = lambda text: None, chat.clock.now + 2
+    (reply,) = [effect async for effect in chat.operations.effects(Filter(state="failed"))]
+    await chat.operations.change_action("not-done", reply.id)
+    await chat.work()
+    assert await chat.say("yes") == ["Pay 5?"]
+
+
+def test_a_reply_of_format_1_may_differ_only_in_times_and_generated_ids():
+    def same(one, other):
+        return loose_digest([one]) == loose_digest([other])
+
+    assert same("at 2026-12-30 09:00:01.5, 1798694568.46", "at 2026-12-31 10:30:00.25, 1798699999.1")
+    assert not (same("$10.00", "$1000") or same("to 1234567890", "to 9999999999") or same("-5", "5"))
 
 
 async def test_a_reply_with_new_text_is_sent_on_a_retry(chat, shop):

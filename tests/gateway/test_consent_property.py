@@ -67,7 +67,7 @@ async def unconsented_payments(world, tmp_path, seed):
     chat.skew, chat.gives_ids = rng.choice([-10, 0, 10]), rng.random() < 0.8
 
     def refuse(text):
-        """A question in doubt is taken as shown, unless the last thing that surely arrived was another."""
+        """An explicit yes to a question in doubt is believed, unless the last thing that arrived was another."""
         own = [
             shown.text for shown in chat.shown if (shown.to, shown.thread) == (chat.route["to"], chat.route["thread"])
         ]

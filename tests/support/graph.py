@@ -1,5 +1,6 @@
 """The tests' graph: first → middle → last. The message's text picks what `middle` does."""
 
+import asyncio
 import time
 
 from langchain_core.messages import AIMessage
@@ -67,6 +68,17 @@ async def middle(state):
             for invoice in [name for name in "AB" if not path(f"paid {name}").exists()]:
                 if interrupt({"approve": f"Pay {invoice}?"}):
                     await current_run().once("pay", path(f"paid {invoice}").touch, key=invoice, scope="global")
+        case "two steps":
+            price = 900 if path("gate").exists() else 10
+            if interrupt({"approve": f"Pay {price}?"}):
+                note("effects", f"{price} {interrupt({'question': 'Reference?'})}")
+        case "flaky":
+            price = 900 if path("gate").exists() else 10
+            if interrupt({"approve": f"Pay {price}?"}):
+                assert path("gate").exists()
+                note("effects", price)
+        case "mixed":
+            note("effects", f"{await current_run().approve('First?')} {interrupt({'approve': 'Second?'})}")
         case "risky":
             await current_run().once("risky", lambda: 1 / 0)
 
@@ -90,6 +102,7 @@ async def hidden_call(state):
     await globals()["inner"].ainvoke(state)
 
 
+renamed = chain(first, ("centre", middle), last)
 hidden = chain(first, hidden_call, last)
 forgetful = graph.compile(checkpointer=InMemorySaver())
 
@@ -103,18 +116,32 @@ async def pay(order: str) -> str:
     return "paid"
 
 
+@tool
+async def refund(order: str) -> str:
+    """Refund an order, after a look-up that takes longer for another order each time."""
+    note("runs", order)
+    await asyncio.sleep(0.05 * (len(path("runs").read_text().split()) // 2 % 2 == (order == "A")))
+    if interrupt({"approve": f"Refund {order}?"}):
+        await current_run().once("refund", effect(order), key=order, scope="global")
+    return "settled"
+
+
 async def model(state):
     """Like a real one, it refuses a history in which a tool call has no result."""
     messages = state["messages"]
     calls = [call["id"] for message in messages for call in getattr(message, "tool_calls", ())]
     assert sorted(calls) == sorted(message.tool_call_id for message in messages if message.type == "tool")
+    if messages[-1].text == "refund":
+        return {
+            "messages": [AIMessage("", tool_calls=[{"name": "refund", "args": {"order": o}, "id": o} for o in "AB"])]
+        }
     if messages[-1].text != "pay":
         return {"messages": [("assistant", f"after {messages[-1].text}")]}
     calls = [{"name": "pay", "args": {"order": order}, "id": order} for order in ("good", "bad")]
     return {"messages": [AIMessage("", tool_calls=calls)]}
 
 
-tools = StateGraph(MessagesState).add_node(model).add_node(ToolNode([pay])).add_edge(START, "model")
+tools = StateGraph(MessagesState).add_node(model).add_node(ToolNode([pay, refund])).add_edge(START, "model")
 tools.add_conditional_edges("model", tools_condition).add_edge("tools", "model")
 
 

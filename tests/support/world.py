@@ -13,6 +13,7 @@ from gateway.delivery.sender import Sender
 from gateway.ledger import outbox, runs, upkeep
 from gateway.model.documents import run_lane, send_lane
 from gateway.model.queries import Filter
+from gateway.runtime.isolation import isolate_handlers
 from gateway.runtime.runner import Runner
 from gateway.store.lease import Lease
 from gateway.support.clock import Clock, Reading
@@ -69,6 +70,7 @@ class World(AsyncExitStack):
 
     async def __aenter__(self):
         await self.enter_async_context(self.gateway.opened(serve=True))
+        isolate_handlers()
         return self
 
     def _handle(self, message, run):

@@ -186,16 +186,32 @@ async def test_a_yes_covers_the_replies_of_its_node(serve_graph, fake):
     assert (fake.shown[:4], server.effects) == (["it costs 10", "Pay it?", "it costs 900", "Pay it?"], ["True"])
 
 
-async def test_a_node_whose_list_shrinks_does_not_spend_one_yes_twice(serve_graph, fake):
+@pytest.mark.parametrize(("answer", "paid"), [("no", "A"), ("yes", "AB")])
+async def test_a_node_whose_list_shrinks_gets_each_items_own_answer(serve_graph, fake, answer, paid):
     server = await serve_graph()
-    message = await converse(server, fake, "invoices")
-    await converse(server, fake, "yes", "no")
-    await server.cli("messages", "retry", message.id)
-    await server.quiet()
-    assert ([path.name for path in server.folder.glob("paid *")], (await server.states())[0]) == (
-        ["paid A"],
-        "interrupted",
-    )
+    await converse(server, fake, "invoices", "yes", answer)
+    assert sorted(path.name[-1] for path in server.folder.glob("paid *")) == [*paid]
+    assert fake.shown == ["Pay A?", "Pay B?", "invoices"]
+
+
+@pytest.mark.parametrize("name", ["graph", "nested", "hidden"])
+async def test_a_nodes_earlier_yes_is_checked_at_its_next_answer_and_at_a_retry(serve_graph, fake, name):
+    server = await serve_graph(name)
+    await converse(server, fake, "two steps", "yes")
+    failed = await converse(server, fake, "flaky", chat="other")
+    await converse(server, fake, "yes", chat="other")
+    server.open_gate()
+    await converse(server, fake, "ref 1")
+    await server.cli("messages", "retry", failed.id)
+    assert ((await fake.sees(6))[4:], server.effects) == (["Pay 900?"] * 2, [])
+    await converse(server, fake, "yes")
+    assert server.effects == ["900 ref 1"]
+
+
+async def test_a_node_may_ask_through_run_and_through_interrupt(serve_graph, fake):
+    server = await serve_graph()
+    await converse(server, fake, "mixed", "yes", "no")
+    assert (fake.shown, server.effects) == (["First?", "Second?", "mixed"], ["True False"])
 
 
 async def test_each_topic_has_its_own_thread(serve_graph, fake):
@@ -203,3 +219,22 @@ async def test_each_topic_has_its_own_thread(serve_graph, fake):
     for topic, text in (("omt_a", "a"), ("omt_b", "b"), ("omt_a", "c")):
         await converse(server, fake, text, group=True, thread_id=topic)
     assert fake.shown == ["a", "b", "a+c"]
+
+
+@pytest.mark.parametrize("wanted", "AB")
+async def test_parallel_tool_calls_each_get_their_own_answer(serve_graph, fake, wanted):
+    server = await serve_graph("tools")
+    await converse(server, fake, "refund")
+    for _ in range(2):
+        await converse(server, fake, "yes" if wanted in fake.shown[-1] else "no")
+    assert (sorted(fake.shown), server.effects) == (["Refund A?", "Refund B?", "after settled"], [wanted])
+
+
+async def test_an_answer_to_a_node_that_has_been_renamed_does_not_vanish(serve_graph, fake):
+    server = await serve_graph()
+    await converse(server, fake, "guide")
+    server.config["agent"]["graph"] = "tests.support.graph:renamed"
+    await server.quiet()
+    await server.crash()
+    await converse(server, fake, "yes")
+    assert (await server.states(), server.effects) == (["interrupted", "done"], [])
