@@ -9,9 +9,11 @@ from markdown_it.token import Token
 
 from gateway import Markdown, Retry
 
+from .inline import for_chat
+
 MAX_NESTING = 50  # markdown-it drops what lies deeper than twice this
 QUICK_TO_READ = 500  # characters; odd Markdown of more could hold up acks
-_PLAIN = {"paragraph_open", "paragraph_close", "inline", "text", "text_special", "softbreak", "hardbreak"}
+_PLAIN = {"url", "paragraph_open", "paragraph_close", "inline", "text", "text_special", "softbreak", "hardbreak"}
 
 
 class _Verbatim(Markdown):
@@ -26,6 +28,9 @@ class _Verbatim(Markdown):
 # put in the URL.
 _CHAT = [_Verbatim("js-default", without=["reference", "text_join", *more]) for more in ([], ["table"])]
 _PAGE = [Markdown("js-default", {"breaks": True}, ["reference", "image", *more]) for more in ([], ["table"])]
+for _parser in (*_CHAT, *_PAGE):
+    for_chat(_parser)
+_PAGE[0].add_render_rule("url", lambda self, tokens, index, *_: html.escape(tokens[index].content))
 
 
 def parse(text: str, parsers: Sequence[Markdown] = _CHAT) -> list[Token]:
@@ -34,23 +39,33 @@ def parse(text: str, parsers: Sequence[Markdown] = _CHAT) -> list[Token]:
     tokens = with_tables.read(text)
     if tokens is None or _drops_cells(text, tokens) or _is_mostly_padding(text, tokens):
         tokens = (without.read(text) or []) if "|" in text else []
-    return tokens if all(token.level < MAX_NESTING for token in _all(tokens)) else []
+    return tokens if all(token.level < MAX_NESTING for token in flatten(tokens)) else []
 
 
-async def markup_in(text: str) -> set[str]:
-    """`markup_of` a reply that is about to be sent."""
+async def parse_to_send(text: str) -> list[Token]:
+    """`parse`, off the event loop if the text is long."""
     if len(text) < QUICK_TO_READ:
-        return markup_of(parse(text))
+        return parse(text)
     try:
         reading = asyncio.get_running_loop().run_in_executor(None, parse, text)
     except RuntimeError:
         raise Retry("this process can start no more threads") from None
-    return markup_of(await reading)
+    return await reading
+
+
+def lines_of(text: str) -> list[str]:
+    """As a token's `map` counts them."""
+    return re.split(r"\r\n?|\n", text)
+
+
+def is_web_link(url: str) -> bool:
+    """Other schemes can make a client act."""
+    return url.lower().startswith(("http://", "https://", "mailto:", "tel:"))
 
 
 def markup_of(tokens: list[Token]) -> set[str]:
     """The kinds of markup, by markdown-it's token names; empty for plain prose."""
-    return {token.type for token in _all(tokens)} - _PLAIN
+    return {token.type for token in flatten(tokens)} - _PLAIN
 
 
 def to_html(text: str) -> str:
@@ -62,7 +77,7 @@ def as_written(text: str) -> str:
     return f"<pre>{html.escape(text)}</pre>"
 
 
-def _all(tokens: list[Token]) -> list[Token]:
+def flatten(tokens: list[Token]) -> list[Token]:
     return [token for block in tokens for token in (block, *(block.children or ()))]
 
 
@@ -73,7 +88,7 @@ def _is_mostly_padding(text: str, tokens: list[Token]) -> bool:
 
 def _drops_cells(text: str, tokens: list[Token]) -> bool:
     """Whether a table has a row longer than its header, as `a || b` in a cell makes it."""
-    lines = re.split(r"\r\n?|\n", text)
+    lines = lines_of(text)
     for token in tokens:
         if token.type == "table_open" and token.map:
             rows = (

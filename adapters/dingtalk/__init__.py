@@ -6,6 +6,8 @@ import json
 import time
 from typing import Any, Literal
 
+from aiohttp import web
+
 from gateway import (
     SHAPE_ERRORS,
     Account,
@@ -58,6 +60,8 @@ class DingTalk(Adapter[DingTalkSettings]):
 
     def verify(self, delivery: Delivery) -> Any:
         """Only the timestamp is signed, so nothing in the body is trusted with a credential."""
+        if "sign" not in delivery.headers and delivery.body.strip() in (b"", b"{}"):
+            return web.Response()  # the console tries the URL when it is saved
         timestamp = delivery.headers.get("timestamp", "")
         if not (
             timestamp.isascii()
@@ -94,4 +98,6 @@ class DingTalk(Adapter[DingTalkSettings]):
 
     async def check(self) -> str:
         await self._api.token.renew()
+        if self.streams:  # only its ticket: a second socket would take a share of the messages
+            await self._api.socket_url()
         return "access token issued"

@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-from gateway import SHAPE_ERRORS, Attachment, Message, read_json
+from gateway import SHAPE_ERRORS, Message
 
-_MEDIA = {"picture": "image", "audio": "audio", "video": "video", "file": "file"}
-Content = tuple[str, list[Attachment]]
+from . import content
 
 
 def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any) -> Message:
@@ -36,9 +35,11 @@ def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any
     kind = event.get("msgtype")
     body: Any = event.get("text") if kind == "text" else event.get("content") or event.get(str(kind))
     try:
+        if kind == "unknownMsgType":
+            raise ValueError(kind)
         if group and kind == "richText" and len(event.get("atUsers") or ()) == 1:
             body = body | {"richText": _without_mention(*body["richText"])}
-        text, result.attachments = _content(kind, body)
+        text, result.attachments = content.read(kind, body)
         result.text = text.strip()
     except SHAPE_ERRORS:
         if event.get("errorMessage"):  # as when the quota is used up
@@ -46,44 +47,20 @@ def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any
         else:
             result.unreadable = f"a message of type {str(kind)[:40]} whose content cannot be read"
     else:
-        _add_quote(result, body.get("repliedMsg"))
+        _add_quote(result, body.get("repliedMsg") if isinstance(body, dict) else None)
     return result
 
 
-def _without_mention(first: dict[str, Any], *rest: Any) -> list[Any]:
-    """DingTalk strips the robot's name from plain text only."""
-    return [first | {"text": re.sub(r"\A\s*@[^\s@]{1,20}(\s|\Z)", "", first.get("text") or "")}, *rest]
-
-
-def _content(kind: Any, body: Any) -> Content:
-    if kind in _MEDIA:
-        attachment = Attachment(
-            _MEDIA[kind], body.get("downloadCode") or body["pictureDownloadCode"], body.get("fileName") or ""
-        )
-        return body.get("recognition") or "", [attachment]
-    match kind:
-        case "text" | "markdown":
-            return body["content"] if "content" in body else body["text"], []
-        case "richText":
-            items = body["richText"]
-            pictures = [Attachment("image", item["downloadCode"]) for item in items if item.get("downloadCode")]
-            return "".join(item.get("text") or item.get("content") or "" for item in items), pictures
-        case "chatRecord":
-            records = body.get("chatRecord") or []
-            records = read_json(records) if isinstance(records, str) else records
-            lines = [record["content"] for record in records if isinstance(record.get("content"), str)]
-            return "\n".join(filter(None, ["[forwarded chat]", body.get("summary"), *lines])), []
-        case "interactiveCard":
-            return f"[document] {body['biz_custom_action_url']}", []
-    raise ValueError(kind)
+def _without_mention(first: Any, *rest: Any) -> list[Any]:
+    """DingTalk strips the robot's name from plain text only. Nothing shows where a Chinese name ends, so that stays."""
+    if isinstance(first, dict) and isinstance(first.get("text"), str):
+        first = first | {"text": re.sub(r"\A\s*@[A-Za-z0-9_-]{1,20}(\s|\Z)", "", first["text"])}
+    return [first, *rest]
 
 
 def _add_quote(message: Message, quote: Any) -> None:
-    """Quotes are undocumented, so one of another shape is left in `raw` and the message still runs."""
-    try:
+    if isinstance(quote, dict):
+        text, files = content.read_nested(quote.get("msgType"), quote.get("content"))
         message.quoted_id = str(quote.get("msgId") or "")
-        text, attachments = _content(quote.get("msgType") or "text", quote["content"])
-        message.quoted = text.strip()
-        message.attachments += attachments
-    except SHAPE_ERRORS:
-        return
+        message.quoted = text.strip() or " ".join(f"[{file.name or file.kind}]" for file in files)
+        message.attachments = message.attachments + files

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import re
+import zlib
 from contextlib import suppress
 from typing import Any, Literal, Self
 
@@ -25,8 +25,10 @@ from gateway import (
 
 from . import parse, verify
 from .api import Api
+from .format import with_fences_at_margin
 
 HOUR = 3600
+_EDITED = "im.message.updated_v1"  # undocumented
 
 
 class FeishuSettings(Account):
@@ -71,14 +73,18 @@ class Feishu(Adapter[FeishuSettings]):
         if event.get("schema") != "2.0":
             self.host.log.warning("skipped", reason="an event of schema 1.0; subscribe to im.message.receive_v1")
             return []
-        if event["header"]["event_type"] != "im.message.receive_v1":
+        kind, body = event["header"]["event_type"], event.get("event") or {}
+        if kind == "im.message.recalled_v1":
+            return [parse.recall(self.host.provider, self.settings.app_id, body)]
+        if kind not in ("im.message.receive_v1", _EDITED) or (kind == _EDITED and "sender" not in body):
             return []
-        body = event["event"]
         if body["sender"].get("sender_type") != "user":
             return []
         group, mentioned = parse.is_group(body), parse.mentioned(body)
         bot = await self._bot_id() if group and mentioned else None
-        message = parse.message(self.host.provider, self.settings.app_id, body, bot)
+        edit = f"{body['message'].get('update_time')} {body['message'].get('content')}" if kind == _EDITED else ""
+        edit_id = edit and str(zlib.crc32(edit.encode(errors="replace")))
+        message = parse.message(self.host.provider, self.settings.app_id, body, bot, edit_id)
         if group and self.settings.require_mention and bot not in mentioned:
             self.host.log.debug("skipped", key=message.key, reason="the bot is not mentioned")
             return []
@@ -92,12 +98,24 @@ class Feishu(Adapter[FeishuSettings]):
                 raise
             return None  # the bot's name stays in the text
 
+    async def complete(self, message: Message) -> None:
+        try:
+            if message.text == parse.UNAVAILABLE_FORWARD:
+                message.text = parse.fetched(message.id, await self._api.fetch_message(message.id)).text
+        finally:
+            if message.quoted_id:
+                quote = parse.fetched(message.quoted_id, await self._api.fetch_message(message.quoted_id))
+                files = parse.attachments(message.quoted_id, quote)
+                message.quoted = quote.text or " ".join(f"[{file.name or file.kind}]" for file in files)
+                message.attachments = message.attachments + files
+
     def format(self, text: str) -> str:
-        """Feishu has no escape for a mention, so it is broken with a full-width character."""
-        return re.sub(r"<(?=at|\s+at\b)", "＜", text, flags=re.IGNORECASE).replace("@_all", "＠_all")
+        return with_fences_at_margin(text)
 
     def measure(self, text: str) -> int:
-        return len(json.dumps(json.dumps(text, ensure_ascii=False), ensure_ascii=False).encode())  # JSON inside JSON
+        """As JSON inside JSON, with the two more bytes that a broken tag takes."""
+        size = len(json.dumps(json.dumps(text, ensure_ascii=False), ensure_ascii=False).encode())
+        return size + 2 * text.count("<")
 
     async def send(self, reply: Reply) -> str | None:
         return await self._api.send(reply)
@@ -119,4 +137,6 @@ class Feishu(Adapter[FeishuSettings]):
         await listen(self.host, self._api)
 
     async def check(self) -> str:
+        if self.streams:  # only its address: a second socket would take a share of the events
+            await self._api.socket_endpoint()
         return f"bot {await self._api.fetch_bot_id()}"

@@ -1,28 +1,13 @@
-"""The body of an `im.message.receive_v1` event in, a message out."""
+"""An event's body in, a message out."""
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
 from typing import Any
 
-from gateway import SHAPE_ERRORS, Attachment, Message, read_json
+from gateway import SHAPE_ERRORS, Attachment, Message
 
-_MENTION = re.compile(r"(@_user_\d+|@_all)( ?)")
-_FILES = {"file": "file", "audio": "audio", "media": "video", "sticker": "sticker"}
-_LABELLED = {
-    "share_chat": "shared chat",
-    "share_user": "shared contact",
-    "location": "location",
-    "interactive": "card",
-    "folder": "folder",
-    "todo": "task",
-    "vote": "poll",
-    "hongbao": "red packet",
-    "video_chat": "video call",
-    "calendar": "calendar event",
-    "general_calendar": "calendar event",
-    "share_calendar_event": "calendar event",
-}
-_READABLE = "title text name file_name topic summary options latitude longitude chat_id user_id".split()  # noqa: SIM905
+from .content import FORWARDED, Content, open_id
+
+UNAVAILABLE_FORWARD = "[forwarded messages that could not be fetched]"
 
 
 def is_group(body: dict[str, Any]) -> bool:
@@ -30,99 +15,80 @@ def is_group(body: dict[str, Any]) -> bool:
 
 
 def mentioned(body: dict[str, Any]) -> set[str]:
-    return {_open_id(mention) for mention in body["message"].get("mentions") or ()} - {""}
+    return {open_id(mention) for mention in body["message"].get("mentions") or ()} - {""}
 
 
-def _open_id(mention: dict[str, Any]) -> str:
-    id = mention.get("id") or ""
-    return str(id.get("open_id") or "" if isinstance(id, dict) else id)
-
-
-def message(provider: str, app_id: str, body: dict[str, Any], bot: str | None) -> Message:
+def message(provider: str, app_id: str, body: dict[str, Any], bot: str | None, edit_id: str = "") -> Message:
     item, ids = body["message"], body["sender"].get("sender_id") or {}
-    topic = item.get("thread_id")
+    topic, kind = item.get("thread_id"), item.get("message_type")
+    date = (edit_id and item.get("update_time")) or item.get("create_time")
     result = Message(
         provider=provider,
         account_id=app_id,
         session_key=item["chat_id"],
-        id=item["message_id"],  # not the event's id, which a retry may change
+        id=item["message_id"] + (edit_id and f"#edit-{edit_id}"),  # not the event's id, which a retry may change
+        edits=item["message_id"] if edit_id else "",
         sender=ids.get("open_id") or "",
         sender_aliases=[id for id in (ids.get("union_id"), ids.get("user_id")) if id],
         group=is_group(body),
         thread=topic or "",
         quoted_id="" if topic else item.get("parent_id") or "",  # in a topic, the parent is only its root
-        sent_at=float(item["create_time"]) / 1000 if item.get("create_time") else None,
+        sent_at=float(date) / 1000 if date else None,
         route={"message": item["message_id"], "chat": item["chat_id"], "topic": bool(topic)},
         raw=body,
     )
-    names = {"@_all": "@all"}
-    for mention in item.get("mentions") or ():
-        names[mention.get("key")] = "" if _open_id(mention) == bot else f"@{mention.get('name')}"
-    kind = item.get("message_type")
+    result.partial = bool(result.quoted_id) or kind == "merge_forward"
     try:
         if kind == "system":
             result.ignored = "a system notice"
+        elif kind == "merge_forward":
+            result.text = UNAVAILABLE_FORWARD  # until they are
+        elif item["content"] in ("", "{}", None):
+            result.ignored = "it is empty, as when it was recalled before its delivery"
         else:
-            text, files = _content(kind, item["content"], bot)
-            result.text = _MENTION.sub(lambda m: (name := names.get(m[1], m[1])) and name + m[2], text).strip()
-            result.attachments = [Attachment(kind, f"{result.id} {key}", name) for kind, key, name in files]
+            content = Content(bot).read(kind, item["content"], item.get("mentions"))
+            result.text, result.attachments = content.text, attachments(item["message_id"], content)
+            if not (result.text or result.attachments or result.quoted_id or item.get("mentions")):
+                result.ignored = "it is empty"
     except SHAPE_ERRORS:
         result.unreadable = f"a message of type {str(kind)[:40]} whose content cannot be read"
     return result
 
 
-def _content(kind: Any, encoded: str, bot: str | None) -> tuple[str, list[tuple[str, str, str]]]:
-    """The text, and each file's kind, key and name."""
-    if kind == "merge_forward":  # its children are not included, and its content may not be JSON
-        return "[forwarded messages]", []
-    content = read_json(encoded)
-    if kind == "text":
-        return content["text"], []
-    if kind == "image":
-        return "", [("image", content["image_key"], "")]
-    if kind in _FILES:
-        return "", [(_FILES[kind], content["file_key"], content.get("file_name") or "")]
-    if kind != "post":
-        return f"[{_LABELLED[kind]}] {'; '.join(_words(content))}".rstrip(), []
-
-    post = content if "content" in content else next(iter(content.values()))  # under a locale such as zh_cn
-    lines = [
-        post.get("title") or "",
-        *("".join(_element(element, bot) for element in line) for line in post["content"]),
-    ]
-    files = [
-        ("image", element["image_key"], "") if element["tag"] == "img" else ("video", element["file_key"], "")
-        for line in post["content"]
-        for element in line
-        if element.get("tag") in ("img", "media")
-    ]
-    return "\n".join(lines), files
+def recall(provider: str, app_id: str, body: dict[str, Any]) -> Message:
+    id = body["message_id"]
+    return Message(
+        provider=provider, account_id=app_id, session_key=body["chat_id"], id=f"{id}#recall", recalls=id, raw=body
+    )
 
 
-def _element(element: dict[str, Any], bot: str | None) -> str:
-    text = str(element.get("text") or "")
-    match element.get("tag"):
-        case "a":
-            return text if text == element.get("href") else f"[{text}]({element.get('href')})"
-        case "at":
-            who = str(element.get("user_id"))  # an id, or a placeholder
-            return who if _MENTION.fullmatch(who) else "" if who == bot else f"@{element.get('user_name') or who}"
-        case "code_block":
-            return f"```{str(element.get('language') or '').lower()}\n{text.rstrip()}\n```"
-        case "emotion":
-            return f"[{element.get('emoji_type')}]"
-        case "hr":
-            return "---"
-    return text
+def attachments(message_id: str, content: Content) -> list[Attachment]:
+    return [Attachment(kind, f"{message_id} {key}", name) for kind, key, name in content.files]
 
 
-def _words(value: Any, name: str = "") -> Iterator[str]:
-    """What a person could read in a card or the like."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _words(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _words(item, name)
-    elif name in _READABLE and value not in ("", None):
-        yield f"{name} {value}" if name in ("latitude", "longitude") else str(value)
+def fetched(message_id: str, items: list[dict[str, Any]]) -> Content:
+    """A message as the API returns it: itself and, if it is a forward, all its descendants."""
+    children = defaultdict(list)
+    for item in items:
+        if item.get("upper_message_id"):
+            children[item["upper_message_id"]].append(item)
+
+    def read(item: dict[str, Any]) -> Content:
+        if item.get("deleted"):
+            return Content(None, "[a recalled message]")
+        if item.get("msg_type") == "merge_forward":
+            lines = "\n".join(map(line, children.pop(item.get("message_id"), ())))
+            return Content(None, f"{FORWARDED}\n{lines}" if lines else UNAVAILABLE_FORWARD)
+        try:
+            return Content(None).read(item["msg_type"], item["body"]["content"], item.get("mentions"))
+        except SHAPE_ERRORS:
+            return Content(None, f"[{item.get('msg_type')}]")
+
+    def line(item: dict[str, Any]) -> str:
+        content, sender = read(item), item.get("sender") or {}
+        files = [f"[{kind}: {name}]" if name else f"[{kind}]" for kind, _, name in content.files]  # none is served
+        said = " ".join(filter(None, [content.text, *files])).replace("\n", "\n  ")
+        return f"{sender.get('sender_name') or sender.get('name') or sender.get('id') or 'someone'}: {said}"
+
+    forward = {"message_id": message_id, "msg_type": "merge_forward"}
+    return read(next((item for item in items if not item.get("upper_message_id")), forward))

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 from aiohttp import web
@@ -17,11 +18,13 @@ from gateway import (
     Host,
     Message,
     Origin,
+    PlatformError,
     Receipt,
     Rejected,
     Reply,
     Secret,
     Senders,
+    Word,
     same_secret,
 )
 
@@ -30,6 +33,7 @@ from .api import Api
 from .format import to_whatsapp
 
 DAY = 86400
+TYPING_RENEWAL = 26  # the indicator lasts 25 s, and a call within them shows nothing
 
 
 class WhatsAppSettings(Account):
@@ -37,6 +41,7 @@ class WhatsAppSettings(Account):
     verify_token: Secret
     access_token: Secret
     allow_from: Senders = Field()  # required: anyone can write to a number
+    messaging_account_id: Word | None = None
     api_base: Origin = "https://graph.facebook.com"
     api_version: Annotated[str, Field(pattern=r"^v\d+\.\d+$")] = "v26.0"
 
@@ -50,7 +55,14 @@ class WhatsApp(Adapter[WhatsAppSettings]):
     def __init__(self, settings: WhatsAppSettings, host: Host) -> None:
         super().__init__(settings, host)
         self._mac = hmac.new(settings.app_secret.get_secret_value().encode(), digestmod="sha256")
-        self._api = Api(host, settings.api_base, settings.api_version, settings.access_token.get_secret_value())
+        self._api = Api(
+            host,
+            settings.api_base,
+            settings.api_version,
+            settings.access_token.get_secret_value(),
+            settings.messaging_account_id,
+        )
+        self._replied: dict[str, asyncio.Event] = {}  # for each chat that is shown typing
 
     def verify(self, delivery: Delivery) -> Any:
         if delivery.method == "GET":
@@ -90,7 +102,7 @@ class WhatsApp(Adapter[WhatsAppSettings]):
             self.host.log.warning("platform_error", code=error.get("code"), title=error.get("title"))
 
     def _message(self, item: dict[str, Any], value: dict[str, Any]) -> Iterator[Message]:
-        if item.get("type") in parse.SILENT_TYPES:
+        if parse.is_silent(item):
             self.host.log.info("skipped", type=item["type"], message_id=item.get("id"))
         else:
             yield parse.message(self.host.provider, item, value)
@@ -102,15 +114,27 @@ class WhatsApp(Adapter[WhatsAppSettings]):
         return len(text.encode("utf-16-le")) // 2  # Meta does not say what a character is; this is the most it can be
 
     async def send(self, reply: Reply) -> str | None:
-        return await self._api.send(reply)
+        id = await self._api.send(reply)
+        if replied := self._replied.get(str(reply.route)):
+            replied.set()
+        return id
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         return await self._api.download(attachment.ref, limit)
 
     async def show_working(self, message: Message) -> None:
-        while True:
-            await self._api.show_typing(message)
-            await asyncio.sleep(20)  # the indicator lasts 25 s
+        if message.group:  # typing comes with a read receipt, which groups do not take
+            return
+        replied = self._replied[str(message.route)] = asyncio.Event()
+        try:
+            while True:
+                replied.clear()
+                with suppress(PlatformError):
+                    await self._api.show_typing(message)
+                with suppress(TimeoutError):  # a reply ends the indicator
+                    await asyncio.wait_for(replied.wait(), TYPING_RENEWAL)
+        finally:
+            self._replied.pop(str(message.route), None)
 
     async def check(self) -> str:
         return await self._api.check()

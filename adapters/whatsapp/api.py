@@ -1,51 +1,35 @@
-"""The Graph API: send, typing, media. Meta's codes become retry, never or unknown."""
+"""The Graph API: send, typing, media."""
 
 from typing import Any
 from urllib.parse import quote
 
 from yarl import URL
 
-from gateway import Host, Message, Never, PlatformError, Reply, Response, Retry, Unknown
+from gateway import Host, Message, Never, Reply, Response
 
-_THROTTLED = {4, 80007, 130429}
-_PAIR_LIMIT = 131056
-_OUTAGE = {2, 131016, 131057, 133004}
-_NEEDS_MENDING = {0, 3, 10, 190, *range(200, 300), 368, 131031, 131042}  # token, permission, policy, payment
-_AMBIGUOUS = {1, 131000}
+from .errors import failure
+
 _MEDIA_DOMAINS = (".fbsbx.com", ".facebook.com", ".fbcdn.net", ".whatsapp.net")
 
 
-def _failure(response: Response, attempt: int = 1) -> PlatformError:
-    error = response.json.get("error")
-    code = error.get("code") if isinstance(error, dict) else None
-    # The message of 190 can quote the token.
-    title = f": {error.get('message')}"[:200] if isinstance(error, dict) and code != 190 else ""
-    reason = f"WhatsApp answered HTTP {response.status}, code {code}{title}"
-    # Meta throttles with HTTP 400, so branch on the code.
-    if code == _PAIR_LIMIT:
-        return Retry(reason, after=4 ** min(attempt - 1, 4))
-    if code in _THROTTLED | _OUTAGE | _NEEDS_MENDING or response.status in (401, 429):
-        return Retry(reason, after=response.seconds())
-    return Never(reason) if 400 <= response.status < 500 and code not in _AMBIGUOUS else Unknown(reason)
-
-
 class Api:
-    def __init__(self, host: Host, origin: str, version: str, token: str) -> None:
+    def __init__(self, host: Host, origin: str, version: str, token: str, messaging_account: str | None) -> None:
         self._host = host
         self._origin = origin
         self._base = f"{origin}/{version}"
+        self._common = {"messaging_product": "whatsapp"}
+        if messaging_account:
+            self._common["messaging_account_id"] = messaging_account
         self._headers = {"Authorization": f"Bearer {token}"}
 
     async def _post(self, number: str, body: dict[str, Any]) -> Response:
         url = f"{self._base}/{quote(number, safe='')}/messages"
-        return await self._host.request(
-            "POST", url, json={"messaging_product": "whatsapp", **body}, headers=self._headers
-        )
+        return await self._host.request("POST", url, json=self._common | body, headers=self._headers)
 
     async def _get(self, url: str, **options: Any) -> Response:
         response = await self._host.request("GET", url, headers=self._headers, **options)
         if response.status != 200:
-            raise _failure(response)
+            raise failure(response)
         return response
 
     async def send(self, reply: Reply) -> str:
@@ -55,7 +39,7 @@ class Api:
             reply.route["number"], {**reply.route["recipient"], **text, "biz_opaque_callback_data": reply.id}
         )
         if response.status != 200 or not response.json.get("messages"):
-            raise _failure(response, reply.attempt)
+            raise failure(response, reply.attempt)
         return str(response.json["messages"][0].get("id", ""))
 
     async def show_typing(self, message: Message) -> None:

@@ -7,6 +7,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from ..markup import markup_of, parse
 
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
+_FIRST_URL = re.compile(r"https?://\S+\s*")
 _PATH_ESCAPES = ("\\\\", "\\.", "\\$", "\\%")
 
 
@@ -44,33 +45,37 @@ def _block(node: Node) -> str:
 
 
 def _bold(node: Node) -> str:
-    text = _inline(node, "*")
-    return f"*{text}*" if text else ""
+    return _marked(_inline(node, "*"), "*")
+
+
+def _marked(text: str, mark: str) -> str:
+    """A mark that touches a URL becomes part of it."""
+    before = after = ""
+    while "://" in text and (first := _FIRST_URL.match(text)):
+        before, text = before + first[0], text[first.end() :]
+    while "://" in (word := text.rpartition(" ")[2].rpartition("\n")[2]):
+        kept = text.removesuffix(word).rstrip()
+        text, after = kept, text[len(kept) :] + after
+    return f"{before}{mark}{text}{mark}{after}" if text else before + after
 
 
 def _inline(parent: Node, open_marks: str = "") -> str:
-    pieces = [""]
-    for node in parent.children:
-        pieces.append(_span(node, pieces[-1][-1:], open_marks))
-    return "".join(pieces)
+    return "".join(_span(node, open_marks) for node in parent.children)
 
 
-def _span(node: Node, before: str, open_marks: str) -> str:
+def _span(node: Node, open_marks: str) -> str:
     mark = _MARKS.get(node.type, "")
     inner = _inline(node, open_marks + mark)
     match node.type:
-        case "text":
+        case "text" | "url":
             return node.content
         case "text_special":  # the backslashes of a Windows path are not escapes
             return node.markup if node.markup in _PATH_ESCAPES else node.content
         case "softbreak" | "hardbreak":
             return "\n"
         case "code_inline":
-            return f"`{node.content}`"
+            return f"```{node.content}```" if "`" in node.content else f"`{node.content}`"
         case "link" | "image":
             url = str(node.attrs.get("href") or node.attrs.get("src") or "")
             return inner or url if url in ("", inner, f"mailto:{inner}") or not inner else f"{inner} ({url})"
-    # The marks were meant as they are in 2**10 + 3**4, pkg/__init__.py and `rm *.py,*.js`.
-    if mark and (re.match(r"[A-Za-z0-9/.]", before) or inner.startswith((".", "/"))):
-        return f"{node.markup}{inner}{node.markup}"
-    return inner if mark in open_marks else f"{mark}{inner}{mark}"
+    return inner if mark in open_marks else _marked(inner, mark)

@@ -5,7 +5,11 @@ from typing import Any
 
 from gateway import SHAPE_ERRORS, Attachment, Message, Receipt
 
-SILENT_TYPES = ("reaction", "system", "edit", "revoke", "request_welcome")
+from ..readable import marked, words
+from . import errors as codes
+
+_SILENT = ("reaction", "system", "request_welcome")
+_AMENDING = ("edit", "revoke")
 PLACEHOLDER = 131060
 _MEDIA = {"image": "image", "video": "video", "audio": "audio", "sticker": "sticker", "document": "file"}
 _STATUSES: dict[str, Any] = {
@@ -15,6 +19,11 @@ _STATUSES: dict[str, Any] = {
     "played": "delivered",
     "failed": "failed",
 }
+
+
+def is_silent(item: dict[str, Any]) -> bool:
+    kind = item.get("type")
+    return kind in _SILENT or (kind in _AMENDING and not (item.get(kind) or {}).get("original_message_id"))
 
 
 def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Message:
@@ -50,17 +59,35 @@ def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Messa
     try:
         result.sent_at = float(item["timestamp"])
         result.sender_name = (contact.get("profile") or {}).get("name") or ""
-        result.quoted_id = (item.get("context") or {}).get("id") or ""
+        context, kind = item.get("context") or {}, item["type"]
+        result.quoted_id, result.quoted = context.get("id") or "", _origin(item, context)
         if placeholder:
             result.ignored = "a placeholder (131060); the real message should follow"
+        elif kind == "unsupported" and (item.get(kind) or {}).get("type") in (*_AMENDING, *_SILENT):
+            result.ignored = f"Meta gives nothing more of this {item[kind]['type']}"
+        elif kind == "revoke":
+            result.recalls = item[kind]["original_message_id"]
+        elif kind == "edit":
+            result.edits, new = item[kind]["original_message_id"], item[kind]["message"]
+            result.text, result.attachments = _content(new["type"], new[new["type"]], edited=True)
         else:
-            result.text, result.attachments = _content(item["type"], item.get(item["type"]))
+            result.text, result.attachments = _content(kind, item.get(kind))
     except SHAPE_ERRORS:
-        codes = _describe(errors or value.get("errors"))
+        reported = _describe(errors or value.get("errors"))
         result.unreadable = (
-            f"a message of type {str(item.get('type'))[:40]} whose content cannot be read; {codes}".rstrip("; ")
+            f"a message of type {str(item.get('type'))[:40]} whose content cannot be read; {reported}".rstrip("; ")
         )
     return result
+
+
+def _origin(item: dict[str, Any], context: dict[str, Any]) -> str:
+    """What the sender sees above their text: the ad or product that they came from, or that it is forwarded."""
+    lines = ["[forwarded]"] if context.get("forwarded") or context.get("frequently_forwarded") else []
+    if ad := item.get("referral"):
+        lines.append(marked("ad", [ad.get(name) for name in ("headline", "body", "source_url")]))
+    if product := context.get("referred_product"):
+        lines.append(marked("product", product.get("product_retailer_id")))
+    return "\n".join(lines)
 
 
 def _contact(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +104,9 @@ def _contact(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
     return only
 
 
-def _content(kind: str, body: Any) -> tuple[str, list[Attachment]]:
+def _content(kind: str, body: Any, *, edited: bool = False) -> tuple[str, list[Attachment]]:
+    if edited and kind in _MEDIA:  # only its caption can change
+        return body.get("caption") or "", []
     if kind in _MEDIA:
         attachment = Attachment(_MEDIA[kind], body["id"], body.get("filename") or "", body.get("mime_type") or "")
         return body.get("caption") or "", [attachment]
@@ -99,28 +128,36 @@ def _content(kind: str, body: Any) -> tuple[str, list[Attachment]]:
             text = "\n".join(filter(None, ["[order]", *lines, body.get("text")]))
         case "interactive":
             choice = body[body["type"]]
-            text = choice.get("title") or choice.get("response_json") or f"[{body['type']}] {choice['response']}"
-        case _:
+            text = "\n".join(filter(None, [choice.get("title"), choice.get("description")]))
+            text = text or choice.get("response_json") or marked(body["type"], [choice.get("response"), choice])
+        case _ if kind in ("unsupported", "unknown") or body is None:
             raise ValueError(kind)
+        case _:
+            served = isinstance(body, dict) and body.get("id") and body.get("mime_type")
+            files = [Attachment("file", body["id"], body.get("filename") or "", body["mime_type"])] if served else []
+            return marked(kind, body), files
     return text, []
 
 
 def _card(card: dict[str, Any]) -> str:
-    phones = [phone["phone"] for phone in card.get("phones") or () if phone.get("phone")]
-    emails = [email["email"] for email in card.get("emails") or () if email.get("email")]
-    return f"[contact] {', '.join(filter(None, [(card.get('name') or {}).get('formatted_name'), *phones, *emails]))}"
+    name = card.get("name") or {}
+    details = words({key: value for key, value in card.items() if key != "name"})
+    return f"[contact] {', '.join([*words(name.get('formatted_name') or name), *details])}"
 
 
 def receipts(status: dict[str, Any]) -> Iterator[Receipt]:
     if status["status"] in _STATUSES:
+        found = [codes.code_of(error) for error in status.get("errors") or ()]
         yield Receipt(
             status=_STATUSES[status["status"]],
             reply_id=str(status.get("biz_opaque_callback_data") or ""),
             platform_id=str(status["id"]),
             reason=_describe(status.get("errors")),
+            retry=bool(found) and all(map(codes.will_pass, found)),
+            unreachable=not found or any(map(codes.is_unreachable, found)),
         )
 
 
 def _describe(errors: Any) -> str:
     found = [error for error in errors if isinstance(error, dict)] if isinstance(errors, list) else []
-    return "; ".join(f"WhatsApp error {error.get('code')}: {error.get('title')}"[:200] for error in found[:3])
+    return "; ".join(f"WhatsApp error {error.get('code')}: {codes.explain(error)}" for error in found[:3])

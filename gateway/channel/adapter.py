@@ -68,6 +68,10 @@ class Adapter(ABC, Generic[S]):
         """A text's size as `reply_limit` counts it; at least its length."""
         return len(text)
 
+    async def complete(self, message: Message) -> None:
+        """Fill in what a `partial` message only points to, such as its quote. It runs even if this raises."""
+        return
+
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         """An attachment's content, of at most `limit` bytes."""
         raise Never("this channel cannot fetch attachments")

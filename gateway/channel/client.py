@@ -1,20 +1,18 @@
 """Outgoing HTTP that never repeats a request, follows no redirect, and says whether a failed one may have arrived."""
 
 import asyncio
-import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import aiohttp
-from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from ..support.errors import PlatformError, Retry, Unknown
 from ..support.jsonio import encode, read_json
+from .connector import Connector
 
 MAX_RESPONSE = 8 * 2**20
 
@@ -57,37 +55,15 @@ async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType)
     """After these two errors, aiohttp sends a GET, PUT or DELETE again by itself."""
     try:
         return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
         raise Unknown(f"no answer from {request.url.host} ({type(error).__name__})") from None
-
-
-class _Resolver(AbstractResolver):
-    """In the gateway's own threads. uvloop has two for all lookups, which a handler's dead domains can occupy."""
-
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(thread_name_prefix="dns")
-
-    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
-        lookup = partial(socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
-        flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
-        return [
-            ResolveResult(hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=flags)
-            for kind, _, proto, _, address in await asyncio.get_running_loop().run_in_executor(self._threads, lookup)
-        ]
-
-    async def close(self) -> None:
-        self._threads.shutdown(wait=False)
 
 
 class Client:
     @cached_property
     def session(self) -> aiohttp.ClientSession:
-        # A POST on a connection that the server has just closed ends as unknown. Few servers close within 2 s.
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2, resolver=_Resolver())
         timeout = aiohttp.ClientTimeout(total=30)
-        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
+        return aiohttp.ClientSession(connector=Connector(), cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout)
 
     async def close(self) -> None:
         await self.session.close()
@@ -119,10 +95,10 @@ class Client:
             ) as response:
                 content = None if (response.content_length or 0) > limit else await read_within(response.content, limit)
         # aiohttp's own texts quote the URL, which can be a credential.
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Retry(f"could not connect to {URL(url).host} ({type(error).__name__})") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unknown(f"no answer from {URL(url).host} ({type(error).__name__})") from None
+        if response.status == 407:
+            raise Retry("the proxy wants credentials; put them in its URL")
         if content is None:
             raise TooLarge(f"the answer is larger than {limit} bytes")
         return Response(response.status, response.headers, content)

@@ -67,6 +67,7 @@ class Notices(Settings):
     failed: Annotated[str, Field(pattern=r"\S")] | None = None
     interrupted: Annotated[str, Field(pattern=r"\S")] | None = None
     overflow: Annotated[str, Field(pattern=r"\S")] | None = None
+    refused: Annotated[str, Field(pattern=r"\S")] | None = None
     mention: str | None = None
 
 

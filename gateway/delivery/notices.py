@@ -16,6 +16,10 @@ _WORDING = {
         "Too many messages are waiting, so your latest ones were skipped. Please send them again later.",
         "待处理的消息过多，您最新发送的消息已被跳过。请稍后重新发送。",
     ),
+    "refused": (
+        "Sorry, my reply to your message could not be delivered.",
+        "抱歉，对您消息的回复未能送达。",
+    ),
     "mention": ("Mention me in your answer.", "回答时请 @ 我。"),
 }
 

@@ -7,6 +7,7 @@ import random
 from ..channel import outgoing
 from ..channel.channel import Channel
 from ..ledger import outbox
+from ..ledger.tx import Tx
 from ..model.documents import ActionState, Reply, send_lane
 from ..store.base import Store
 from ..store.lease import Lease
@@ -21,7 +22,6 @@ CONCURRENCY = 64  # for each account
 DEADLINE = 60  # for one attempt
 DRAIN = 1  # seconds in which to begin the replies of the runs that ended during a stop
 LAST_SENDS = 4  # the least that sends get to finish; one that is cut off becomes unknown
-RETRY_FOR = 24 * 3600
 MAX_BACKOFF = 300
 RESEND_MARGIN = 120  # a resend must also arrive within the platform's window
 
@@ -58,7 +58,7 @@ class Sender:
                 sent = await self._adapter.send(part)
         except Never as error:
             self._breaker.answered(lease.began, reply.session)
-            return await self._settle(lease, "failed", str(error))
+            return await self._settle(lease, "failed", str(error), tell=not error.unreachable)
         except PlatformError as error:
             reason, doubtful = str(error), not isinstance(error, Retry)
             wait = error.after if isinstance(error, Retry) else 0
@@ -74,7 +74,7 @@ class Sender:
         pause = self._breaker.trip(lease.began, reply.session, reason) if doubtful else 0
         if doubtful and not self._may_resend(0):
             return await self._settle(lease, "unknown", reason, pause=pause)
-        if now - reply.queued_at >= RETRY_FOR:
+        if now - reply.queued_at >= outbox.RETRY_FOR:
             return await self._settle(lease, "unknown" if doubtful else "failed", f"{reason}; gave up after 24 h")
         backoff = min(MAX_BACKOFF, 2 ** min(reply.attempts - 1, 10)) * random.uniform(0.75, 1)
         delay = max(backoff, wait)
@@ -89,9 +89,22 @@ class Sender:
         return window == math.inf or (window > 0 and -TOLERANCE < age < window - min(RESEND_MARGIN, window / 2))
 
     async def _settle(
-        self, lease: Lease[Reply], state: ActionState, reason: str = "", platform_id: str = "", pause: float = 0
+        self,
+        lease: Lease[Reply],
+        state: ActionState,
+        reason: str = "",
+        *,
+        platform_id: str = "",
+        pause: float = 0,
+        tell: bool = False,
     ) -> None:
-        reply = await lease.end(lambda tx: outbox.settle(tx, lease.item, state, reason, platform_id, pause))
+        async def settle(tx: Tx) -> Reply:
+            reply = await outbox.settle(tx, lease.item, state, reason, platform_id, pause)
+            if tell:
+                await outbox.tell_of_refusal(tx, reply)
+            return reply
+
+        reply = await lease.end(settle)
         self._metrics.replies.labels(reply.channel, reply.state).inc()
         if reply.state == "done":
             log.info("reply_sent", key=lease.key, reply=reply.id)

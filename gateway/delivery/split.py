@@ -1,4 +1,4 @@
-"""Cut a reply to a platform's limit without breaking a character or a code fence."""
+"""Cut a reply to a platform's limit without breaking a character, a URL, a link or code."""
 
 import re
 from bisect import bisect_right
@@ -11,6 +11,9 @@ from ..channel.markdown import Markdown
 
 _BLOCKS = Markdown(without=["inline", "html_block", "reference"])
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\r?\n", r"\n", r"[.!?] |[。！？]", r" ")]
+_WHOLE = re.compile(
+    r"(?<!`)(`{1,9})(?!`).{1,2000}?(?<!`)\1(?!`)|!?\[[^\[\]\n]{0,300}\]\([!-~]{1,4000}\)|<?https?://[!-~]+"
+)
 _CHARACTER = regex.compile(r"\X")
 _STRIDE = 128  # `\X` is quadratic in a run of flags
 
@@ -43,7 +46,9 @@ def split(text: str, limit: int, measure: Callable[[str], int] = len) -> list[st
             break
         room = limit - measure(reopen)
         while True:
-            cut, fence = _step_back(start + _cut(window, room, measure), start, fences)
+            cut, fence = _step_back(
+                _before_span(text, start, start + _cut(window, room, measure), limit), start, fences
+            )
             piece, mid_line = text[start:cut], text[cut - 1] != "\n"
             close = "\n" * mid_line + fence.indent + fence.marker if fence else ""
             excess = measure(reopen + piece + close) - limit
@@ -73,6 +78,15 @@ def _fences(text: str) -> list[_Fence]:
             offsets = lines[first], lines[first + 1], lines[closer], lines[after]
             fences.append(_Fence(*offsets, indent, token.markup, token.info.strip()[:16]))
     return fences
+
+
+def _before_span(text: str, start: int, cut: int, limit: int) -> int:
+    """Move a cut out of a code span, a link or a URL, if a part can hold that."""
+    line = max(start, text.rfind("\n", start, cut) + 1)
+    for span in _WHOLE.finditer(text, line, cut + limit):
+        if span.end() > cut:
+            return span.start() if start < span.start() < cut and len(span[0]) <= limit else cut
+    return cut
 
 
 def _step_back(cut: int, start: int, fences: list[_Fence]) -> tuple[int, _Fence | None]:

@@ -20,7 +20,9 @@ class Access:
         self._allowed = {_plain(id) for id in allow_from}
 
     def allows(self, message: Message) -> bool:
-        if "*" in self._allowed or (message.unreadable and not message.sender):  # it will not run either way
+        if "*" in self._allowed or (
+            (message.unreadable or message.recalls) and not message.sender
+        ):  # it will not run either way
             return True
         return any(_plain(id) in self._allowed for id in (message.sender, *message.sender_aliases) if id)
 

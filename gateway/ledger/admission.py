@@ -3,7 +3,7 @@
 from ..model.documents import Body, Event, Profile, Record, State
 from ..model.message import Message
 from ..support.errors import Refused, StoreUnavailable
-from . import answers, conversations, keys, outbox, session_queue
+from . import amendments, answers, conversations, keys, outbox, session_queue
 from .answers import Meaning
 from .tx import Tx
 
@@ -16,16 +16,21 @@ class BacklogFull(Refused, StoreUnavailable):
 
 async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
     """The new record, or None for a duplicate."""
-    if first := await keys.holder(tx, message.key):
+    first = await keys.holder(tx, message.key)
+    if first and not first.placeholder:
         _count_duplicate(tx, first)
         return None
 
     record = await _new_record(tx, message, ttl)
+    outcome = ""
+    if first:
+        message = await amendments.catch_up(tx, first, record, message)
+    elif record.state == "queued" and message.amends:
+        outcome, record.state = await amendments.apply(tx, record, message), "done"
     in_queue, waiting = await tx.queue_counts(record.session)
     found = await answers.match(tx, record, message) if waiting and record.state == "queued" else None
     is_answer = found is not None and found.meaning is not Meaning.UNDECIDED  # an answer always fits
     overflows = record.state == "queued" and not is_answer and await _overflows(tx, in_queue + waiting)
-    outcome = ""
     if overflows:
         record.state = "ignored"
         record.reason = f"its session already has {tx.rules.session_backlog} unfinished messages"

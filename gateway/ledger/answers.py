@@ -149,7 +149,8 @@ async def apply(tx: Tx, found: Match, record: Record, message: Message) -> str:
         granted = question.approval and meaning is Meaning.ANSWER and tx.rules.vocabulary.verdict(message.text) is True
         await questions.answer(tx, question, message, granted=granted)
         outcome = f"answered {record.owner}"
-    return "" if meaning is Meaning.OTHER_TALK or message.attachments else outcome  # an answer is only text
+    more_than_text = message.attachments or (message.partial and not message.quoted_id)
+    return "" if meaning is Meaning.OTHER_TALK or more_than_text else outcome
 
 
 async def take_deferred(tx: Tx, record: Record) -> bool:

@@ -4,6 +4,8 @@ from ..model.documents import Record
 from . import questions, session_queue
 from .tx import Tx
 
+RECALLED = "it was recalled"
+
 
 async def cancel(tx: Tx, record: Record, reason: str) -> None:
     """A queued or waiting one. Nothing that it has done is undone."""

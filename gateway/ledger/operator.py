@@ -1,6 +1,6 @@
 """What an operator can do. Each leaves an event that says who did it."""
 
-from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Event, Record, Reply
+from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Body, Event, Record, Reply
 from ..support.errors import Refused
 from . import cancellation, outbox, questions, session_queue
 from .accounts import NO_ACCOUNT
@@ -31,6 +31,8 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
         raise Refused(
             f"it is {record.state}, and only a failed, interrupted, stale or ignored message is retried{hint}"
         )
+    if record.placeholder or (await tx.need(Body, id)).message.amends:
+        raise Refused("it is a recall or an edit, and there is nothing to run")
     if newest := await _successor(tx, record):
         raise Refused(f"its key was admitted again as record {newest.id}, so it would run twice; dismiss it instead")
     record.crashes, record.unreachable_since, record.blocked_on = 0, None, []

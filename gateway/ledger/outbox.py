@@ -8,6 +8,7 @@ from ..support.errors import Fenced
 from ..support.ids import derive
 from .tx import Tx
 
+RETRY_FOR = 24 * 3600
 MAX_DELAY = 3600  # whatever a platform asks for
 SECOND_DEVICE = 5  # seconds in which a receipt of failure may be followed by one of delivery
 
@@ -68,6 +69,14 @@ async def notify(tx: Tx, record: Record, notice: str) -> None:
     await post(tx, record, Content("notice", "", (await tx.profile(record.channel)).notices.get(notice, [])))
 
 
+async def tell_of_refusal(tx: Tx, reply: Reply) -> None:
+    """Once for a message, and never of a notice."""
+    if reply.state == "failed" and reply.name != "notice" and (record := await tx.get(Record, reply.record_id)):
+        await post(
+            tx, record, Content("notice", "refused", (await tx.profile(record.channel)).notices.get("refused", []))
+        )
+
+
 async def enqueue(tx: Tx, reply: Reply, reason: str = "", *, behind_another: bool = False) -> None:
     busy = behind_another or await tx.outbox_head(reply.session)
     reply.enter("queued", tx.now, reason)
@@ -80,6 +89,7 @@ async def close(tx: Tx, reply: Reply, state: ActionState, reason: str = "", paus
     """The session's next reply gets the turn, after `pause` seconds."""
     had_turn = reply.state in IN_OUTBOX and reply.due is not None
     reply.enter(state, tx.now, reason)
+    reply.dismissed = (reply.name, reply.step) == ("notice", "refused")  # the refused reply needs a person already
     tx.put(reply)
     if had_turn and (following := await tx.outbox_head(reply.session)):
         following.due = tx.now + pause
@@ -159,13 +169,32 @@ async def take_receipt(tx: Tx, channel: str, receipt: Receipt) -> Reply | None:
     if receipt.status != "delivered" and receipt.platform_id and receipt.platform_id in reply.replaces:
         return None
     reply.receipt, reply.platform_id = receipt.status, receipt.platform_id or reply.platform_id
+    if receipt.retry and receipt.status == "failed" and tx.now - reply.timeline[0].at < RETRY_FOR:
+        await _send_later(tx, reply, receipt.reason)
+        return reply
     state: ActionState = "failed" if receipt.status == "failed" else "done"
     if state == reply.state:
         reply.timeline.append(Event(tx.now, receipt.status, receipt.reason))
         tx.put(reply)
         return None
     await close(tx, reply, state, receipt.reason or f"the platform reports it {receipt.status}")
+    if not receipt.unreachable:
+        await tell_of_refusal(tx, reply)
     return reply
+
+
+async def _send_later(tx: Tx, reply: Reply, reason: str) -> None:
+    reply.replaces += [reply.platform_id] if reply.platform_id else []
+    if reply.state in IN_OUTBOX:
+        has_turn = reply.due is not None
+        reply.enter("queued", tx.now, reason)
+        reply.receipt, reply.doubt_since = "", None
+    else:
+        await enqueue(tx, reply, reason)
+        has_turn = reply.due is not None
+    if has_turn:
+        reply.due = tx.now + 4 ** min(reply.attempts - 1, 4)
+    tx.put(reply)
 
 
 async def question_is_closed(tx: Tx, reply: Reply) -> bool:

@@ -36,7 +36,9 @@ class Asking:
 
 async def wait_to_ask(tx: Tx, record: Record, asking: Asking | None, timeout: float) -> None:
     """End a run that stopped to ask, or (with no question) to let its sender's open question go first."""
-    if not await conversations.join_question_queue(tx, record):
+    if record.recalled:  # while it ran
+        await session_queue.finish(tx, record, "cancelled", "it was recalled")
+    elif not await conversations.join_question_queue(tx, record):
         await session_queue.wait_for_answer(tx, record, "behind the sender's open question", until=None)
     elif asking is None:  # it closed in the meantime
         session_queue.run_again(tx, record)

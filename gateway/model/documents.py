@@ -81,6 +81,9 @@ class Record(_Stored):
     in_question_queue: bool = False
     open_actions: list[str] = []
     blocked_on: list[str] = []
+    recalled: bool = False
+    edited_at: float = 0
+    placeholder: bool = False  # it stands for a message that its recall or edit has overtaken
     diverged: bool = False  # an entry did not match the journal, so a retry asks for consent afresh
     migrated: bool = False  # from format 1
 

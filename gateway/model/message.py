@@ -51,6 +51,10 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     route: dict[str, Any] = {}  # what `Adapter.send` needs in order to answer
     route_expires: bool = False  # if so, the answer to a question renews the route
 
+    partial: bool = False  # `Adapter.complete` fetches the rest when its run starts
+    recalls: str = ""  # the id of the message that this one recalls; it starts no run
+    edits: str = ""  # likewise, of the message whose text this one replaces
+
     unreadable: str = ""  # why the agent cannot be given this; it is stored as `failed`
     ignored: str = ""  # why nobody need act on this; it is stored as `ignored`
 
@@ -69,6 +73,10 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
             raise ValueError(f"the key is longer than {MAX_KEY_LENGTH} characters")
 
     @property
+    def amends(self) -> str:
+        return self.recalls or self.edits
+
+    @property
     def session(self) -> str:
         """`provider|accountId|sessionKey`"""
         return session_of(self.key)
@@ -84,6 +92,8 @@ class Receipt(msgspec.Struct, kw_only=True):
     reply_id: str = ""
     platform_id: str = ""
     reason: str = ""
+    retry: bool = False  # it failed for a reason that will pass
+    unreachable: bool = False  # as in `Never`
 
 
 def as_text(message: Message) -> str:
@@ -91,7 +101,7 @@ def as_text(message: Message) -> str:
     lines = [f"> {line}" for line in message.quoted.splitlines()]
     lines += [message.text] if message.text else []
     lines += [f"[{item.kind}: {item.name}]" if item.name else f"[{item.kind}]" for item in message.attachments]
-    return "\n".join(lines)
+    return "\n".join(lines) or "[no text]"  # as for a bare mention; models refuse an empty message
 
 
 def as_prompt(message: Message) -> str:

@@ -21,6 +21,7 @@ from ..support.metrics import Metrics
 from .account import RunAccount
 from .arguments import check_text
 from .calls import Calls
+from .completion import complete
 from .isolation import Sandbox, sandbox
 from .journal import Diverged, Journal
 from .once import describe, innermost
@@ -36,7 +37,7 @@ TICK = 0.2
 TYPING_AFTER = 1.0
 UNWIND_AFTER_STOP = 5  # for a handler whose run has stopped, as at a question; then it is cancelled
 UNWIND_AFTER_CANCEL = 1  # then the run ends without it
-_END_STATES = ("done", "waiting", "queued", "failed", "interrupted")
+_END_STATES = ("done", "waiting", "queued", "failed", "interrupted", "cancelled")
 _OUR_ERRORS = (AgentError, AttachmentError, ResultError)
 
 
@@ -76,10 +77,11 @@ class Runner:
 
     async def __call__(self, lease: Lease[Record], body: Body) -> None:
         journal = await _read_journal(lease)
+        account = self._accounts[lease.item.channel]
+        await complete(lease, account.channel, body)
         await lease.confirm()
         now, worker, outcome = time.monotonic(), asyncio.current_task(), RunOutcome()
         assert worker
-        account = self._accounts[lease.item.channel]
         entry = _Entry(body.whole(), account, now, now + self.settings.timeout, worker, outcome, Calls(outcome))
         await self._enter(lease, entry, journal)
         seconds = time.monotonic() - entry.began
@@ -219,4 +221,6 @@ def _report(record: Record, outcome: RunOutcome) -> None:
         fields |= trace(innermost(outcome.action_error))
     elif record.state in ("failed", "queued") and error is not None and not isinstance(error, _OUR_ERRORS):
         fields = trace(error)  # its text may quote the message, so only the record has it
-    (log.info if record.state == "waiting" else log.error)("run_ended", key=record.key, state=record.state, **fields)
+    (log.info if record.state in ("waiting", "cancelled") else log.error)(
+        "run_ended", key=record.key, state=record.state, **fields
+    )

@@ -43,7 +43,11 @@ class Retry(PlatformError):
 
 
 class Never(PlatformError):
-    """The platform did not act and never will."""
+    """The platform did not act and never will. Unless the chat is `unreachable`, its sender gets a notice."""
+
+    def __init__(self, reason: str, *, unreachable: bool = False) -> None:
+        super().__init__(reason)
+        self.unreachable = unreachable
 
 
 class Unknown(PlatformError):

@@ -28,6 +28,7 @@ from ..runtime.runner import Handler
 Answer = tuple[int, Any]  # an HTTP status and a JSON body
 TEXT = 'contract test: olá 你好 😀 "quoted"'
 _REPLY = "contract-reply"
+_NOTICE = "contract-notice"
 _HANG_UP: Answer = (0, None)
 
 
@@ -36,7 +37,8 @@ class Webhook:
     """A request as the platform would make it."""
 
     body: bytes
-    headers: dict[str, str]
+    headers: dict[str, str] = field(default_factory=dict)
+    query: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -46,11 +48,24 @@ class _Rig:
     path: str = ""
     runs: list[Message] = field(default_factory=list)
     sends: int = 0
+    tokens: list[str] = field(default_factory=list)  # as issued
+    last_send: str = ""  # its URL, headers and body
     answers: list[Answer] = field(default_factory=list)  # for the next sends
 
     async def post(self, webhook: Webhook) -> int:
-        async with self.client.post(self.path, data=webhook.body, headers=webhook.headers) as response:
+        async with self.client.post(
+            self.path, data=webhook.body, headers=webhook.headers, params=webhook.query
+        ) as response:
             return response.status
+
+    def with_new_token(self, body: Any, name: str = "") -> Any:
+        """A platform issues another token each time."""
+        if isinstance(body, dict):
+            return {key: self.with_new_token(value, key) for key, value in body.items()}
+        if isinstance(body, str) and name.lower().endswith("token"):
+            self.tokens.append(f"{body}-{len(self.tokens)}-issued")
+            return self.tokens[-1]
+        return body
 
     async def records(self) -> list[Record]:
         return await self.gateway.store.page(Record, Filter(), 100)
@@ -77,6 +92,7 @@ class AdapterContract(ABC):
     sent: ClassVar[Answer | None] = None
     throttled: ClassVar[Answer | None] = None
     refused: ClassVar[Answer | None] = None
+    token_refused: ClassVar[Answer | None] = None  # and to one whose access token has expired, if there is one
 
     @abstractmethod
     def settings(self, api_base: str) -> dict[str, Any]:
@@ -88,7 +104,7 @@ class AdapterContract(ABC):
 
     @abstractmethod
     def forgeries(self, authentic: Webhook) -> list[Webhook]:
-        """Copies that someone without the secret could make. One with no headers is tried as well."""
+        """Copies that someone without the secret could make. One with no headers and no query is tried as well."""
 
     def other_call(self, path: str) -> Answer:
         """The platform's answer to a call that is not a send, such as one for a token."""
@@ -99,10 +115,13 @@ class AdapterContract(ABC):
         rig, folder = _Rig(), request.path.parent
 
         async def platform(request: web.Request) -> web.Response:
+            if self.sent and _NOTICE.encode() in await request.read():
+                return web.json_response(self.sent[1], status=self.sent[0])
             if _REPLY.encode() not in await request.read():
                 status, body = self.other_call(request.path)
-                return web.json_response(body, status=status)
+                return web.json_response(rig.with_new_token(body), status=status)
             rig.sends += 1
+            rig.last_send = f"{request.url} {[*request.headers.values()]} {await request.text()}"
             answer: Answer = rig.answers.pop(0) if rig.answers else self.sent or (404, {})
             if answer is _HANG_UP and request.transport:
                 request.transport.abort()
@@ -120,6 +139,7 @@ class AdapterContract(ABC):
                 "adapters": {self.provider: re.sub(r"^(?=\.)", lambda _: f"{folder}/", self.adapter)}
                 if self.adapter
                 else {},
+                "notices": {"refused": _NOTICE},
                 "channels": {self.provider: {"main": self.settings(api_base)}},
             }
             (tmp_path / "config.yaml").write_text(json.dumps(config))
@@ -142,7 +162,7 @@ class AdapterContract(ABC):
         authentic = self.webhook(1, TEXT, 1)
         forgeries = self.forgeries(authentic)
         assert forgeries, "give at least one forgery"
-        for forgery in [*forgeries, *([Webhook(authentic.body, {})] if authentic.headers else [])]:
+        for forgery in [*forgeries, *([Webhook(authentic.body)] if authentic.headers or authentic.query else [])]:
             assert await rig.post(forgery) == 401
         assert await rig.records() == []
 
@@ -177,11 +197,19 @@ class AdapterContract(ABC):
         expected = ("done", 2) if channel.adapter.resend_window else ("unknown", 1)
         assert (await self._reply_after(rig, answer), rig.sends) == expected
 
+    async def test_a_token_that_is_refused_is_renewed(self, rig: _Rig) -> None:
+        state = await self._reply_after(rig, self.token_refused or self.sent)
+        if not self.token_refused:
+            pytest.skip("RENEWAL IS NOT TESTED: set `token_refused`" if rig.tokens else "it fetches no access token")
+        assert state == "done"
+        assert len(rig.tokens) > 1, "no new token was fetched; make the call through `Token.use`"
+        assert rig.tokens[-1] in rig.last_send, "the reply was sent again with the old token"
+
     async def _reply_after(self, rig: _Rig, answer: Answer | None) -> str:
         if self.sent is None:
             pytest.skip("this channel sends nothing over HTTP")
         assert answer, "set `sent`, `throttled` and `refused` together"
         rig.answers.append(answer)
         await rig.post(self.webhook(1, TEXT, 1))
-        (reply,) = await rig.settled()
+        (reply,) = [reply for reply in await rig.settled() if reply.name != "notice"]
         return reply.state

@@ -1,5 +1,7 @@
 """The built-in adapters pass the contract that we give to others, and broken ones fail it."""
 
+import inspect
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -34,9 +36,39 @@ class TestDingTalk(BuiltIn, AdapterContract):
 class TestFeishu(BuiltIn, AdapterContract):
     provider, platform, proof = "feishu", platforms.Feishu(), "X-Lark-Signature"
     sent, throttled, refused = (200, {"code": 0, "data": {}}), (400, {"code": 230020}), (400, {"code": 230002})
+    token_refused = 400, {"code": 99991665}
 
     def other_call(self, path):
         return 200, {"code": 0, "tenant_access_token": "t", "expire": 7200}
+
+
+class TestSignedInQuery(AdapterContract):
+    provider, adapter = "query", "./query_adapter.py:SignedInQuery"
+    sent, throttled, refused, token_refused = ((200, {"errcode": code}) for code in (0, 45009, 40003, 42001))
+
+    def settings(self, api_base):
+        return {"api_base": api_base}
+
+    def webhook(self, message_id, text, attempt):
+        return Webhook(json.dumps({"id": str(message_id), "text": text}).encode(), query={"signature": "right"})
+
+    def forgeries(self, authentic):
+        return [Webhook(authentic.body, query={"signature": "wrong"})]
+
+    def other_call(self, path):
+        return 200, {"access_token": "t", "expires_in": 7200}
+
+
+def test_an_adapter_that_keeps_a_refused_token_fails_the_contract(tmp_path):
+    source = Path(__file__).with_name("query_adapter.py").read_text()
+    (tmp_path / "query_adapter.py").write_text(
+        source.replace("self._token.use(post, expired)", "post(await self._token.get())")
+    )
+    (tmp_path / "test_it.py").write_text(
+        f"import json\nfrom gateway.testing import *\n{inspect.getsource(TestSignedInQuery)}"
+    )
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "token"]
+    assert "no new token was fetched" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
 
 class TestWeb(BuiltIn, AdapterContract):

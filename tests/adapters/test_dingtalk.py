@@ -65,7 +65,7 @@ async def test_an_expired_reply_url_falls_back_to_the_openapi(serve, fake, how, 
         ((200, {"processQueryKey": "k", "filteredStaffIdList": ["ada"]}), "failed"),
         ((403, {"code": "Forbidden.AccessDenied.ApiCountLimitForOrg"}), "failed"),
         ((500, {"code": "system.error"}), "unknown"),
-        ((200, {"status": 1111, "punish": "deny"}), "unknown"),
+        ((200, {"status": 1111, "punish": "deny"}), "done"),
     ],
 )
 async def test_openapi_answers_are_told_apart(serve, fake, answer, state):
@@ -112,7 +112,13 @@ async def test_every_ordinary_type_becomes_text_and_attachments(serve, fake):
         ("chatRecord", {"content": {"summary": "Bo: hi", "chatRecord": "[]"}}, "[forwarded chat]\nBo: hi", [], ""),
         ("interactiveCard", {"content": {"biz_custom_action_url": "u"}}, "[document] u", [], ""),
         ("text", {"text": {"content": " why", "isReplyMsg": True, "repliedMsg": quote}}, "why", [], "earlier"),
-        ("text", {"text": {"content": "odd", "isReplyMsg": True, "repliedMsg": {"content": 3}}}, "odd", [], ""),
+        (
+            "text",
+            {"text": {"content": "odd", "isReplyMsg": True, "repliedMsg": {"content": 3}}},
+            "odd",
+            [],
+            "[message]",
+        ),
     ]
     for kind, body, *_ in cases:
         event = json.loads(

@@ -97,6 +97,8 @@ async def test_a_reply_stays_in_its_topic_and_mentions_nobody(serve, fake):
     [
         ((400, {"code": 230011}), "?receive_id_type=chat_id", "post", True),
         ((400, {"code": 230071}), "?receive_id_type=chat_id", "post", True),
+        *[((400, {"code": code}), "?receive_id_type=chat_id", "post", True) for code in (230111, 230050, 230054)],
+        ((400, {"code": 230025}), "/om_1/reply", "text", False),
         ((400, {"code": 230001}), "/om_1/reply", "text", False),
         ((400, {"code": 230049}), "/om_1/reply", "post", True),
         ((429, {"code": 99991400}, {"x-ogw-ratelimit-reset": "1"}), "/om_1/reply", "post", True),
@@ -144,10 +146,10 @@ async def test_every_ordinary_type_becomes_text_and_attachments(serve, fake):
         ("file", {"file_key": "k", "file_name": "a.pdf"}, "", [["file", "a.pdf", ""]]),
         ("audio", {"file_key": "k"}, "", [["audio", "", ""]]),
         ("media", {"file_key": "k", "file_name": "a.mp4"}, "", [["video", "a.mp4", ""]]),
-        ("sticker", {"file_key": "k"}, "", [["sticker", "", ""]]),
+        ("sticker", {"file_key": "k"}, "[sticker]", []),
         ("location", {"name": "Home", "latitude": "1"}, "[location] Home; latitude 1", []),
         ("interactive", {"title": "T", "elements": [[{"tag": "text", "text": "body"}]]}, "[card] T; body", []),
-        ("merge_forward", "Merged and Forwarded Message", "[forwarded messages]", []),
+        ("merge_forward", "Merged and Forwarded Message", "[forwarded messages that could not be fetched]", []),
     ]
     for kind, content, _, _ in cases:
         await server.deliver(

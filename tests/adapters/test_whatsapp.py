@@ -129,7 +129,7 @@ async def test_every_ordinary_type_becomes_text_and_attachments(serve, fake):
         (403, 200, "done"),
         (503, 2, "done"),
         (500, 131016, "done"),
-        *[(400, code, "failed") for code in (131047, 131048, 100)],
+        *[(400, code, "failed") for code in (131047, 131048)],
         (400, 1, "unknown"),
         (500, 131000, "unknown"),
     ],

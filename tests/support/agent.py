@@ -69,6 +69,12 @@ async def do_block(message, run, rest):
     return f"unblocked {rest}".strip()
 
 
+async def do_interim(message, run, rest):
+    await gate("interim")
+    await run.reply("nearly there")
+    await gate()
+
+
 async def do_slow(message, run, rest):
     await asyncio.sleep(0.02)
     note("effects", rest)

@@ -124,6 +124,13 @@ class WhatsApp(Platform):
         item = self.item(text, id, sender if group else chat, at, **({"group_id": chat} if group else {}), **extra)
         return self.envelope(self.change(messages=[item]))
 
+    def recall(self, id):
+        return self.message("", type="revoke", revoke={"original_message_id": id})
+
+    def edit(self, id, text):
+        edit = {"original_message_id": id, "message": {"type": "text", "text": {"body": text}}}
+        return self.message("", type="edit", edit=edit)
+
     def status(self, status, **fields):
         return self.sign(self.envelope(self.change(statuses=[{"id": "wamid.OUT0=", "status": status, **fields}])))
 
@@ -241,6 +248,8 @@ class Feishu(Platform):
     def __init__(self):
         super().__init__()
         self.uuids, self.bot_info_works = set(), True
+        self.stored, self.fetches = {}, asyncio.Event()
+        self.fetches.set()
 
     def settings(self):
         secrets = {"app_secret": "lark-s3cret", "verification_token": "token-s3cret", "encrypt_key": "key-s3cret"}
@@ -257,13 +266,20 @@ class Feishu(Platform):
             **({"mentions": [self.BOT]} if group else {}),
             **extra,
         }
-        header = {"event_id": os.urandom(8).hex(), "event_type": "im.message.receive_v1", "token": "token-s3cret"}
         sender = {"sender_id": {"open_id": f"ou_{sender}", "union_id": f"on_{sender}"}, "sender_type": sender_type}
-        return {
-            "schema": "2.0",
-            "header": {**header, "app_id": "cli_a1"},
-            "event": {"sender": sender, "message": message},
-        }
+        return self.envelope("im.message.receive_v1", {"sender": sender, "message": message})
+
+    def recall(self, id):
+        body = {"message_id": id, "chat_id": "chat1", "recall_time": "1790000004000", "recall_type": "message_owner"}
+        return self.sign(self.envelope("im.message.recalled_v1", body))
+
+    def edit(self, id, text):
+        event = self.event(text, id, "chat1", "ada", time.time(), False)
+        return self.sign(self.envelope("im.message.updated_v1", event["event"]))
+
+    def envelope(self, kind, body):
+        header = {"event_id": os.urandom(8).hex(), "event_type": kind, "token": "token-s3cret", "app_id": "cli_a1"}
+        return {"schema": "2.0", "header": header, "event": body}
 
     def encrypt(self, event):
         plain, iv = json.dumps(event).encode(), os.urandom(16)
@@ -304,6 +320,12 @@ class Feishu(Platform):
         if "/reactions" in request.path:
             self.calls["typing"].append(f"{request.method} {request.path}")
             return web.json_response({"code": 0, "data": {"reaction_id": "r1"}})
+        if request.method == "GET":
+            await self.fetches.wait()
+            items = self.stored.get(request.path.rpartition("/")[2])
+            return web.json_response(
+                {"code": 0, "data": {"items": items}} if items else {"code": 230050}, status=200 if items else 400
+            )
         body = await request.json()
         content = json.loads(body["content"])
         if len(await request.read()) > (150_000 if body["msg_type"] == "text" else 30_000) or len(body["uuid"]) > 50:

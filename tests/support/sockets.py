@@ -115,7 +115,7 @@ def encode_frame(method, headers, payload=b"", seq=0, log=0):
 class FeishuSocket(SocketServer):
     def __init__(self, platform):
         super().__init__(platform)
-        self.pings = []
+        self.pings, self.refusal = [], 0
         self.config = {"PingInterval": 120, "ReconnectCount": -1, "ReconnectInterval": 120, "ReconnectNonce": 30}
 
     def routes(self):
@@ -123,8 +123,8 @@ class FeishuSocket(SocketServer):
 
     async def open(self, request):
         self.opens.append(body := await request.json())
-        if (body["AppID"], body["AppSecret"]) != ("cli_a1", "lark-s3cret"):
-            return web.json_response({"code": 1000040344, "msg": "no credential"})
+        if self.refusal or (body["AppID"], body["AppSecret"]) != ("cli_a1", "lark-s3cret"):
+            return web.json_response({"code": self.refusal or 1000040344, "msg": "no credential"})
         url = f"ws{self.platform.origin[4:]}/ws?device_id=11&service_id=7&ticket={self.ticket().replace('+', '%2B')}"
         return web.json_response({"code": 0, "msg": "", "data": {"URL": url, "ClientConfig": self.config}})
 

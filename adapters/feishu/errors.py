@@ -1,0 +1,41 @@
+"""Feishu's codes as retry, never or unknown."""
+
+from typing import Any
+
+from gateway import Never, PlatformError, Response, Retry, Unknown
+
+BAD_TOKEN = {99991661, 99991663, 99991664, 99991665, 99991671}
+BAD_CONTENT = {230001, 230025, 230099}  # it may pass as plain text
+CANNOT_REPLY = {230011, 230019, 230050, 230054, 230071, 230072, 230110, 230111, 231003}  # but the chat may take it
+_QUOTA = 99991403
+_THROTTLED = {99991400, 230020, 11232, 11233, 11247, 232096}
+_NEEDS_MENDING = {99991401, 99991672}  # the address is not allowed; a permission is missing
+_STILL_SENDING = {230049, 18121}
+_UNREACHABLE = {230002, 230006, 230013, 230018, 230027, 230029, 230034, 230035, 230036, 230038, 230053, 230075, 232009}
+_BAD_REQUEST = {9499, 10002, 10003, 10014}  # other codes below 100000 are mostly internal errors
+
+
+def code_of(response: Response) -> Any:
+    code = response.json.get("code")  # failures come with HTTP 200, 400 or 429
+    return code if isinstance(code, int) else None
+
+
+def failure(response: Response) -> PlatformError:
+    code = code_of(response)
+    reason = f"Feishu answered HTTP {response.status}, code {code}: {response.json.get('msg') or ''}"
+    reason = reason[:400].removesuffix(": ")
+    if code == _QUOTA:
+        return Never(f"the tenant's API calls for this month are spent; {reason}", unreachable=True)
+    if code in _STILL_SENDING:
+        return Unknown(reason)
+    if code in _THROTTLED | BAD_TOKEN | _NEEDS_MENDING or response.status in (401, 429):
+        return Retry(reason, after=response.seconds("x-ogw-ratelimit-reset"))
+    if code and response.status < 500 and (code > 100_000 or code in _BAD_REQUEST):
+        return Never(reason, unreachable=code in _UNREACHABLE)
+    return Retry(reason) if code is None and response.status in (403, 404) else Unknown(reason)  # not Feishu's own
+
+
+def checked(response: Response) -> dict[str, Any]:
+    if code_of(response) != 0:
+        raise failure(response)
+    return response.json

@@ -1,0 +1,31 @@
+"""What a person could see in JSON of a shape that we do not know."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_SHOWN = re.compile(
+    r"(?i)(^|_|[a-z](?=(?-i:[A-Z])))(text|content|title|name|caption|body|summary|description|desc|label|topic|options?"
+    r"|question|value|url|href|link|address|street|city|state|zip|country|company|department|phone|email|birthday"
+    r"|latitude|longitude|emoji|placeholder|time)$"
+)
+_HIDDEN = ("config", "style", "icon")
+
+
+def words(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key == "behaviors":  # of a button: its link is for people, its value is not
+                yield from (word for word in words(item) if "://" in word)
+            elif key not in _HIDDEN:
+                yield from words(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from words(item, name)
+    elif value not in ("", "{}", None) and not isinstance(value, bool) and (not name or _SHOWN.search(name)):
+        yield f"{name} {value}" if name in ("latitude", "longitude") or name.endswith("time") else str(value)
+
+
+def marked(kind: object, value: Any) -> str:
+    """A visible mark, with whatever can be read."""
+    return f"[{str(kind)[:40]}] {'; '.join(dict.fromkeys(words(value)))}".rstrip()

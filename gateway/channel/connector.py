@@ -1,0 +1,73 @@
+"""How a connection is made: through the environment's proxy, and with look-ups in the gateway's own threads."""
+
+import asyncio
+import ipaddress
+import socket
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.connector import Connection
+from yarl import URL
+
+from ..support.errors import Retry
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return f".{host.rstrip('.')}".endswith(".localhost")
+
+
+def proxy_for(url: URL, proxies: dict[str, str]) -> URL | None:
+    """aiohttp's own `trust_env` would also read .netrc, and send loopback to the proxy."""
+    proxy = proxies.get("https" if url.scheme in ("https", "wss") else "http")
+    if not proxy or _is_loopback(url.host or ""):
+        return None
+    if urllib.request.proxy_bypass_environment(f"{url.host}:{url.port}", proxies):  # type: ignore[attr-defined]
+        return None
+    with suppress(ValueError):
+        if (found := URL(proxy if "://" in proxy else f"http://{proxy}")).scheme in ("http", "https"):
+            return found
+    raise Retry("HTTP_PROXY and HTTPS_PROXY must be URLs such as http://proxy.example.com:3128")
+
+
+class _Resolver(AbstractResolver):
+    """In the gateway's own threads. uvloop has two for all lookups, which a handler's dead domains can occupy."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(thread_name_prefix="dns")
+
+    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
+        lookup = partial(socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
+        flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
+        return [
+            ResolveResult(hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=flags)
+            for kind, _, proto, _, address in await asyncio.get_running_loop().run_in_executor(self._threads, lookup)
+        ]
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
+
+class Connector(aiohttp.TCPConnector):
+    def __init__(self) -> None:
+        # A POST on a connection that the server has just closed ends as unknown. Few servers close within 2 s.
+        super().__init__(limit=0, keepalive_timeout=2, resolver=_Resolver())
+        self._proxies = urllib.request.getproxies_environment()
+
+    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
+        """Raises `Retry`: until there is a connection, and any tunnel, nothing has been sent."""
+        if req.proxy is None and (proxy := proxy_for(req.url, self._proxies)):
+            req.update_proxy(proxy, None, None)
+        try:
+            return await super().connect(req, *args, **kwargs)
+        except (aiohttp.ClientError, OSError) as error:  # their texts quote URLs, which can be credentials
+            cause = f"HTTP {error.status}" if isinstance(error, aiohttp.ClientHttpProxyError) else type(error).__name__
+            way = f" through the proxy {req.proxy.host}" if req.proxy else ""
+            raise Retry(f"could not connect to {req.url.host}{way} ({cause})") from None

@@ -1,0 +1,59 @@
+"""Fetches what a message only points to, such as a quote. That happens when its run starts, never before its ack."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from ..channel.channel import Channel
+from ..ledger import runs
+from ..ledger.tx import Tx
+from ..model.documents import Body, Record
+from ..model.message import Message, as_text
+from ..store.lease import Lease
+from ..support.errors import PlatformError
+from ..support.ids import join
+from ..support.logs import log, trace
+
+TIMEOUT = 10
+UNAVAILABLE_QUOTE = "[a quoted message that could not be fetched]"
+
+
+def _is_partial(message: Message) -> bool:
+    return message.partial or bool(message.quoted_id and not message.quoted)
+
+
+async def complete(lease: Lease[Record], channel: Channel, body: Body) -> None:
+    """The result is stored, so that every entry sees the same."""
+    if not any(map(_is_partial, (body.message, *body.merged))):
+        return
+    await asyncio.gather(*(_fetch(channel, message) for message in (body.message, *body.merged) if message.partial))
+
+    async def store(tx: Tx) -> None:
+        await runs.held(tx, lease.item)
+        await tx.need(Body, body.id)
+        for message in filter(_is_partial, (body.message, *body.merged)):
+            message.quoted = await _stored_text(tx, message) or UNAVAILABLE_QUOTE
+        tx.put(body)
+
+    await lease.write(store)
+
+
+async def _fetch(channel: Channel, message: Message) -> None:
+    try:
+        async with asyncio.timeout(TIMEOUT):
+            await channel.adapter.complete(message)
+    except PlatformError as error:
+        log.warning("fetch_failed", key=message.key, reason=str(error))
+    except Exception as error:
+        log.warning("fetch_failed", key=message.key, **trace(error))
+    message.partial = False
+
+
+async def _stored_text(tx: Tx, message: Message) -> str:
+    """Of the quoted message, if it passed through this session."""
+    reply = await tx.reply_known_as(message.quoted_id)
+    if reply and reply.session == message.session:
+        return reply.text
+    record = await tx.newest(f"{message.session}|{join(message.quoted_id)}")
+    body = await tx.get(Body, record.id) if record and not record.recalled else None
+    return as_text(replace(body.message, quoted="")) if body else ""
