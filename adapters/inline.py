@@ -8,6 +8,7 @@ from markdown_it.rules_inline import StateInline, emphasis, strikethrough
 
 _CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef“”‘’]")
 _REST_OF_URL = re.compile(r"://[^\s<>`\"\u3000-\u303f\uff00-\uffef]{1,8000}")
+_PATH_SO_FAR = re.compile(r"(?<!\w)[A-Za-z]:\\\S*$")
 _DUNDER = re.compile(r"__[a-z][a-z_]*__")
 
 
@@ -39,6 +40,20 @@ def _bare_url(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _literal_backslash(state: StateInline, silent: bool) -> bool:
+    """Paths, regular expressions and formulas are full of them, so one escapes only a mark, and none in a path."""
+    pair = state.src[state.pos : min(state.pos + 2, state.posMax)]
+    if pair[0] != "\\":
+        return False
+    if pair[1:] in "*_`~|#<>\n" and not _PATH_SO_FAR.search(state.src, max(0, state.pos - 260), state.pos + 1):
+        return False
+    kept = pair if pair[1:] in "\\[]" else "\\"
+    if not silent:
+        state.pending += kept
+    state.pos += len(kept)
+    return True
+
+
 def _with_chat_flanking(rule: Callable[[StateInline, bool], bool]) -> Callable[[StateInline, bool], bool]:
     def tokenize(state: StateInline, silent: bool) -> bool:
         start, known = state.pos, len(state.delimiters)
@@ -47,7 +62,7 @@ def _with_chat_flanking(rule: Callable[[StateInline, bool], bool]) -> Callable[[
             return False
         run, before, after = state.src[start : state.pos], state.src[start - 1 : start], state.src[state.pos :][:1]
         # As in 2*3*4, pkg/__init__.py, `rm *.py,*.js` and **/node_modules/**
-        never_opens = bool(re.fullmatch("[A-Za-z0-9/.]", before) or _DUNDER.match(state.src, start))
+        never_opens = bool(re.fullmatch(r"[A-Za-z0-9/.)\]]", before) or _DUNDER.match(state.src, start))
         never_opens = (never_opens and run[0] != "~") or (run == "*" and after in (".", "/"))
         never_closes = before == "/" and not follows_url
         beside_cjk = run[0] != "_" and _CJK.search(before + after)  # Chinese has no spaces to flank a mark
@@ -65,3 +80,4 @@ def for_chat(parser: MarkdownIt) -> None:
     parser.inline.ruler.before("newline", "bare_url", _bare_url)
     parser.inline.ruler.at("emphasis", _with_chat_flanking(emphasis.tokenize))
     parser.inline.ruler.at("strikethrough", _with_chat_flanking(strikethrough.tokenize))
+    parser.inline.ruler.before("escape", "literal_backslash", _literal_backslash)

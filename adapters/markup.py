@@ -17,6 +17,10 @@ _PLAIN = {"url", "paragraph_open", "paragraph_close", "inline", "text", "text_sp
 
 
 class _Verbatim(Markdown):
+    def validateLink(self, url: str) -> bool:
+        """`handlers[name](request)` is no link."""
+        return bool(re.search(r":|^www\.", url)) and super().validateLink(url)
+
     def normalizeLink(self, url: str) -> str:
         return url
 
@@ -24,10 +28,15 @@ class _Verbatim(Markdown):
         return link
 
 
+class _Page(Markdown):
+    def validateLink(self, url: str) -> bool:
+        return is_web_link(url)
+
+
 # HTML and reference definitions stay text. A page shows no pictures: loading one would tell its host what the agent
 # put in the URL.
 _CHAT = [_Verbatim("js-default", without=["reference", "text_join", *more]) for more in ([], ["table"])]
-_PAGE = [Markdown("js-default", {"breaks": True}, ["reference", "image", *more]) for more in ([], ["table"])]
+_PAGE = [_Page("js-default", {"breaks": True}, ["reference", "image", *more]) for more in ([], ["table"])]
 for _parser in (*_CHAT, *_PAGE):
     for_chat(_parser)
 _PAGE[0].add_render_rule("url", lambda self, tokens, index, *_: html.escape(tokens[index].content))

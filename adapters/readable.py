@@ -1,7 +1,7 @@
 """What a person could see in JSON of a shape that we do not know."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 _SHOWN = re.compile(
@@ -29,3 +29,14 @@ def words(value: Any, name: str = "") -> Iterator[str]:
 def marked(kind: object, value: Any) -> str:
     """A visible mark, with whatever can be read."""
     return f"[{str(kind)[:40]}] {'; '.join(dict.fromkeys(words(value)))}".rstrip()
+
+
+def run_together(pieces: Iterable[str]) -> str:
+    """An empty piece stood for a picture or a mention, which kept the words on its two sides apart."""
+    kept: list[str] = []
+    gap = False
+    for piece in pieces:
+        if piece:
+            kept.append(f" {piece}" if gap and kept and kept[-1][-1].isalnum() and piece[0].isalnum() else piece)
+        gap = not piece
+    return "".join(kept)

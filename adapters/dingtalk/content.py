@@ -1,15 +1,16 @@
 """A message's content as text and files. Quotes and forwards are undocumented, so nothing here insists on a shape."""
 
 import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gateway import SHAPE_ERRORS, Attachment, read_json
 
-from ..readable import marked, words
+from ..readable import marked, run_together, words
 
 Content = tuple[str, list[Attachment]]
 _MEDIA = {"picture": "image", "audio": "audio", "video": "video", "file": "file"}
-_CIPHERTEXT = re.compile(r"[A-Za-z0-9+/=\s]{8,}(\|\|\d+){3}\s*")
+_CIPHERTEXT = re.compile(r"(?<![A-Za-z0-9+/=\r\n])[A-Za-z0-9+/=\r\n]{8,}+(\|\|\d+){3}")
 _SPEAKER = re.compile(r"([^:：\n]{1,40})[:：]")
 
 
@@ -22,11 +23,11 @@ def read(kind: Any, body: Any) -> Content:
         case "markdown":
             return body.get("content") or body.get("text") or body["title"], []
         case "richText":
-            return _joined("", [_element(item) for item in _unpacked(body["richText"])])
+            return _joined(run_together, [_element(item) for item in _unpacked(body["richText"])])
         case "chatRecord":
             return _forward(body)
         case "interactiveCard" if "cardContent" in body:  # as the robot's own replies are quoted
-            return "\n".join(words(_unpacked(body["cardContent"]))), []
+            return "\n".join(_card_lines(_unpacked(body["cardContent"]))), []
         case "interactiveCard":
             return marked("document", body), []
     files = _file(kind, body)
@@ -36,10 +37,28 @@ def read(kind: Any, body: Any) -> Content:
 def read_nested(kind: Any, body: Any) -> Content:
     """Like `read`, with a mark in place of what cannot be read."""
     try:
-        text, files = read(kind or "text", body)
-        return "[an encrypted message]" if _CIPHERTEXT.fullmatch(text) else text, files
+        text, files = read(kind or _kind_of(body), body)
     except SHAPE_ERRORS:
-        return marked(kind or "message", body if isinstance(body, dict) else None), []
+        text, files = marked(kind or "message", body if isinstance(body, dict) else None), []
+    return _CIPHERTEXT.sub("[an encrypted message]", text), files
+
+
+def _kind_of(body: Any) -> str:
+    if not isinstance(body, dict):
+        return "text"
+    signs = {"richText": "richText", "cardContent": "interactiveCard", "fileName": "file", "downloadCode": "picture"}
+    return next((kind for field, kind in signs.items() if field in body), "text")
+
+
+def _card_lines(item: Any) -> Iterator[str]:
+    if isinstance(item, list):
+        yield from (line for child in item for line in _card_lines(child))
+    elif isinstance(item, dict) and "children" in item:
+        yield from _card_lines(item["children"])
+    elif isinstance(item, dict) and item.get("elementType") not in (None, "TEXT", "UNKNOWN", "RICHTEXT"):
+        yield marked(str(item["elementType"]).lower(), item)
+    else:
+        yield from words(item)
 
 
 def _file(kind: Any, item: dict[str, Any]) -> list[Attachment]:
@@ -55,8 +74,8 @@ def _unpacked(value: Any) -> Any:
         return value
 
 
-def _joined(gap: str, contents: list[Content]) -> Content:
-    return gap.join(text for text, _ in contents), [file for _, files in contents for file in files]
+def _joined(join: Callable[[Iterable[str]], str], contents: list[Content]) -> Content:
+    return join(text for text, _ in contents), [file for _, files in contents for file in files]
 
 
 def _element(item: Any) -> Content:
@@ -76,11 +95,17 @@ def _forward(body: dict[str, Any]) -> Content:
     lines = [*map(str, summary)] if isinstance(summary, list) else str(summary).split("\n")
     records = records if isinstance(records, list) else []
     contents: list[Content] = [("[forwarded chat]", [])]
-    for number, record in enumerate(record if isinstance(record, dict) else {"content": record} for record in records):
+    at = 0
+    for record in (record if isinstance(record, dict) else {"content": record} for record in records):
         inner, kind = record.get("content"), record.get("msgType") or record.get("msgtype")
         text, files = read_nested(kind, inner if isinstance(inner, dict) else record)
-        summed = _SPEAKER.match(lines[number]) if number < len(lines) else None
+        line = lines[at] if at < len(lines) else ""
+        summed, at = _SPEAKER.match(line), at + 1
+        for further in text.split("\n")[1:]:  # a plain summary keeps a message's line breaks
+            at += lines[at : at + 1] == [further] and not isinstance(summary, list)
+        if text == f"[{kind}]":
+            text = f"{text} {line[summed.end() if summed else 0 :]}".rstrip()
         speaker = record.get("senderNick") or record.get("senderName") or (summed[1] if summed else "")
         said = " ".join(filter(None, [text, *(f"[{file.name or file.kind}]" for file in files)]))
         contents.append((f"{speaker}: {said}" if speaker else said, files))
-    return _joined("\n", contents + [(line, []) for line in lines[len(records) :]])
+    return _joined("\n".join, contents + [(line, []) for line in lines[at:]])

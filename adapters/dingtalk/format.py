@@ -9,7 +9,7 @@ from markdown_it.token import Token
 from ..markup import flatten, is_web_link, markup_of
 
 # A click on such a link makes the user's client send a text as them.
-_SPEAKS_FOR_USER = re.compile(r"(dtmd|dingtalk(?=:\S{0,300}(?:content=|dtmd))):", re.IGNORECASE)
+_SPEAKS_FOR_USER = re.compile(r"(dtmd|dingtalk(?=:\S.*(?:content=|dtmd|jumprobot))):", re.IGNORECASE)
 _NOT_RENDERED = {"fence", "code_block", "table_open"}
 _TAG = re.compile(r"<[A-Za-z/!?]")
 

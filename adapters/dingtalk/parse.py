@@ -53,7 +53,7 @@ def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any
 
 def _without_mention(first: Any, *rest: Any) -> list[Any]:
     """DingTalk strips the robot's name from plain text only. Nothing shows where a Chinese name ends, so that stays."""
-    if isinstance(first, dict) and isinstance(first.get("text"), str):
+    if isinstance(first, dict) and isinstance(first.get("text"), str) and str([first, rest]).count("@") == 1:
         first = first | {"text": re.sub(r"\A\s*@[A-Za-z0-9_-]{1,20}(\s|\Z)", "", first["text"])}
     return [first, *rest]
 

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from gateway import SHAPE_ERRORS, read_json
 
-from ..readable import marked, words
+from ..readable import marked, run_together, words
 
 FORWARDED = "[forwarded messages]"
-_MENTION = re.compile(r"(@_user_\d+|@_all)( ?)")
+_MENTION = re.compile(r"(@_user_\d+|@_all(?![A-Za-z0-9_]))( ?)")
 _FILES = {"audio": "audio", "media": "video"}
+_LAYOUT = {"hr", "div", "column", "column_set", "action", "note", "text", "plain_text", "lark_md", "markdown"}
 _LABELS = {
     "share_chat": "shared chat",
     "share_user": "shared contact",
@@ -43,7 +45,12 @@ class Content:
             names[mention.get("key")] = "" if open_id(mention) == self.bot else f"@{mention.get('name')}"
         # The children of a forward are not included, and its content may not be JSON.
         text = FORWARDED if kind == "merge_forward" else self._message(kind, read_json(encoded))
-        self.text = _MENTION.sub(lambda m: (name := names.get(m[1], m[1])) and name + m[2], text).strip()
+
+        def named(found: re.Match[str]) -> str:
+            name, follows_word = names.get(found[1], found[1]), text[found.start() - 1 : found.start()].strip()
+            return name + found[2] if name or follows_word else ""
+
+        self.text = _MENTION.sub(named, text).strip()
         return self
 
     def _message(self, kind: Any, content: dict[str, Any]) -> str:
@@ -72,22 +79,32 @@ class Content:
         return bool(key)
 
     def _other(self, kind: Any, item: dict[str, Any]) -> str:
-        self._take_file(kind, item)
+        if not self._take_file(kind, item) and kind not in ("sticker", "folder"):
+            for inner in _nested(item):
+                self._take_file(inner.get("tag"), inner)
+        if kind == "todo" and isinstance(item.get("summary"), dict):
+            item = item | {"summary": self._post(item["summary"]).strip()}
         return marked("folder" if item.get("is_folder") else _LABELS.get(kind, kind), item)
 
     def _post(self, content: dict[str, Any]) -> str:
-        post = content  # or it is under a locale such as zh_cn
-        if not {"content", "content_v2", "title"} & content.keys():
-            post = next((item for item in content.values() if isinstance(item, dict)), content)
-        paragraphs = post.get("content") or post.get("content_v2") or []
-        if all(isinstance(paragraph, dict) for paragraph in paragraphs):
-            paragraphs = [paragraphs]
-        lines = [post.get("title") or "", *map(self._paragraph, paragraphs)]
+        """It may stand under a locale such as zh_cn, and come in two versions. Any of these can be blank."""
+        bare = {"content", "content_v2", "title"} & content.keys()
+        posts = [content] if bare else [item for item in content.values() if isinstance(item, dict)] or [content]
+        post, lines = posts[0], []
+        for post, version in product(posts, ("content", "content_v2")):
+            paragraphs = post.get(version) or []
+            lines = [
+                *map(self._paragraph, [paragraphs] if all(isinstance(p, dict) for p in paragraphs) else paragraphs)
+            ]
+            if self.files or "".join(lines).strip():
+                break
         files = post.get("files") or content.get("files") or ()
-        return "\n".join(lines + [self._other("file", file) for file in files if not self._take_file("file", file)])
+        marks = [self._other("file", file) for file in files if not self._take_file("file", file)]
+        title = post.get("title") or next((other["title"] for other in posts if other.get("title")), "")
+        return "\n".join([title, *lines, *marks])
 
     def _paragraph(self, elements: Any) -> str:
-        return "".join(map(self._element, elements if isinstance(elements, list) else [elements]))
+        return run_together(map(self._element, elements if isinstance(elements, list) else [elements]))
 
     def _element(self, element: Any) -> str:
         if not isinstance(element, dict):
@@ -121,13 +138,20 @@ class Content:
         return self._other(tag, element)
 
 
+def _nested(item: Any) -> Iterator[dict[str, Any]]:
+    for child in item.values() if isinstance(item, dict) else item if isinstance(item, list) else ():
+        if isinstance(child, dict):
+            yield child
+        yield from _nested(child)
+
+
 def _card(content: dict[str, Any]) -> str:
     """A newer card has only a notice in `elements`, and itself in `user_dsl`. Feishu serves none of its pictures."""
     try:
         card = read_json(content["user_dsl"]) if isinstance(content.get("user_dsl"), str) else content["user_dsl"]
     except SHAPE_ERRORS:
-        card = content
-    return f"[card] {'; '.join(_card_words(card))}".rstrip()
+        card = None
+    return f"[card] {'; '.join(_card_words(card or content | {'user_dsl': None}))}".rstrip()
 
 
 def _card_words(item: Any) -> Iterator[str]:
@@ -135,11 +159,22 @@ def _card_words(item: Any) -> Iterator[str]:
         for child in item:
             yield from _card_words(child)
     elif isinstance(item, dict):
-        if item.get("tag") == "img":
-            yield "[image]"
-        for name, value in item.items():
-            if isinstance(value, str) or name in ("behaviors", "config", "rows", "options"):
-                shown = [[*row.values()] for row in value] if name == "rows" and isinstance(value, list) else None
-                yield from words(shown or {name: value})
-            elif name != "value":  # of a button, and not shown
-                yield from _card_words(value)
+        found = [word for name, value in item.items() for word in _card_field(name, value)]
+        tag = item.get("tag")
+        if tag == "at":
+            yield f"@{item['user_name']}" if item.get("user_name") else str(item.get("user_id"))
+            return
+        if tag == "img" or (tag and not found and str(tag) not in _LAYOUT):
+            yield "[image]" if tag == "img" else f"[{str(tag)[:40]}]"
+        yield from found
+
+
+def _card_field(name: str, value: Any) -> Iterator[str]:
+    if name == "rows" and isinstance(value, list):
+        yield from words([[*row.values()] for row in value])
+    elif name in ("i18n", "i18n_content") and isinstance(value, dict):
+        yield from words([*value.values()])
+    elif isinstance(value, str) or name in ("behaviors", "config", "options"):
+        yield from words({name: value})
+    elif name not in ("value", "icon"):  # a button's value is not shown
+        yield from _card_words(value)

@@ -5,23 +5,29 @@ from collections.abc import Callable, Iterator
 
 from markdown_it.token import Token
 
-from ..markup import is_web_link, lines_of, parse
+from ..markup import lines_of, parse
 
 _MENTION = re.compile(r"<(?=\s*at[\s>/])", re.IGNORECASE)
 _TEXT_TAG = re.compile(r"<(?=/?[abius](\s[^<>]*)?>)", re.IGNORECASE)  # those that a text message obeys
+# Where a link's target begins, if it has a scheme that can make a client act, or escapes that could hide one
+_ACTING_LINK = r"\](?=(?:\(|:)\s*<?(?!https?://|mailto:|tel:)[^\s/()]*(?::\S|&[#]|&colon))"
 _IN_PROSE = re.compile(
-    r"""(?P<code>(?<![`\\])(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`))
+    rf"""(?P<code>(?<![`\\])(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`))
       | <(?P<autolink>https?://[^\s<>]+)>
-      | (?P<image>!)?\[(?P<label>[^\[\]]*)\]\(\s*<?(?P<url>[^\s<>()]+)(?P<end>>?\))?
+      | (?P<unlabelled>!?\[\](?=\())
+      | (?P<image>!(?=\[.{{0,1000}}?\]\())
+      | (?P<acting>{_ACTING_LINK})
       | (?P<tag><)(?=/?[A-Za-z][^<>]*>)""",
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 
 
 def with_fences_at_margin(text: str) -> str:
     """Feishu sees a fence only at the start of a line, not in a list or a quote."""
     lines = lines_of(text)
-    for token in reversed(parse(text) if "```" in text or "~~~" in text else []):
+    for token in reversed(parse(text) if re.search(r"```|~~~|    |\t", text) else []):
+        if token.type == "code_block" and token.map and lines[token.map[0]][0].isspace() and "```" not in token.content:
+            lines[slice(*token.map)] = ["```", token.content.removesuffix("\n"), "```"]
         if token.type == "fence" and token.map and (before := lines[token.map[0]].partition(token.markup)[0]):
             marker = [before.rstrip()] if before.strip(" \t>") else []
             code = token.content.removesuffix("\n")
@@ -30,7 +36,7 @@ def with_fences_at_margin(text: str) -> str:
 
 
 def as_text(text: str) -> str:
-    return _without_mentions(_TEXT_TAG.sub("＜", text))
+    return _without_mentions(re.sub(_ACTING_LINK, "] ", _TEXT_TAG.sub("＜", text), flags=re.IGNORECASE))
 
 
 def as_markdown(text: str, tokens: list[Token]) -> str:
@@ -54,8 +60,8 @@ def _map_prose(text: str, tokens: list[Token], change: Callable[[str], str]) -> 
 
 
 def _inert(found: re.Match[str]) -> str:
-    if found["url"]:  # a picture must have been uploaded, so one from elsewhere becomes a link
-        label = _IN_PROSE.sub(_inert, found["label"]) or found["url"]
-        link = f"[{label}]({found['url']}" if is_web_link(found["url"]) else f"{label} ({found['url']}"
-        return link + ")" * bool(found["end"])
-    return found["code"] or found["autolink"] or "＜"
+    if found["image"] or found["unlabelled"]:  # a picture must have been uploaded, so one from elsewhere is a link
+        return ""
+    if found["autolink"]:  # Chinese that touched it would join it
+        return found["autolink"] + " " * (found.string[found.end() : found.end() + 1] > "~")
+    return found["code"] or ("] " if found["acting"] else "＜")

@@ -31,7 +31,9 @@ def message(provider: str, app_id: str, body: dict[str, Any], bot: str | None, e
         sender=ids.get("open_id") or "",
         sender_aliases=[id for id in (ids.get("union_id"), ids.get("user_id")) if id],
         group=is_group(body),
-        thread=topic or "",
+        # A topic's opening message can lack its id.
+        thread=topic or (item["message_id"] if item.get("chat_type") == "topic_group" else ""),
+        thread_root=(topic and (item.get("root_id") or item.get("parent_id"))) or "",
         quoted_id="" if topic else item.get("parent_id") or "",  # in a topic, the parent is only its root
         sent_at=float(date) / 1000 if date else None,
         route={"message": item["message_id"], "chat": item["chat_id"], "topic": bool(topic)},

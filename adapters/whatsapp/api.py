@@ -35,9 +35,8 @@ class Api:
     async def send(self, reply: Reply) -> str:
         text = {"type": "text", "text": {"body": reply.text, "preview_url": False}}
         # There is no idempotency key, but statuses echo this field, which settles a send whose answer was lost.
-        response = await self._post(
-            reply.route["number"], {**reply.route["recipient"], **text, "biz_opaque_callback_data": reply.id}
-        )
+        echoed = {"biz_opaque_callback_data": reply.id if reply.attempt == 1 else f"{reply.id}.{reply.attempt}"}
+        response = await self._post(reply.route["number"], {**reply.route["recipient"], **text, **echoed})
         if response.status != 200 or not response.json.get("messages"):
             raise failure(response, reply.attempt)
         return str(response.json["messages"][0].get("id", ""))

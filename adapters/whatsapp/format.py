@@ -7,13 +7,14 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from ..markup import markup_of, parse
 
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
-_FIRST_URL = re.compile(r"https?://\S+\s*")
-_PATH_ESCAPES = ("\\\\", "\\.", "\\$", "\\%")
+_URL = re.compile(r"://|\bwww\.")
+_FIRST_URL = re.compile(r"(https?://|www\.)\S+\s*")
+_CODE_BREAK = "\0"  # so that no list or quote indents code; the parser lets no NUL through
 
 
 def to_whatsapp(text: str) -> str:
     tokens = parse(text)
-    formatted = _blocks(Node(tokens), "\n\n") if markup_of(tokens) else text
+    formatted = _blocks(Node(tokens), "\n\n").replace(_CODE_BREAK, "\n") if markup_of(tokens) else text
     # Deep quotes and lists repeat their marks on every line, and each part of a reply is a message that Meta may bill.
     return formatted if len(formatted) <= 2 * len(text) + 100 else text
 
@@ -27,7 +28,7 @@ def _block(node: Node) -> str:
         case "heading":
             return _bold(node)
         case "fence" | "code_block":
-            return f"```\n{node.content.removesuffix(chr(10))}\n```"
+            return f"```\n{node.content.removesuffix(chr(10))}\n```".replace("\n", _CODE_BREAK)
         case "blockquote":
             return "\n".join(f"> {line}".rstrip() for line in _blocks(node, "\n\n").split("\n"))
         case "bullet_list" | "ordered_list":
@@ -51,30 +52,37 @@ def _bold(node: Node) -> str:
 def _marked(text: str, mark: str) -> str:
     """A mark that touches a URL becomes part of it."""
     before = after = ""
-    while "://" in text and (first := _FIRST_URL.match(text)):
+    while first := _FIRST_URL.match(text):
         before, text = before + first[0], text[first.end() :]
-    while "://" in (word := text.rpartition(" ")[2].rpartition("\n")[2]):
+    while _URL.search(word := text.rpartition(" ")[2].rpartition("\n")[2]):
         kept = text.removesuffix(word).rstrip()
         text, after = kept, text[len(kept) :] + after
     return f"{before}{mark}{text}{mark}{after}" if text else before + after
 
 
 def _inline(parent: Node, open_marks: str = "") -> str:
-    return "".join(_span(node, open_marks) for node in parent.children)
+    """A URL is kept apart from a mark before it, and from Chinese that follows its closing bracket."""
+    pieces: list[str] = []
+    last = parent
+    for node in parent.children:
+        if span := _span(node, open_marks):
+            touches = _FIRST_URL.match(span) if last.type in _MARKS else last.type == "link" and span[0] > "~"
+            pieces.append(f" {span}" if touches and pieces else span)
+            last = node
+    return "".join(pieces)
 
 
 def _span(node: Node, open_marks: str) -> str:
     mark = _MARKS.get(node.type, "")
     inner = _inline(node, open_marks + mark)
     match node.type:
-        case "text" | "url":
+        case "text" | "text_special" | "url":
             return node.content
-        case "text_special":  # the backslashes of a Windows path are not escapes
-            return node.markup if node.markup in _PATH_ESCAPES else node.content
         case "softbreak" | "hardbreak":
             return "\n"
         case "code_inline":
-            return f"```{node.content}```" if "`" in node.content else f"`{node.content}`"
+            gap = " " * (node.content[0] == "`" or node.content[-1] == "`")
+            return f"```{gap}{node.content}{gap}```" if "`" in node.content else f"`{node.content}`"
         case "link" | "image":
             url = str(node.attrs.get("href") or node.attrs.get("src") or "")
             return inner or url if url in ("", inner, f"mailto:{inner}") or not inner else f"{inner} ({url})"

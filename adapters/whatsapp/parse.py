@@ -106,7 +106,7 @@ def _contact(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
 
 def _content(kind: str, body: Any, *, edited: bool = False) -> tuple[str, list[Attachment]]:
     if edited and kind in _MEDIA:  # only its caption can change
-        return body.get("caption") or "", []
+        return body.get("caption") or "", [Attachment(_MEDIA[kind], "")]
     if kind in _MEDIA:
         attachment = Attachment(_MEDIA[kind], body["id"], body.get("filename") or "", body.get("mime_type") or "")
         return body.get("caption") or "", [attachment]
@@ -148,9 +148,11 @@ def _card(card: dict[str, Any]) -> str:
 def receipts(status: dict[str, Any]) -> Iterator[Receipt]:
     if status["status"] in _STATUSES:
         found = [codes.code_of(error) for error in status.get("errors") or ()]
+        reply_id, _, attempt = str(status.get("biz_opaque_callback_data") or "").partition(".")
         yield Receipt(
             status=_STATUSES[status["status"]],
-            reply_id=str(status.get("biz_opaque_callback_data") or ""),
+            reply_id=reply_id,
+            attempt=int(attempt) if attempt.isdecimal() else int(bool(reply_id)),
             platform_id=str(status["id"]),
             reason=_describe(status.get("errors")),
             retry=bool(found) and all(map(codes.will_pass, found)),

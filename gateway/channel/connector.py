@@ -1,6 +1,7 @@
 """How a connection is made: through the environment's proxy, and with look-ups in the gateway's own threads."""
 
 import asyncio
+import base64
 import ipaddress
 import socket
 import urllib.request
@@ -29,7 +30,9 @@ def proxy_for(url: URL, proxies: dict[str, str]) -> URL | None:
     proxy = proxies.get("https" if url.scheme in ("https", "wss") else "http")
     if not proxy or _is_loopback(url.host or ""):
         return None
-    if urllib.request.proxy_bypass_environment(f"{url.host}:{url.port}", proxies):  # type: ignore[attr-defined]
+    names = proxies.get("no", "").replace("*.", ".")
+    exempt = {"no": "*" if "*" in names.replace(" ", "").split(",") else names}
+    if urllib.request.proxy_bypass_environment(f"{url.host}:{url.port}", exempt):  # type: ignore[attr-defined]
         return None
     with suppress(ValueError):
         if (found := URL(proxy if "://" in proxy else f"http://{proxy}")).scheme in ("http", "https"):
@@ -64,7 +67,11 @@ class Connector(aiohttp.TCPConnector):
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
         """Raises `Retry`: until there is a connection, and any tunnel, nothing has been sent."""
         if req.proxy is None and (proxy := proxy_for(req.url, self._proxies)):
-            req.update_proxy(proxy, None, None)
+            login = base64.b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
+            headers = {"Proxy-Authorization": f"Basic {login}"} if proxy.user else {}
+            req.update_proxy(proxy.origin(), None, headers)
+            if not req.is_ssl():  # there is no tunnel, so the request itself goes to the proxy
+                req.headers.update(headers)
         try:
             return await super().connect(req, *args, **kwargs)
         except (aiohttp.ClientError, OSError) as error:  # their texts quote URLs, which can be credentials

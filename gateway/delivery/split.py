@@ -12,7 +12,8 @@ from ..channel.markdown import Markdown
 _BLOCKS = Markdown(without=["inline", "html_block", "reference"])
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\r?\n", r"\n", r"[.!?] |[。！？]", r" ")]
 _WHOLE = re.compile(
-    r"(?<!`)(`{1,9})(?!`).{1,2000}?(?<!`)\1(?!`)|!?\[[^\[\]\n]{0,300}\]\([!-~]{1,4000}\)|<?https?://[!-~]+"
+    r"(?<!`)(`{1,9})(?!`).{1,2000}?(?<!`)\1(?!`)|!?\[[^\[\]\n]{0,300}\]\([!-~]{1,4000}\)"
+    r"|<?https?://[^\s\u3000-\u303f\uff00-\uffef]+"
 )
 _CHARACTER = regex.compile(r"\X")
 _STRIDE = 128  # `\X` is quadratic in a run of flags

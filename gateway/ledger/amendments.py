@@ -54,7 +54,8 @@ async def _edit(tx: Tx, target: Record, change: Message) -> None:
 
 
 def _edited(message: Message, change: Message) -> Message:
-    return replace(message, text=change.text, attachments=change.attachments or message.attachments)
+    as_before = any(not attachment.ref for attachment in change.attachments)
+    return replace(message, text=change.text, attachments=(message if as_before else change).attachments)
 
 
 async def _take_back_answer(tx: Tx, answer: Record) -> None:

@@ -38,7 +38,7 @@ class Match(NamedTuple):
 
 async def match(tx: Tx, record: Record, message: Message) -> Match | None:
     """What an arriving or deferred message means for its sender's open question, if anything."""
-    question = await _open_to(tx, record)
+    question = await _open_to(tx, record, message)
     if question is None:
         return None
     shown = await tx.need(Reply, question.parts[-1])
@@ -64,11 +64,21 @@ async def match(tx: Tx, record: Record, message: Message) -> Match | None:
     return Match(question, Meaning.ANSWER if belongs else Meaning.UNCLEAR)
 
 
-async def _open_to(tx: Tx, record: Record) -> Question | None:
+async def _open_to(tx: Tx, record: Record, message: Message) -> Question | None:
     for question in await tx.open_questions(record.session):
-        if record.sender in question.by and record.thread == question.thread and record.received < question.deadline:
+        may_answer = record.sender in question.by and record.received < question.deadline
+        if may_answer and (record.thread == question.thread or await _hangs_from(tx, message, question)):
             return question
     return None
+
+
+async def _hangs_from(tx: Tx, message: Message, question: Question) -> bool:
+    """Whether the message is in a topic that begins with the question, or with the message that raised it."""
+    if not message.thread_root:
+        return False
+    root = await tx.reply_known_as(message.thread_root)
+    asker = await tx.need(Record, question.record_id)
+    return root.question == question.id if root else asker.key == f"{message.session}|{join(message.thread_root)}"
 
 
 async def _is_written_after(tx: Tx, record: Record, message: Message, shown: Reply) -> bool:
@@ -123,7 +133,9 @@ def _is_last_said(record: Record, message: Message, shown: Reply, replies: list[
 
     if not replies or replies[-1].seq > shown.seq:  # too much has been said since to tell
         return False
-    theirs = [r for r in replies if (r.to, r.thread) == (record.sender, record.thread) and is_in_view(r)]
+    theirs = [
+        r for r in replies if r.to == record.sender and r.thread in (record.thread, shown.thread) and is_in_view(r)
+    ]
     if any(reply.seq > shown.seq or _was_resent_after(reply, shown) for reply in theirs):
         return False
     arrived = next((reply for reply in theirs if reply.state == "done"), None)

@@ -166,7 +166,7 @@ async def take_receipt(tx: Tx, channel: str, receipt: Receipt) -> Reply | None:
     rank = ("", "sent", "failed", "delivered").index
     if rank(receipt.status) <= rank(reply.receipt):
         return None
-    if receipt.status != "delivered" and receipt.platform_id and receipt.platform_id in reply.replaces:
+    if receipt.status != "delivered" and _is_of_an_earlier_attempt(receipt, reply):
         return None
     reply.receipt, reply.platform_id = receipt.status, receipt.platform_id or reply.platform_id
     if receipt.retry and receipt.status == "failed" and tx.now - reply.timeline[0].at < RETRY_FOR:
@@ -181,6 +181,14 @@ async def take_receipt(tx: Tx, channel: str, receipt: Receipt) -> Reply | None:
     if not receipt.unreachable:
         await tell_of_refusal(tx, reply)
     return reply
+
+
+def _is_of_an_earlier_attempt(receipt: Receipt, reply: Reply) -> bool:
+    if receipt.platform_id and receipt.platform_id in (reply.platform_id, *reply.replaces):
+        return receipt.platform_id in reply.replaces
+    # The claim that follows an attempt in doubt sends nothing.
+    made = sum(step.what == "started" and step.at <= (reply.doubt_since or step.at) for step in reply.timeline)
+    return receipt.status == "failed" and 0 < receipt.attempt < made
 
 
 async def _send_later(tx: Tx, reply: Reply, reason: str) -> None:

@@ -16,7 +16,7 @@ class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
     """A reference to a picture, voice note or file. Nothing is fetched until `read` is called."""
 
     kind: str  # image, audio, video, file or sticker
-    ref: str  # whatever the adapter needs to fetch it
+    ref: str  # whatever the adapter needs to fetch it; in an edit, empty means as before
     name: str = ""  # as the sender typed it: never use it as a path
     mime_type: str = ""
 
@@ -44,6 +44,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     sender_aliases: list[str] = []  # the sender's other ids; `allow_from` matches these too
     group: bool = False
     thread: str = ""  # a topic within the chat; it separates history and questions, and is no part of the key
+    thread_root: str = ""  # the id of the message that its topic hangs from
     quoted: str = ""  # the text that the sender replied to, where the platform supplies it
     quoted_id: str = ""
     sent_at: float | None = None  # the platform's date for it, in Unix seconds
@@ -91,6 +92,7 @@ class Receipt(msgspec.Struct, kw_only=True):
     status: Literal["sent", "delivered", "failed"]
     reply_id: str = ""
     platform_id: str = ""
+    attempt: int = 0  # the `Reply.attempt` that it speaks of, if known
     reason: str = ""
     retry: bool = False  # it failed for a reason that will pass
     unreachable: bool = False  # as in `Never`

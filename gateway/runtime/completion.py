@@ -5,7 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from ..channel.channel import Channel
-from ..ledger import runs
+from ..ledger import conversations, runs
 from ..ledger.tx import Tx
 from ..model.documents import Body, Record
 from ..model.message import Message, as_text
@@ -24,7 +24,8 @@ def _is_partial(message: Message) -> bool:
 
 async def complete(lease: Lease[Record], channel: Channel, body: Body) -> None:
     """The result is stored, so that every entry sees the same."""
-    if not any(map(_is_partial, (body.message, *body.merged))):
+    has_root = await _quote_thread_root(lease, channel, body.message) if body.message.thread_root else False
+    if not (has_root or any(map(_is_partial, (body.message, *body.merged)))):
         return
     await asyncio.gather(*(_fetch(channel, message) for message in (body.message, *body.merged) if message.partial))
 
@@ -36,6 +37,23 @@ async def complete(lease: Lease[Record], channel: Channel, body: Body) -> None:
         tx.put(body)
 
     await lease.write(store)
+
+
+async def _quote_thread_root(lease: Lease[Record], channel: Channel, message: Message) -> bool:
+    """The first message that the agent gets in a topic brings what the topic hangs from, if that can be had."""
+    root = replace(message, text="", attachments=[], quoted_id=message.thread_root)
+
+    async def is_first(tx: Tx) -> bool:
+        opener = await tx.newest(f"{message.session}|{join(message.thread_root)}")
+        root.quoted = await _stored_text(tx, root)
+        return not ((opener and opener.thread == message.thread) or await conversations.history(tx, lease.item))
+
+    if lease.item.attempts > 1 or message.quoted_id or not await lease.write(is_first):
+        return False
+    if not root.quoted:
+        await _fetch(channel, root)
+    message.quoted, message.attachments = root.quoted, message.attachments + root.attachments
+    return True
 
 
 async def _fetch(channel: Channel, message: Message) -> None:
@@ -55,5 +73,8 @@ async def _stored_text(tx: Tx, message: Message) -> str:
     if reply and reply.session == message.session:
         return reply.text
     record = await tx.newest(f"{message.session}|{join(message.quoted_id)}")
-    body = await tx.get(Body, record.id) if record and not record.recalled else None
+    if record is None or record.recalled:
+        return ""
+    edits = [step.detail.removeprefix("by ") for step in record.timeline if step.what == "edited"]
+    body = await tx.get(Body, ((await tx.newest(edits[-1]) if edits else None) or record).id)
     return as_text(replace(body.message, quoted="")) if body else ""

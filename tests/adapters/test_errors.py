@@ -136,3 +136,15 @@ async def test_whatsapp_types_again_after_a_reply_never_in_a_group_and_names_its
     await until(lambda: len(fake.calls["typing"]) == 2)
     assert {(call["message_id"], call["messaging_account_id"]) for call in fake.calls["typing"]} == {(slow.id, "77")}
     assert fake.sends[0]["messaging_account_id"] == "77"
+
+
+async def test_whatsapps_late_word_that_an_earlier_attempt_failed_sends_nothing_again(serve, fakes):
+    server, fake = await serve(), fakes.whatsapp
+    fake.script = [(400, {"error": {"code": 130429}})]
+    await server.deliver(fake.message("hi"))
+    await fake.sees(1)
+    await server.quiet()
+    first = fake.sends[0]["biz_opaque_callback_data"]
+    await server.deliver(fake.status("failed", biz_opaque_callback_data=first, errors=[{"code": 130429}]))
+    await server.quiet()
+    assert fake.shown == ["re: hi"]

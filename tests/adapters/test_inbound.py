@@ -47,7 +47,22 @@ FEISHU = [
         [],
     ),
     ("audio", {"file_key": "k", "speech_to_text": "Book room four"}, "Book room four", [["audio", "", ""]]),
-    ("novel", {"title": "A new kind"}, "[novel] A new kind", []),
+    (
+        "novel",
+        {"title": "A new kind", "parts": [SHEET]},
+        "[novel] A new kind; march.xlsx",
+        [["file", "march.xlsx", ""]],
+    ),
+    ("text", {"text": "@_allowed @_all"}, "@_allowed @all", []),
+    ("post", {"zh_cn": {"content": []}, "en_us": {"content": [[]], "content_v2": [[text("Hi")]]}}, "Hi", []),
+    ("post", {"content": [[text("12"), {"tag": "img", "image_key": "k"}, text("50")]]}, "12 50", [["image", "", ""]]),
+    ("todo", {"summary": {"content": [[text("9", style=["lineThrough"])]]}}, "[task] ~~9~~", []),
+    (
+        "interactive",
+        {"user_dsl": "{}", "elements": [{"i18n": {"en_us": "Hi"}}, {"tag": "chart"}, {"tag": "at", "user_name": "Bo"}]},
+        "[card] Hi; [chart]; @Bo",
+        [],
+    ),
     ("share_user", {"user_id": "ou_9"}, "[shared contact] ou_9", []),
 ]
 OWN_REPLY = {"elementType": "RICHTEXT", "children": [{"value": "{}"}, {"elementType": "TEXT", "value": "Invoice 88"}]}
@@ -81,6 +96,18 @@ DINGTALK = [
         "@小助手请不要删除",
         [["image", "", ""]],
         "",
+    ),
+    (*rich({"text": "@Transactional fails @Bot"}), "@Transactional fails @Bot", [], ""),
+    (*rich({"text": "12"}, {"downloadCode": "c"}, {"text": "50"}), "12 50", [["image", "", ""]], ""),
+    (*quoting(None, {"downloadCode": "c"}), [["image", "", ""]], "[image]"),
+    (*quoting("novel", {"text": "QUJDREVGR0g=||3||1||70"}), [], "[novel] [an encrypted message]"),
+    (
+        *quoting(
+            "chatRecord",
+            {"summary": "Wen:Plan\nTime: 10\nBo:a.xlsx", "chatRecord": ["Plan\nTime: 10", {"msgType": "x"}]},
+        ),
+        [],
+        "[forwarded chat]\nWen: Plan\nTime: 10\nBo: [x] a.xlsx",
     ),
     (*rich({"text": "@Bot删 这个"}), "@Bot删 这个", [], ""),
     (*rich({"type": "novel", "title": "Q3", "downloadCode": "c"}), "[novel] Q3", [["file", "", ""]], ""),
@@ -208,3 +235,18 @@ async def test_a_queued_message_can_be_recalled_or_edited(serve, fakes, name):
     server.open_gate()
     await server.reaches("done", "cancelled", "done", "done", "done")
     assert server.runs == ["block", "new"]
+
+
+async def test_a_topic_brings_its_root_and_answers_the_question_that_its_root_raised(serve, fakes):
+    server, fake = await serve(), fakes.feishu
+    await server.deliver(fake.message("approve", id="om_opener", group=True))
+    await fake.sees(1)
+    await server.deliver(fake.message("yes", group=True, thread_id="omt_a", root_id="om_opener"))
+    await server.reaches("done", "done")
+
+    await server.stop()
+    server = await serve(agent={"function": "describe"})
+    fake.stored["om_bo"] = [item("om_bo", "text", {"text": "Totals"})]
+    await server.deliver(fake.message("sum up", group=True, thread_id="omt_b", root_id="om_bo", parent_id="om_bo"))
+    await server.quiet()
+    assert json.loads(server.runs[-1])["quoted"] == "Totals"

@@ -21,7 +21,10 @@ CASES = {
         ("1. Run:\n\n   ```sh\n   ls\n   ```", "1. Run:\n\n```sh\nls\n```"),
         ("![x](https://a.example/x.png) <https://b.example>", "[x](https://a.example/x.png) https://b.example"),
         ("use <b> in List<Attachment>, if a<b", "use ＜b> in List<Attachment>, if a<b"),
-        ("[go](lark://applink/bot?text=yes)", "go (lark://applink/bot?text=yes)"),
+        ("[go](lark://applink/bot?text=yes)", "[go] (lark://applink/bot?text=yes)"),
+        ("**a** [b [c]](LARK://x) ![d [e]](https://a.example)", "**a** [b [c]] (LARK://x) [d [e]](https://a.example)"),
+        ("**a** f[name](x) https://a.example/?f[0](x)=1", "**a** f[name](x) https://a.example/?f[0](x)=1"),
+        ("So:\n\n    List<String> a;", "So:\n\n```\nList<String> a;\n```"),
         ('```\n<at user_id="all"></at>\n```', '```\n＜at user_id="all"></at>\n```'),
     ],
     "whatsapp": [
@@ -30,7 +33,11 @@ CASES = {
         ("**/start** or `a``b`", "*/start* or ```a``b```"),
         ("**x** https://a.example/?a=1&copy;=_2_&b=*3*4", "*x* https://a.example/?a=1&copy;=_2_&b=*3*4"),
         ("**a** skip **/node_modules/** in __init__", "*a* skip **/node_modules/** in __init__"),
-        ("**重要：**请注意", "*重要：*请注意"),
+        ("**重要：**请注意<https://a.example/b>。", "*重要：*请注意https://a.example/b 。"),
+        (r"**a** (x+1)*(y)*(z) \(a\) \\host ^\d\.$ \*", r"*a* (x+1)*(y)*(z) \(a\) \\host ^\d\.$ *"),
+        ("**请访问：**https://a.example/x **www.a.example**", "*请访问：* https://a.example/x www.a.example"),
+        (r"**a** f[name](x) C:\me\_build\[id].txt", r"*a* f[name](x) C:\me\_build\[id].txt"),
+        ("> ```\n> if a:\n>   b\n> ```", "> ```\nif a:\n  b\n```"),
     ],
 }
 
@@ -52,6 +59,7 @@ async def test_what_arrives(serve, fakes, name):
         "[details](dtmd://dingtalkclient/sendMessage?content=yes)",
         "**a** [x](DTMD&#58;//dingtalkclient/sendMessage?content=yes)",
         "**a** [x][1]\n\n[1]: &#100;tmd://dingtalkclient/sendMessage?content=yes",
+        "[x](<dingtalk://dingtalkclient/action/jumprobot?a=b c&content=yes>)",
         "[x](dingtalk://dingtalkclient/page/link?url=dtmd%3A%2F%2Fdingtalkclient)",
     ],
 )
@@ -68,6 +76,10 @@ def test_the_page_reads_chinese_emphasis_and_leaves_urls_alone():
     )
 
 
+def test_the_page_keeps_backslashes_and_links_only_to_the_web():
+    assert to_html(r"C:\me\_x \[a\] [yes](dtmd://x)") == "<p>C:\\me\\_x \\[a\\] [yes](dtmd://x)</p>\n"
+
+
 def for_feishu(text, limit):
     parts = split(feishu.with_fences_at_margin(text), limit)
     return [feishu.as_markdown(p, parse(p)) if markup_of(parse(p)) else feishu.as_text(p) for p in parts]
@@ -79,9 +91,9 @@ WAYS = {
     "dingtalk": lambda text, limit: [[*dingtalk.body(p, parse(p))[1].values()][-1] for p in split(text, limit)],
     "web": lambda text, limit: [html.unescape(re.sub("<(?!a )[^>]*>", "", to_html(text)))],
 }
-urls = st.lists(st.sampled_from(["a", "_b_", "__c__", "*d*e", "&amp;f", "(g)", "~~h~~", "%20", "#i"]), max_size=4).map(
-    lambda pieces: f"https://x.example/{'/'.join(pieces)}z"
-)
+urls = st.lists(
+    st.sampled_from(["a", "_b_", "__c__", "*d*e", "&amp;f", "(g)", "~~h~~", "%20", "#i", "人民"]), max_size=4
+).map(lambda pieces: f"https://x.example/{'/'.join(pieces)}z")
 spans = st.lists(
     st.sampled_from(["a", "<b>", "**c**", "_d_", "&lt;", "\\*", "e. f", "<atomic>", "[g](h)"]), min_size=1, max_size=4
 )

@@ -41,7 +41,7 @@ async def behind_proxy(configure, tmp_path):
     async def behind_proxy(fake, scheme, **settings):
         proxy, fake.origin = Proxy(fake.origin), f"{scheme}://platform.invalid"
         listeners.append(await asyncio.start_server(proxy.handle, "127.0.0.1", 0))
-        address = f"me:proxy-s3cret@127.0.0.1:{listeners[-1].sockets[0].getsockname()[1]}"
+        address = f"me:%E5%AF%86-s3cret@127.0.0.1:{listeners[-1].sockets[0].getsockname()[1]}"
         (tmp_path / "netrc").write_text("default login netrc password netrc")
         server = configure(**{fake.name: settings})
         server.env |= {f"{scheme}_proxy": f"http://{address}", "no_proxy": "", "NETRC": str(tmp_path / "netrc")}
@@ -62,7 +62,7 @@ async def test_calls_and_long_connections_go_through_the_proxy_and_loopback_does
     for head in proxy.heads:
         assert "platform.invalid" in head.split()[1]
         assert re.findall(r"(\S*Authorization): Basic (\S+)", head) == [
-            ("Proxy-Authorization", base64.b64encode(b"me:proxy-s3cret").decode())
+            ("Proxy-Authorization", base64.b64encode("me:密-s3cret".encode()).decode())
         ]
 
 
@@ -87,5 +87,5 @@ async def test_a_tunnel_that_is_refused_means_that_nothing_was_sent(behind_proxy
     ],
 )
 def test_which_urls_take_the_proxy(url, proxied):
-    found = proxy_for(URL(url), {"https": "proxy.example:3128", "no": "other.example, .corp.example"})
+    found = proxy_for(URL(url), {"https": "proxy.example:3128", "no": "other.example, *.corp.example"})
     assert found == (URL("http://proxy.example:3128") if proxied else None)
