@@ -12,6 +12,9 @@ admin:                     # console and /metrics
 
 store: gateway.db          # relative to this file; or redis://… for several replicas
 
+# Turns on POST /send, with which your other systems have the bot speak first:
+# send: {token: "${SEND_TOKEN}"}
+
 # Each channel's default TTL outlasts its platform's retries. To set one for all:
 # dedupe: {ttl: 8d}
 

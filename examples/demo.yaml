@@ -4,4 +4,4 @@ store: demo.db
 agent: {type: echo}
 channels:
   web:
-    main: {token: "${WEB_TOKEN}", page: true}
+    main: {token: "${WEB_TOKEN}", page: true, preview: true}

@@ -5,12 +5,14 @@ from .app import Gateway
 from .channel.adapter import SHAPE_ERRORS, Adapter
 from .channel.client import Response, Token
 from .channel.host import Host
-from .channel.http import PAGE_HEADERS, Delivery, problem, same_secret
+from .channel.http import PAGE_HEADERS, Delivery, check_bearer, printable_name, problem, same_secret
 from .channel.markdown import Markdown
 from .channel.outgoing import Reply
 from .channel.sessions import Progress, SentReply
 from .config.fields import Account, Duration, Origin, Secret, Senders, Word
 from .intake.dedupe import Dedupe
+from .model.address import Address, Destination
+from .model.content import Choice, File, Rate
 from .model.key import Key
 from .model.message import Attachment, Message, Receipt
 from .model.outcome import Outcome
@@ -37,13 +39,17 @@ __all__ = [
     "SHAPE_ERRORS",
     "Account",
     "Adapter",
+    "Address",
     "Answer",
     "Attachment",
     "AttachmentError",
+    "Choice",
     "ConfigError",
     "Dedupe",
     "Delivery",
+    "Destination",
     "Duration",
+    "File",
     "Gateway",
     "Handler",
     "Host",
@@ -57,6 +63,7 @@ __all__ = [
     "Outcome",
     "PlatformError",
     "Progress",
+    "Rate",
     "Receipt",
     "Rejected",
     "Reply",
@@ -73,7 +80,9 @@ __all__ = [
     "Word",
     "action_token",
     "admin_app",
+    "check_bearer",
     "current_run",
+    "printable_name",
     "problem",
     "read_json",
     "same_secret",

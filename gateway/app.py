@@ -25,17 +25,17 @@ from .delivery.render import Renderer
 from .delivery.sender import Sender
 from .intake import webhook
 from .intake.intake import Intake
+from .intake.send_endpoint import SendEndpoint
+from .intake.sends import Sends
 from .intake.stream import keep_connected
 from .ledger import accounts
 from .ledger.tx import Rules
 from .model.answers import Vocabulary
-from .model.documents import Profile, Record
-from .runtime.account import RunAccount
+from .model.documents import Record
 from .runtime.runner import Middleware, Runner
 from .runtime.runtime import Runtime
 from .store.factory import make_store
 from .support.errors import StoreUnavailable
-from .support.ids import derive
 from .support.logs import log
 from .support.metrics import Metrics
 
@@ -66,21 +66,13 @@ class Gateway:
         self.store = make_store(settings, config.folder, rules)
         self.intakes = {a.id: Intake(a, self.store, self.client, self.metrics) for a in config.accounts}
         self.channels = {id: intake.channel for id, intake in self.intakes.items()}
-        self._accounts: dict[str, RunAccount] = {}
+        self.served = dict(self.channels)  # also by their former names
         for id, channel in self.channels.items():
-            account = channel.account
-            renderer = Renderer(channel.adapter, wording(settings.notices, account.settings.language))
-            self._accounts[id] = RunAccount(channel, renderer)
-            rules.accounts[id] = Profile(
-                id=id,
-                identity=derive(account.provider, channel.adapter.identity),
-                siblings=sorted(self.channels),
-                ttl=account.ttl,
-                stale_after=channel.adapter.channel_ttl(),
-                merge=account.settings.merge,
-                merge_max=account.settings.merge_max,
-                notices=renderer.notices(),
+            channel.renderer = renderer = Renderer(
+                channel, wording(settings.notices, channel.account.settings.language)
             )
+            rules.accounts[id] = channel.profile(sorted(self.channels), renderer.notices())
+        self.sends = Sends(self.store, self.served)
         self.agent: Agent[Any] = config.agent_type(config.agent, self)
         self._middleware = [*(self._load_middleware(*item) for item in enumerate(settings.middleware)), *middleware]
         self._streams: list[asyncio.Task[None]] = []
@@ -117,6 +109,8 @@ class Gateway:
 
     def routes(self) -> list[web.AbstractRouteDef]:
         routes = [*self.agent.routes(), web.get("/healthz", self._healthz), web.get("/readyz", self._readyz)]
+        if (send := self.config.settings.send).token:
+            routes.append(web.post("/send", SendEndpoint(send, self.sends, self.served, self._is_closing).handle))
         for channel in self.channels.values():
             routes += channel.adapter.routes()
             if not channel.adapter.streams:
@@ -146,24 +140,34 @@ class Gateway:
                 await self._take_accounts()
             yield
 
+    @asynccontextmanager
+    async def store_opened(self) -> AsyncIterator[None]:
+        """To write to the store beside a server, without the agent."""
+        try:
+            await self.store.open(serve=False)
+            await self.store.upgrade()
+            yield
+        finally:
+            await self.store.close()
+
     async def _take_accounts(self) -> None:
         """What was stored under an account's former name is served by that account."""
         profiles = self.store.rules.accounts
         for former, present in (await self.store.transact_with_retry(accounts.register)).items():
-            self._accounts[former], profiles[former] = self._accounts[present], replace(profiles[present], id=former)
+            self.served[former], profiles[former] = self.served[present], replace(profiles[present], id=former)
         await self.store.attach()
 
     def channel_of(self, record: Record) -> Channel | None:
-        return self._accounts[record.channel].channel if record.channel in self._accounts else None
+        return self.served.get(record.channel)
 
     def start(self) -> None:
         for warning in self.warnings():
             log.warning("short_ttl", risk=warning)
         agent = self.agent
-        runner = Runner(agent.handle, self._middleware, agent.name, self.config.agent, self._accounts, self.metrics)
+        runner = Runner(agent.handle, self._middleware, agent.name, self.config.agent, self.served, self.metrics)
         self._runtime = Runtime(self.store, runner)
         self._senders = [
-            Sender(self.store, channel, [id for id, a in self._accounts.items() if a.channel is channel], self.metrics)
+            Sender(self.store, channel, [id for id, a in self.served.items() if a is channel], self.metrics)
             for channel in self.channels.values()
         ]
         self._runtime.start()
@@ -186,11 +190,14 @@ class Gateway:
         await asyncio.gather(*(sender.stop(deadline - time.monotonic()) for sender in self._senders))
         await self._runtime.close()
 
+    def _is_closing(self) -> bool:
+        return any(intake.closing for intake in self.intakes.values())
+
     async def _healthz(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def _readyz(self, request: web.Request) -> web.Response:
-        if any(intake.closing for intake in self.intakes.values()):
+        if self._is_closing():
             return problem(503, "the gateway is stopping")
         try:
             await self.store.ping()

@@ -100,6 +100,7 @@ async def configure(tmp_path, http, fakes, new_store):
             for name in CHANNELS
         }
         folder.mkdir(exist_ok=True)
+        config = {"send": {"token": "send-s3cret"}, **config}
         config = {**new_store(), "agent": agent, "channels": channels, "notices": {"language": "en"}, **config}
         servers.append(server := Server(folder, http, config, f"config{len(servers)}"))
         return server

@@ -12,11 +12,15 @@ from gateway import (
     SHAPE_ERRORS,
     Account,
     Adapter,
+    Address,
     Attachment,
     Delivery,
+    Destination,
+    File,
     Host,
     Message,
     Origin,
+    Rate,
     Rejected,
     Reply,
     Secret,
@@ -26,6 +30,7 @@ from gateway import (
 
 from . import parse, stream
 from .api import Api
+from .cards import BY_HAND, SHARED_TEMPLATE, Cards
 
 SKEW = 3600
 
@@ -35,6 +40,9 @@ class DingTalkSettings(Account):
     client_secret: Secret
     mode: Literal["webhook", "stream"] = "webhook"
     api_base: Origin = "https://api.dingtalk.com"
+    buttons: bool = False
+    card_template: Word = SHARED_TEMPLATE
+    card_variable: Word = BY_HAND
 
 
 def sign(timestamp: str, secret: str) -> str:
@@ -47,12 +55,14 @@ class DingTalk(Adapter[DingTalkSettings]):
     default_ttl = 24 * 3600
     reply_limit = 3500
     needs_mention = True
+    rates = (Rate(18, 1), Rate(20, 60, "chat"))
 
     def __init__(self, settings: DingTalkSettings, host: Host) -> None:
         super().__init__(settings, host)
         self.streams = settings.mode == "stream"
         self._secret = settings.client_secret.get_secret_value()
         self._api = Api(host, settings.api_base, settings.client_id, self._secret)
+        self._cards = Cards(self._api, settings.card_template, settings.card_variable)
 
     @property
     def identity(self) -> str:
@@ -89,6 +99,36 @@ class DingTalk(Adapter[DingTalkSettings]):
 
     async def send(self, reply: Reply) -> None:
         await self._api.send(reply)
+
+    def locate(self, address: Address) -> Destination:
+        if " " in address.id or address.id.startswith("$:"):
+            raise ValueError(
+                f"write {address.channel}:chat:CONVERSATION_ID for a group, or {address.channel}:user:STAFF_ID; "
+                "someone without a staff id can only be answered"
+            )
+        group, user = (address.id, None) if address.kind == "chat" else (None, address.id)
+        return Destination(address, {"url": "", "robot": self.settings.client_id, "group": group, "user": user})
+
+    def check_file(self, file: File) -> None:
+        file.check_size(20, "DingTalk")
+
+    async def upload(self, file: File, route: dict[str, Any]) -> str:
+        return await self._api.upload(file)
+
+    async def send_file(self, reply: Reply) -> None:
+        await self._api.send_file(reply)
+
+    async def send_buttons(self, reply: Reply) -> None:
+        await self._api.send_buttons(reply)
+
+    async def open_preview(self, reply: Reply) -> None:
+        await self._cards.open(reply)
+
+    async def update_preview(self, reply: Reply) -> None:
+        await self._cards.update(reply)
+
+    async def finish_preview(self, reply: Reply) -> None:
+        await self._cards.finish(reply)
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         return await self._api.download(attachment.ref, limit)

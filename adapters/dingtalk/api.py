@@ -7,13 +7,14 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from gateway import Host, Never, Reply, Retry, Token, Unknown
+from gateway import File, Host, Never, Reply, Retry, Token, Unknown
 
 from ..markup import parse_to_send
 from . import format
 from .errors import BAD_TOKEN, URL_EXPIRED, code_of, failure
 
 _REPLY_ORIGINS = {f"https://{name}.dingtalk.{domain}" for name in ("oapi", "api") for domain in ("com", "io")}
+_PICTURES = ("image/jpeg", "image/png", "image/gif", "image/bmp")
 BOT_TOPIC = "/v1.0/im/bot/messages/get"
 
 
@@ -32,10 +33,10 @@ class Api:
             raise failure(response)
         return response.json["accessToken"], float(response.json["expireIn"])
 
-    async def _call(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+    async def call(self, path: str, body: dict[str, Any], method: str = "POST") -> dict[str, Any]:
         response = await self.token.use(
             lambda token: self._host.request(
-                "POST", self._origin + path, json=body, headers={"x-acs-dingtalk-access-token": token}
+                method, self._origin + path, json=body, headers={"x-acs-dingtalk-access-token": token}
             ),
             # A bad token is HTTP 400.
             expired=lambda response: response.status == 401 or code_of(response) in BAD_TOKEN,
@@ -50,20 +51,58 @@ class Api:
         return response.json
 
     async def send(self, reply: Reply) -> None:
-        route = reply.route
         kind, content = format.body(reply.text, await parse_to_send(reply.text))
-        url = self._reply_url(route)
-        if url and await self._send_by_url(url, {"msgtype": kind, kind: content}):
+        if not await self._send_by_url(reply.route, {"msgtype": kind, kind: content}):
+            await self._send_by_api(reply.route, f"sample{kind.title()}", content)
+
+    async def send_buttons(self, reply: Reply) -> None:
+        """A click makes the person's client send a text, which arrives like any other."""
+        kind, content = format.body(reply.text, tokens := await parse_to_send(reply.text), plain_too=True)
+        if kind == "text" or not tokens:
+            raise Never("an action card would swallow some of the text")
+        links = [
+            (c.label, f"dtmd://dingtalkclient/sendMessage?content={quote(c.typed, safe='')}") for c in reply.choices
+        ]
+        buttons = {"btnOrientation": "0", "btns": [{"title": label, "actionURL": url} for label, url in links]}
+        if await self._send_by_url(reply.route, {"msgtype": "actionCard", "actionCard": content | buttons}):
             return
-        body = {
-            "robotCode": route["robot"],
-            "msgKey": f"sample{kind.title()}",
-            "msgParam": json.dumps(content, ensure_ascii=False),
-        }
+        if not 2 <= len(links) <= 5:
+            raise Never("the OpenAPI takes 2 to 5 buttons")
+        for number, (label, url) in enumerate(links, 1):
+            content |= {f"actionTitle{number}": label, f"actionURL{number}": url}
+        await self._send_by_api(reply.route, f"sampleActionCard{len(links)}", content)
+
+    async def upload(self, file: File) -> str:
+        """The legacy API takes its token in the URL."""
+        origin = self._origin.replace("//api.", "//oapi.") if self._origin in _REPLY_ORIGINS else self._origin
+        kind = "image" if file.mime_type in _PICTURES else "file"
+        response = await self.token.use(
+            lambda token: self._host.request(
+                "POST",
+                f"{origin}/media/upload?access_token={quote(token, safe='')}&type={kind}",
+                form={"media": file},
+                timeout=None,
+            ),
+            expired=lambda response: code_of(response) in BAD_TOKEN,
+        )
+        if not response.json.get("media_id"):
+            raise failure(response)
+        return str(response.json["media_id"])
+
+    async def send_file(self, reply: Reply) -> None:
+        assert reply.file
+        if reply.file.mime_type in _PICTURES:
+            return await self._send_by_api(reply.route, "sampleImageMsg", {"photoURL": reply.handle})
+        name = reply.file.name
+        content = {"mediaId": reply.handle, "fileName": name, "fileType": name.rpartition(".")[2].lower()}
+        return await self._send_by_api(reply.route, "sampleFile", content)
+
+    async def _send_by_api(self, route: dict[str, Any], kind: str, content: dict[str, str]) -> None:
+        body = {"robotCode": route["robot"], "msgKey": kind, "msgParam": json.dumps(content, ensure_ascii=False)}
         if route["group"]:
-            result = await self._call("/v1.0/robot/groupMessages/send", {**body, "openConversationId": route["group"]})
+            result = await self.call("/v1.0/robot/groupMessages/send", {**body, "openConversationId": route["group"]})
         elif route["user"]:
-            result = await self._call("/v1.0/robot/oToMessages/batchSend", {**body, "userIds": [route["user"]]})
+            result = await self.call("/v1.0/robot/oToMessages/batchSend", {**body, "userIds": [route["user"]]})
         else:
             raise Never("the reply URL cannot be used, and the sender has no staff id to write to", unreachable=True)
         if result.get("flowControlledStaffIdList"):
@@ -86,8 +125,10 @@ class Api:
         self._host.log.warning("reply_url_refused", reason="not on DingTalk's hosts or api_base; using the OpenAPI")
         return None
 
-    async def _send_by_url(self, url: str, body: dict[str, Any]) -> bool:
-        """False if the URL certainly took nothing, and the OpenAPI may do better."""
+    async def _send_by_url(self, route: dict[str, Any], body: dict[str, Any]) -> bool:
+        """False if the reply URL certainly took nothing, and the OpenAPI may do better."""
+        if (url := self._reply_url(route)) is None:
+            return False
         response = await self._host.request("POST", url, json=body)
         if response.status == 200 and str(response.json.get("errcode")) == "0":
             return True
@@ -97,7 +138,7 @@ class Api:
         raise error
 
     async def download(self, code: str, limit: int) -> bytes:
-        found = await self._call(
+        found = await self.call(
             "/v1.0/robot/messageFiles/download", {"robotCode": self._client_id, "downloadCode": code}
         )
         # The URL is signed: it needs no token, and a Content-Type would break its signature.

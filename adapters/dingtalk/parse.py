@@ -21,6 +21,7 @@ def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any
         sender_aliases=[id for id in (event.get("senderId"), event.get("senderUnionId")) if id and id != sender],
         sender_name=event.get("senderNick") or "",
         group=group,
+        by_sender=not group,
         sent_at=float(event["createAt"]) / 1000 if event.get("createAt") else None,
         route={
             "url": reply_url if isinstance(reply_url, str) else "",

@@ -2,21 +2,28 @@
 
 import asyncio
 import json
+import re
 import zlib
 from contextlib import suppress
 from typing import Any, Literal, Self
 
+from aiohttp import web
 from pydantic import model_validator
 
 from gateway import (
     Account,
     Adapter,
+    Address,
     Attachment,
     Delivery,
+    Destination,
+    File,
     Host,
     Message,
     Origin,
+    Outcome,
     PlatformError,
+    Rate,
     Reply,
     Retry,
     Secret,
@@ -26,8 +33,10 @@ from gateway import (
 from . import parse, verify
 from .api import Api
 from .format import with_fences_at_margin
+from .sending import Sending
 
 HOUR = 3600
+_ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
 _EDITED = "im.message.updated_v1"  # undocumented
 
 
@@ -39,6 +48,7 @@ class FeishuSettings(Account):
     mode: Literal["webhook", "stream"] = "webhook"
     api_base: Origin = "https://open.feishu.cn"
     require_mention: bool = True
+    buttons: bool = False  # they need a callback set in the console
 
     @model_validator(mode="after")
     def _authenticates(self) -> Self:
@@ -55,12 +65,14 @@ class Feishu(Adapter[FeishuSettings]):
     default_ttl = 24 * HOUR
     reply_limit = 20_000  # a post may be 30 KB, and its style tags count for more than their length
     resend_window = HOUR
+    rates = (Rate(40, 1), Rate(80, 5), Rate(5, 1, "chat"), Rate(5, 1, "user"))  # 50 a second and 1,000 a minute
 
     def __init__(self, settings: FeishuSettings, host: Host) -> None:
         super().__init__(settings, host)
         self.streams = settings.mode == "stream"
         self.needs_mention = settings.require_mention
         self._api = Api(host, settings.api_base, settings.app_id, settings.app_secret.get_secret_value())
+        self._sending = Sending(self._api)
 
     @property
     def identity(self) -> str:
@@ -76,6 +88,8 @@ class Feishu(Adapter[FeishuSettings]):
         kind, body = event["header"]["event_type"], event.get("event") or {}
         if kind == "im.message.recalled_v1":
             return [parse.recall(self.host.provider, self.settings.app_id, body)]
+        if kind == "card.action.trigger":
+            return [parse.tap(self.host.provider, self.settings.app_id, event["header"], body)]
         if kind not in ("im.message.receive_v1", _EDITED) or (kind == _EDITED and "sender" not in body):
             return []
         if body["sender"].get("sender_type") != "user":
@@ -89,6 +103,9 @@ class Feishu(Adapter[FeishuSettings]):
             self.host.log.debug("skipped", key=message.key, reason="the bot is not mentioned")
             return []
         return [message]
+
+    async def acknowledge(self, delivery: Delivery, admitted: list[tuple[Message, Outcome]]) -> web.Response:
+        return web.Response(body=b"{}", content_type="application/json")  # a tap's answer must be JSON
 
     async def _bot_id(self) -> str | None:
         try:
@@ -118,7 +135,42 @@ class Feishu(Adapter[FeishuSettings]):
         return size + 2 * text.count("<")
 
     async def send(self, reply: Reply) -> str | None:
-        return await self._api.send(reply)
+        return await self._sending.text(reply)
+
+    def locate(self, address: Address) -> Destination:
+        id_type = _ID_TYPES.get(address.id[:3], "chat_id" if address.kind == "chat" else "user_id")
+        if (id_type == "chat_id") != (address.kind == "chat") or not re.fullmatch(r"[\w-]+", address.id, re.ASCII):
+            raise ValueError(
+                f"write {address.channel}:chat:oc_… for a chat, or {address.channel}:user:ou_… for a person"
+            )
+        return Destination(address, {"id_type": id_type, "id": address.id})
+
+    def check_file(self, file: File) -> None:
+        file.check_size(30, "Feishu")
+
+    async def upload(self, file: File, route: dict[str, Any]) -> str:
+        return await self._sending.upload(file)
+
+    async def send_file(self, reply: Reply) -> str | None:
+        return await self._sending.file(reply)
+
+    async def send_buttons(self, reply: Reply) -> str | None:
+        return await self._sending.buttons(reply)
+
+    async def show_decision(self, reply: Reply) -> None:
+        await self._sending.decision(reply)
+
+    async def create_preview(self, reply: Reply) -> str:
+        return await self._sending.create_preview()
+
+    async def open_preview(self, reply: Reply) -> str | None:
+        return await self._sending.open_preview(reply)
+
+    async def update_preview(self, reply: Reply) -> None:
+        await self._sending.update_preview(reply)
+
+    async def finish_preview(self, reply: Reply) -> None:
+        await self._sending.finish_preview(reply)
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         return await self._api.download(attachment, limit)

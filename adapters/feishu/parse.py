@@ -1,5 +1,6 @@
 """An event's body in, a message out."""
 
+import json
 from collections import defaultdict
 from typing import Any
 
@@ -55,6 +56,26 @@ def message(provider: str, app_id: str, body: dict[str, Any], bot: str | None, e
     except SHAPE_ERRORS:
         result.unreadable = f"a message of type {str(kind)[:40]} whose content cannot be read"
     return result
+
+
+def tap(provider: str, app_id: str, header: dict[str, Any], body: dict[str, Any]) -> Message:
+    """It names no chat type and no topic. Its token is a credential."""
+    who, action, context = body["operator"], body.get("action") or {}, body["context"]
+    value, date = action.get("value"), str(header.get("create_time") or "")
+    chosen = {name: action[name] for name in ("value", "option", "input_value", "form_value") if action.get(name)}
+    return Message(
+        provider=provider,
+        account_id=app_id,
+        session_key=context["open_chat_id"],
+        id=header["event_id"],
+        sender=who["open_id"],
+        sender_aliases=[id for id in (who.get("union_id"), who.get("user_id")) if id],
+        text=f"[button] {json.dumps(chosen, ensure_ascii=False)}",
+        choice=str((value.get("choice") if isinstance(value, dict) else None) or "other"),
+        sent_at=float(f"{date[:10]}.{date[10:]}") if date else None,  # in microseconds here
+        route={"message": context["open_message_id"], "chat": context["open_chat_id"], "topic": False},
+        raw={name: item for name, item in body.items() if name != "token"},
+    )
 
 
 def recall(provider: str, app_id: str, body: dict[str, Any]) -> Message:

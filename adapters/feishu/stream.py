@@ -1,6 +1,7 @@
 """The long connection."""
 
 import asyncio
+import base64
 import json
 import time
 from contextlib import suppress
@@ -94,7 +95,11 @@ class _Connection:
             event = read_json(payload)
         except ValueError:
             event = payload.decode(errors="replace")  # stored for the operator
-        stored = headers.get("type") != "event" or await self._host.receive(event)
-        frame.payload = json.dumps({"code": 200 if stored else 500}, separators=(",", ":")).encode()
+        stored = headers.get("type") not in ("event", "card") or await self._host.receive(event)
+        ack: dict[str, Any] = {"code": 200 if stored else 500}
+        with suppress(*SHAPE_ERRORS):
+            if stored and event["header"]["event_type"] == "card.action.trigger":
+                ack["data"] = base64.b64encode(b"{}").decode()  # the card stays as it is
+        frame.payload = json.dumps(ack, separators=(",", ":")).encode()
         frame.headers.add(key="biz_rt", value=str(round((time.monotonic() - began) * 1000)))
         await self._socket.send_bytes(frame.SerializeToString())

@@ -1,18 +1,34 @@
 """The Web channel: an HTTP API, a reply stream, and an optional chat page. The store is its platform."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Any
 
 from aiohttp import web
 from pydantic import Field, PositiveInt
 
-from gateway import Account, Adapter, Delivery, Host, Message, Outcome, Rejected, Reply, Secret, same_secret
+from gateway import (
+    Account,
+    Adapter,
+    Address,
+    Delivery,
+    Destination,
+    Host,
+    Message,
+    Outcome,
+    Rejected,
+    Reply,
+    Secret,
+    check_bearer,
+    printable_name,
+)
 
-from . import parse
+from . import files, parse
 from .answer import answer
-from .events import events, guarded
+from .events import Events
 from .limits import Limits
 from .page import Page
+from .streaming import guarded
 
 
 class WebSettings(Account):
@@ -29,6 +45,8 @@ class Web(Adapter[WebSettings]):
     default_ttl = 24 * 3600
     reply_limit = 1_000_000
     resend_window = float("inf")
+    keeps_files = 1e9  # as long as the store has the reply
+    preview_interval = 0.1
 
     def __init__(self, settings: WebSettings, host: Host) -> None:
         super().__init__(settings, host)
@@ -39,31 +57,35 @@ class Web(Adapter[WebSettings]):
         return self.host.name
 
     def verify(self, delivery: Delivery) -> dict[str, Any]:
-        self._authenticate(delivery.headers.get("Authorization", ""))
+        check_bearer(delivery.headers, self.settings.token)
         if delivery.method != "POST":
             raise Rejected("send messages with POST", 405, {"Allow": "POST"})
         return parse.event(delivery)
-
-    def _authenticate(self, authorization: str) -> None:
-        scheme, _, token = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not same_secret(token.strip(), self.settings.token):
-            raise Rejected("send the account's token as a bearer token", 401, {"WWW-Authenticate": "Bearer"})
 
     async def parse(self, event: dict[str, Any]) -> list[Message]:
         return [parse.message(self.host, event)]
 
     async def acknowledge(self, delivery: Delivery, admitted: list[tuple[Message, Outcome]]) -> web.Response:
         ((message, outcome),) = admitted
-        prefer = ",".join(value for name, value in delivery.headers.items() if name.lower() == "prefer")
-        return await answer(self.host, message, outcome, prefer)
+        return await answer(self.host, message, outcome, delivery.preferred_wait())
 
     async def send(self, reply: Reply) -> None:
         """Clients read replies from the store, so a reply is delivered by being recorded as done."""
 
+    send_file = send_buttons = send
+
+    def locate(self, address: Address) -> Destination:
+        if len(address.id) > 255:
+            raise ValueError(f"write {address.channel}:chat:SESSION; a session holds up to 255 characters")
+        return Destination(address, {}, parse.session(self.host, address.id))
+
+    async def update_preview(self, reply: Reply) -> None:
+        await self.host.sessions.show_draft(reply.session, reply.text)
+
     def routes(self) -> Iterable[web.AbstractRouteDef]:
-        yield web.get(
-            f"/webhooks/{self.host.provider}/{self.host.name}/events", guarded(self._events), allow_head=False
-        )
+        path = f"/webhooks/{self.host.provider}/{self.host.name}"
+        yield web.get(f"{path}/events", guarded(self._events), allow_head=False)
+        yield web.get(f"{path}/files/{{id}}", guarded(self._file), allow_head=False)
         if self.page:
             settings = self.settings
             limits = Limits(
@@ -73,10 +95,18 @@ class Web(Adapter[WebSettings]):
                 backlog=settings.page_backlog,
                 megabytes=settings.page_text_mb,
             )
-            yield from Page(self.host, self.page, settings.token.get_secret_value(), settings.typing, limits).routes()
+            yield from Page(
+                self.host, self.page, settings.token.get_secret_value(), settings.typing or settings.preview, limits
+            ).routes()
+
+    def _session_key(self, request: web.Request) -> str:
+        check_bearer(request.headers, self.settings.token)
+        return printable_name(request.query.get("session"), "session")
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
-        self._authenticate(request.headers.get("Authorization", ""))
-        return await events(
-            self.host, request, parse.session(self.host, parse.name(request.query.get("session"), "session"))
-        )
+        key = self._session_key(request)
+        describe = partial(files.for_api, self.host, key)
+        return await Events(self.host, request, parse.session(self.host, key), describe).stream()
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        return await files.serve(self.host, request, parse.session(self.host, self._session_key(request)))

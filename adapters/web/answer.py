@@ -1,7 +1,6 @@
 """The response to a posted message."""
 
 import json
-import re
 import time
 from typing import Any
 
@@ -9,8 +8,7 @@ from aiohttp import web
 
 from gateway import Host, Message, Outcome, Progress, StoreUnavailable, problem
 
-MAX_WAIT = 300
-_WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+)', re.IGNORECASE)
+from . import files
 
 
 def _rests(progress: Progress) -> bool:
@@ -22,11 +20,10 @@ def _fingerprint(message: Message) -> str:
     return json.dumps(message.raw | {"sender": message.sender}, sort_keys=True)
 
 
-async def answer(host: Host, message: Message, outcome: Outcome, prefer: str) -> web.Response:
+async def answer(host: Host, message: Message, outcome: Outcome, wait: float | None = None) -> web.Response:
     if outcome is Outcome.DENIED:
         return web.json_response({"key": message.key, "state": "ignored", "replies": []}, status=202)
-    wait = _WAIT.search(prefer)
-    deadline = time.monotonic() + (min(float(wait[1]), MAX_WAIT) if wait else 0)
+    deadline = time.monotonic() + (wait or 0)
 
     def may_wait() -> bool:
         return not host.closing and time.monotonic() < deadline
@@ -47,8 +44,12 @@ async def answer(host: Host, message: Message, outcome: Outcome, prefer: str) ->
     body: dict[str, Any] = {
         "key": message.key,
         "state": progress.state,
-        "replies": [reply.text for reply in progress.replies],
+        "replies": [reply.text for reply in progress.replies if not reply.file],
     }
+    if sent := [reply for reply in progress.replies if reply.file]:
+        body["files"] = [files.for_api(host, message.session_key, reply) for reply in sent]
+    if progress.state == "waiting" and progress.replies and (choices := progress.replies[-1].choices):
+        body["choices"] = [{"id": choice.id, "label": choice.label} for choice in choices]
     if progress.sending and progress.state not in ("queued", "running"):
         body["state"] = "running"  # a client that polls until it is finished must then have every reply
     body |= {"seq": progress.seq, "duplicates": progress.duplicates}
@@ -56,4 +57,4 @@ async def answer(host: Host, message: Message, outcome: Outcome, prefer: str) ->
         body["owner"] = progress.owner
     finished = _rests(progress) and progress.state != "waiting"
     headers = {"Idempotent-Replayed": "true"} if outcome is Outcome.DUPLICATE else None
-    return web.json_response(body, status=200 if wait and finished else 202, headers=headers)
+    return web.json_response(body, status=200 if wait is not None and finished else 202, headers=headers)

@@ -6,18 +6,19 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from importlib.resources import files
+from importlib import resources
 from urllib.parse import quote
 
 from aiohttp import web
 
 from gateway import PAGE_HEADERS, Host, Rejected, same_secret
 
-from . import parse
+from . import files, parse
 from .answer import answer
-from .events import events, guarded, write
+from .events import Events
 from .limits import Limits
 from .render import Renderer
+from .streaming import guarded, write
 
 COOKIE_LIFE = 30 * 86400
 HISTORY = 100
@@ -45,6 +46,7 @@ class Page:
         yield web.get(f"{self._path}/messages", guarded(self._history))
         yield web.post(f"{self._path}/messages", guarded(self._post))
         yield web.get(f"{self._path}/events", guarded(self._events), allow_head=False)
+        yield web.get(f"{self._path}/files/{{id}}", guarded(self._file), allow_head=False)
 
     def _mac(self, purpose: str, visitor: str) -> str:
         text = f"{purpose} {self._host.name} {visitor}".encode(errors="surrogateescape")
@@ -61,7 +63,12 @@ class Page:
         return f"visitor-{self._mac('session', visitor)}"  # shows in logs, so it must not give the cookie away
 
     async def _page(self, request: web.Request) -> web.Response:
-        page = files(__package__).joinpath("static", "index.html").read_text("utf-8").replace("{name}", self._host.name)
+        page = (
+            resources.files(__package__)
+            .joinpath("static", "index.html")
+            .read_text("utf-8")
+            .replace("{name}", self._host.name)
+        )
         response = web.Response(text=page, content_type="text/html", headers=PAGE_HEADERS)
         visitor = self._visitor(request) or secrets.token_hex(16)
         secure = request.secure or request.headers.get("X-Forwarded-Proto") == "https"
@@ -73,7 +80,7 @@ class Page:
         return web.Response(status=308, headers={"Location": f"../{quote(self._host.name)}"})
 
     async def _asset(self, name: str, request: web.Request) -> web.Response:
-        text = files(__package__).joinpath("static", name).read_text("utf-8")
+        text = resources.files(__package__).joinpath("static", name).read_text("utf-8")
         return web.Response(text=text, content_type=_ASSETS[name], headers=PAGE_HEADERS)
 
     async def _post(self, request: web.Request) -> web.Response:
@@ -84,7 +91,7 @@ class Page:
             raise Rejected(f"a message holds at most {MAX_TEXT:,} characters", 413)
         await self._limits.admit(parse.session(self._host, session_key), event["body"]["text"])
         ((message, outcome),) = await self._host.admit(event)
-        return await answer(self._host, message, outcome, "")
+        return await answer(self._host, message, outcome)
 
     async def _history(self, request: web.Request) -> web.StreamResponse:
         session = parse.session(self._host, self._session_key(request))
@@ -102,4 +109,9 @@ class Page:
     async def _events(self, request: web.Request) -> web.StreamResponse:
         session = parse.session(self._host, self._session_key(request))
         async with self._limits.stream(request, session):
-            return await events(self._host, request, session, render=self._renderer.html, typing=self._typing)
+            describe = partial(files.describe, base=quote(self._host.name))  # relative to the page
+            events = Events(self._host, request, session, describe, render=self._renderer.html, working=self._typing)
+            return await events.stream()
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        return await files.serve(self._host, request, parse.session(self._host, self._session_key(request)))

@@ -7,18 +7,23 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from aiohttp import web
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from gateway import (
     SHAPE_ERRORS,
     Account,
     Adapter,
+    Address,
     Attachment,
     Delivery,
+    Destination,
+    File,
     Host,
     Message,
+    Never,
     Origin,
     PlatformError,
+    Rate,
     Receipt,
     Rejected,
     Reply,
@@ -28,7 +33,7 @@ from gateway import (
     same_secret,
 )
 
-from . import parse
+from . import messages, parse
 from .api import Api
 from .format import to_whatsapp
 
@@ -36,11 +41,20 @@ DAY = 86400
 TYPING_RENEWAL = 26  # the indicator lasts 25 s, and a call within them shows nothing
 
 
+class Template(BaseModel, extra="forbid"):
+    """An approved one with no variables, that asks the person to answer."""
+
+    name: Annotated[str, Field(pattern=r"^[a-z0-9_]+$")]
+    language: Word
+
+
 class WhatsAppSettings(Account):
     app_secret: Secret
     verify_token: Secret
     access_token: Secret
     allow_from: Senders = Field()  # required: anyone can write to a number
+    phone_number_id: Word | None = None
+    template: Template | None = None
     messaging_account_id: Word | None = None
     api_base: Origin = "https://graph.facebook.com"
     api_version: Annotated[str, Field(pattern=r"^v\d+\.\d+$")] = "v26.0"
@@ -51,9 +65,13 @@ class WhatsApp(Adapter[WhatsAppSettings]):
     retry_window = 7 * DAY
     default_ttl = 8 * DAY
     reply_limit = 4096
+    rates = (Rate(60, 1), Rate(45, 270, "user"))  # 80 a second; for one person, one in 6 s with bursts of 45
+    window = DAY
+    keeps_files = DAY  # a status can yet say that it failed
 
     def __init__(self, settings: WhatsAppSettings, host: Host) -> None:
         super().__init__(settings, host)
+        self.invites = settings.template is not None
         self._mac = hmac.new(settings.app_secret.get_secret_value().encode(), digestmod="sha256")
         self._api = Api(
             host,
@@ -111,10 +129,33 @@ class WhatsApp(Adapter[WhatsAppSettings]):
         return to_whatsapp(text)
 
     def measure(self, text: str) -> int:
-        return len(text.encode("utf-16-le")) // 2  # Meta does not say what a character is; this is the most it can be
+        return messages.size(text)
 
-    async def send(self, reply: Reply) -> str | None:
-        id = await self._api.send(reply)
+    def locate(self, address: Address) -> Destination:
+        return messages.destination(address, self.settings.phone_number_id)
+
+    def check_file(self, file: File) -> None:
+        messages.check_file(file)
+
+    async def upload(self, file: File, route: dict[str, Any]) -> str:
+        return await self._api.upload(file, messages.media_type(file.mime_type)[1], route["number"])
+
+    async def send(self, reply: Reply) -> str:
+        return await self._send(reply, messages.text(reply))
+
+    async def send_file(self, reply: Reply) -> str:
+        return await self._send(reply, messages.media(reply))
+
+    async def send_buttons(self, reply: Reply) -> str:
+        return await self._send(reply, messages.interactive(reply))
+
+    async def invite(self, reply: Reply) -> str:
+        if (template := self.settings.template) is None:
+            raise Never("the account has no `template` any more")
+        return await self._send(reply, messages.template(template.name, template.language))
+
+    async def _send(self, reply: Reply, content: dict[str, Any]) -> str:
+        id = await self._api.send(reply, content)
         if replied := self._replied.get(str(reply.route)):
             replied.set()
         return id

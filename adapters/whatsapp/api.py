@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from gateway import Host, Message, Never, Reply, Response
+from gateway import File, Host, Message, Never, Reply, Response
 
 from .errors import failure
 
@@ -22,8 +22,13 @@ class Api:
             self._common["messaging_account_id"] = messaging_account
         self._headers = {"Authorization": f"Bearer {token}"}
 
-    async def _post(self, number: str, body: dict[str, Any]) -> Response:
-        url = f"{self._base}/{quote(number, safe='')}/messages"
+    def _url(self, number: str | None, call: str) -> str:
+        if not number:
+            raise Never("this person has not written, so set `phone_number_id` to say which number to send from")
+        return f"{self._base}/{quote(number, safe='')}/{call}"
+
+    async def _post(self, number: str | None, body: dict[str, Any]) -> Response:
+        url = self._url(number, "messages")
         return await self._host.request("POST", url, json=self._common | body, headers=self._headers)
 
     async def _get(self, url: str, **options: Any) -> Response:
@@ -32,11 +37,19 @@ class Api:
             raise failure(response)
         return response
 
-    async def send(self, reply: Reply) -> str:
-        text = {"type": "text", "text": {"body": reply.text, "preview_url": False}}
+    async def upload(self, file: File, mime_type: str, number: str | None) -> str:
+        form: dict[str, str | File] = {"messaging_product": "whatsapp", "type": mime_type}
+        form["file"] = File(file.name, file.data, mime_type)
+        url = self._url(number, "media")
+        response = await self._host.request("POST", url, form=form, headers=self._headers, timeout=None)
+        if response.status != 200 or not response.json.get("id"):
+            raise failure(response)
+        return str(response.json["id"])
+
+    async def send(self, reply: Reply, content: dict[str, Any]) -> str:
         # There is no idempotency key, but statuses echo this field, which settles a send whose answer was lost.
         echoed = {"biz_opaque_callback_data": reply.id if reply.attempt == 1 else f"{reply.id}.{reply.attempt}"}
-        response = await self._post(reply.route["number"], {**reply.route["recipient"], **text, **echoed})
+        response = await self._post(reply.route["number"], {**reply.route["recipient"], **content, **echoed})
         if response.status != 200 or not response.json.get("messages"):
             raise failure(response, reply.attempt)
         return str(response.json["messages"][0].get("id", ""))

@@ -21,8 +21,11 @@ def code_of(error: Any) -> int | None:
 def explain(error: dict[str, Any]) -> str:
     if code_of(error) == 190:  # its message can quote the token
         return "the access token has expired or is wrong"
+    window = "the 24-hour window is closed, so only a `template` can reach them" if code_of(error) == 131047 else ""
     details = error["error_data"].get("details") if isinstance(error.get("error_data"), dict) else None
-    return "; ".join(map(str, dict.fromkeys(filter(None, [error.get("title") or error.get("message"), details]))))[:400]
+    return "; ".join(
+        map(str, dict.fromkeys(filter(None, [error.get("title") or error.get("message"), details, window])))
+    )[:400]
 
 
 def will_pass(code: int | None) -> bool:

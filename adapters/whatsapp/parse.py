@@ -53,6 +53,7 @@ def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Messa
         sender=sender or "",
         sender_aliases=[alias for alias in dict.fromkeys(aliases) if alias and alias != sender],
         group=bool(group),
+        by_sender=not group,
         route={"number": number, "recipient": recipient},
         raw=item,
     )
@@ -72,6 +73,10 @@ def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Messa
             result.text, result.attachments = _content(new["type"], new[new["type"]], edited=True)
         else:
             result.text, result.attachments = _content(kind, item.get(kind))
+            if kind == "interactive":
+                result.choice = str(item[kind][item[kind]["type"]].get("id") or "")
+            elif kind == "button":
+                result.choice = str(item[kind].get("payload") or result.text)
     except SHAPE_ERRORS:
         reported = _describe(errors or value.get("errors"))
         result.unreadable = (

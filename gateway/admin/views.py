@@ -50,7 +50,8 @@ def action_view(action: Action | Reply) -> View:
         "message_key": action.message_key,
         "record": str(action.record_id),
         "channel": action.channel,
-        "text": action.text[:PREVIEW] if isinstance(action, Reply) else "",
+        "text": action.summary[:PREVIEW] if isinstance(action, Reply) else "",
+        "to": action.address if isinstance(action, Reply) and action.outbox else "",
         "time": iso(action.timeline[-1].at),
         "reason": NO_ACCOUNT if isinstance(action, Reply) and action.stranded else action.reason,
         "needs_person": action.needs_person,
@@ -79,11 +80,17 @@ def _question_events(question: Question, view: View) -> list[Event]:
     return [Event(event.at, event.what, details.get(event.what, event.detail)) for event in question.timeline]
 
 
+def _subject(effect: Action | Reply) -> str:
+    if isinstance(effect, Action):
+        return f"action {effect.name} {effect.key}".rstrip()
+    return f"{effect.name} to {effect.address}" if effect.outbox and effect.address else effect.name
+
+
 def detail_view(
     record: Record, message: Message, expiry: float, effects: list[Action | Reply], questions: list[Question]
 ) -> View:
     """A record with all that happened to it, in one timeline."""
-    texts = {effect.id: effect.text for effect in effects if isinstance(effect, Reply)}
+    texts = {effect.id: effect.summary for effect in effects if isinstance(effect, Reply)}
     asked = [_question_view(question, texts) for question in questions]
     events = [
         (event, "approval" if question.approval else "ask")
@@ -92,8 +99,7 @@ def detail_view(
     ]
     events += [(event, "message") for event in record.timeline]
     for effect in effects:
-        subject = effect.name if isinstance(effect, Reply) else f"action {effect.name} {effect.key}".rstrip()
-        events += [(event, subject) for event in effect.timeline]
+        events += [(event, _subject(effect)) for event in effect.timeline]
     events.sort(key=lambda pair: pair[0].at)
     return record_view(record, message) | {
         "text": message.text,

@@ -1,11 +1,19 @@
+import asyncio
+
 from ..config.schema import AgentSettings
 from ..model.message import Message, as_text
 from ..runtime.run import Run
 from .base import Agent
+
+STEPS = 8  # in which it types, where there are previews
 
 
 class Echo(Agent[AgentSettings]):
     """Says back what it was told."""
 
     async def handle(self, message: Message, run: Run) -> str:
-        return as_text(message)
+        text = as_text(message)
+        for step in range(1, STEPS) if run.previews else ():
+            await run.preview(text[: len(text) * step // STEPS])
+            await asyncio.sleep(0.1)
+        return text

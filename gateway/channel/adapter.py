@@ -1,13 +1,15 @@
 """The adapter interface. An adapter verifies, parses and sends; it never dedupes, stores or retries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from aiohttp import web
 from pydantic import SecretStr
 
 from ..config.fields import Account
+from ..model.address import Address, Destination
+from ..model.content import File, Rate
 from ..model.key import DEFAULT_TTL
 from ..model.message import Attachment, Message, Receipt
 from ..model.outcome import Outcome
@@ -32,7 +34,12 @@ class Adapter(ABC, Generic[S]):
     default_ttl: ClassVar[float] = DEFAULT_TTL  # never less than `retry_window`
     reply_limit: ClassVar[int] = 4000  # of one part, by `measure`
     resend_window: ClassVar[float] = 0  # for how long the platform shows a repeated `Reply.id` only once
+    rates: ClassVar[Sequence[Rate]] = ()  # on the messages that the bot starts
+    window: ClassVar[float] = 0  # for how long after someone's message the platform takes one for them; 0 for always
+    keeps_files: ClassVar[float] = 0  # for how long after it is sent a file may be needed again
+    preview_interval: ClassVar[float] = 1
 
+    invites: bool = False  # `invite` can reach someone outside the window
     streams: bool = False  # if so, `listen` runs and the webhook is not served
     needs_mention: bool = False  # in a group, the bot hears only messages that mention it
     page: str = ""  # the path of a page for people, shown at start
@@ -94,6 +101,59 @@ class Adapter(ABC, Generic[S]):
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         """More routes for the public listener."""
         return ()
+
+    # Speaking first
+
+    def locate(self, address: Address) -> Destination:
+        """Raise `ValueError`, with the right form, if the id cannot be one of this platform's."""
+        raise ValueError(f"{address.channel} can only answer: its adapter has no `locate`")
+
+    async def invite(self, reply: Reply) -> str | None:
+        """Like `send`: ask someone outside the `window` to write. What is for them is held until they do."""
+        raise NotImplementedError
+
+    # Files
+
+    def check_file(self, file: File) -> None:
+        """Raise `ValueError`, with the limit, if the platform cannot take it."""
+        if type(self).send_file is Adapter.send_file:
+            raise ValueError(f"{self.host.provider} takes no files: its adapter has no `send_file`")
+
+    async def upload(self, file: File, route: dict[str, Any]) -> str:
+        """The platform's name for the bytes. It must show nothing, since it is repeated after any failure."""
+        return ""
+
+    async def send_file(self, reply: Reply) -> str | None:
+        """Like `send`, with `reply.file` and what `upload` returned as `reply.handle`."""
+        raise NotImplementedError
+
+    # Buttons
+
+    async def send_buttons(self, reply: Reply) -> str | None:
+        """Like `send`, with `reply.choices`. After `Never`, the question goes as text."""
+        raise NotImplementedError
+
+    async def show_decision(self, reply: Reply) -> None:
+        """Put `reply.decision` in place of the buttons of the message `reply.platform_id`. It may be repeated."""
+        raise NotImplementedError
+
+    # Previews
+
+    async def create_preview(self, reply: Reply) -> str:
+        """The platform's name for a new card, which must not show yet."""
+        return reply.id
+
+    async def open_preview(self, reply: Reply) -> str | None:
+        """Like `send`: show the card `reply.handle`."""
+        raise NotImplementedError
+
+    async def update_preview(self, reply: Reply) -> None:
+        """Put all the text so far into it."""
+        raise NotImplementedError
+
+    async def finish_preview(self, reply: Reply) -> None:
+        """Give it its last text, and stop it spinning. It may be repeated. After `Never`, a reply goes by `send`."""
+        raise NotImplementedError
 
     @property
     def identity(self) -> str:

@@ -1,22 +1,73 @@
 """One configured account, with its adapter."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from ..config.load import AccountConfig
+from ..ledger.outbox import Target
+from ..model.address import FORM, Address, plain_id
+from ..model.content import File
+from ..model.documents import Profile
 from ..model.message import Attachment, Message
 from ..support.errors import AttachmentError, PlatformError
+from ..support.ids import derive
 from ..support.logs import log, trace
 from .adapter import Adapter
 from .client import TooLarge
 from .host import Host
 
+MAX_FILES = 20
+
+
+class Renders(Protocol):
+    async def render(self, text: str) -> list[str]: ...
+
+    async def question(self, text: str, choices: list[str] | None, group: bool) -> tuple[list[str], list[str], str]: ...
+
 
 class Channel:
+    renderer: Renders  # given by whoever wires the gateway together
+
     def __init__(self, account: AccountConfig, host: Host) -> None:
         self.account = account
         self.id = account.id
         self.path = f"/webhooks/{self.id}"
         self.adapter: Adapter[Any] = account.adapter(account.settings, host)
+        self.has_buttons = account.settings.buttons and self.can("send_buttons")
+        self.has_previews = account.settings.preview and self.can("update_preview")
+
+    def can(self, method: str) -> bool:
+        """Whether the adapter has this optional method."""
+        return getattr(type(self.adapter), method) is not getattr(Adapter, method)
+
+    def profile(self, siblings: list[str], notices: dict[str, list[str]]) -> Profile:
+        account, adapter = self.account, self.adapter
+        return Profile(
+            id=self.id,
+            identity=derive(account.provider, adapter.identity),
+            siblings=siblings,
+            ttl=account.ttl,
+            stale_after=adapter.channel_ttl(),
+            merge=account.settings.merge,
+            merge_max=account.settings.merge_max,
+            notices=notices,
+            reply_limit=adapter.reply_limit,
+            rates=[*adapter.rates],
+            window=adapter.window,
+            invites=adapter.invites,
+            keeps_files=adapter.keeps_files,
+            shows_decisions=self.can("show_decision"),
+        )
+
+    def check_files(self, files: Sequence[File] | File) -> list[File]:
+        checked: list[File] = [files] if isinstance(files, File) else [*files]
+        if len(checked) > MAX_FILES:
+            raise ValueError(f"a reply holds at most {MAX_FILES} files")
+        for file in checked:
+            if not isinstance(file, File):
+                raise TypeError(f'files takes a list like [File("a.pdf", data)], not a {type(file).__name__}')
+            self.adapter.check_file(file)
+        return checked
 
     async def show_working(self, message: Message) -> None:
         try:
@@ -33,3 +84,14 @@ class Channel:
             raise AttachmentError(f"the attachment is larger than max_attachment_mb ({megabytes:g})") from None
         except PlatformError as error:
             raise AttachmentError(f"the attachment could not be fetched: {error}") from None
+
+
+def locate(channels: Mapping[str, Channel], text: object) -> tuple[Channel, Target]:
+    """Raises `ValueError`, which gives the right form."""
+    address = Address.parse(text)
+    if (channel := channels.get(address.channel)) is None:
+        known = ", ".join(sorted({channel.id for channel in channels.values()}))
+        raise ValueError(f"there is no account {address.channel}; an address starts with one of {known}: {FORM}")
+    address, route, session = channel.adapter.locate(address._replace(channel=channel.id))
+    to = plain_id(address.id) if address.kind == "user" else ""
+    return channel, Target(channel.id, session or address.session, route, str(address), to)

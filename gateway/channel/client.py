@@ -1,6 +1,7 @@
 """Outgoing HTTP that never repeats a request, follows no redirect, and says whether a failed one may have arrived."""
 
 import asyncio
+import io
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from ..model.content import File
 from ..support.errors import PlatformError, Retry, Unknown
 from ..support.jsonio import encode, read_json
 from .connector import Connector
@@ -59,6 +61,16 @@ async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType)
         raise Unknown(f"no answer from {request.url.host} ({type(error).__name__})") from None
 
 
+def _multipart(fields: Mapping[str, str | File]) -> aiohttp.FormData:
+    form = aiohttp.FormData(quote_fields=False)  # platforms do not undo percent-escapes in a name
+    for name, value in fields.items():
+        if isinstance(value, File):
+            form.add_field(name, io.BytesIO(value.data), filename=value.name, content_type=value.mime_type)
+        else:
+            form.add_field(name, value)
+    return form
+
+
 class Client:
     @cached_property
     def session(self) -> aiohttp.ClientSession:
@@ -74,20 +86,21 @@ class Client:
         url: str,
         *,
         json: Any = None,
+        form: Mapping[str, str | File] | None = None,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = 30,
         limit: int = MAX_RESPONSE,
     ) -> Response:
         """Raises `Retry` if no connection was made, and `Unknown` if one was and no whole answer came.
 
-        `url` is sent as it is, so escape what you put in it. `json` is a value, or its bytes.
+        `url` is sent as it is, so escape what you put in it. `json` is a value, or its bytes; `form` is multipart.
         """
         body = json if json is None or isinstance(json, bytes) else encode(json)
         try:
             async with self.session.request(
                 method,
                 URL(url, encoded=True),
-                data=body,
+                data=_multipart(form) if form else body,
                 headers={**({"Content-Type": "application/json; charset=utf-8"} if body else {}), **(headers or {})},
                 timeout=aiohttp.ClientTimeout(total=timeout, connect=10),
                 allow_redirects=False,

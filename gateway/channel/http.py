@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -16,11 +17,15 @@ from .client import read_within
 
 MAX_BODY = 4 * 2**20
 BODY_TIMEOUT = 15
+MAX_NAME = 255
+MAX_WAIT = 300
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+)', re.IGNORECASE)
 
 # For a page of ours: it runs only its own scripts, and loads nothing from elsewhere.
 PAGE_HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
@@ -32,6 +37,18 @@ def same_secret(given: object, expected: str | SecretStr) -> bool:
     """Compare in constant time, whatever was sent."""
     secret = expected.get_secret_value() if isinstance(expected, SecretStr) else expected
     return isinstance(given, str) and hmac.compare_digest(given.encode(errors="surrogatepass"), secret.encode())
+
+
+def check_bearer(headers: Mapping[str, str], token: SecretStr) -> None:
+    scheme, _, given = headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not same_secret(given.strip(), token):
+        raise Rejected("send the token as a bearer token", 401, {"WWW-Authenticate": "Bearer"})
+
+
+def printable_name(value: object, what: str) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME or _UNPRINTABLE.search(value):
+        raise Rejected(f"{what} is required: a string of 1 to {MAX_NAME} printable characters", 400)
+    return value
 
 
 @dataclass(slots=True)
@@ -52,6 +69,17 @@ class Delivery:
         if not isinstance(value, dict):
             raise Rejected("the body is not a JSON object", 400)
         return value
+
+    def idempotency_key(self) -> str:
+        key = self.headers.get("Idempotency-Key", "").strip()
+        if len(key) > 1 and key[0] == key[-1] == '"':  # the IETF draft quotes it, Stripe does not
+            key = re.sub(r'\\(["\\])', r"\1", key[1:-1])
+        return printable_name(key, "the Idempotency-Key header")
+
+    def preferred_wait(self) -> float | None:
+        """The seconds of `Prefer: wait=N`."""
+        wait = _WAIT.search(",".join(value for name, value in self.headers.items() if name.lower() == "prefer"))
+        return min(float(wait[1]), MAX_WAIT) if wait else None
 
 
 def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> web.Response:

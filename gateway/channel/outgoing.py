@@ -4,12 +4,25 @@ from typing import Any
 
 import msgspec
 
+from ..model.content import Choice, FileRef
+
 
 class Reply(msgspec.Struct, kw_only=True):
     """One part of a reply, already formatted and within the platform's limit."""
 
     id: str  # 32 hex digits, the same on every attempt
     text: str
-    route: dict[str, Any]  # `Message.route`
+    route: dict[str, Any]  # `Message.route`, or `Destination.route`
     attempt: int = 1
     doubtful: bool = False  # an earlier attempt may have arrived; only within `Adapter.resend_window`
+    session: str = ""
+
+    file: FileRef | None = None  # its `name`, `mime_type` and `size`
+    choices: list[Choice] = []
+    handle: str = ""  # what `upload` or `create_preview` returned
+
+    # Where it changes a message that shows already
+    platform_id: str = ""
+    sequence: int = 0  # rises by at least two with each change of a preview
+    decision: str = ""  # plain text
+    decided_by: str = ""

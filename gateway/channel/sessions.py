@@ -1,21 +1,30 @@
 """What the store knows of a session, for a channel that is its own platform, as Web is."""
 
+from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager
 
 import msgspec
 
+from ..ledger import edits
 from ..ledger.tx import Tx
-from ..model.documents import IN_OUTBOX, IN_QUEUE, Body, Record, Reply, State
+from ..model.content import Choice, FileRef
+from ..model.documents import IN_OUTBOX, IN_QUEUE, Body, Question, Record, Reply, State, StoredFile
 from ..model.message import Message
 from ..model.queries import Filter
 from ..store.base import Store
+from ..store.files import read_chunks
 from ..store.signals import Wakeup
 
 
 class SentReply(msgspec.Struct):
     seq: int  # rises within a session
-    key: str  # of the message that it answers
+    key: str  # of the message that it answers, if that is this session's
     text: str
+    id: str = ""
+    file: FileRef | None = None
+    question: int = 0
+    choices: list[Choice] = []
+    prompt: str = ""  # the text without the list that stands in for its buttons
 
 
 class Arrival(msgspec.Struct):
@@ -77,15 +86,55 @@ class Sessions:
     async def replies(self, session: str, after: int, limit: int) -> list[SentReply]:
         return _sent(await self._store.view(lambda tx: tx.sent_replies(session, after, limit)))
 
+    async def with_buttons(self, session: str, up_to: int) -> list[SentReply]:
+        """Among the latest replies up to a `seq`."""
+        recent = await self._store.view(lambda tx: tx.recent_replies(session, 50))
+        return _sent([reply for reply in recent if reply.choices and reply.seq <= up_to])
+
+    async def decisions(self, replies: list[SentReply]) -> dict[int, str]:
+        """For those whose questions are closed, by `seq`: what stands in place of their buttons."""
+
+        async def read(tx: Tx) -> dict[int, str]:
+            found = {}
+            for reply in await tx.get_many(Reply, [reply.id for reply in replies]):
+                question = await tx.get(Question, reply.question)
+                if question and question.state != "open":
+                    by = "" if question.own else question.answered_by_name or question.answered_by
+                    decision = edits.decision(question, reply, await tx.profile(reply.channel))
+                    found[reply.seq] = f"{decision} · {by}" if by else decision
+            return found
+
+        return await self._store.view(read)
+
+    async def file(self, session: str, reply_id: str) -> tuple[FileRef, AsyncIterator[bytes]] | None:
+        """The file of a reply that has been sent to this session, and its content."""
+
+        async def read(tx: Tx) -> FileRef | None:
+            reply = await tx.get(Reply, reply_id)
+            file = reply.file if reply and reply.session == session and reply.state == "done" else None
+            return file if file and await tx.get(StoredFile, file.id) else None
+
+        file = await self._store.view(read)
+        return (file, read_chunks(self._store, file)) if file else None
+
+    async def show_draft(self, session: str, text: str) -> None:
+        """It becomes the `draft` of whoever watches the session."""
+        await self._store.share_draft(session, text)
+
     async def is_working(self, session: str) -> bool:
         head = await self._store.view(lambda tx: tx.session_queue(session, 1))
         return any(record.state == "running" for record in head)
 
 
 def _sent(replies: list[Reply]) -> list[SentReply]:
-    return [SentReply(reply.seq, reply.message_key, reply.text) for reply in replies if reply.state == "done"]
+    return [
+        SentReply(r.seq, "" if r.outbox else r.message_key, r.as_text, r.id, r.file, r.question, r.choices, r.text)
+        for r in replies
+        if r.state == "done"
+    ]
 
 
 def _progress(record: Record, message: Message, replies: list[Reply]) -> Progress:
+    replies = [reply for reply in replies if not reply.outbox]
     sending = any(reply.state in IN_OUTBOX for reply in replies)
     return Progress(record.id, message, record.duplicates, record.state, record.owner, _sent(replies), sending)

@@ -4,11 +4,12 @@ import click
 
 from .actions import actions
 from .messages import messages
+from .send import send
 from .server import check, console, serve
 
 
 @click.group(
-    commands=[serve, check, console, messages, actions], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[serve, check, console, send, messages, actions], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(package_name="once-gateway")
 def main() -> None:

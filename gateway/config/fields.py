@@ -103,4 +103,6 @@ class Account(Settings):
     merge: DurationOrOff = 0
     merge_max: Duration = 10
     typing: bool = True
+    buttons: bool = True
+    preview: bool = False
     max_attachment_mb: Annotated[float, Field(gt=0, le=1024)] = 25

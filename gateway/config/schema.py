@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from yarl import URL
 
+from ..model.address import Address
 from .fields import Duration, HttpUrl, Language, Secret, Settings, Word, one_or_many
 
 HISTORY = 7 * 86400
 BACKLOG = 1_000_000
 SESSION_BACKLOG = 2_000
 
+Wording = Annotated[str, Field(pattern=r"\S")] | None
 Port = Annotated[int, Field(ge=0, le=65535)]
 
 
@@ -47,6 +49,17 @@ class AdminSettings(Settings):
     token: Secret | None = None
 
 
+def _address_pattern(value: str) -> str:
+    if "*" not in value:
+        Address.parse(value)
+    return value
+
+
+class SendSettings(Settings):
+    token: Secret | None = None
+    to: Annotated[list[Annotated[Word, AfterValidator(_address_pattern)]], BeforeValidator(one_or_many)] = ["*"]
+
+
 class RedisSettings(Settings):
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]+$")] = "once"
     lease: Duration = 10
@@ -64,10 +77,16 @@ class Limits(Settings):
 
 class Notices(Settings):
     language: Language = "both"
-    failed: Annotated[str, Field(pattern=r"\S")] | None = None
-    interrupted: Annotated[str, Field(pattern=r"\S")] | None = None
-    overflow: Annotated[str, Field(pattern=r"\S")] | None = None
-    refused: Annotated[str, Field(pattern=r"\S")] | None = None
+    failed: Wording = None
+    interrupted: Wording = None
+    overflow: Wording = None
+    refused: Wording = None
+    closed: Wording = None
+    forbidden: Wording = None
+    several: Wording = None
+    withdrawn: Wording = None
+    yes: Annotated[Word, Field(max_length=20)] | None = None
+    no: Annotated[Word, Field(max_length=20)] | None = None
     mention: str | None = None
 
 
@@ -104,6 +123,7 @@ class StoreSettings(Settings):
 class FileSettings(StoreSettings):
     server: ServerSettings = Field(default_factory=ServerSettings)
     admin: AdminSettings = Field(default_factory=AdminSettings)
+    send: SendSettings = Field(default_factory=SendSettings)
     dedupe: DedupeSettings = Field(default_factory=DedupeSettings)
     limits: Limits = Field(default_factory=Limits)
     notices: Notices = Field(default_factory=Notices)

@@ -20,6 +20,15 @@ _WORDING = {
         "Sorry, my reply to your message could not be delivered.",
         "抱歉，对您消息的回复未能送达。",
     ),
+    "closed": ("That question is closed.", "该问题已结束。"),
+    "forbidden": ("That question is for someone else.", "该问题需由其他人回答。"),
+    "several": (
+        "Several questions are open. Send your answer followed by the code of the one that you mean.",
+        "有多个问题等待回答。请在回答后面加上对应的编号。",
+    ),
+    "withdrawn": ("(Draft withdrawn.)", "（草稿已撤回）"),
+    "yes": ("Yes", "是"),
+    "no": ("No", "否"),
     "mention": ("Mention me in your answer.", "回答时请 @ 我。"),
 }
 
@@ -27,7 +36,8 @@ _WORDING = {
 def wording(notices: Notices, language: Language | None) -> dict[str, str]:
     texts = {}
     for name, (english, chinese) in _WORDING.items():
-        default = {"en": english, "zh": chinese, "both": f"{english}\n{chinese}"}[language or notices.language]
+        both = f"{english} / {chinese}" if name in ("yes", "no") else f"{english}\n{chinese}"
+        default = {"en": english, "zh": chinese, "both": both}[language or notices.language]
         custom = getattr(notices, name)
         texts[name] = default if custom is None else custom
     return texts

@@ -1,28 +1,27 @@
 """Sends one account's replies, and records what came of each part."""
 
-import asyncio
 import math
 import random
 
-from ..channel import outgoing
 from ..channel.channel import Channel
-from ..ledger import outbox
+from ..ledger import outbox, sending
 from ..ledger.tx import Tx
 from ..model.documents import ActionState, Reply, send_lane
 from ..store.base import Store
 from ..store.lease import Lease
 from ..store.workers import WorkerPool
 from ..support.clock import TOLERANCE
-from ..support.errors import Never, PlatformError, Retry
+from ..support.errors import Fenced, Never, PlatformError, Retry, Unknown
 from ..support.logs import log, trace
 from ..support.metrics import Metrics
 from .breaker import Breaker
+from .courier import Courier
 
 CONCURRENCY = 64  # for each account
-DEADLINE = 60  # for one attempt
 DRAIN = 1  # seconds in which to begin the replies of the runs that ended during a stop
 LAST_SENDS = 4  # the least that sends get to finish; one that is cut off becomes unknown
 MAX_BACKOFF = 300
+PREVIEW_TRIES = 3  # then the reply goes as a message of its own
 RESEND_MARGIN = 120  # a resend must also arrive within the platform's window
 
 
@@ -30,10 +29,11 @@ class Sender:
     def __init__(self, store: Store, channel: Channel, names: list[str], metrics: Metrics) -> None:
         """`names` are the account's present and former ones."""
         self._adapter = channel.adapter
+        self._courier = Courier(channel.adapter)
         self._metrics = metrics
         self._breaker = Breaker(channel.id, channel.adapter.check, CONCURRENCY)
         lanes = [*map(send_lane, names)]
-        self._workers = WorkerPool(store, lanes, CONCURRENCY, outbox.claim, self._send, self._breaker.room)
+        self._workers = WorkerPool(store, lanes, CONCURRENCY, sending.claim, self._send, self._breaker.room)
 
     def start(self) -> None:
         self._workers.start()
@@ -42,43 +42,51 @@ class Sender:
         await self._workers.stop(max(LAST_SENDS, grace), drain=DRAIN)
         self._breaker.close()
 
-    async def _send(self, lease: Lease[Reply], content: None) -> None:
+    async def _send(self, lease: Lease[Reply], shown: Reply | None) -> None:
         reply = lease.item
         now = reply.timeline[-1].at  # of the claim, by the store's clock
         if reply.doubt_since and not self._may_resend(now + max(0, lease.store.clock.step) - reply.doubt_since):
             return await self._settle(lease, "unknown", reply.timeline[-2].detail)
         await lease.confirm()
         if self._breaker.paused:  # since the claim
-            return await lease.end(lambda tx: outbox.postpone(tx, reply, "its account is paused", 0, doubtful=False))
-        part = outgoing.Reply(
-            id=reply.id, text=reply.text, route=reply.route, attempt=reply.attempts, doubtful=bool(reply.doubt_since)
-        )
+            return await lease.end(lambda tx: sending.postpone(tx, reply, "its account is paused", 0, doubtful=False))
         try:
-            async with asyncio.timeout(DEADLINE):
-                sent = await self._adapter.send(part)
-        except Never as error:
-            self._breaker.answered(lease.began, reply.session)
-            return await self._settle(lease, "failed", str(error), tell=not error.unreachable)
+            sent = await self._courier.attempt(lease, shown)
+        except Fenced:
+            raise
         except PlatformError as error:
-            reason, doubtful = str(error), not isinstance(error, Retry)
-            wait = error.after if isinstance(error, Retry) else 0
+            failure = error
         except TimeoutError:
-            reason, doubtful, wait = f"no answer within {DEADLINE} s", True, 0
+            failure = Unknown("the platform did not answer in time")
         except Exception as error:
             log.error("send_crashed", key=lease.key, **trace(error))
-            reason, doubtful, wait = f"the adapter raised {type(error).__name__}", True, 0
+            failure = Unknown(f"the adapter raised {type(error).__name__}")
         else:
             self._breaker.answered(lease.began, reply.session)
             return await self._settle(lease, "done", platform_id=str(sent or ""))
+        return await self._after_failure(lease, failure)
+
+    async def _after_failure(self, lease: Lease[Reply], error: PlatformError) -> None:
+        reply, reason = lease.item, str(error)
+        doubtful = not (isinstance(error, Never | Retry) or reply.needs_handle or reply.edits)
+        if isinstance(error, Never):
+            self._breaker.answered(lease.began, reply.session)
+        if reply.name == "preview":  # it must not hold up the reply
+            return await self._settle(lease, "unknown" if doubtful else "failed", reason)
+        if _has_a_plainer_way(reply, error):
+            log.warning("reply_simplified", key=lease.key, reply=reply.id, reason=reason)
+            return await lease.end(lambda tx: sending.fall_back(tx, reply, reason))
+        if isinstance(error, Never):
+            return await self._settle(lease, "failed", reason, tell=not error.unreachable)
 
         pause = self._breaker.trip(lease.began, reply.session, reason) if doubtful else 0
         if doubtful and not self._may_resend(0):
             return await self._settle(lease, "unknown", reason, pause=pause)
-        if now - reply.queued_at >= outbox.RETRY_FOR:
+        if reply.timeline[-1].at - reply.queued_at >= sending.RETRY_FOR:
             return await self._settle(lease, "unknown" if doubtful else "failed", f"{reason}; gave up after 24 h")
         backoff = min(MAX_BACKOFF, 2 ** min(reply.attempts - 1, 10)) * random.uniform(0.75, 1)
-        delay = max(backoff, wait)
-        await lease.end(lambda tx: outbox.postpone(tx, reply, reason, delay, doubtful))
+        delay = max(backoff, error.after if isinstance(error, Retry) else 0)
+        await lease.end(lambda tx: sending.postpone(tx, reply, reason, delay, doubtful))
         self._metrics.replies.labels(reply.channel, "retry").inc()
         log.warning("reply_postponed", key=lease.key, reply=reply.id, reason=reason, seconds=round(delay, 1))
         return None
@@ -99,7 +107,7 @@ class Sender:
         tell: bool = False,
     ) -> None:
         async def settle(tx: Tx) -> Reply:
-            reply = await outbox.settle(tx, lease.item, state, reason, platform_id, pause)
+            reply = await sending.settle(tx, lease.item, state, reason, platform_id, pause)
             if tell:
                 await outbox.tell_of_refusal(tx, reply)
             return reply
@@ -109,4 +117,11 @@ class Sender:
         if reply.state == "done":
             log.info("reply_sent", key=lease.key, reply=reply.id)
         else:
-            log.error("reply_undelivered", key=lease.key, reply=reply.id, state=reply.state, reason=reply.reason)
+            report = log.error if reply.needs_person else log.warning
+            report("reply_undelivered", key=lease.key, reply=reply.id, state=reply.state, reason=reply.reason)
+
+
+def _has_a_plainer_way(reply: Reply, error: PlatformError) -> bool:
+    if reply.edits:
+        return reply.name != "edit" and (isinstance(error, Never) or reply.attempts >= PREVIEW_TRIES)
+    return bool(reply.choices) and isinstance(error, Never) and not reply.doubt_since

@@ -1,33 +1,28 @@
 """The allow-list."""
 
-import re
 from collections.abc import Iterable
 
+from ..model.address import plain_id
 from ..model.message import Message
 from ..model.outcome import Outcome
+from ..support.errors import Denied
 from ..support.logs import log
 from .chain import Next, T
-
-_PHONE = re.compile(r"\+[\d ().-]+")
-
-
-def _plain(id: str) -> str:
-    return re.sub(r"\D", "", id) if _PHONE.fullmatch(id) else id
 
 
 class Access:
     def __init__(self, allow_from: Iterable[str]) -> None:
-        self._allowed = {_plain(id) for id in allow_from}
+        self._allowed = {plain_id(id) for id in allow_from}
 
     def allows(self, message: Message) -> bool:
-        if "*" in self._allowed or (
-            (message.unreadable or message.recalls) and not message.sender
-        ):  # it will not run either way
-            return True
-        return any(_plain(id) in self._allowed for id in (message.sender, *message.sender_aliases) if id)
+        never_runs = (message.unreadable or message.recalls) and not message.sender
+        return bool("*" in self._allowed or never_runs or self._allowed & message.sender_ids)
 
     async def __call__(self, message: Message, call_next: Next[T]) -> T | Outcome:
-        if self.allows(message):
+        """An outsider may have been asked a question, which only the store knows."""
+        message.outsider = not self.allows(message)
+        try:
             return await call_next(message)
-        log.warning("denied", key=message.key, sender=message.sender, reason="not in allow_from")
-        return Outcome.DENIED
+        except Denied:
+            log.warning("denied", key=message.key, sender=message.sender, reason="not in allow_from")
+            return Outcome.DENIED

@@ -11,7 +11,7 @@ from ..channel.client import Client
 from ..channel.host import Host
 from ..channel.sessions import Sessions
 from ..config.load import AccountConfig
-from ..ledger import outbox
+from ..ledger import receipts
 from ..model.message import Message, Receipt, decode_message
 from ..model.outcome import Outcome
 from ..store.base import Store
@@ -103,7 +103,7 @@ class Intake:
     async def _take_receipt(self, receipt: Receipt) -> None:
         receipt = msgspec.json.decode(encode(receipt), type=Receipt)
         try:
-            reply = await self._store.write(outbox.take_receipt, self._id, receipt)
+            reply = await self._store.write(receipts.take, self._id, receipt)
         except StoreUnavailable as error:
             raise self._unavailable(error) from error
         if reply:

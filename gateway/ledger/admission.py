@@ -2,9 +2,11 @@
 
 from ..model.documents import Body, Event, Profile, Record, State
 from ..model.message import Message
+from ..model.outcome import Outcome
 from ..support.errors import Refused, StoreUnavailable
-from . import amendments, answers, conversations, keys, outbox, session_queue
+from . import amendments, answers, contacts, conversations, keys, outbox, sends, session_queue
 from .answers import Meaning
+from .sends import Send
 from .tx import Tx
 
 TIMELINE_DUPLICATES = 100  # later ones are only counted
@@ -14,23 +16,42 @@ class BacklogFull(Refused, StoreUnavailable):
     pass
 
 
-async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
-    """The new record, or None for a duplicate."""
+async def admit(tx: Tx, message: Message, ttl: float) -> Record | Outcome:
+    """The new record, unless the message is a duplicate, or an outsider's that answers nothing."""
     first = await keys.holder(tx, message.key)
     if first and not first.placeholder:
         _count_duplicate(tx, first)
-        return None
+        return Outcome.DUPLICATE
+    profile = await tx.profile(message.channel)
+    record = await _new_record(tx, message, profile, ttl)
+    if isinstance(message, Send):
+        await sends.store(tx, record, message)
+    elif not await _take(tx, record, message, first):
+        record.state = "ignored"
+    if profile.window and message.route and not message.amends:
+        await contacts.note(tx, message)
+    if message.outsider and record.state == "ignored":
+        return Outcome.DENIED
+    tx.tallies[message.channel, "accepted"] += 1
+    return record
 
-    record = await _new_record(tx, message, ttl)
+
+async def _take(tx: Tx, record: Record, message: Message, placeholder: Record | None) -> bool:
+    """Store a message from a platform, as whatever it turns out to be. False if nothing was stored."""
     outcome = ""
-    if first:
-        message = await amendments.catch_up(tx, first, record, message)
+    if message.outsider and (placeholder or message.amends):
+        return False
+    if placeholder:
+        message = await amendments.catch_up(tx, placeholder, record, message)
     elif record.state == "queued" and message.amends:
         outcome, record.state = await amendments.apply(tx, record, message), "done"
+    found = await answers.match(tx, record, message) if record.state == "queued" else None
+    if message.outsider and not found:
+        return False
     in_queue, waiting = await tx.queue_counts(record.session)
-    found = await answers.match(tx, record, message) if waiting and record.state == "queued" else None
     is_answer = found is not None and found.meaning is not Meaning.UNDECIDED  # an answer always fits
     overflows = record.state == "queued" and not is_answer and await _overflows(tx, in_queue + waiting)
+    tx.put(Body(record.id, message))
     if overflows:
         record.state = "ignored"
         record.reason = f"its session already has {tx.rules.session_backlog} unfinished messages"
@@ -39,8 +60,6 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
             record.state = "done"
         in_queue, _ = await tx.queue_counts(record.session)
 
-    tx.tallies[message.channel, "accepted"] += 1
-    tx.put(Body(record.id, message))
     if record.state == "queued":
         tx.backlog_change += 1
         record.due = None if in_queue else tx.now
@@ -50,7 +69,7 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | None:
         session_queue.store_finished(tx, record)
     if overflows:
         await _tell_of_overflow(tx, record)
-    return record
+    return True
 
 
 def _count_duplicate(tx: Tx, first: Record) -> None:
@@ -61,8 +80,8 @@ def _count_duplicate(tx: Tx, first: Record) -> None:
     tx.tallies[first.channel, "duplicate"] += 1
 
 
-async def _new_record(tx: Tx, message: Message, ttl: float) -> Record:
-    state, reason = _initial_state(tx, message, await tx.profile(message.channel))
+async def _new_record(tx: Tx, message: Message, profile: Profile, ttl: float) -> Record:
+    state, reason = _initial_state(tx, message, profile)
     record = Record(
         id=await tx.next_id(),
         key=message.key,

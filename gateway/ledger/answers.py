@@ -1,7 +1,5 @@
 """Whether a message answers a question. A yes counts only if it provably belongs to that question."""
 
-import math
-import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -9,12 +7,14 @@ from ..model.answers import is_explicit
 from ..model.documents import Body, Question, Record, Reply
 from ..model.message import Message
 from ..support.ids import join
-from . import outbox, questions, session_queue
+from . import outbox, questions, session_queue, taps
+from .evidence import Evidence, Quote
+from .outbox import Content
 from .tx import Tx
 
 SENDING_PAUSE = 0.05
-RECENT_ARRIVALS, RECENT_SECONDS = 50, 600  # from which the platform's clock is compared with ours
-RECENT_REPLIES = 200
+MAX_LISTED = 20
+SUMMARY = 200  # characters of a listed question
 
 
 class Meaning(Enum):
@@ -22,147 +22,135 @@ class Meaning(Enum):
     ANSWER = auto()
     UNCLEAR = auto()  # it may have been meant for something else
     OTHER_TALK = auto()  # it refuses an approval, and is a message of its own
-
-
-class _Quote(Enum):
-    NOTHING = auto()
-    THE_QUESTION = auto()
-    SOMETHING_ELSE = auto()
-    UNIDENTIFIED = auto()
+    AMBIGUOUS = auto()  # several are open
+    CLOSED = auto()
+    FORBIDDEN = auto()  # it names a question that is someone else's
 
 
 class Match(NamedTuple):
-    question: Question
     meaning: Meaning
+    questions: list[Question]
+    answer: str = ""
+    granted: bool = False
 
 
 async def match(tx: Tx, record: Record, message: Message) -> Match | None:
-    """What an arriving or deferred message means for its sender's open question, if anything."""
-    question = await _open_to(tx, record, message)
-    if question is None:
+    """What an arriving or deferred message means for the open questions, if anything."""
+    if named := await taps.named_by(tx, message):
+        return await _match_named(tx, record, message, named)
+    asked = [q for q in await tx.open_questions(message.sessions) if await _is_put_to(tx, record, message, q)]
+    if not asked:
         return None
-    shown = await tx.need(Reply, question.parts[-1])
-    if not await _is_written_after(tx, record, message, shown):
-        return None
-    if (shown.state == "started" and not shown.doubt_since) or (question.deferred and not record.may_answer):
-        return Match(question, Meaning.UNDECIDED)
-    if await outbox.any_failed(tx, question.context + question.parts):
-        return None
-
-    replies = await tx.recent_replies(record.session, RECENT_REPLIES)
-    quote = await _identify_quote(tx, message, question, replies)
-    belongs = quote is _Quote.THE_QUESTION or (
-        quote is _Quote.NOTHING and _is_last_said(record, message, shown, replies)
-    )
+    evidence = Evidence(record, message)
+    await evidence.gather(tx, asked)
+    last_parts = await tx.get_many(Reply, [question.parts[-1] for question in asked])
+    shown = {q.id: part for q, part in zip(asked, last_parts, strict=True) if evidence.is_written_after(part)}
+    asked = [question for question in asked if question.id in shown]
+    if unsettled := [question for question in asked if _is_unsettled(record, question, shown[question.id])]:
+        return Match(Meaning.UNDECIDED, unsettled)
+    asked = [question for question in asked if not await outbox.any_failed(tx, question.context + question.parts)]
+    asked = [question for question in asked if evidence.quote(question) is Quote.THE_QUESTION] or asked
     verdict = tx.rules.vocabulary.verdict(message.text)
-    if verdict and shown.state != "done" and quote is _Quote.NOTHING and message.seen is None:
-        belongs &= is_explicit(message.text)  # the question may not have arrived
-    if question.approval and verdict is not True:
-        return Match(question, Meaning.ANSWER if belongs and verdict is False else Meaning.OTHER_TALK)
-    if quote is _Quote.SOMETHING_ELSE:
-        return None
-    return Match(question, Meaning.ANSWER if belongs else Meaning.UNCLEAR)
+    if len(asked) > 1:
+        possible = [q for q in asked if evidence.quote(q) is not Quote.SOMETHING_ELSE]
+        own = [question for question in asked if question.own]
+        if possible and (verdict is not None or not (own or all(question.approval for question in possible))):
+            return Match(Meaning.AMBIGUOUS, possible)
+        asked = own
+    return _judge(asked[0], shown[asked[0].id], message, evidence, verdict) if asked else None
 
 
-async def _open_to(tx: Tx, record: Record, message: Message) -> Question | None:
-    for question in await tx.open_questions(record.session):
-        may_answer = record.sender in question.by and record.received < question.deadline
-        if may_answer and (record.thread == question.thread or await _hangs_from(tx, message, question)):
-            return question
-    return None
+async def _match_named(tx: Tx, record: Record, message: Message, named: taps.Named) -> Match:
+    question = named.question
+    if question is None:
+        return Match(Meaning.CLOSED, [])
+    if question.session not in message.sessions or message.sender_ids.isdisjoint(question.by):
+        return Match(Meaning.FORBIDDEN, [question])
+    is_open = question.state == "open" and record.received < question.deadline
+    if not is_open or await outbox.any_failed(tx, question.context + question.parts):
+        return Match(Meaning.CLOSED, [question])
+    return Match(Meaning.ANSWER, [question], named.answer, named.granted)
 
 
-async def _hangs_from(tx: Tx, message: Message, question: Question) -> bool:
-    """Whether the message is in a topic that begins with the question, or with the message that raised it."""
-    if not message.thread_root:
+async def _is_put_to(tx: Tx, record: Record, message: Message, question: Question) -> bool:
+    if message.choice or message.sender_ids.isdisjoint(question.by) or record.received >= question.deadline:
         return False
+    if record.thread == question.thread or not message.thread_root:
+        return record.thread == question.thread
+    # A topic that begins with the question, or with the message that raised it, is where it was shown.
     root = await tx.reply_known_as(message.thread_root)
     asker = await tx.need(Record, question.record_id)
     return root.question == question.id if root else asker.key == f"{message.session}|{join(message.thread_root)}"
 
 
-async def _is_written_after(tx: Tx, record: Record, message: Message, shown: Reply) -> bool:
-    """From the start of the sending, since an answer can overtake the platform's response."""
-    left_at = shown.left_at
-    if left_at is None or (record.may_answer and record.received < left_at):
-        return False
-    if message.seen is not None:
-        return message.seen >= shown.seq
-    if message.sent_at is None:
-        return True
-    # A "yes" typed before the question can be delivered after it. Some platforms date only to the second.
-    written = message.sent_at + await _clock_gap(tx, record, shown)
-    asked = min(left_at, record.received)  # our clock may have been set back since
-    return written >= (math.floor(asked) if message.sent_at % 1 else asked - 1)
+def _is_unsettled(record: Record, question: Question, shown: Reply) -> bool:
+    return (shown.state == "started" and not shown.doubt_since) or (question.deferred and not record.may_answer)
 
 
-async def _clock_gap(tx: Tx, record: Record, shown: Reply) -> float:
-    """How far our clock is ahead of the platform's, at most: the smallest recent gap from a date to its arrival."""
-    recent = await tx.recent_records(record.channel, RECENT_ARRIVALS)
-    sample = [record, *await tx.get_many(Record, [shown.record_id])]
-    sample += [other for other in recent if other.received > record.received - RECENT_SECONDS]
-    return min(other.received - other.sent_at for other in sample if other.sent_at is not None)
-
-
-async def _identify_quote(tx: Tx, message: Message, question: Question, replies: list[Reply]) -> _Quote:
-    if not (message.quoted_id or message.quoted):
-        return _Quote.NOTHING
-    known = await tx.reply_known_as(message.quoted_id) if message.quoted_id else None
-    if known is None and message.quoted_id and await tx.newest(f"{message.session}|{join(message.quoted_id)}"):
-        return _Quote.SOMETHING_ELSE
-    # Some platforms give a reply no id, and quote its text.
-    words = _words(message.quoted)
-    quoted = [known] if known else [reply for reply in replies if words and _words(reply.text) == words]
-    if quoted and all(reply.question == question.id for reply in quoted):
-        return _Quote.THE_QUESTION
-    related = any(reply.question == question.id or reply.digest in question.covers for reply in quoted)
-    return _Quote.SOMETHING_ELSE if quoted and not related else _Quote.UNIDENTIFIED
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text)
-
-
-def _is_last_said(record: Record, message: Message, shown: Reply, replies: list[Reply]) -> bool:
-    """If it may not have arrived, a yes could be a repeat of the yes to the question before it."""
-
-    def is_in_view(reply: Reply) -> bool:
-        if message.seen is not None:
-            return reply.seq <= message.seen
-        return reply.left_at is not None and (not record.may_answer or reply.left_at <= record.received)
-
-    if not replies or replies[-1].seq > shown.seq:  # too much has been said since to tell
-        return False
-    theirs = [
-        r for r in replies if r.to == record.sender and r.thread in (record.thread, shown.thread) and is_in_view(r)
-    ]
-    if any(reply.seq > shown.seq or _was_resent_after(reply, shown) for reply in theirs):
-        return False
-    arrived = next((reply for reply in theirs if reply.state == "done"), None)
-    return arrived is None or arrived.question in (0, shown.question)
-
-
-def _was_resent_after(reply: Reply, shown: Reply) -> bool:
-    return reply.queued_at > max(shown.queued_at, reply.timeline[0].at)
+def _judge(
+    question: Question, shown: Reply, message: Message, evidence: Evidence, verdict: bool | None
+) -> Match | None:
+    quote = evidence.quote(question)
+    belongs = quote is Quote.THE_QUESTION or (quote is Quote.NOTHING and evidence.is_last_said(shown))
+    if verdict and shown.state != "done" and quote is Quote.NOTHING and message.seen is None:
+        belongs &= is_explicit(message.text)  # the question may not have arrived
+    if question.approval and question.own and verdict is not True:
+        return Match(Meaning.ANSWER if belongs and verdict is False else Meaning.OTHER_TALK, [question], message.text)
+    if quote is Quote.SOMETHING_ELSE or (question.approval and verdict is None):
+        return None
+    if not belongs:
+        return Match(Meaning.UNCLEAR, [question])
+    return Match(Meaning.ANSWER, [question], taps.chosen(question, message.text), question.approval and bool(verdict))
 
 
 async def apply(tx: Tx, found: Match, record: Record, message: Message) -> str:
     """Act on a match. Returns what became of the message, or nothing if it must also run by itself."""
-    question, meaning = found
-    if meaning is Meaning.UNDECIDED:  # it is decided at its turn, so in order of arrival
-        record.may_answer = question.deferred = True
-        tx.put(question)
-        return ""
-    record.owner = (await tx.need(Record, question.record_id)).key
-    if meaning is Meaning.UNCLEAR:
-        await questions.ask_again(tx, question, message)
-        outcome = f"the question of {record.owner} was asked again"
-    else:
-        granted = question.approval and meaning is Meaning.ANSWER and tx.rules.vocabulary.verdict(message.text) is True
-        await questions.answer(tx, question, message, granted=granted)
-        outcome = f"answered {record.owner}"
+    match found.meaning:
+        case Meaning.UNDECIDED:  # it is decided at its turn, so in order of arrival
+            record.may_answer = True
+            for question in found.questions:
+                question.deferred = True
+                tx.put(question)
+            return ""
+        case Meaning.CLOSED | Meaning.FORBIDDEN:
+            is_closed = found.meaning is Meaning.CLOSED
+            await outbox.notify(tx, record, "closed" if is_closed else "forbidden", "tap")
+            return "its question is closed" if is_closed else "its sender may not answer that question"
+        case Meaning.AMBIGUOUS:
+            await _list(tx, record, found.questions)
+            outcome = "several questions are open, so they were listed"
+            also_runs = tx.rules.vocabulary.verdict(message.text) is None
+        case _:
+            outcome, also_runs = await _answer(tx, found, record, message)
     more_than_text = message.attachments or (message.partial and not message.quoted_id)
-    return "" if meaning is Meaning.OTHER_TALK or more_than_text else outcome
+    return "" if (also_runs or more_than_text) and not message.outsider else outcome
+
+
+async def _answer(tx: Tx, found: Match, record: Record, message: Message) -> tuple[str, bool]:
+    (question,) = found.questions
+    record.owner = (await tx.need(Record, question.record_id)).key
+    if found.meaning is Meaning.UNCLEAR:
+        await questions.ask_again(tx, question, message)
+        is_talk = not question.own and tx.rules.vocabulary.verdict(message.text) is None
+        return f"the question of {record.owner} was asked again", is_talk
+    await questions.answer(tx, question, message, found.answer, granted=found.granted)
+    return f"answered {record.owner}", found.meaning is Meaning.OTHER_TALK
+
+
+async def _list(tx: Tx, record: Record, asked: list[Question]) -> None:
+    profile, lines = await tx.profile(record.channel), []
+    room = min(SUMMARY, profile.reply_limit // 4)
+    for question in asked[:MAX_LISTED]:
+        texts = [reply.summary for reply in await tx.get_many(Reply, question.context + question.parts)]
+        words = " ".join(" ".join(texts).split())
+        lines.append(f"{taps.code(question.id)}: {words if len(words) <= room else '…' + words[-room:]}")
+    lines += [f"… +{len(asked) - MAX_LISTED}"] * (len(asked) > MAX_LISTED)
+    each = max(1, profile.reply_limit // (4 * room))
+    head, *rest = ("\n".join(lines[at : at + each]) for at in range(0, len(lines), each))
+    *before, last = profile.notices.get("several") or [""]
+    together = len(last) + 2 * len(head) < profile.reply_limit
+    parts = [*before, *([f"{last}\n\n{head}"] if together else [last, head]), *rest]
+    await outbox.post(tx, record, Content("notice", "several", [*parts]))
 
 
 async def take_deferred(tx: Tx, record: Record) -> bool:
@@ -174,9 +162,11 @@ async def take_deferred(tx: Tx, record: Record) -> bool:
         tx.put(record)
         return False
     record.may_answer = False
-    if found is None:
+    if found is None and message.outsider:
+        await session_queue.finish(tx, record, "ignored", "it answers nothing, and its sender is not in allow_from")
+    elif found is None:
         return True
-    if outcome := await apply(tx, found, record, message):
+    elif outcome := await apply(tx, found, record, message):
         await session_queue.finish(tx, record, "done", outcome)
     else:
         await session_queue.yield_turn(tx, record)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ..model.documents import Action, Body, Event, Profile, Record
 from ..support.errors import Fenced
-from . import answers, conversations, outbox, session_queue
+from . import answers, conversations, edits, outbox, session_queue
 from .outbox import Content
 from .tx import Tx
 
@@ -72,19 +72,19 @@ async def held(tx: Tx, claimed: Record) -> Record:
 
 async def succeed(tx: Tx, record: Record, parts: list[str], turn: tuple[str, str] | None = None) -> None:
     if parts:
-        await outbox.post(tx, record, Content("reply", "final", parts))
+        await edits.replace_preview(tx, record, await outbox.post(tx, record, Content("reply", "final", [*parts])))
     if turn:
         await conversations.add_turn(tx, record, *turn)
     await session_queue.finish(tx, record, "done")
 
 
 async def fail(tx: Tx, record: Record, reason: str) -> None:
-    await outbox.notify(tx, record, "failed")
+    await edits.replace_preview(tx, record, await outbox.notify(tx, record, "failed"))
     await session_queue.finish(tx, record, "failed", reason)
 
 
 async def interrupt(tx: Tx, record: Record, reason: str) -> None:
-    await outbox.notify(tx, record, "interrupted")
+    await edits.replace_preview(tx, record, await outbox.notify(tx, record, "interrupted"))
     await session_queue.finish(tx, record, "interrupted", reason)
 
 

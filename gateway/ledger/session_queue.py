@@ -1,7 +1,7 @@
 """How a message enters and leaves its session's queue."""
 
 from ..model.documents import IN_QUEUE, UNFINISHED, Event, Record, State
-from . import conversations, keys
+from . import conversations, edits, keys
 from .tx import Tx
 
 
@@ -34,6 +34,7 @@ def run_again(tx: Tx, record: Record, reason: str = "", delay: float = 0) -> Non
 
 
 async def wait_for_answer(tx: Tx, record: Record, reason: str, until: float | None) -> None:
+    await edits.close_preview(tx, record)
     enter(tx, record, "waiting", reason)
     record.due, record.unreachable_since = until, None
     tx.put(record)
@@ -50,13 +51,17 @@ async def yield_turn(tx: Tx, record: Record) -> None:
 async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None:
     assert record.state in UNFINISHED
     had_turn = record.state in IN_QUEUE and record.due is not None
-    next_to_ask = await conversations.leave_question_queue(tx, record) if record.in_question_queue else None
+    await edits.close_preview(tx, record)
+    await let_others_ask(tx, record)
     enter(tx, record, state, reason)
     keys.hold(tx, record, (await tx.profile(record.channel)).ttl)
     store_finished(tx, record)
     if had_turn:
         await _pass_turn(tx, record.session)
-    if next_to_ask:
+
+
+async def let_others_ask(tx: Tx, record: Record) -> None:
+    if record.in_question_queue and (next_to_ask := await conversations.leave_question_queue(tx, record)):
         await requeue(tx, await tx.need(Record, next_to_ask), "the sender's earlier question is over")
 
 

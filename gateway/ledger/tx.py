@@ -8,12 +8,12 @@ from typing import Literal, TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
 from ..model.answers import Vocabulary
-from ..model.documents import Action, Conversation, Document, Profile, Question, Record, Reply
+from ..model.documents import Action, Document, Expiring, Profile, Question, Record, Reply
 from ..support.clock import Reading
 
 D = TypeVar("D", bound=Document)
 Step = TypeVar("Step", Action, Reply, Question)
-Timed = TypeVar("Timed", Record, Action, Reply, Conversation)
+Timed = TypeVar("Timed", bound=Record | Action | Reply | Expiring)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +46,15 @@ class Tx(ABC):
     def put(self, item: Document) -> None:
         if isinstance(item, Record | Reply):
             self.topics.add(item.session)
+            if isinstance(item, Reply) and item.outbox:
+                self.topics.add(item.message_key)
             # Fresh leases are left out: upkeep looks often enough to see each before it ends.
             if item.due is not None and (item.overdue or item.state not in ("running", "started")):
                 self.topics.add(item.lane)
         elif isinstance(item, Action):
             self.topics.add(item.id)
+        elif isinstance(item, Question):
+            self.topics.add(item.session)
         self.write(item)
 
     async def get(self, kind: type[D], id: int | str) -> D | None:
@@ -118,8 +122,8 @@ class Tx(ABC):
         """A record's actions, replies or questions, oldest first."""
 
     @abstractmethod
-    async def open_questions(self, session: str) -> list[Question]:
-        """Those shown in a session, oldest first."""
+    async def open_questions(self, sessions: Sequence[str]) -> list[Question]:
+        """Those shown in any of the sessions, oldest first."""
 
     @abstractmethod
     async def outbox_head(self, session: str) -> Reply | None:

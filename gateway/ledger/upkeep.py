@@ -6,8 +6,10 @@ from ..model.documents import (
     WATCH,
     Action,
     Body,
+    Contact,
     Conversation,
-    Document,
+    Expiring,
+    Pace,
     Question,
     Record,
     Reply,
@@ -15,14 +17,14 @@ from ..model.documents import (
     send_lane,
 )
 from ..support.clock import TOLERANCE
-from . import keys, outbox, questions, runs
+from . import contacts, files, keys, pacing, questions, runs, sending
 from .tx import Tx
 
 BATCH = 200
 
 
 async def _held(tx: Tx, claimed: Record | Reply) -> Record | Reply:
-    return await runs.held(tx, claimed) if isinstance(claimed, Record) else await outbox.held(tx, claimed)
+    return await runs.held(tx, claimed) if isinstance(claimed, Record) else await sending.held(tx, claimed)
 
 
 async def renew(tx: Tx, claimed: Record | Reply) -> None:
@@ -52,7 +54,7 @@ async def watch(tx: Tx) -> tuple[list[Record], float]:
         changed.append(record)
     for reply in await tx.due(Reply, WATCH, 1):
         if reply.overdue:
-            await outbox.postpone(tx, reply, "the gateway died while sending", 0, doubtful=True)
+            await sending.postpone(tx, reply, "the gateway died while sending", 0, doubtful=True)
         else:
             _give_grace(tx, reply)
     return changed, min(await tx.next_due(Record, WATCH), await tx.next_due(Reply, WATCH))
@@ -70,7 +72,7 @@ async def follow_clock_back(tx: Tx) -> bool:
     for channel in tx.rules.accounts:
         waiting += await tx.not_due(Record, run_lane(channel), BATCH)
         waiting += await tx.not_due(Reply, send_lane(channel), BATCH)
-    stalled = [item for item in waiting if _is_stalled(tx, item)]
+    stalled = [item for item in waiting if item.reason != contacts.HELD and _is_stalled(tx, item)]
     for item in stalled:
         item.due = tx.now
         tx.put(item)
@@ -81,7 +83,7 @@ def _is_stalled(tx: Tx, item: Record | Reply) -> bool:
     """Its last step is dated in the future, or it waits for longer than anything is ever put off."""
     assert item.due
     merge_max = tx.rules.accounts[item.channel].merge_max
-    longest = outbox.MAX_DELAY if isinstance(item, Reply) and item.reason else max(60, merge_max)
+    longest = pacing.MAX_DELAY if isinstance(item, Reply) and item.reason else max(60, merge_max)
     return item.timeline[-1].at > tx.now + TOLERANCE or item.due > tx.now + longest + TOLERANCE
 
 
@@ -101,11 +103,14 @@ async def purge(tx: Tx) -> bool:
         await _purge_record(tx, record)
     if tx.clock.may_be_ahead(tx.rules.history):
         return len(records) == BATCH
-    idle, removed = await tx.due(Conversation, PURGE, BATCH), await tx.due(Action, PURGE, BATCH)
-    spent: list[Document] = [*idle, *removed]
-    for item in spent:
-        tx.delete(item)
-    return BATCH in (len(records), len(idle), len(removed))
+    more = await files.purge(tx) or len(records) == BATCH
+    kinds: tuple[type[Action | Expiring], ...] = (Action, Conversation, Contact, Pace)
+    for kind in kinds:
+        spent = await tx.due(kind, PURGE, BATCH)
+        more |= len(spent) == BATCH
+        for item in spent:
+            tx.delete(item)
+    return more
 
 
 async def _purge_record(tx: Tx, record: Record) -> None:
@@ -119,5 +124,7 @@ async def _purge_record(tx: Tx, record: Record) -> None:
         record.due = tx.now + min(tx.rules.history, 3600)
         tx.put(record)
         return
+    for file in {effect.file for effect in effects if isinstance(effect, Reply) and effect.file}:
+        await files.release(tx, file)
     for item in (*effects, *await tx.steps_of(Question, record.id), await tx.need(Body, record.id), record):
         tx.delete(item)

@@ -6,6 +6,7 @@ import msgspec
 
 from ..support.errors import NewerFormat
 from ..support.ids import derive
+from .content import Choice, FileRef, Rate
 from .key import session_of
 from .message import Message
 
@@ -78,6 +79,7 @@ class Record(_Stored):
     may_answer: bool = False  # if the question that was being sent when it came turns out to have left
     route: dict[str, Any] | None = None  # renewed by an answer
     question: int = 0  # the open one
+    preview: str = ""  # the reply that shows one, until another takes its place
     in_question_queue: bool = False
     open_actions: list[str] = []
     blocked_on: list[str] = []
@@ -173,11 +175,19 @@ class Action(_Effect, kw_only=True):
 
 
 class Reply(_Effect, kw_only=True):
-    """One outgoing part. Its `name` is reply, question or notice."""
+    """One outgoing part. Its `name` is reply, question, notice, preview, edit or invitation."""
 
     text: str
+    file: FileRef | None = None
+    choices: list[Choice] = []
+    hint: str = ""  # shown under the text when the buttons are not; of an edit, the decision
+    edits: str = ""  # the reply whose message it changes
+    handle: str = ""  # the platform's name for its uploaded file or its card
     route: dict[str, Any] = {}
-    to: str = ""  # the person that it speaks to
+    outbox: str = ""  # the session that it queues in, if not its message's
+    address: str = ""
+    via: str = ""  # the `account_id` that it left from, where an account has several
+    to: str = ""  # the person that it speaks to; empty for everyone there
     thread: str = ""
     step: str = ""  # which of the handler's calls made it
     digest: str = ""  # of that call's whole text
@@ -191,6 +201,22 @@ class Reply(_Effect, kw_only=True):
     platform_id: str = ""
     receipt: str = ""
     replaces: list[str] = []  # platform ids of the copies that an operator had sent again
+
+    @property
+    def session(self) -> str:
+        return self.outbox or session_of(self.message_key)
+
+    @property
+    def as_text(self) -> str:
+        return f"{self.text}\n\n{self.hint}" if self.hint else self.text
+
+    @property
+    def summary(self) -> str:
+        return f"[{self.file.name}]" if self.file else self.text
+
+    @property
+    def needs_handle(self) -> bool:
+        return not self.handle and (self.file is not None or self.name == "preview")
 
     @property
     def needs_person(self) -> bool:
@@ -220,6 +246,8 @@ class Question(_Stored, kw_only=True):
     record_id: int = 0
     text: str
     approval: bool
+    choices: list[str] = []
+    form: str = ""  # a digest of its choices, and of who may answer where
 
     step: str  # which of the handler's calls asks it, by its text
     key: str = ""
@@ -230,6 +258,7 @@ class Question(_Stored, kw_only=True):
     session: str = ""
     thread: str = ""
     by: list[str] = []  # who may answer
+    own: bool = True  # it is put to its message's sender alone, in that chat
     deadline: float = 0
     context: list[str] = []  # the ids of the parts that it covers, as last shown
     parts: list[str] = []  # and of its own
@@ -240,6 +269,7 @@ class Question(_Stored, kw_only=True):
     answer: str = ""
     granted: bool = False
     answered_by: str = ""
+    answered_by_name: str = ""
     answer_key: str = ""  # of the message that answered
     used: bool = False  # the handler has been given its answer
     standing: Literal["valid", "replaced", "void"] = "valid"  # by a later asking; by an operator's retry
@@ -259,18 +289,21 @@ class Turn(msgspec.Struct, array_like=True):
     answered: str
 
 
-class Conversation(_Stored):
+class _Expiring(_Stored, kw_only=True):
+    due: float | None = None
+
+    @property
+    def lane(self) -> str:
+        return PURGE
+
+
+class Conversation(_Expiring):
     """A session's thread."""
 
     id: str
     turns: list[Turn] = []
     question_queues: dict[str, list[int]] = {}  # for each sender, the records that want to ask; only the first may
     overflows: dict[str, int] = {}  # for each sender, the record at which they were last told of a flood
-    due: float | None = None
-
-    @property
-    def lane(self) -> str:
-        return PURGE
 
 
 class Profile(_Stored, kw_only=True):
@@ -284,9 +317,47 @@ class Profile(_Stored, kw_only=True):
     merge: float = 0
     merge_max: float = 0
     notices: dict[str, list[str]] = {}  # ready to send
+    reply_limit: int = 4000
+    rates: list[Rate] = []
+    window: float = 0  # for how long after someone's message the platform takes one for them; 0 for always
+    invites: bool = False  # it can ask them to write
+    keeps_files: float = 0  # for how long after it is sent a file may be needed
+    shows_decisions: bool = False
 
 
-Document = Record | Body | Action | Reply | Question | Conversation | Profile
+class Contact(_Expiring):
+    """An address's latest message, where the account has a `window`."""
+
+    id: str  # the address's session
+    route: dict[str, Any] = {}
+    account_id: str = ""
+    wrote_at: float = 0
+    held: list[str] = []  # the replies that wait for them to write
+    invitation: str = ""
+    opened_at: float = 0  # when held replies were last let go
+
+
+class Pace(_Expiring):
+    """The recent sends that count towards one rate."""
+
+    id: str
+    sent: list[float] = []
+    last_put_off: float = 0
+
+
+class StoredFile(_Expiring):
+    id: str
+    size: int
+    replies: list[str] = []
+
+
+class Chunk(_Stored):
+    id: str
+    data: bytes
+
+
+Expiring = Conversation | Contact | Pace | StoredFile
+Document = Record | Body | Action | Reply | Question | Profile | Chunk | Expiring
 
 _DECODERS: dict[type, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(kind) for kind in get_args(Document)}
 

@@ -7,6 +7,7 @@ import msgspec
 
 from ..support.errors import AttachmentError
 from ..support.ids import join
+from .address import Address, plain_id
 from .key import session_of
 
 MAX_KEY_LENGTH = 4096
@@ -43,6 +44,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     sender_name: str = ""
     sender_aliases: list[str] = []  # the sender's other ids; `allow_from` matches these too
     group: bool = False
+    by_sender: bool = False  # the chat's address is its sender's, since its own id cannot be written to
     thread: str = ""  # a topic within the chat; it separates history and questions, and is no part of the key
     thread_root: str = ""  # the id of the message that its topic hangs from
     quoted: str = ""  # the text that the sender replied to, where the platform supplies it
@@ -52,6 +54,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     route: dict[str, Any] = {}  # what `Adapter.send` needs in order to answer
     route_expires: bool = False  # if so, the answer to a question renews the route
 
+    choice: str = ""  # the id of the button that was tapped, ours or not
     partial: bool = False  # `Adapter.complete` fetches the rest when its run starts
     recalls: str = ""  # the id of the message that this one recalls; it starts no run
     edits: str = ""  # likewise, of the message whose text this one replaces
@@ -60,6 +63,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     ignored: str = ""  # why nobody need act on this; it is stored as `ignored`
 
     channel: str = ""  # `provider/name` of the account; set by the gateway
+    outsider: bool = False  # not in `allow_from`, so it can only answer a question; likewise
     key: str = ""  # derived
 
     def __post_init__(self) -> None:
@@ -81,6 +85,27 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     def session(self) -> str:
         """`provider|accountId|sessionKey`"""
         return session_of(self.key)
+
+    @property
+    def address(self) -> str:
+        """Of the chat that it came from."""
+        return f"{self.channel}:user:{self.sender}" if self.by_sender else f"{self.channel}:chat:{self.session_key}"
+
+    @property
+    def sender_ids(self) -> set[str]:
+        return {plain_id(id) for id in (self.sender, *filter(None, self.sender_aliases))}
+
+    @property
+    def contact_ids(self) -> list[str]:
+        """The sessions of the addresses that lead to its chat."""
+        people = () if self.group else dict.fromkeys(filter(None, (self.sender, *self.sender_aliases)))
+        names = [*(("user", id) for id in people), *([] if self.by_sender else [("chat", self.session_key)])]
+        return [Address(self.channel or f"{self.provider}/", *name).session for name in names]
+
+    @property
+    def sessions(self) -> list[str]:
+        """All in which something can be queued for its chat."""
+        return [self.session, *self.contact_ids]
 
 
 decode_message = msgspec.json.Decoder(Message).decode

@@ -1,12 +1,17 @@
 """Checks on what a handler passes to `run`, so that a mistake fails before anything is recorded."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, get_args
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple, get_args
 
+from ..config.fields import parse_duration
 from ..model.documents import Scope
+from ..support.jsonio import well_formed
 
 MAX_NAME = 512
+MAX_CHOICES, MAX_LABEL = 25, 100
 
 
 def _needs_arguments(function: Callable[..., Any]) -> bool:
@@ -47,3 +52,40 @@ def check_text(text: object) -> str:
     if not isinstance(text, str):
         raise TypeError(f"a reply is a string, not {type(text).__name__}")
     return text
+
+
+class QuestionOptions(NamedTuple):
+    key: object = None
+    task: str = ""
+    by: str | Iterable[str] | None = None
+    to: str | None = None
+    timeout: str | float | timedelta | None = None
+    choices: Sequence[str] | None = None
+
+    def labels(self) -> list[str]:
+        if self.choices is None:
+            return []
+        labels = [] if isinstance(self.choices, str) else [*self.choices]
+        fit = all(isinstance(c, str) and c.strip() and len(c) <= MAX_LABEL and "\n" not in c for c in labels)
+        if not (fit and 0 < len({*labels}) == len(labels) <= MAX_CHOICES):
+            raise ValueError(
+                f"choices is a list of 1 to {MAX_CHOICES} different lines, of up to {MAX_LABEL} characters"
+            )
+        return [*map(well_formed, labels)]
+
+    def people(self) -> list[str]:
+        """An empty list of approvers must not come to mean the sender."""
+        people = [self.by] if isinstance(self.by, str) else [*(self.by or ())]
+        if self.by is not None and not (people and all(isinstance(id, str) and id.strip() for id in people)):
+            raise ValueError('by is a list of one or more ids, such as ["ou_7d8a"]')
+        if any(re.match(r"[\w-]+/[\w-]+:(chat|user):", id) for id in people):
+            raise ValueError("by takes people's ids; an address goes in to=")
+        return people
+
+    def seconds(self) -> float | None:
+        if self.timeout is None:
+            return None
+        timeout = self.timeout.total_seconds() if isinstance(self.timeout, timedelta) else self.timeout
+        if not (seconds := parse_duration(timeout)):
+            raise ValueError("timeout must be longer than 0")
+        return seconds

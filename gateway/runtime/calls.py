@@ -6,9 +6,14 @@ from collections.abc import Coroutine
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ..model.documents import Record
+from ..store.base import Work
+from ..store.lease import Lease
+from ..support.errors import Fenced
 from ..support.logs import log
 from .once import ActionCall
 from .outcome import RunOutcome, Stop
+from .preview import Preview
 
 T = TypeVar("T")
 
@@ -27,6 +32,7 @@ class Calls:
         self.ended = self._reported = False
         self._open = 0
         self._idle: asyncio.Future[None] | None = None
+        self.preview: Preview | None = None
         self.actions: dict[asyncio.Task[object], ActionCall] = {}
 
     @cached_property
@@ -68,6 +74,17 @@ class Calls:
         except Exception:
             await asyncio.sleep(0)
             raise
+
+    async def write(self, lease: Lease[Record], work: Work[T]) -> T:
+        self.outcome.check()
+        try:
+            return await lease.write(work)
+        except Fenced:
+            raise self.outcome.stop() from None
+
+    async def end_preview(self) -> None:
+        if self.preview:
+            await self.preview.end()
 
     def add(self, action: ActionCall) -> None:
         self.actions[action.task] = action

@@ -7,7 +7,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ..ledger.actions import Permit
+from ..ledger.outbox import Target
 from ..ledger.questions import Asking, Said
+from ..model.content import FileRef, Part
 from ..model.documents import CHILD_TASK, Action, Question, Record, Reply
 from ..model.migrated import find_interrupt, loose_digest, loose_step
 from ..support.ids import derive
@@ -69,25 +71,29 @@ class Journal:
         self._counts[what] += 1
         return self._counts[what]
 
-    def reply(self, text: str, key: str, parts: list[str], task: object) -> Said | None:
-        """Note a reply. Returns it if it has not been stored before."""
-        place = self.graph_task()
-        said = Said(derive("key", key) if key else derive("text", place, text, self._count("text", place, text)), "")
-        said.digest = derive("text", text)
-        if self._migrated:
-            loose = loose_digest(parts)
+    def reply(
+        self, text: str, key: str, parts: list[Part], target: Target | None, task: object
+    ) -> tuple[Said | None, bool]:
+        """Note a reply, and say whether it is new. A file is known by its name; a yes covers its bytes too."""
+        place, files = self.graph_task(), [part for part in parts if isinstance(part, FileRef)]
+        where = [target.address] if target else []
+        what = [text, *where, *(file.name for file in files)]
+        step = derive("key", key, *where) if key else derive("text", place, *what, self._count("text", place, *what))
+        said = Said(step, derive("text", *what, *(file.id for file in files)), target)
+        if self._migrated and not (files or target):
+            loose = loose_digest([*map(str, parts)])
             if (step := loose_step(loose, self._count("loose", place, loose))) in self._steps:
                 said = Said(step, loose)
             elif self._latest and self._latest.migrated and not self._latest.approval:
-                return None  # it was sent under its line of code, and no yes rests on it
+                return None, False  # it was sent under its line of code, and no yes rests on it
         is_new = said.step not in self._steps
         if is_new:
             self._steps.add(said.step)
             self._stored.add((said.step, said.digest))
         elif (said.step, said.digest) not in self._stored:
             said.parts = parts  # a question may have to show it
-        self._made.setdefault(task, []).append(_Made(next(self._numbers), said, place, text[:60]))
-        return said if is_new else None
+        self._made.setdefault(task, []).append(_Made(next(self._numbers), said, place, (text or what[-1])[:60]))
+        return said, is_new
 
     def may_start(self, action: Action, task: object) -> Permit:
         self._acted |= _is_deed(action)
@@ -109,14 +115,13 @@ class Journal:
         if last and last.of_graph and last.answer and last.standing == "valid" and not last.used:
             raise Diverged("the graph ended without taking its latest answer; its nodes may have been renamed")
 
-    def question(self, text: str, approval: bool, key: str, task: object, graph_task: str) -> Question | Asking:
+    def question(self, wanted: Question, task: object, graph_task: str) -> Question | Asking:
         """The earlier question whose answer holds, or else what to ask. Raises `Diverged`."""
-        place = self.graph_task()
+        text, approval, key, place = wanted.text, wanted.approval, wanted.key, self.graph_task()
         if key and not graph_task and self._count("key", place, key) > 1:
             raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
-        nth = 1 if key else self._count("question", place, str(approval), text)
-        step = derive("question", key or place, str(approval), text, nth)
-        wanted = Question(text=text, approval=approval, step=step, key=key)
+        what = [str(approval), text, *filter(None, [wanted.form])]
+        wanted.step = derive("question", key or place, *what, 1 if key else self._count("question", place, *what))
         wanted.task = graph_task or ("" if task is self.own_task else CHILD_TASK)
         wanted.after_action, self._acted = self._acted, False
         earlier = self._by_key.get((key, approval)) or self._by_step.get(wanted.step)
@@ -178,6 +183,8 @@ def _change(earlier: Question | None, wanted: Question, covered: list[_Made]) ->
     """What differs from what was shown. A reply that is merely absent does not count."""
     if earlier is None or (earlier.key and earlier.text != wanted.text):
         return f"its text (now {wanted.text[:60]!r})"
+    if earlier.form != wanted.form:
+        return "its choices, or who may answer it"
     shown = set(earlier.covers)
     return next((f"a reply before it (now {m.opening!r})" for m in covered if m.said.digest not in shown), "")
 

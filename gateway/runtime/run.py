@@ -1,28 +1,27 @@
 """What a handler is given beside its message."""
 
-import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any
 
-from ..ledger import conversations, outbox, questions, runs
-from ..ledger.outbox import Content
-from ..ledger.questions import Asking
-from ..ledger.tx import Tx
-from ..model.documents import Action, Question, Record, Scope
+from ..channel.channel import Channel
+from ..ledger import conversations
+from ..model.content import File
+from ..model.documents import Action, Record, Scope
 from ..model.message import Message
 from ..store.base import R, Work
 from ..store.lease import Lease
-from ..support.errors import Fenced, NotDone
+from ..support.errors import NotDone
 from ..support.ids import derive
 from ..support.jsonio import well_formed
-from .account import Renders
-from .arguments import check_action, check_text, step_key
+from .arguments import QuestionOptions, check_action, step_key
 from .calls import Calls
 from .isolation import logical_task
-from .journal import Diverged, Journal
+from .journal import Journal
 from .once import ActionCall, action_depth
+from .speaker import Speaker
 
 current: ContextVar["Run"] = ContextVar("run")
 
@@ -46,16 +45,20 @@ class Run:
     """One entry into the handler. It is entered again after an answer, a retry, or a crash under `resume`."""
 
     def __init__(
-        self, lease: Lease[Record], message: Message, renderer: Renders, journal: Journal, calls: Calls
+        self, lease: Lease[Record], message: Message, channels: Mapping[str, Channel], journal: Journal, calls: Calls
     ) -> None:
         self._lease = lease
         self._record = lease.item
         self._message = message
-        self._renderer = renderer
+        self._channels = channels
         self._journal = journal
         self._calls = calls
         self._outcome = calls.outcome
         self._unkeyed: set[str] = set()
+
+    @cached_property
+    def _speaker(self) -> Speaker:
+        return Speaker(self._lease, self._message, self._channels, self._journal, self._calls)
 
     @cached_property
     def id(self) -> str:
@@ -77,20 +80,56 @@ class Run:
         """Whether a release that stored format 1 put a question for this message."""
         return self._journal.asked_before_upgrade
 
-    async def reply(self, text: str, *, key: str | int | None = None) -> None:
-        """Store a reply, to be sent in order. A later entry does not send the same text, or the same key, again."""
-        await self._calls.make(self._reply(text, key))
+    @property
+    def previews(self) -> bool:
+        """Whether `preview` shows anything on this account."""
+        return self._channels[self._record.channel].has_previews
 
-    async def ask(self, question: str, *, key: str | int | None = None, task: str = "") -> Answer:
-        """The sender's answer. The handler ends here, and is entered again from its top."""
-        asked = await self._calls.make(self._ask(question, False, key, task))
+    async def reply(self, text: str = "", *, files: Sequence[File] = (), key: str | int | None = None) -> None:
+        """Store a reply, to be sent in order. A later entry does not send the same text, or the same key, again."""
+        await self._calls.make(self._speaker.say(None, text, files, key))
+
+    async def send(
+        self, address: str, text: str = "", *, files: Sequence[File] = (), key: str | int | None = None
+    ) -> None:
+        """Like `reply`, to any chat or person."""
+        await self._calls.make(self._speaker.say(address or "", text, files, key))
+
+    async def preview(self, text: str) -> None:
+        """Show the text so far, if the account has previews. It is not stored, and the next reply replaces it."""
+        await self._calls.make(self._speaker.preview(text))
+
+    async def ask(
+        self,
+        question: str,
+        *,
+        choices: Sequence[str] | None = None,
+        by: str | Iterable[str] | None = None,
+        to: str | None = None,
+        timeout: str | float | timedelta | None = None,
+        key: str | int | None = None,
+        task: str = "",
+    ) -> Answer:
+        """The answer of the sender, or of someone in `by`. The handler ends here, and is entered again from its top."""
+        options = QuestionOptions(key, task, by, to, timeout, choices)
+        asked = await self._calls.make(self._speaker.ask(question, False, options))
         answer = Answer(asked.answer)
         answer.by, answer.expired = asked.answered_by, asked.state != "answered"
         return answer
 
-    async def approve(self, question: str, *, key: str | int | None = None, task: str = "") -> bool:
+    async def approve(
+        self,
+        question: str,
+        *,
+        by: str | Iterable[str] | None = None,
+        to: str | None = None,
+        timeout: str | float | timedelta | None = None,
+        key: str | int | None = None,
+        task: str = "",
+    ) -> bool:
         """Like `ask`. True only for a plain yes to this question and the replies shown with it."""
-        return (await self._calls.make(self._ask(question, True, key, task))).granted
+        options = QuestionOptions(key, task, by, to, timeout)
+        return (await self._calls.make(self._speaker.ask(question, True, options))).granted
 
     async def once(
         self,
@@ -138,49 +177,7 @@ class Run:
             raise self._outcome.stop()
 
     async def _write(self, work: Work[R]) -> R:
-        self._outcome.check()
-        try:
-            return await self._lease.write(work)
-        except Fenced:
-            raise self._outcome.stop() from None
-
-    async def _reply(self, text: str, key: object) -> None:
-        self._calls.check()
-        text, key = check_text(text), step_key(key)
-        async with self._calls.reply_turn:
-            parts = await self._renderer.render(text)
-            self._outcome.note_reply(text)
-            said = self._journal.reply(text, key, parts, logical_task()) if parts else None
-            if said is None:  # so that a long replay lets acks through
-                return await asyncio.sleep(0)
-            content = Content("reply", said.step, parts, said.digest)
-
-            async def post(tx: Tx) -> None:
-                await outbox.post(tx, await runs.held(tx, self._record), content)
-
-            return await self._write(post)
-
-    async def _ask(self, text: str, approval: bool, key: object, task: str) -> Question:
-        self._calls.check()
-        if action_depth():
-            raise RuntimeError("a question cannot be asked inside run.once; ask first")
-        if not (isinstance(text, str) and text.strip()):
-            raise ValueError("a question is a string that is not empty")
-        async with self._calls.reply_turn:  # of two questions at once, the first is asked
-            self._outcome.check()
-            try:
-                found = self._journal.question(text, approval, step_key(key), logical_task(), task)
-            except Diverged as error:
-                self._outcome.diverged = str(error)
-                raise self._outcome.stop() from None
-            if isinstance(found, Asking):
-                found.parts = await self._renderer.render(self._renderer.question(text, self._message))
-                self._outcome.check()
-                self._outcome.waits, self._outcome.asking = True, found
-                raise self._outcome.stop()
-        if found.of_graph:  # once its node has finished, no later entry meets the question
-            await self._write(partial(questions.mark_used, ids=[found.id]))
-        return found
+        return await self._calls.write(self._lease, work)
 
     async def _once(self, name: str, fn: Callable[[], Any], key: object, scope: Scope | None, idempotent: bool) -> Any:
         self._calls.check()

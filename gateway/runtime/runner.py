@@ -9,6 +9,7 @@ from typing import Any
 
 from structlog.contextvars import bind_contextvars
 
+from ..channel.channel import Channel
 from ..config.schema import AgentSettings
 from ..ledger import questions, runs
 from ..ledger.tx import Tx
@@ -18,7 +19,6 @@ from ..store.lease import Lease
 from ..support.errors import AgentError, AttachmentError, NotStarted, ResultError
 from ..support.logs import log, trace
 from ..support.metrics import Metrics
-from .account import RunAccount
 from .arguments import check_text
 from .calls import Calls
 from .completion import complete
@@ -46,7 +46,7 @@ class _Entry:
     """A run while it is in the agent."""
 
     message: Message
-    account: RunAccount
+    channel: Channel
     began: float
     deadline: float
     worker: asyncio.Task[Any]
@@ -63,26 +63,26 @@ class Runner:
         middleware: Sequence[Middleware],
         name: str,
         settings: AgentSettings,
-        accounts: Mapping[str, RunAccount],
+        channels: Mapping[str, Channel],
         metrics: Metrics,
     ) -> None:
         self._agent = agent
         self._middleware = middleware
         self._name = name
         self.settings = settings
-        self._accounts = accounts
+        self._channels = channels
         self._seconds = {state: metrics.run_seconds.labels(state) for state in _END_STATES}
         self._entries: dict[asyncio.Task[Any], _Entry] = {}  # by the handler's task
         self._left_behind: set[asyncio.Task[Any]] = set()
 
     async def __call__(self, lease: Lease[Record], body: Body) -> None:
         journal = await _read_journal(lease)
-        account = self._accounts[lease.item.channel]
-        await complete(lease, account.channel, body)
+        channel = self._channels[lease.item.channel]
+        await complete(lease, channel, body)
         await lease.confirm()
         now, worker, outcome = time.monotonic(), asyncio.current_task(), RunOutcome()
         assert worker
-        entry = _Entry(body.whole(), account, now, now + self.settings.timeout, worker, outcome, Calls(outcome))
+        entry = _Entry(body.whole(), channel, now, now + self.settings.timeout, worker, outcome, Calls(outcome))
         await self._enter(lease, entry, journal)
         seconds = time.monotonic() - entry.began
         record = await lease.end(lambda tx: self._end(tx, lease.item, outcome))
@@ -95,9 +95,9 @@ class Runner:
     async def _enter(self, lease: Lease[Record], entry: _Entry, journal: Journal) -> None:
         """The handler has a task of its own. Nothing that it does to that task reaches this one, the worker."""
         message, outcome = entry.message, entry.outcome
-        run = Run(lease, message, entry.account.renderer, journal, entry.calls)
+        run = Run(lease, message, self._channels, journal, entry.calls)
         for attachment in message.attachments:
-            attachment.bind(entry.account.channel.download)
+            attachment.bind(entry.channel.download)
         returned: asyncio.Future[_Returned] = asyncio.get_running_loop().create_future()
         handler = journal.own_task = asyncio.create_task(self._handle(entry, run, journal, returned))
         self._entries[handler] = entry
@@ -107,7 +107,7 @@ class Runner:
             if outcome.error is None and not outcome.stopped:
                 journal.check_end()
             if text is not None and not outcome.stopped:
-                outcome.reply = await entry.account.renderer.render(check_text(text))
+                outcome.reply = await entry.channel.renderer.render(check_text(text))
         except asyncio.CancelledError:
             if not entry.overdue or entry.worker.uncancel():  # the gateway is stopping, or has lost the lease
                 raise
@@ -124,6 +124,8 @@ class Runner:
                 entry.typing.cancel()
             if entry.calls.actions or not handler.done():
                 await self._cancel(handler, entry)
+            if entry.calls.preview:
+                await entry.calls.preview.end()
 
     async def _handle(self, entry: _Entry, run: Run, journal: Journal, returned: asyncio.Future[_Returned]) -> None:
         current.set(run)
@@ -191,7 +193,7 @@ class Runner:
                     if now >= entry.deadline and not entry.overdue:
                         entry.overdue = entry.worker.cancel()
                     if now - entry.began >= TYPING_AFTER and not entry.typing:
-                        entry.typing = asyncio.create_task(entry.account.channel.show_working(entry.message))
+                        entry.typing = asyncio.create_task(entry.channel.show_working(entry.message))
                         signs.add(entry.typing)  # it may tidy up after its run has ended
                         entry.typing.add_done_callback(signs.discard)
 

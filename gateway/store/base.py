@@ -90,6 +90,10 @@ class Store(ABC):
     async def ping(self) -> None:
         """Raises `StoreUnavailable` unless the store takes writes."""
 
+    async def share_draft(self, session: str, text: str) -> None:
+        """Hand a preview to whoever watches its session, on any replica. It is not stored."""
+        self.signals.show_draft(session, text)
+
     def transact_with_retry(self, work: Work[R], session: str = "") -> Awaitable[R]:
         """Like `transact`, but waits out an outage, and takes effect once."""
         return self._retry_outages(self.transact, work, session)

@@ -10,6 +10,8 @@ from ..ledger.tx import Tx
 from ..model.documents import Body
 from ..model.key import session_of
 from ..model.message import Message
+from ..model.outcome import Outcome
+from ..support.errors import Denied
 from ..support.logs import log
 from .base import Store
 
@@ -27,7 +29,9 @@ class StoreCache(BaseCache):  # type: ignore[misc]
         if key != value.key or not ttl:
             raise TypeError("add takes a message's own key, the message and a ttl")
         record = await self._store.transact(lambda tx: admission.admit(tx, value, ttl), session_of(key))
-        if record is None:
+        if record is Outcome.DENIED:
+            raise Denied
+        if isinstance(record, Outcome):
             raise ValueError(f"Key {key} already exists")  # aiocache's way of saying so
         if record.reason:
             log.warning("accepted", key=key, state=record.state, reason=record.reason)

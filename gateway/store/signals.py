@@ -9,6 +9,7 @@ class Wakeup:
     def __init__(self) -> None:
         self._event = asyncio.Event()
         self.topics: set[str] = set()  # announced, and not yet taken out by whoever waits
+        self.draft: str | None = None  # the latest preview in its session, until whoever waits takes it
         self.set = self._event.set
 
     async def wait(self, within: float) -> None:
@@ -45,6 +46,11 @@ class Signals:
             for wakeup in self._wakeups[topic]:
                 wakeup.topics.add(topic)
                 wakeup.set()
+
+    def show_draft(self, session: str, text: str) -> None:
+        for wakeup in self._wakeups.get(session, ()):
+            wakeup.draft = text
+            wakeup.set()
 
     def announce_all(self) -> None:
         self.announce(list(self._wakeups))

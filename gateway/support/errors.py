@@ -21,6 +21,10 @@ class Fenced(Refused):
     """This process no longer holds the run or reply that it tried to act on."""
 
 
+class Denied(Exception):
+    """The sender is not in `allow_from`, and their message answers no question."""
+
+
 class Rejected(Exception):
     """Raised by `Adapter.verify`: the delivery is not authentic (401) or not well formed (pass another status)."""
 

@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite(f"{__name__}.contract")  # so that a failure shows its values
 
-from .contract import AdapterContract, Answer, Webhook  # noqa: E402
+from .contract import AdapterContract  # noqa: E402
+from .rig import Answer, Webhook  # noqa: E402
 
 __all__ = ["AdapterContract", "Answer", "Webhook"]

@@ -9,7 +9,6 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,67 +18,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from ..app import Gateway
-from ..model.documents import IN_OUTBOX, Record, Reply
+from ..model.content import Choice, File
 from ..model.message import Message
-from ..model.queries import Filter
 from ..runtime.run import Run
 from ..runtime.runner import Handler
-
-Answer = tuple[int, Any]  # an HTTP status and a JSON body
-TEXT = 'contract test: olá 你好 😀 "quoted"'
-_REPLY = "contract-reply"
-_NOTICE = "contract-notice"
-_HANG_UP: Answer = (0, None)
-
-
-@dataclass
-class Webhook:
-    """A request as the platform would make it."""
-
-    body: bytes
-    headers: dict[str, str] = field(default_factory=dict)
-    query: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass
-class _Rig:
-    gateway: Gateway = field(init=False)
-    client: TestClient[Any, Any] = field(init=False)
-    path: str = ""
-    runs: list[Message] = field(default_factory=list)
-    sends: int = 0
-    tokens: list[str] = field(default_factory=list)  # as issued
-    last_send: str = ""  # its URL, headers and body
-    answers: list[Answer] = field(default_factory=list)  # for the next sends
-
-    async def post(self, webhook: Webhook) -> int:
-        async with self.client.post(
-            self.path, data=webhook.body, headers=webhook.headers, params=webhook.query
-        ) as response:
-            return response.status
-
-    def with_new_token(self, body: Any, name: str = "") -> Any:
-        """A platform issues another token each time."""
-        if isinstance(body, dict):
-            return {key: self.with_new_token(value, key) for key, value in body.items()}
-        if isinstance(body, str) and name.lower().endswith("token"):
-            self.tokens.append(f"{body}-{len(self.tokens)}-issued")
-            return self.tokens[-1]
-        return body
-
-    async def records(self) -> list[Record]:
-        return await self.gateway.store.page(Record, Filter(), 100)
-
-    async def settled(self) -> list[Reply]:
-        """The replies, once no message is unfinished and no reply is on its way."""
-        deadline = time.monotonic() + 20
-        while True:
-            backlog = (await self.gateway.store.summary()).backlog
-            replies = await self.gateway.store.page(Reply, Filter(), 100)
-            if not backlog and all(reply.state not in IN_OUTBOX for reply in replies):
-                return replies
-            assert time.monotonic() < deadline, f"replies did not settle: {[(r.state, r.reason) for r in replies]}"
-            await asyncio.sleep(0.02)
+from .rig import HANG_UP, NOTICE, REPLY, TEXT, Answer, Rig, Webhook
 
 
 @pytest.mark.asyncio
@@ -93,6 +36,7 @@ class AdapterContract(ABC):
     throttled: ClassVar[Answer | None] = None
     refused: ClassVar[Answer | None] = None
     token_refused: ClassVar[Answer | None] = None  # and to one whose access token has expired, if there is one
+    address: ClassVar[str] = "chat:1"  # if it has `locate`: an address without its `provider/name:`
 
     @abstractmethod
     def settings(self, api_base: str) -> dict[str, Any]:
@@ -106,30 +50,39 @@ class AdapterContract(ABC):
     def forgeries(self, authentic: Webhook) -> list[Webhook]:
         """Copies that someone without the secret could make. One with no headers and no query is tried as well."""
 
+    def tap(self, choice: Choice) -> Webhook:
+        """If it has `send_buttons`: an authentic tap, by the sender of `webhook`. The default types it."""
+        return self.webhook(2, choice.typed, 1)
+
     def other_call(self, path: str) -> Answer:
         """The platform's answer to a call that is not a send, such as one for a token."""
         return 404, {}
 
     @pytest_asyncio.fixture
-    async def rig(self, tmp_path: Path, request: pytest.FixtureRequest) -> AsyncIterator[_Rig]:
-        rig, folder = _Rig(), request.path.parent
+    async def rig(self, tmp_path: Path, request: pytest.FixtureRequest) -> AsyncIterator[Rig]:
+        rig, folder = Rig(), request.path.parent
 
         async def platform(request: web.Request) -> web.Response:
-            if self.sent and _NOTICE.encode() in await request.read():
+            if self.sent and NOTICE.encode() in await request.read():
                 return web.json_response(self.sent[1], status=self.sent[0])
-            if _REPLY.encode() not in await request.read():
+            if is_upload := request.content_type == "multipart/form-data":
+                rig.failing_uploads -= 1
+                if rig.failing_uploads >= 0:
+                    return web.Response(status=502)
+            content = await request.read()
+            if is_upload or not any(mark.encode() in content for mark in rig.marks):
                 status, body = self.other_call(request.path)
                 return web.json_response(rig.with_new_token(body), status=status)
             rig.sends += 1
             rig.last_send = f"{request.url} {[*request.headers.values()]} {await request.text()}"
             answer: Answer = rig.answers.pop(0) if rig.answers else self.sent or (404, {})
-            if answer is _HANG_UP and request.transport:
+            if answer is HANG_UP and request.transport:
                 request.transport.abort()
             return web.json_response(answer[1], status=answer[0] or 500)
 
-        async def agent(message: Message, run: Run, call_next: Handler) -> str:
+        async def agent(message: Message, run: Run, call_next: Handler) -> str | None:
             rig.runs.append(message)
-            return _REPLY
+            return await rig.handler(run) if rig.handler else REPLY
 
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", platform)
@@ -139,8 +92,8 @@ class AdapterContract(ABC):
                 "adapters": {self.provider: re.sub(r"^(?=\.)", lambda _: f"{folder}/", self.adapter)}
                 if self.adapter
                 else {},
-                "notices": {"refused": _NOTICE},
-                "channels": {self.provider: {"main": self.settings(api_base)}},
+                "notices": {"refused": NOTICE},
+                "channels": {self.provider: {"main": {"buttons": True, "preview": True, **self.settings(api_base)}}},
             }
             (tmp_path / "config.yaml").write_text(json.dumps(config))
             rig.gateway = Gateway.from_file(tmp_path / "config.yaml", middleware=[agent])
@@ -148,7 +101,7 @@ class AdapterContract(ABC):
             async with TestClient(TestServer(rig.gateway.app())) as rig.client:
                 yield rig
 
-    async def test_a_message_runs_with_its_text_and_is_answered(self, rig: _Rig) -> None:
+    async def test_a_message_runs_with_its_text_and_is_answered(self, rig: Rig) -> None:
         assert 200 <= await rig.post(self.webhook(1, TEXT, 1)) < 300
         replies = await rig.settled()
         assert [(record.state, record.reason) for record in await rig.records()] == [("done", "")]
@@ -158,7 +111,7 @@ class AdapterContract(ABC):
         assert [(reply.state, reply.reason) for reply in replies] == [("done", "")]
         assert rig.sends == (self.sent is not None)
 
-    async def test_forged_deliveries_are_refused_and_write_nothing(self, rig: _Rig) -> None:
+    async def test_forged_deliveries_are_refused_and_write_nothing(self, rig: Rig) -> None:
         authentic = self.webhook(1, TEXT, 1)
         forgeries = self.forgeries(authentic)
         assert forgeries, "give at least one forgery"
@@ -166,7 +119,7 @@ class AdapterContract(ABC):
             assert await rig.post(forgery) == 401
         assert await rig.records() == []
 
-    async def test_the_key_is_stable_across_redelivery(self, rig: _Rig) -> None:
+    async def test_the_key_is_stable_across_redelivery(self, rig: Rig) -> None:
         first, *retries = (self.webhook(1, TEXT, attempt) for attempt in (1, 2, 3))
         statuses = {await rig.post(first)}
         await asyncio.sleep(1.1)  # so that a key taken from the clock shows
@@ -174,30 +127,29 @@ class AdapterContract(ABC):
         assert [record.duplicates for record in await rig.records()] == [2]
         assert len(statuses) == 1, "a duplicate must get the same success as the first copy"
 
-    async def test_ten_copies_at_once_give_one_run_and_one_reply(self, rig: _Rig) -> None:
+    async def test_ten_copies_at_once_give_one_run_and_one_reply(self, rig: Rig) -> None:
         await asyncio.gather(*(rig.post(self.webhook(1, TEXT, attempt)) for attempt in range(1, 11)))
         assert len(await rig.settled()) == len(rig.runs) == 1
 
-    async def test_the_same_text_under_a_new_id_runs_again_in_the_same_session(self, rig: _Rig) -> None:
+    async def test_the_same_text_under_a_new_id_runs_again_in_the_same_session(self, rig: Rig) -> None:
         for message_id in (1, 2):
             await rig.post(self.webhook(message_id, TEXT, 1))
         await rig.settled()
         assert len(rig.runs) == 2
         assert rig.runs[0].session == rig.runs[1].session
 
-    async def test_a_throttled_reply_is_sent_later(self, rig: _Rig) -> None:
+    async def test_a_throttled_reply_is_sent_later(self, rig: Rig) -> None:
         assert (await self._reply_after(rig, self.throttled), rig.sends) == ("done", 2)
 
-    async def test_a_refused_reply_fails_and_is_not_sent_again(self, rig: _Rig) -> None:
+    async def test_a_refused_reply_fails_and_is_not_sent_again(self, rig: Rig) -> None:
         assert (await self._reply_after(rig, self.refused), rig.sends) == ("failed", 1)
 
-    @pytest.mark.parametrize("answer", [_HANG_UP, (502, "Bad Gateway")], ids=["connection cut", "HTTP 502"])
-    async def test_a_reply_that_may_have_arrived_is_not_shown_twice(self, rig: _Rig, answer: Answer) -> None:
-        (channel,) = rig.gateway.channels.values()
-        expected = ("done", 2) if channel.adapter.resend_window else ("unknown", 1)
+    @pytest.mark.parametrize("answer", [HANG_UP, (502, "Bad Gateway")], ids=["connection cut", "HTTP 502"])
+    async def test_a_reply_that_may_have_arrived_is_not_shown_twice(self, rig: Rig, answer: Answer) -> None:
+        expected = ("done", 2) if rig.channel.adapter.resend_window else ("unknown", 1)
         assert (await self._reply_after(rig, answer), rig.sends) == expected
 
-    async def test_a_token_that_is_refused_is_renewed(self, rig: _Rig) -> None:
+    async def test_a_token_that_is_refused_is_renewed(self, rig: Rig) -> None:
         state = await self._reply_after(rig, self.token_refused or self.sent)
         if not self.token_refused:
             pytest.skip("RENEWAL IS NOT TESTED: set `token_refused`" if rig.tokens else "it fetches no access token")
@@ -205,7 +157,64 @@ class AdapterContract(ABC):
         assert len(rig.tokens) > 1, "no new token was fetched; make the call through `Token.use`"
         assert rig.tokens[-1] in rig.last_send, "the reply was sent again with the old token"
 
-    async def _reply_after(self, rig: _Rig, answer: Answer | None) -> str:
+    async def test_a_send_shows_once_under_its_key(self, rig: Rig) -> None:
+        rig.needs("locate")
+        for _ in range(2):
+            await rig.gateway.sends.admit("key", f"{rig.channel.id}:{self.address}", REPLY)
+        assert [(reply.state, reply.reason) for reply in await rig.settled()] == [("done", "")]
+        assert rig.sends == (self.sent is not None)
+
+    async def test_an_upload_may_repeat_and_its_file_is_sent_once(self, rig: Rig) -> None:
+        rig.needs("send_file")
+        adapter, upload = rig.channel.adapter, rig.channel.adapter.upload
+
+        async def noted(file: File, route: dict[str, Any]) -> str:
+            handle, sends = await upload(file, route), rig.sends
+            assert not sends, "an upload must show nothing"
+            rig.marks += handle.split()[-1:]
+            return handle
+
+        adapter.upload = noted  # type: ignore[method-assign]
+        rig.failing_uploads, rig.handler = 1, lambda run: run.reply(files=[File("a.pdf", b"%PDF-1.7")])
+        await rig.post(self.webhook(1, TEXT, 1))
+        assert [(reply.state, reply.reason) for reply in await rig.settled()] == [("done", "")]
+        assert rig.sends == (self.sent is not None)
+
+    @pytest.mark.parametrize("refused", [False, True], ids=["taken", "refused"])
+    async def test_a_question_with_buttons_is_answered_by_a_tap_or_else_goes_as_text(
+        self, rig: Rig, refused: bool
+    ) -> None:
+        rig.needs("send_buttons")
+        answers = []
+
+        async def ask(run: Run) -> None:
+            answers.append(await run.ask(REPLY, choices=["a", "b"]))
+
+        rig.handler, rig.answers = ask, [self.refused] if refused and self.refused else []
+        as_text = bool(rig.answers)
+        await rig.post(self.webhook(1, TEXT, 1))
+        (question,) = await rig.settled(waiting=1)
+        assert (question.state, not question.choices) == ("done", as_text)
+        answer = self.webhook(2, "b", 1) if as_text else self.tap(question.choices[1])
+        assert {await rig.post(answer) // 100 for _ in range(2)} == {2}
+        assert all(reply.state == "done" or reply.name == "edit" for reply in await rig.settled())
+        assert (answers, len(await rig.records())) == (["b"], 2)
+
+    async def test_a_reply_takes_the_place_of_its_preview(self, rig: Rig) -> None:
+        rig.needs("open_preview")
+
+        async def write(run: Run) -> str:
+            await run.preview("so far")
+            await rig.settled(waiting=1)
+            return REPLY
+
+        rig.handler = write
+        await rig.post(self.webhook(1, TEXT, 1))
+        reply, *others = await rig.settled()
+        assert [(other.name, other.state, other.reason) for other in others] == [("preview", "done", "")]
+        assert (reply.state, reply.edits) == ("done", others[0].id)
+
+    async def _reply_after(self, rig: Rig, answer: Answer | None) -> str:
         if self.sent is None:
             pytest.skip("this channel sends nothing over HTTP")
         assert answer, "set `sent`, `throttled` and `refused` together"

@@ -10,7 +10,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture
 async def server(serve):
-    return await serve(web={"page": True})
+    return await serve(web={"page": True, "preview": True})
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ async def test_a_long_run_shows_an_indicator(server, page):
 async def test_an_ok_typed_offline_does_not_answer_a_question_that_was_never_seen(server, page):
     async def hold_ok(route):
         if "ok" in (route.request.post_data or ""):
-            await expect(page.locator(".reply").first).to_have_text("Pay 10?")
+            await expect(page.locator(".reply > div").first).to_have_text("Pay 10?")
         await route.continue_()
 
     await page.context.set_offline(True)
@@ -100,8 +100,27 @@ async def test_an_ok_typed_offline_does_not_answer_a_question_that_was_never_see
         await say(page, text)
     await page.route("**/messages", hold_ok)
     await page.context.set_offline(False)
-    await expect(page.locator(".reply")).to_have_text(["Pay 10?", "re: ok"])
+    await expect(page.locator(".reply > div")).to_have_text(["Pay 10?", "re: ok"])
     for count in (3, 4):
         await say(page, "ok")
         await expect(page.locator(".reply")).to_have_count(count)
-    await expect(page.locator(".reply")).to_have_text(["Pay 10?", "re: ok", "Pay 10?", "paid 10"])
+    await expect(page.locator(".reply > div")).to_have_text(["Pay 10?", "re: ok", "Pay 10?", "paid 10"])
+
+
+async def test_a_draft_gives_way_to_the_reply_and_buttons_to_the_decision(server, page):
+    await say(page, "draft choose <b>Refund,Replace")
+    await expect(page.locator(".draft")).to_contain_text("so far 199")
+    server.open_gate()
+    await page.get_by_role("button", name="<b>Refund").dblclick()
+    for _ in range(2):
+        await expect(page.locator(".reply")).to_have_text(["Which? ✓ <b>Refund", "chose <b>Refund"])
+        await page.reload()
+
+
+async def test_a_picture_shows_and_a_file_downloads(server, page):
+    await say(page, "picture")
+    await page.wait_for_function("() => document.querySelector('.reply img')?.naturalWidth === 1")
+    await say(page, "file 报告.html 9")
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="报告.html").click()
+    assert (await (await download.value).path()).read_bytes() == bytes(range(9))

@@ -23,6 +23,13 @@ class BuiltIn:
         delivery = self.platform.message(text, id=f"id{message_id}")
         return Webhook(delivery.body, delivery.headers)
 
+    def tap(self, choice):
+        if self.provider == "dingtalk":
+            return super().tap(choice)
+        value = {"choice": choice.id} if self.provider == "feishu" else choice.id
+        delivery = self.platform.tap(platforms.Shown().but(id="om_1", buttons={choice.label: value}), choice.label)
+        return Webhook(delivery.body, delivery.headers)
+
     def forgeries(self, authentic):
         values = (authentic.headers[self.proof][:-3] + "AA=", "", "é")
         return [Webhook(authentic.body, authentic.headers | {self.proof: value}) for value in values]
@@ -30,7 +37,12 @@ class BuiltIn:
 
 class TestDingTalk(BuiltIn, AdapterContract):
     provider, platform, proof = "dingtalk", platforms.DingTalk(), "sign"
-    sent, throttled, refused = (200, {"errcode": "0"}), (200, {"errcode": 410100}), (200, {"errcode": 430101})
+    sent = (200, {"errcode": "0", "processQueryKey": "k"})
+    throttled, refused = (200, {"errcode": 410100}), (200, {"errcode": 430101})
+
+    def other_call(self, path):
+        card = {"deliverResults": [{"success": True}]}
+        return 200, {"accessToken": "t", "expireIn": 7200, "media_id": "@media", "result": card}
 
 
 class TestFeishu(BuiltIn, AdapterContract):
@@ -39,7 +51,12 @@ class TestFeishu(BuiltIn, AdapterContract):
     token_refused = 400, {"code": 99991665}
 
     def other_call(self, path):
-        return 200, {"code": 0, "tenant_access_token": "t", "expire": 7200}
+        return 200, {
+            "code": 0,
+            "tenant_access_token": "t",
+            "expire": 7200,
+            "data": {"file_key": "file_v3", "card_id": "7"},
+        }
 
 
 class TestSignedInQuery(AdapterContract):
@@ -79,6 +96,10 @@ class TestWhatsApp(BuiltIn, AdapterContract):
     provider, platform, proof = "whatsapp", platforms.WhatsApp(), "X-Hub-Signature-256"
     sent = (200, {"messages": [{"id": "wamid.OUT="}]})
     throttled, refused = (400, {"error": {"code": 130429}}), (400, {"error": {"code": 131026}})
+    address = "user:+15550002222"
+
+    def other_call(self, path):
+        return 200, {"id": "4000000000000004"}
 
 
 @pytest.mark.parametrize(

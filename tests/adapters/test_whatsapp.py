@@ -183,7 +183,10 @@ async def test_a_failed_status_fails_a_sent_reply_but_not_its_replacement(serve,
     failure = fake.status("failed", errors=[{"code": 131047, "title": "Too late"}])
     await server.deliver(failure)
     (reply,) = await server.actions("--needs-person")
-    assert reply["reason"] == "WhatsApp error 131047: Too late"
+    assert (
+        reply["reason"]
+        == "WhatsApp error 131047: Too late; the 24-hour window is closed, so only a `template` can reach them"
+    )
     await server.cli("actions", "resolve", reply["id"], "--not-done")
     await fake.sees(2)
     await server.deliver(fake.status("failed", biz_opaque_callback_data=reply["id"]))

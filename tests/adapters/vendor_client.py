@@ -21,9 +21,17 @@ if platform == "dingtalk":
     client.start_forever()
 else:
     import lark_oapi as sdk
+    from lark_oapi.event.callback.model.p2_card_action_trigger import P2CardActionTriggerResponse
+
+    def on_tap(data):
+        print(
+            data.event.operator.open_id, data.event.context.open_chat_id, data.event.action.value["choice"], flush=True
+        )
+        return P2CardActionTriggerResponse({})
 
     events = sdk.EventDispatcherHandler.builder("", "")
     events.register_p2_im_message_receive_v1(lambda data: print(data.event.message.message_id, flush=True))
+    events.register_p2_card_action_trigger(on_tap)
     sdk.ws.Client(
         "cli_a1", "lark-s3cret", event_handler=events.build(), domain=origin, log_level=sdk.LogLevel.ERROR
     ).start()

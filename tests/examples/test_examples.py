@@ -1,5 +1,7 @@
+import asyncio
 import email
 import email.policy
+import os
 import runpy
 import subprocess
 import sys
@@ -73,6 +75,40 @@ async def test_an_order_is_charged_once_whoever_asks(configure, fakes, listen):
     assert [body for body, _ in charges] == [{"order": "A-1001", "amount": 10}]
 
 
+async def test_an_expense_is_approved_by_button_and_paid_once_and_both_are_told(configure, fakes, listen):
+    payments, employee, manager = [], fakes.whatsapp, fakes.feishu
+
+    async def pay(request):
+        payments.append(await request.json())
+        return web.json_response({"id": "pay_1"})
+
+    server = configure(agent=agent_of("expense_bot"), feishu={"buttons": True})
+    server.env |= {"PAYMENTS_URL": await listen([web.post("/", pay)]), "MANAGER": "feishu/main:user:ou_boss"}
+    await server.start()
+    await server.deliver(employee.message("42.50 taxi"))
+    await server.quiet()
+    await server.crash()
+    (asked,) = manager.shown
+    for _ in range(2):
+        await server.deliver(manager.tap(asked, "Yes", sender="boss"))
+        await server.quiet()
+    assert payments == [{"employee": "US.chat1", "amount": "42.50"}]
+    assert employee.shown == ["I have asked your manager.", "42.50 is on its way to you.", "[receipt.pdf]"]
+    assert employee.shown[2].data.startswith(b"%PDF")
+    assert manager.shown[1:] == ["Paid 42.50 to US.chat1: pay_1.", "That question is closed."]
+
+
+async def test_the_daily_report_shows_once_though_cron_fires_twice(serve, fakes, tmp_path):
+    server = await serve()
+    (tmp_path / "sales.csv").write_text("a,b")
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "GATEWAY_CONFIG": str(server.path)}
+    command = (EXAMPLES / "daily_report/report.sh", "feishu/main:chat:oc_ops", tmp_path / "sales.csv")
+    jobs = [await asyncio.create_subprocess_exec(*command, env=env) for _ in range(2)]
+    assert [await job.wait() for job in jobs] == [0, 0]
+    await server.quiet()
+    assert [shown[:11] for shown in fakes.feishu.shown] == ["Sales up to", "[sales.csv]"]
+
+
 async def test_middleware_runs_after_dedupe(serve, fakes):
     server = await serve(middleware=[f"{EXAMPLES}/embedding/middleware.py:commands"])
     for delivery in (whoami := fakes.feishu.message("/whoami"), whoami, fakes.feishu.message("hi")):
@@ -100,7 +136,9 @@ def test_the_dedupe_middleware_works_alone():
     assert (output[0], output[-1]) == ("handled hello", "duplicate")
 
 
-@pytest.mark.parametrize("name", ["demo.yaml", "weekly_report/config.yaml", "payment_graph/config.yaml"])
+@pytest.mark.parametrize(
+    "name", ["demo.yaml", "weekly_report/config.yaml", "payment_graph/config.yaml", "expense_bot/config.yaml"]
+)
 def test_the_example_configurations_load(name, monkeypatch):
     monkeypatch.setenv("WEB_TOKEN", "t")
     assert [account.settings.page for account in load_config(EXAMPLES / name).accounts] == [True]

@@ -329,7 +329,7 @@ async def test_a_reply_with_new_text_is_sent_on_a_retry(chat, shop):
 @pytest.mark.parametrize("refused", ["A is 5", "Pay it?"])
 async def test_a_question_whose_text_is_refused_is_undelivered_at_once(chat, refused):
     chat.refuse = lambda text: Never("refused") if text == refused else None
-    assert [text for text in await chat.say("bill") if text != "A is 5"] == ["not paid"]
+    assert [text for text in await chat.say("bill") if text != "A is 5"][1:] == ["not paid"]  # after a notice
 
 
 async def test_a_yes_to_text_that_may_not_have_arrived_waits_for_an_operator(chat):

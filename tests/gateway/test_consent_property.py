@@ -10,8 +10,8 @@ import re
 import pytest
 
 from gateway import Never, Unknown
-from gateway.ledger import answers
 from gateway.ledger.actions import Permit
+from gateway.ledger.evidence import Evidence, Quote
 from gateway.runtime import journal
 
 SEEDS, STEPS = range(24), 45
@@ -118,11 +118,8 @@ async def test_no_action_follows_an_approval_without_a_yes_to_exactly_what_was_s
 
 
 def match_answers_by_time(monkeypatch):
-    async def no_quote(*args):
-        return answers._Quote.NOTHING
-
-    monkeypatch.setattr(answers, "_identify_quote", no_quote)
-    monkeypatch.setattr(answers, "_is_last_said", lambda *args: True)
+    monkeypatch.setattr(Evidence, "quote", lambda *args: Quote.NOTHING)
+    monkeypatch.setattr(Evidence, "is_last_said", lambda *args: True)
 
 
 def match_questions_by_text(monkeypatch):

@@ -2,49 +2,72 @@
 
 import itertools
 from contextlib import suppress
+from functools import partial
 
 import aiohttp
 import pytest
 
 from tests.conftest import CHANNELS
 from tests.support import child
+from tests.support.agent import contents
 from tests.support.waiting import until
 
 
 async def converse(server, fake, chat):
-    """Ask for the work, and say yes once the question shows. A platform delivers both again after a crash."""
+    """Ask for the work, and say or tap yes once the question shows. A platform delivers both again after a crash."""
     acked = []
     with suppress(aiohttp.ClientError):
         await server.deliver(fake.message("consent", id="the-one", chat=chat))
         acked.append("the-one")
-
-        async def rests():
-            return not server.alive or await server.is_quiet()
-
-        await until(rests)
-        if server.alive and "Mail it?" in await fake.replies(server, chat):
-            await server.deliver(fake.message("yes", id="the-answer", chat=chat))
-            acked.append("the-answer")
-            await until(rests)
+        await rests(server)
+        for shown in await fake.replies(server, chat) if server.alive else ():
+            if shown == "Mail it?":
+                answer = partial(fake.tap, shown, "Yes") if shown.buttons else partial(fake.message, "yes")
+                await server.deliver(answer(id="the-answer", chat=chat))
+                acked.append("the-answer")
+                await rests(server)
+                break
     return acked
 
 
-async def crash_at(point, configure, tmp_path, fake, policy, *faults):
+async def report(server, fake, chat):
+    """A cron job's send, and a message that is answered with a preview and a file."""
+    acked = []
+    with suppress(aiohttp.ClientError):
+        assert (await server.send(fake.address(chat), "news", "the-send")).status == 202
+        acked.append("the-send")
+        await rests(server)
+        await server.deliver(fake.message("report", id="the-one", chat=chat))
+        acked.append("the-one")
+        await rests(server)
+    return acked
+
+
+async def rests(server):
+    async def is_at_rest():
+        return not server.alive or await server.is_quiet()
+
+    await until(is_at_rest)
+
+
+async def crash_at(point, configure, tmp_path, fake, policy, *faults, talk):
     """What the outside world saw, and the store's account of it. None if the path has fewer writes."""
     chat, folder = f"chat{point}", tmp_path / str(point)
-    server = configure(agent={"on_crash": policy}, folder=folder)
+    server = configure(
+        agent={"on_crash": policy}, account={"buttons": policy == "resume", "preview": True}, folder=folder
+    )
     if "redis" in server.config:
         server.config["redis"]["lease"] = 0.3
     fake.shown.clear()
     await server.start(*faults, (child.die_at_write, point, folder / "killed"))
-    acked = await converse(server, fake, chat)
+    acked = await talk(server, fake, chat)
     await server.kill()
     if not (folder / "killed").exists():
         return None
     assert len(await server.messages()) >= len(acked), "acknowledged before it was durable"
 
     await server.start(*faults)
-    await converse(server, fake, chat)
+    await talk(server, fake, chat)
     seen = [*await fake.replies(server, chat)], await server.messages(), await server.actions()
     await server.kill()
     return server.runs, server.effects, *seen
@@ -58,7 +81,7 @@ def check(policy, runs, effects, shown, messages, actions):
     assert [answer["owner"] for answer in answers] == [message["key"]] * ("Mail it?" in shown), "an answer was lost"
     assert answers or not effects, "it was done without consent"
 
-    replies = [action for action in actions if action["kind"] == "reply"]
+    replies = [action for action in actions if action["kind"] == "reply" and action["name"] != "edit"]
     assert all(reply["text"] in shown or reply["needs_person"] for reply in replies), "a reply vanished"
     in_doubt = any(reply["state"] == "unknown" for reply in replies)
     if message["state"] == "done":
@@ -77,7 +100,7 @@ def check(policy, runs, effects, shown, messages, actions):
 
 async def sweep(configure, tmp_path, fake, policy, *faults):
     states = []
-    while seen := await crash_at(len(states), configure, tmp_path, fake, policy, *faults):
+    while seen := await crash_at(len(states), configure, tmp_path, fake, policy, *faults, talk=converse):
         check(policy, *seen)
         states.append(seen[3][0]["state"])
     return states
@@ -96,6 +119,25 @@ async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_p
     states = await sweep(configure, tmp_path, channel, policy)
     assert len(states) >= 24
     assert {"done", "interrupted"} <= set(states)
+
+
+@pytest.mark.parametrize(
+    ("new_store", "channel", "policy"),
+    [*zip(["sqlite"] * 4, CHANNELS, ["resume", "hold"] * 2, strict=True), ("redis", "feishu", "resume")],
+    indirect=["new_store", "channel"],
+)
+async def test_no_crash_doubles_a_send_or_a_file_or_leaves_a_card_spinning(configure, tmp_path, channel, policy):
+    for point in itertools.count():
+        if not (seen := await crash_at(point, configure, tmp_path, channel, policy, talk=report)):
+            break
+        _, _, shown, (_, message), actions = seen
+        assert len({*shown}) == len(shown), "something was doubled"
+        assert not any(text.spinning or text in ("so far", "…") for text in shown), "a draft was left"
+        in_doubt = {action["text"] for action in actions if action["needs_person"]}
+        assert {"news", *(["report", "[a.pdf]"] if message["state"] == "done" else [])} <= {*shown, *in_doubt}
+        assert message["state"] in ("done", "interrupted" if policy == "hold" else "done")
+        assert all(text.data == contents(9) for text in shown if text == "[a.pdf]")
+    assert point >= 20
 
 
 async def test_the_suite_goes_red_without_the_intent_write(configure, tmp_path, fakes):

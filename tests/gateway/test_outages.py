@@ -81,7 +81,7 @@ async def test_a_probe_that_is_refused_shows_that_the_platform_is_up(serve, fake
 
 
 async def test_a_send_has_a_deadline(configure, fakes):
-    server = await configure().start((child.patch, "gateway.delivery.sender", "DEADLINE", 0.3))
+    server = await configure().start((child.patch, "gateway.delivery.courier", "DEADLINE", 0.3))
     fakes.whatsapp.script.append(STALL)
     for text in ("one", "two"):
         await server.deliver(fakes.whatsapp.message(text))

@@ -9,7 +9,13 @@ import sys
 import time
 from pathlib import Path
 
+import gateway  # the last release runs this file too, and has no `File`
 from gateway import AttachmentError, NotDone, NotStarted, action_token
+
+PICTURE = bytes.fromhex(
+    "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"
+    "0000000d49444154789c63f8cfc0f01f00050001ff89993d1d0000000049454e44ae426082"
+)
 
 
 def path(name):
@@ -243,3 +249,51 @@ async def do_twice(message, run, rest):
 async def do_price(message, run, rest):
     price = 900 if path("gate").exists() else 10
     return f"paid {price}" if await run.approve(f"Pay {price}?") else "not paid"
+
+
+async def do_where(message, run, rest):
+    return message.address
+
+
+async def do_tell(message, run, rest):
+    await run.send(rest, "news")
+    await run.approve("Go on?")
+
+
+def contents(size):
+    return (bytes(range(251)) * (size // 251 + 1))[:size]
+
+
+async def do_file(message, run, rest):
+    name, size = rest.split()
+    await run.reply("here", files=[gateway.File(name, contents(int(size)))])
+
+
+async def do_picture(message, run, rest):
+    await run.reply(files=[gateway.File("chart.png", PICTURE)])
+
+
+async def do_choose(message, run, rest):
+    return f"chose {await run.ask('Which?', choices=rest.split(','))}"
+
+
+async def do_manager(message, run, rest):
+    to, *by = rest.split()
+    if not await run.approve("Refund?", to=to, by=by or None):
+        return "refused"
+    await run.once("refund", effect("refund"))
+    return "approved"
+
+
+async def do_draft(message, run, rest):
+    for count in range(200):
+        await run.preview(f"so far {count} <at id=all></at>")
+    await gate()
+    word, _, rest = rest.partition(" ")
+    return await globals()[f"do_{word}"](message, run, rest)
+
+
+async def do_report(message, run, rest):
+    await run.preview("so far")
+    await asyncio.sleep(0.05)
+    await run.reply("report", files=[gateway.File("a.pdf", contents(9))])

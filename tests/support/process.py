@@ -17,6 +17,7 @@ from gateway.model.queries import Filter
 from gateway.store.factory import make_store
 
 from . import child
+from .platforms import Delivery
 from .waiting import free_port, until
 
 AGENT = Path(__file__).with_name("agent.py")
@@ -116,6 +117,14 @@ class Server:
         response = await self.post(delivery)
         assert response.status in (200, 202), await response.text()
         return delivery
+
+    def send(self, to, text, key, *, wait=0, token="send-s3cret", **more):
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Idempotency-Key": key,
+            **({"Prefer": f"wait={wait}"} if wait else {}),
+        }
+        return self.post(Delivery("/send", json.dumps({"to": to, "text": text, **more}).encode(), headers))
 
     async def get(self, path, **options):
         async with self.http.get(self.url + path, **options) as response:

@@ -7,10 +7,10 @@ import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from gateway import Adapter, Gateway, Message
+from gateway import Adapter, Destination, Gateway, Message
 from gateway.admin.operations import Operations
 from gateway.delivery.sender import Sender
-from gateway.ledger import outbox, runs, upkeep
+from gateway.ledger import runs, sending, upkeep
 from gateway.model.documents import run_lane, send_lane
 from gateway.model.queries import Filter
 from gateway.runtime.isolation import isolate_handlers
@@ -38,6 +38,16 @@ class Platform(Adapter):
     async def parse(self, event):
         return [event]
 
+    def locate(self, address):
+        return Destination(address, {"to": address.id, "thread": ""})
+
+    async def upload(self, file, route):
+        return f"[{file.data.decode()}]"
+
+    async def send_file(self, reply):
+        reply.text = reply.handle
+        return await self.send(reply)
+
     async def send(self, reply):
         world, self.world.route = self.world, reply.route
         if error := world.refuse(reply.text):
@@ -64,7 +74,7 @@ class World(AsyncExitStack):
         self.store, self.store.clock = gateway.store, self.clock
         self.operations, channel = Operations(self.store, "op"), gateway.channels[ACCOUNT]
         channel.adapter.world = self
-        self._runner = Runner(self._handle, [], "test", gateway.config.agent, gateway._accounts, gateway.metrics)
+        self._runner = Runner(self._handle, [], "test", gateway.config.agent, gateway.served, gateway.metrics)
         self._sender = Sender(self.store, channel, [ACCOUNT], gateway.metrics)
         self._sender._breaker.trip = lambda *args: 0
 
@@ -84,7 +94,7 @@ class World(AsyncExitStack):
         """A message as it is written now, to be delivered later."""
         fields = {"sent_at": self.clock.now - self.skew, "route": {"to": sender, "thread": thread}, **fields}
         key = {"provider": "chat", "account_id": "a", "session_key": "s", "id": f"in{next(self._ids)}"}
-        return Message(text=text, sender=sender, thread=thread, **key, **fields)
+        return Message(text=text, sender=sender, thread=thread, **(key | fields))
 
     async def deliver(self, message):
         await self.gateway.intakes[ACCOUNT].take(message)
@@ -100,7 +110,7 @@ class World(AsyncExitStack):
 
     async def work(self):
         """Do all that is due."""
-        lanes = (runs.claim, run_lane(ACCOUNT), self._runner), (outbox.claim, send_lane(ACCOUNT), self._sender._send)
+        lanes = (runs.claim, run_lane(ACCOUNT), self._runner), (sending.claim, send_lane(ACCOUNT), self._sender._send)
         while True:
             _, soonest = await self.store.transact(upkeep.watch)
             busy = soonest <= 0

@@ -47,7 +47,7 @@ async function deliver(message) {
       const response = await fetch(`${base}/messages`, {
         method: "POST",
         headers: { "Content-Type": "application/json", "Idempotency-Key": message.id },
-        body: JSON.stringify({ text: message.text, seen: message.seen ?? 0 }),
+        body: JSON.stringify({ text: message.text, choice: message.choice, seen: message.seen ?? 0 }),
         signal: AbortSignal.timeout(15000),
       });
       if (response.status < 500 && ![408, 429].includes(response.status)) return await response.json();
@@ -73,6 +73,42 @@ function send(message, copies) {
   });
 }
 
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+function showHtml(item, html) {
+  item.firstChild.innerHTML = html;  // rendered by the server, with HTML escaped
+  for (const link of item.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
+  $("main").scrollTop = $("main").scrollHeight;
+}
+
+function showReply(seq, { html, file, choices = [] }) {
+  const item = bubble(`reply ${seq}`, "reply", seq);
+  item.lastChild.replaceChildren(...choices.map(({ id, label }) => element("button", {
+    textContent: label,
+    onclick: () => {
+      for (const button of item.querySelectorAll("button")) button.disabled = true;
+      say({ text: label, choice: id }, 1);
+    },
+  })));
+  showHtml(item, html);
+  if (!file) return;
+  const size = file.size < 1e6 ? `${Math.ceil(file.size / 1e3)} kB` : `${(file.size / 1e6).toFixed(1)} MB`;
+  if (/^image\/(png|jpeg|gif|webp|bmp)$/.test(file.mime_type)) item.firstChild.append(element("img", { src: file.url, alt: "" }));
+  item.firstChild.append(element("a", { href: file.url, download: file.name, textContent: `${file.name} (${size})` }));
+}
+
+function dropDraft() {
+  bubbles.get("draft")?.remove();
+  bubbles.delete("draft");
+}
+
+function say(content, copies) {
+  const id = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
+  const message = { id, ...content, seen, at: Date.now() };
+  localStorage[PENDING + id] = JSON.stringify(message);
+  send(message, copies);
+}
+
 function listen(after) {
   const stream = new EventSource(`${base}/events?after=${after}`);
   let timer;
@@ -83,15 +119,23 @@ function listen(after) {
   };
   stream.addEventListener("reply", (event) => {
     seen = after = Number(event.lastEventId);
-    const item = bubble(`reply ${after}`, "reply", after);
-    item.firstChild.innerHTML = JSON.parse(event.data).html;  // rendered by the server, with HTML escaped
-    for (const link of item.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
-    $("main").scrollTop = $("main").scrollHeight;
+    dropDraft();
+    showReply(after, JSON.parse(event.data));
+  });
+  stream.addEventListener("preview", (event) => {
+    showHtml(bubble("draft", "reply draft", Infinity), JSON.parse(event.data).html);
+    $("#working").hidden = true;
+    clearTimeout(timer);
+  });
+  stream.addEventListener("decision", (event) => {
+    const { seq, text } = JSON.parse(event.data);
+    bubbles.get(`reply ${seq}`)?.lastChild.replaceChildren(text);
   });
   stream.addEventListener("working", (event) => {
     clearTimeout(timer);
     $("#working").hidden = true;
     if (event.data === "true") timer = setTimeout(() => ($("#working").hidden = false), 1000);
+    else timer = setTimeout(dropDraft, 500);  // its reply may be on its way
   });
 }
 
@@ -99,12 +143,9 @@ $("form").onsubmit = (event) => {
   event.preventDefault();
   const text = $("#text").value.trim();
   if (!text) return;
-  const id = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
-  const message = { id, text, seen, at: Date.now() };
-  localStorage[PENDING + id] = JSON.stringify(message);
+  say({ text }, event.submitter?.id === "twice" ? 2 : 1);
   $("#text").value = "";
   $("#text").focus();
-  send(message, event.submitter?.id === "twice" ? 2 : 1);
 };
 
 $("#text").onkeydown = (event) => {

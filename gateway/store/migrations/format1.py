@@ -10,6 +10,7 @@ import msgspec
 
 from ...ledger import conversations
 from ...ledger.tx import D, Tx
+from ...model.address import plain_id
 from ...model.answers import Vocabulary
 from ...model.documents import (
     IN_OUTBOX,
@@ -135,7 +136,7 @@ def _questions(record: Record, asked: list[Old], replies: list[Reply]) -> list[Q
             covers=[reply.digest for reply in context],
             session=record.session,
             thread=record.thread,
-            by=[record.sender],
+            by=[plain_id(record.sender)],
             context=[reply.id for reply in context],
             parts=[reply.id for reply in parts],
             deferred=old.get("deferred", False),

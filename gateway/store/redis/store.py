@@ -160,11 +160,15 @@ class RedisStore(Store):
                         if event is None:
                             await changes.ping()
                         elif event["type"] == "message":
-                            self.signals.announce(json.loads(event["data"]))
+                            news = json.loads(event["data"])
+                            self.signals.announce(news) if isinstance(news, list) else self.signals.show_draft(**news)
                         elif event["type"] == "subscribe":
                             self.signals.announce_all()
             except _FAILURES:
                 await asyncio.sleep(RETRY_PAUSE)
+
+    async def share_draft(self, session: str, text: str) -> None:
+        await self._send("PUBLISH", self._prefix + self._changes, json.dumps({"session": session, "text": text}))
 
     async def _begin(self) -> RedisTx:
         asked = elapsed()

@@ -17,8 +17,9 @@ from ...model.documents import (
     IN_OUTBOX,
     IN_QUEUE,
     Body,
-    Conversation,
+    Chunk,
     Document,
+    Expiring,
     Profile,
     Question,
     Record,
@@ -67,7 +68,7 @@ def index_of(kind: type, name: str) -> str:
 
 def _indexes(item: Document | None) -> dict[str, float]:
     """The sorted sets that hold a document's id, with its score in each."""
-    if item is None or isinstance(item, Body):
+    if item is None or isinstance(item, Body | Chunk):
         return {}
     if isinstance(item, Profile):
         return {index_of(Profile, "all"): 0}
@@ -75,7 +76,7 @@ def _indexes(item: Document | None) -> dict[str, float]:
         names = [f"of:{item.record_id}", *([f"open:{item.session}"] if item.state == "open" else [])]
         return {index_of(Question, name): item.id for name in names}
     scores = {} if item.due is None else {index_of(type(item), f"due:{item.lane}"): item.due}
-    if isinstance(item, Conversation):
+    if isinstance(item, Expiring):
         return scores
     names = ["all", f"state:{item.state}", f"session:{item.session}"]
     if item.needs_person:
@@ -243,8 +244,9 @@ class RedisTx(Tx):
     async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
         return await self._first(kind, f"of:{record_id}")
 
-    async def open_questions(self, session: str) -> list[Question]:
-        return await self._first(Question, f"open:{session}")
+    async def open_questions(self, sessions: Sequence[str]) -> list[Question]:
+        found = await asyncio.gather(*(self._first(Question, f"open:{session}") for session in {*sessions}))
+        return sorted((question for page in found for question in page), key=lambda question: question.id)
 
     async def outbox_head(self, session: str) -> Reply | None:
         return next(iter(await self._first(Reply, f"outbox:{session}", 1)), None)

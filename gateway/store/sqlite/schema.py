@@ -1,9 +1,24 @@
 """The tables. `doc` is a whole document; the other columns repeat what the indexes need of it."""
 
 import sqlite3
+from typing import get_args
 from zlib import crc32
 
-from ...model.documents import FORMAT, Action, Body, Conversation, Profile, Question, Record, Reply
+from ...model.documents import (
+    FORMAT,
+    Action,
+    Body,
+    Chunk,
+    Contact,
+    Conversation,
+    Expiring,
+    Pace,
+    Profile,
+    Question,
+    Record,
+    Reply,
+    StoredFile,
+)
 
 APPLICATION_ID = int.from_bytes(b"once")
 
@@ -15,6 +30,10 @@ TABLES: dict[type, str] = {
     Question: "questions",
     Conversation: "conversations",
     Profile: "profiles",
+    Contact: "contacts",
+    Pace: "paces",
+    StoredFile: "files",
+    Chunk: "chunks",
 }
 
 _SCHEMA = """
@@ -52,15 +71,18 @@ CREATE TABLE questions (id INTEGER PRIMARY KEY, record_id INTEGER, session TEXT,
 CREATE INDEX questions_by_record ON questions (record_id);
 CREATE INDEX questions_open_in ON questions (session) WHERE state = 'open';
 
-CREATE TABLE conversations (id TEXT PRIMARY KEY, lane TEXT, due REAL, doc BLOB);
-CREATE INDEX conversations_by_due ON conversations (lane, due) WHERE due IS NOT NULL;
-
 CREATE TABLE profiles (id TEXT PRIMARY KEY, doc BLOB);
+CREATE TABLE chunks (id TEXT PRIMARY KEY, doc BLOB);
 
 CREATE TABLE IF NOT EXISTS tallies (hour INTEGER, channel TEXT, what TEXT, count INTEGER,
                                     PRIMARY KEY (hour, channel, what)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS totals (last_id INTEGER, backlog INTEGER);
 INSERT INTO totals SELECT 0, 0 WHERE NOT EXISTS (SELECT 1 FROM totals)
+"""
+
+_EXPIRING = """
+CREATE TABLE {0} (id TEXT PRIMARY KEY, lane TEXT, due REAL, doc BLOB);
+CREATE INDEX {0}_by_due ON {0} (lane, due) WHERE due IS NOT NULL;
 """
 
 # Beside `doc`, each named for the attribute that it repeats.
@@ -69,13 +91,15 @@ COLUMNS: dict[type, tuple[str, ...]] = {
     Action: ("seq", "id", "record_id", "session", "channel", "state", "lane", "due", "needs_person"),
     Reply: ("seq", "id", "record_id", "session", "channel", "platform_id", "state", "lane", "due", "needs_person"),
     Question: ("id", "record_id", "session", "state"),
-    Conversation: ("id", "lane", "due"),
     Profile: ("id",),
+    Chunk: ("id",),
+    **dict.fromkeys(get_args(Expiring), ("id", "lane", "due")),
 }
 
 
 def create_schema(db: sqlite3.Connection) -> None:
-    for statement in _SCHEMA.split(";"):
+    expiring = "".join(_EXPIRING.format(TABLES[kind]) for kind in get_args(Expiring))
+    for statement in (expiring + _SCHEMA).split(";"):
         db.execute(statement)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -130,9 +130,10 @@ class SqliteTx(Tx):
     async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
         return self.select(kind, f"SELECT doc FROM {TABLES[kind]} WHERE record_id = ? ORDER BY rowid", record_id)
 
-    async def open_questions(self, session: str) -> list[Question]:
-        sql = "SELECT doc FROM questions WHERE session = ? AND state = 'open' ORDER BY id"
-        return self.select(Question, sql, session)
+    async def open_questions(self, sessions: Sequence[str]) -> list[Question]:
+        sql = f"""SELECT doc FROM questions INDEXED BY questions_open_in
+            WHERE session IN ({", ".join("?" * len(sessions))}) AND state = 'open'"""
+        return sorted(self.select(Question, sql, *sessions), key=lambda question: question.id)
 
     async def outbox_head(self, session: str) -> Reply | None:
         sql = """SELECT doc FROM replies INDEXED BY replies_in_outbox

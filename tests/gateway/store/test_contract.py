@@ -10,7 +10,7 @@ from aiocache.base import BaseCache
 from gateway import Message
 from gateway.admin.operations import Operations
 from gateway.config.schema import StoreSettings
-from gateway.ledger import outbox, runs, upkeep
+from gateway.ledger import runs, sending, upkeep
 from gateway.ledger.tx import Rules
 from gateway.model.documents import Conversation, Profile, Record, Reply, run_lane, send_lane
 from gateway.model.queries import Filter
@@ -122,10 +122,10 @@ async def test_a_claim_that_was_taken_over_can_write_nothing(open_store):
             await late
     await finish(store, new, "a", "b")
     for text in "ab":
-        ((reply, _),), _ = await store.write(outbox.claim, send_lane("p/main"), 10)
+        ((reply, _),), _ = await store.write(sending.claim, send_lane("p/main"), 10)
         assert reply.text == text
-        await store.write(outbox.settle, reply, "done")
-    assert await store.write(outbox.claim, send_lane("p/main"), 10) == ([], math.inf)
+        await store.write(sending.settle, reply, "done")
+    assert await store.write(sending.claim, send_lane("p/main"), 10) == ([], math.inf)
 
 
 async def test_history_goes_in_small_batches(open_store):

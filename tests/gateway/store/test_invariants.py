@@ -9,7 +9,7 @@ import pytest
 
 from gateway import Message
 from gateway.config.schema import StoreSettings
-from gateway.ledger import actions, admission, operator, outbox, questions, runs, upkeep
+from gateway.ledger import actions, admission, operator, questions, receipts, runs, sending, upkeep
 from gateway.ledger.questions import Asking, Said
 from gateway.ledger.tx import Rules
 from gateway.model.documents import (
@@ -43,7 +43,7 @@ def run_steps(rng, record):
         await step(tx, await runs.held(tx, record), **arguments)
 
     question = Question(text="ok?", approval=rng.random() < 0.7, step=str(rng.random()))
-    covered = [Said("step", "digest", ["c"])] * rng.randrange(2)
+    covered = [Said("step", "digest", parts=["c"])] * rng.randrange(2)
     ask = partial(end, questions.wait_to_ask, timeout=60)
     name, scope = rng.choice([("shared", "global"), (f"own{record.id}", "message")])
     wanted = Action(
@@ -79,7 +79,7 @@ def steps(rng, records, logged):
         partial(admission.admit, message=message, ttl=30),
         partial(runs.claim, lane=run_lane(CHANNEL), limit=2),
     ] * 3
-    yield from (partial(outbox.claim, lane=send_lane(CHANNEL), limit=2), upkeep.watch, upkeep.purge)
+    yield from (partial(sending.claim, lane=send_lane(CHANNEL), limit=2), upkeep.watch, upkeep.purge)
     for record in records:
         if record.state == "running":
             yield from run_steps(rng, record)
@@ -87,14 +87,14 @@ def steps(rng, records, logged):
         yield partial(pick([operator.retry, operator.dismiss, operator.forget]), id=pick(records).id, who="op")
     for action in logged:
         if isinstance(action, Reply) and action.state == "started":
-            yield from [partial(outbox.settle, claimed=action, state=pick(["done"] * 4 + ["failed", "unknown"]))] * 3
-            yield partial(outbox.postpone, claimed=action, reason="", delay=1, doubtful=pick([True, False]))
+            yield from [partial(sending.settle, claimed=action, state=pick(["done"] * 4 + ["failed", "unknown"]))] * 3
+            yield partial(sending.postpone, claimed=action, reason="", delay=1, doubtful=pick([True, False]))
     if logged:
         id = pick([action for action in logged if action.needs_person] or logged).id
         yield partial(operator.resolve, id=id, who="op", done=pick([True, False]))
         yield partial(pick([operator.dismiss_action, operator.remove]), id=id, who="op")
         receipt = Receipt(status=pick(["sent", "failed", "delivered"]), reply_id=pick(logged).id)
-        yield partial(outbox.take_receipt, channel=CHANNEL, receipt=receipt)
+        yield partial(receipts.take, channel=CHANNEL, receipt=receipt)
 
 
 async def check(tx, records, logged):
@@ -109,7 +109,7 @@ async def check(tx, records, logged):
         for queue in (line, replies):
             assert sum(item.due is not None for item in queue) == bool(queue)
             assert all(item.state == "queued" for item in queue if item.due is None)
-        asked = await tx.open_questions(session)
+        asked = await tx.open_questions([session])
         assert sorted(question.id for question in asked) == sorted(record.question for record in own if record.question)
         assert len({(question.thread, *question.by) for question in asked}) == len(asked)
         for question in asked:

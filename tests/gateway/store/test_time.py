@@ -28,9 +28,10 @@ class Ledger:
     def set_ttl(self, seconds):
         self.store.rules.accounts["p/main"] = Profile(id="p/main", ttl=seconds)
 
-    def admit(self, now, id="1"):
+    async def admit(self, now, id="1"):
         message = Message(provider="p", account_id="a", session_key="s", id=id, channel="p/main")
-        return self.at(now, admission.admit, message, self.store.rules.accounts["p/main"].ttl)
+        admitted = await self.at(now, admission.admit, message, self.store.rules.accounts["p/main"].ttl)
+        return admitted if isinstance(admitted, Record) else None
 
     async def run(self, start, end, step, *args):
         async def finish(tx):

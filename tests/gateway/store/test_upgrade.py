@@ -33,6 +33,8 @@ async def start_release(release):
     processes = []
 
     async def start_release(server):
+        server.config.pop("send", None)  # it knows neither setting
+        server.config["channels"]["whatsapp"]["main"].pop("phone_number_id", None)
         server.save()
         command = [sys.executable, "-m", "gateway", "serve", "-c", server.path]
         with server.log_path.open("a") as log:

@@ -1,0 +1,85 @@
+"""Makes the adapter's call that a reply needs: a text, a file, buttons, or a change to what shows already."""
+
+import asyncio
+from typing import Any
+
+from ..channel import outgoing
+from ..channel.adapter import Adapter
+from ..ledger import sending
+from ..model.content import File
+from ..model.documents import Reply
+from ..store.files import read_chunks
+from ..store.lease import Lease
+from ..support.errors import Never, Retry, StoreUnavailable
+
+DEADLINE = 60  # for one attempt
+PREVIEW_DEADLINE = 10  # the reply waits behind it
+UPLOAD_DEADLINE = 300
+UPLOADS = 4  # at once, since each is held in memory
+# Above any sequence of a run's updates
+FINAL_SEQUENCE, BLANK_SEQUENCE = 1_100_000_000, 1_200_000_000
+
+
+class Courier:
+    def __init__(self, adapter: Adapter[Any]) -> None:
+        self._adapter = adapter
+        self._uploads = asyncio.Semaphore(UPLOADS)
+
+    async def attempt(self, lease: Lease[Reply], shown: Reply | None) -> str | None:
+        """Returns the platform's id. `shown` is the reply that this one edits."""
+        reply = lease.item
+        if reply.needs_handle:
+            handle = str(await self._prepare(lease)) or reply.id
+            await lease.write(lambda tx: sending.take_handle(tx, reply, handle))
+            reply.handle = handle
+            await lease.confirm()
+        async with asyncio.timeout(PREVIEW_DEADLINE if reply.name == "preview" or shown else DEADLINE):
+            return await (self._edit(reply, shown) if shown else self._send(reply))
+
+    async def _prepare(self, lease: Lease[Reply]) -> str:
+        reply = lease.item
+        if reply.file is None:
+            return await asyncio.wait_for(self._adapter.create_preview(_outgoing(reply)), PREVIEW_DEADLINE)
+        async with self._uploads, asyncio.timeout(UPLOAD_DEADLINE):
+            try:
+                data = b"".join([chunk async for chunk in read_chunks(lease.store, reply.file)])
+            except LookupError:
+                raise Never("its file is no longer stored") from None
+            except StoreUnavailable as error:
+                raise Retry(str(error)) from None
+            return await self._adapter.upload(File(reply.file.name, data, reply.file.mime_type), reply.route)
+
+    async def _send(self, reply: Reply) -> str | None:
+        adapter, part = self._adapter, _outgoing(reply)
+        if reply.name == "preview":
+            return await adapter.open_preview(part)
+        if reply.name == "invitation":
+            return await adapter.invite(part)
+        return await (adapter.send_file if reply.file else adapter.send_buttons if reply.choices else adapter.send)(
+            part
+        )
+
+    async def _edit(self, reply: Reply, shown: Reply) -> str:
+        part = _outgoing(reply)
+        part.text, part.handle, part.platform_id = reply.text, shown.handle, shown.platform_id
+        if shown.name == "preview":
+            part.sequence = (BLANK_SEQUENCE if reply.name == "edit" else FINAL_SEQUENCE) + 2 * reply.attempts
+            await self._adapter.finish_preview(part)
+        else:
+            part.decision, part.decided_by = reply.hint, reply.to
+            await self._adapter.show_decision(part)
+        return "" if reply.name == "edit" else shown.platform_id
+
+
+def _outgoing(reply: Reply) -> outgoing.Reply:
+    return outgoing.Reply(
+        id=reply.id,
+        text=reply.text if reply.choices else reply.as_text,
+        route=reply.route,
+        attempt=reply.attempts,
+        doubtful=bool(reply.doubt_since),
+        session=reply.session,
+        file=reply.file,
+        choices=reply.choices,
+        handle=reply.handle,
+    )

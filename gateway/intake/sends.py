@@ -1,0 +1,83 @@
+"""Takes what the bot is to say first, from `POST /send` or the command line."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from ..channel.channel import Channel, locate
+from ..ledger import contacts, keys
+from ..ledger.outbox import Content
+from ..ledger.sends import Send
+from ..ledger.tx import Tx
+from ..model.content import File
+from ..model.documents import IN_OUTBOX, Reply
+from ..model.message import Message
+from ..model.outcome import Outcome
+from ..store.base import Store
+from ..store.cache import StoreCache
+from ..store.files import reference, save_file
+from ..support.errors import Refused, StoreUnavailable
+from ..support.jsonio import well_formed
+from .dedupe import Dedupe
+
+LEAST_TTL = 86400
+
+
+class KeyReused(Refused):
+    pass
+
+
+async def _accepted(message: Message) -> Outcome:
+    return Outcome.ACCEPTED
+
+
+class Sends:
+    def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
+        self._store = store
+        self._channels = channels
+
+    async def admit(self, key: str, to: object, text: str, files: Sequence[File] = ()) -> tuple[str, Outcome]:
+        """Returns its dedupe key. Raises `ValueError`, `KeyReused` or `StoreUnavailable`."""
+        channel, target = locate(self._channels, to)
+        files, text = channel.check_files(files), well_formed(text)
+        refs = [await asyncio.to_thread(reference, file, key) for file in files]
+        content = Content("reply", "send", [*await channel.renderer.render(text), *refs], target=target)
+        if not content.parts:
+            raise ValueError("there is nothing to send; give a text or a file")
+        # One key stands for one send, whatever its address.
+        send = Send(provider="send", account_id="gateway", session_key="keys", id=key, text=text, content=content)
+        send.channel, send.raw = channel.id, {"to": target.address, "files": [[ref.name, ref.id] for ref in refs]}
+        if files and not await self._store.view(lambda tx: keys.holder(tx, send.key)):
+            for file, ref in zip(files, refs, strict=True):
+                await save_file(self._store.transact, file, ref)
+        outcome = await Dedupe(StoreCache(self._store), ttl=max(LEAST_TTL, channel.account.ttl))(send, _accepted)
+        if outcome is Outcome.DUPLICATE:
+            first = await StoreCache(self._store).get(send.key)
+            if first and (first.text, first.raw) != (send.text, send.raw):
+                raise KeyReused("this key was used for another message; nothing was sent")
+        return send.key, outcome
+
+    async def progress(self, key: str, wait: float = 0, closing: Callable[[], bool] = bool) -> dict[str, Any]:
+        """How far a send has come, once it has ended or `wait` seconds have passed."""
+        deadline = time.monotonic() + wait
+        with self._store.signals.watch(key) as wakeup:
+            while True:
+                found = await self._store.view(partial(_progress, key=key))
+                if found["state"] != "queued" or closing() or time.monotonic() >= deadline:
+                    return found
+                await wakeup.wait(min(0.5, deadline - time.monotonic()))  # another process may announce nothing
+
+
+async def _progress(tx: Tx, key: str) -> dict[str, Any]:
+    if (record := await tx.newest(key)) is None:
+        raise StoreUnavailable("the record has just been deleted")
+    steps = await tx.steps_of(Reply, record.id)
+    replies = [reply for reply in steps if reply.name == "reply"]
+    invited = all(step.state in ("done", "unknown") for step in steps if step.name == "invitation")
+    worst = min(replies, key=lambda reply: (*IN_OUTBOX, "unknown", "failed", "done").index(reply.state))
+    state = "waiting" if invited and any(reply.reason == contacts.HELD for reply in replies) else worst.state
+    found = {"key": key, "state": "queued" if state == "started" else state, "to": worst.address}
+    reason = {"reason": worst.reason} if worst.reason and state != "done" else {}
+    return {**found, **reason, "seq": record.id, "duplicates": record.duplicates}

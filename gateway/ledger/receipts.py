@@ -1,0 +1,59 @@
+"""A platform's later word on a reply. Receipts come repeated and in any order."""
+
+from ..model.documents import IN_OUTBOX, ActionState, Event, Reply
+from ..model.message import Receipt
+from . import files, outbox
+from .sending import RETRY_FOR
+from .tx import Tx
+
+
+async def take(tx: Tx, channel: str, receipt: Receipt) -> Reply | None:
+    """Returns the reply if its state changed."""
+    reply = await tx.get(Reply, receipt.reply_id) if receipt.reply_id else None
+    if reply is None and receipt.platform_id:
+        reply = await tx.reply_known_as(receipt.platform_id)
+    if reply is None or reply.channel.partition("/")[0] != channel.partition("/")[0]:
+        return None
+    # With several devices a message can be both delivered and failed; it was delivered.
+    rank = ("", "sent", "failed", "delivered").index
+    if rank(receipt.status) <= rank(reply.receipt):
+        return None
+    if receipt.status != "delivered" and _is_of_an_earlier_attempt(receipt, reply):
+        return None
+    reply.receipt, reply.platform_id = receipt.status, receipt.platform_id or reply.platform_id
+    if receipt.retry and receipt.status == "failed" and tx.now - reply.timeline[0].at < RETRY_FOR:
+        await _send_later(tx, reply, receipt.reason)
+        return reply
+    state: ActionState = "failed" if receipt.status == "failed" else "done"
+    if state == reply.state:
+        reply.timeline.append(Event(tx.now, receipt.status, receipt.reason))
+        tx.put(reply)
+        if reply.file:
+            await files.release(tx, reply.file)
+        return None
+    await outbox.close(tx, reply, state, receipt.reason or f"the platform reports it {receipt.status}")
+    if not receipt.unreachable:
+        await outbox.tell_of_refusal(tx, reply)
+    return reply
+
+
+def _is_of_an_earlier_attempt(receipt: Receipt, reply: Reply) -> bool:
+    if receipt.platform_id and receipt.platform_id in (reply.platform_id, *reply.replaces):
+        return receipt.platform_id in reply.replaces
+    # The claim that follows an attempt in doubt sends nothing.
+    made = sum(step.what == "started" and step.at <= (reply.doubt_since or step.at) for step in reply.timeline)
+    return receipt.status == "failed" and 0 < receipt.attempt < made
+
+
+async def _send_later(tx: Tx, reply: Reply, reason: str) -> None:
+    reply.replaces += [reply.platform_id] if reply.platform_id else []
+    if reply.state in IN_OUTBOX:
+        has_turn = reply.due is not None
+        reply.enter("queued", tx.now, reason)
+        reply.receipt, reply.doubt_since = "", None
+    else:
+        await outbox.enqueue(tx, reply, reason)
+        has_turn = reply.due is not None
+    if has_turn:
+        reply.due = tx.now + 4 ** min(reply.attempts - 1, 4)
+    tx.put(reply)

@@ -1,0 +1,95 @@
+"""What the bot can show besides text."""
+
+import hashlib
+import mimetypes
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import filetype
+import msgspec
+
+MAX_FILE = 100 * 2**20
+_PICTURES = ("image/jpeg", "image/png", "image/gif", "image/webp", "image/bmp")
+_TYPES = mimetypes.MimeTypes()  # not this machine's table, so that replicas agree
+for _extension in (".md", ".log", ".yaml"):
+    _TYPES.add_type("text/plain", _extension)
+for _extension, _kind in (
+    ("docx", "wordprocessingml.document"),
+    ("xlsx", "spreadsheetml.sheet"),
+    ("pptx", "presentationml.presentation"),
+):
+    _TYPES.add_type(f"application/vnd.openxmlformats-officedocument.{_kind}", f".{_extension}")
+
+
+@dataclass(frozen=True)
+class File:
+    """A file or a picture to send. Unless it is given, its type is taken from its bytes, or else from its name."""
+
+    name: str
+    data: bytes = field(repr=False)
+    mime_type: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.data, bytes | bytearray | memoryview):
+            raise TypeError(f"a File takes its content as bytes, not {type(self.data).__name__}")
+        object.__setattr__(self, "data", bytes(self.data))
+        if not (isinstance(self.name, str) and re.fullmatch(r'[^/\\"\x00-\x1f\x7f\ud800-\udfff]{1,200}', self.name)):
+            raise ValueError("a File's name has 1 to 200 characters, and no folder, quote or line break")
+        if not 0 < len(self.data) <= MAX_FILE:
+            raise ValueError(f"{self.name} has {len(self.data):,} bytes; a file holds from 1 byte to 100 MB")
+        object.__setattr__(self, "mime_type", self.mime_type or self._guess_type())
+        if not re.fullmatch(r"[\w.+-]+/[\w.+-]+", self.mime_type, re.ASCII):
+            raise ValueError("a File's mime_type is written like application/pdf")
+
+    def _guess_type(self) -> str:
+        (named, packed), found = _TYPES.guess_type(self.name), filetype.guess_mime(self.data)
+        if found in _PICTURES and not (named or "").startswith("text/"):  # a text can begin with "BM"
+            return str(found)
+        return str((None if packed or named in _PICTURES else named) or found or "application/octet-stream")
+
+    @property
+    def is_picture(self) -> bool:
+        return self.mime_type in _PICTURES
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    def check_size(self, megabytes: float, platform: str) -> None:
+        if len(self.data) > megabytes * 2**20:
+            size = len(self.data) / 2**20
+            raise ValueError(f"{self.name} has {size:.1f} MB, and {platform} takes at most {megabytes:g} MB")
+
+
+class FileRef(msgspec.Struct, frozen=True):
+    """A file whose bytes are in the store."""
+
+    id: str
+    name: str
+    mime_type: str
+    size: int
+
+    @property
+    def is_picture(self) -> bool:
+        return self.mime_type in _PICTURES
+
+
+Part = str | FileRef
+
+
+class Choice(msgspec.Struct, frozen=True):
+    """A button."""
+
+    id: str  # a tap hands it back as `Message.choice`
+    label: str
+    typed: str  # a text that counts as the same tap, for a platform whose buttons can only send one
+
+
+class Rate(NamedTuple):
+    """A platform's limit on the messages that a bot starts."""
+
+    most: int
+    seconds: float
+    per: str = "account"  # or each chat, or each user

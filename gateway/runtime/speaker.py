@@ -1,0 +1,126 @@
+"""What a run says: its replies, its sends to other chats, and its questions."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from ..channel.channel import Channel, locate
+from ..ledger import edits, outbox, questions, runs
+from ..ledger.outbox import Content, Target
+from ..ledger.questions import Asking
+from ..ledger.tx import Tx
+from ..model.address import Address, plain_id
+from ..model.content import File, Part
+from ..model.documents import Question, Record
+from ..model.message import Message
+from ..store.files import reference, save_file
+from ..store.lease import Lease
+from ..support.errors import Fenced
+from ..support.ids import derive
+from .arguments import QuestionOptions, check_text, step_key
+from .calls import Calls
+from .isolation import logical_task
+from .journal import Diverged, Journal
+from .once import action_depth
+from .preview import Preview
+
+
+class Speaker:
+    def __init__(
+        self, lease: Lease[Record], message: Message, channels: Mapping[str, Channel], journal: Journal, calls: Calls
+    ) -> None:
+        self._lease = lease
+        self._record = lease.item
+        self._message = message
+        self._channels = channels
+        self._channel = channels[lease.item.channel]
+        self._journal = journal
+        self._calls = calls
+        self._outcome = calls.outcome
+        self._write = partial(calls.write, lease)
+
+    def _locate(self, address: object) -> tuple[Channel, Target | None]:
+        """What is sent to the message's own chat keeps its order among the replies."""
+        if address is None or (address == self._message.address and not self._message.thread):
+            return self._channel, None
+        channel, target = locate(self._channels, address)
+        return channel, target
+
+    async def say(self, address: object, text: str, files: Sequence[File], key: object) -> None:
+        self._calls.check()
+        channel, target = self._locate(address)
+        text, key, files = check_text(text), step_key(key), channel.check_files(files)
+        async with self._calls.reply_turn:
+            refs = [await asyncio.to_thread(reference, file, str(self._record.id)) for file in files]
+            parts: list[Part] = [*await channel.renderer.render(text), *refs]
+            if target is None:
+                self._outcome.note_reply(text)
+                await self._calls.end_preview()
+            said, is_new = self._journal.reply(text, key, parts, target, logical_task()) if parts else (None, False)
+            for file, ref in zip(files, refs, strict=True) if said and (is_new or said.parts) else ():
+                await save_file(self._write, file, ref)
+            if not (said and is_new):  # so that a long replay lets acks through
+                return await asyncio.sleep(0)
+            content = Content("reply", said.step, parts, said.digest, target=target)
+
+            async def post(tx: Tx) -> None:
+                record = await runs.held(tx, self._record)
+                posted = await outbox.post(tx, record, content)
+                if target is None:
+                    await edits.replace_preview(tx, record, posted)
+
+            return await self._write(post)
+
+    async def preview(self, text: str) -> None:
+        self._outcome.check()
+        if not (check_text(text).strip() and self._channel.has_previews):
+            return
+        async with self._calls.reply_turn:
+            self._outcome.check()
+            self._calls.preview = self._calls.preview or Preview(self._lease, self._channel)
+            try:
+                await self._calls.preview.show(text)
+            except Fenced:
+                raise self._outcome.stop() from None
+        await asyncio.sleep(0)
+
+    async def ask(self, text: str, approval: bool, options: QuestionOptions) -> Question:
+        self._calls.check()
+        if action_depth():
+            raise RuntimeError("a question cannot be asked inside run.once; ask first")
+        if not (isinstance(text, str) and text.strip()):
+            raise ValueError("a question is a string that is not empty")
+        channel, target = self._locate(options.to)
+        wanted = Question(text=text, approval=approval, step="", key=step_key(options.key), choices=options.labels())
+        self._set_audience(wanted, options.people(), target)
+        timeout = options.seconds()
+        async with self._calls.reply_turn:  # of two questions at once, the first is asked
+            self._outcome.check()
+            try:
+                found = self._journal.question(wanted, logical_task(), options.task)
+            except Diverged as error:
+                self._outcome.diverged = str(error)
+                raise self._outcome.stop() from None
+            if isinstance(found, Asking):
+                group = Address.parse(target.address).kind == "chat" if target else self._message.group
+                rendered = await channel.renderer.question(text, None if approval else wanted.choices, group)
+                (found.parts, found.labels, found.hint), found.target, found.timeout = rendered, target, timeout
+                self._outcome.check()
+                self._outcome.waits, self._outcome.asking = True, found
+                raise self._outcome.stop()
+        if found.of_graph:  # once its node has finished, no later entry meets the question
+            await self._write(partial(questions.mark_used, ids=[found.id]))
+        return found
+
+    def _set_audience(self, question: Question, by: list[str], target: Target | None) -> None:
+        message = self._message
+        if target and not (by or target.to):
+            raise ValueError(f"{target.address} is a chat, so say who may answer: by=[…]")
+        question.by = sorted({*map(plain_id, by)}) or [target.to if target else plain_id(message.sender)]
+        question.own = target is None and message.sender_ids.issuperset(question.by)
+        # Where a session is named for its sender, as on Web, others can still join it.
+        is_direct = not message.group and (message.by_sender or message.session_key != message.sender)
+        if target is None and is_direct and message.sender_ids.isdisjoint(question.by):
+            raise ValueError("nobody in `by` is in this direct chat; say where to ask them: to=…")
+        if question.choices or not question.own:
+            question.form = derive(target.address if target else "", *question.by, "", *question.choices)
