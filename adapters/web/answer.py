@@ -53,7 +53,7 @@ async def answer(host: Host, message: Message, outcome: Outcome, wait: float | N
     if progress.sending and progress.state not in ("queued", "running"):
         body["state"] = "running"  # a client that polls until it is finished must then have every reply
     body |= {"seq": progress.seq, "duplicates": progress.duplicates}
-    if progress.owner:
+    if progress.owner.startswith(f"{message.session}|"):  # another chat's key names its sender
         body["owner"] = progress.owner
     finished = _rests(progress) and progress.state != "waiting"
     headers = {"Idempotent-Replayed": "true"} if outcome is Outcome.DUPLICATE else None

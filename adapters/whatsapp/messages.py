@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway import Address, Destination, File, Never, Reply
 
-_PHONE = re.compile(r"\+?[\d ().-]{6,30}")
+_PHONE = re.compile(r"[1-9]\d+|\+(?!.*\(0)[1-9][\d ().-]+")
 _USER_ID = re.compile(r"[A-Z]{2}\.\S+")
 _OFFICE = ("application/msword", "application/vnd.ms-", "application/vnd.openxmlformats-officedocument.")
 _MEGABYTES = {"image": 5, "audio": 16, "video": 16, "document": 100}
@@ -26,7 +26,7 @@ def destination(address: Address, number: str | None) -> Destination:
         address, recipient = address._replace(kind="user", id=digits), {"to": f"+{digits}"}
     elif _USER_ID.fullmatch(address.id):
         address, recipient = address._replace(kind="user"), {"recipient": address.id}
-    elif address.kind == "chat":
+    elif address.kind == "chat" and re.fullmatch(r"[^\s(+0]\S*", address.id):
         recipient = {"to": address.id}
     else:
         raise ValueError(

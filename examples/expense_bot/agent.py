@@ -11,7 +11,7 @@ from gateway import File, Message, Run, action_token
 
 
 async def handle(message: Message, run: Run) -> str | None:
-    claim = re.fullmatch(r"(\d+(?:\.\d\d)?) +(.{1,100})", message.text.strip())
+    claim = re.fullmatch(r"(\d+(?:\.\d\d?)?) +(.{1,100})", message.text.strip())
     if not claim:
         return "Write an amount and what it was for, such as: 42.50 taxi"
     amount, purpose, manager = claim[1], claim[2], os.environ["MANAGER"]

@@ -6,9 +6,8 @@ from typing import Any
 from ..channel import outgoing
 from ..channel.adapter import Adapter
 from ..ledger import sending
-from ..model.content import File
 from ..model.documents import Reply
-from ..store.files import read_chunks
+from ..store.files import load_file
 from ..store.lease import Lease
 from ..support.errors import Never, Retry, StoreUnavailable
 
@@ -42,12 +41,12 @@ class Courier:
             return await asyncio.wait_for(self._adapter.create_preview(_outgoing(reply)), PREVIEW_DEADLINE)
         async with self._uploads, asyncio.timeout(UPLOAD_DEADLINE):
             try:
-                data = b"".join([chunk async for chunk in read_chunks(lease.store, reply.file)])
+                file = await load_file(lease.store, reply.file)
             except LookupError:
                 raise Never("its file is no longer stored") from None
             except StoreUnavailable as error:
                 raise Retry(str(error)) from None
-            return await self._adapter.upload(File(reply.file.name, data, reply.file.mime_type), reply.route)
+            return await self._adapter.upload(file, reply.route)
 
     async def _send(self, reply: Reply) -> str | None:
         adapter, part = self._adapter, _outgoing(reply)

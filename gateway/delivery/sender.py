@@ -22,6 +22,8 @@ DRAIN = 1  # seconds in which to begin the replies of the runs that ended during
 LAST_SENDS = 4  # the least that sends get to finish; one that is cut off becomes unknown
 MAX_BACKOFF = 300
 PREVIEW_TRIES = 3  # then the reply goes as a message of its own
+LATE_CARD_TRIES = 8  # about two minutes
+TIMED_OUT = "the platform did not answer in time"
 RESEND_MARGIN = 120  # a resend must also arrive within the platform's window
 
 
@@ -57,13 +59,15 @@ class Sender:
         except PlatformError as error:
             failure = error
         except TimeoutError:
-            failure = Unknown("the platform did not answer in time")
+            failure = Unknown(TIMED_OUT)
         except Exception as error:
             log.error("send_crashed", key=lease.key, **trace(error))
             failure = Unknown(f"the adapter raised {type(error).__name__}")
         else:
             self._breaker.answered(lease.began, reply.session)
             return await self._settle(lease, "done", platform_id=str(sent or ""))
+        if shown and shown.reason == TIMED_OUT and reply.attempts < LATE_CARD_TRIES:  # the card may yet appear
+            failure = Retry(str(failure))
         return await self._after_failure(lease, failure)
 
     async def _after_failure(self, lease: Lease[Reply], error: PlatformError) -> None:

@@ -1,5 +1,6 @@
 """`POST /send`."""
 
+import base64
 import re
 from collections.abc import Callable, Mapping
 
@@ -19,7 +20,10 @@ MAX_BODY = 32 * 2**20  # files come inside it
 
 class FileBody(msgspec.Struct, forbid_unknown_fields=True):
     name: str
-    data: bytes  # Base64
+    data: str  # Base64, perhaps in lines
+
+    def file(self) -> File:
+        return File(self.name, base64.b64decode("".join(self.data.split()), validate=True))
 
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
@@ -34,7 +38,8 @@ class SendEndpoint:
     ) -> None:
         assert settings.token
         self._token = settings.token
-        self._allowed = re.compile("|".join(re.escape(pattern).replace(r"\*", ".*") for pattern in settings.to))
+        patterns = {*settings.to, *(pattern.replace(":+", ":") for pattern in settings.to)}  # a number loses its plus
+        self._allowed = re.compile("|".join(re.escape(pattern).replace(r"\*", ".*") for pattern in patterns))
         self._sends = sends
         self._channels = channels
         self._closing = closing
@@ -56,9 +61,9 @@ class SendEndpoint:
         delivery = await read_delivery(request, MAX_BODY)
         key, body = delivery.idempotency_key(), msgspec.convert(delivery.json(), _Body)
         address = locate(self._channels, body.to)[1].address
-        if not (self._allowed.fullmatch(address) or self._allowed.fullmatch(body.to)):
+        if not self._allowed.fullmatch(address):
             raise Rejected("this address is not among those that send.to allows", 403)
-        files = [File(file.name, file.data) for file in body.files]
+        files = [file.file() for file in body.files]
         key, outcome = await self._sends.admit(key, address, body.text, files)
         wait = delivery.preferred_wait()
         progress = await self._sends.progress(key, wait or 0, self._closing)

@@ -77,7 +77,8 @@ async def _progress(tx: Tx, key: str) -> dict[str, Any]:
     replies = [reply for reply in steps if reply.name == "reply"]
     invited = all(step.state in ("done", "unknown") for step in steps if step.name == "invitation")
     worst = min(replies, key=lambda reply: (*IN_OUTBOX, "unknown", "failed", "done").index(reply.state))
-    state = "waiting" if invited and any(reply.reason == contacts.HELD for reply in replies) else worst.state
+    head = await tx.outbox_head(worst.session) if worst.state == "queued" else None
+    state = "waiting" if invited and head and head.reason == contacts.HELD else worst.state
     found = {"key": key, "state": "queued" if state == "started" else state, "to": worst.address}
     reason = {"reason": worst.reason} if worst.reason and state != "done" else {}
     return {**found, **reason, "seq": record.id, "duplicates": record.duplicates}

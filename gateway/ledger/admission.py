@@ -4,7 +4,7 @@ from ..model.documents import Body, Event, Profile, Record, State
 from ..model.message import Message
 from ..model.outcome import Outcome
 from ..support.errors import Refused, StoreUnavailable
-from . import amendments, answers, contacts, conversations, keys, outbox, sends, session_queue
+from . import amendments, answers, contacts, conversations, keys, outbox, sends, session_queue, strangers
 from .answers import Meaning
 from .sends import Send
 from .tx import Tx
@@ -31,6 +31,7 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | Outcome:
     if profile.window and message.route and not message.amends:
         await contacts.note(tx, message)
     if message.outsider and record.state == "ignored":
+        await strangers.note(tx, message, ttl)
         return Outcome.DENIED
     tx.tallies[message.channel, "accepted"] += 1
     return record
@@ -39,7 +40,7 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | Outcome:
 async def _take(tx: Tx, record: Record, message: Message, placeholder: Record | None) -> bool:
     """Store a message from a platform, as whatever it turns out to be. False if nothing was stored."""
     outcome = ""
-    if message.outsider and (placeholder or message.amends):
+    if message.outsider and (placeholder or message.amends or await strangers.was_denied(tx, message)):
         return False
     if placeholder:
         message = await amendments.catch_up(tx, placeholder, record, message)

@@ -51,6 +51,8 @@ async def match(tx: Tx, record: Record, message: Message) -> Match | None:
     asked = [question for question in asked if not await outbox.any_failed(tx, question.context + question.parts)]
     asked = [question for question in asked if evidence.quote(question) is Quote.THE_QUESTION] or asked
     verdict = tx.rules.vocabulary.verdict(message.text)
+    if verdict is None and not any(q.own for q in asked) and tx.rules.vocabulary.refuses(message.text):
+        verdict = False
     if len(asked) > 1:
         possible = [q for q in asked if evidence.quote(q) is not Quote.SOMETHING_ELSE]
         own = [question for question in asked if question.own]
@@ -91,13 +93,16 @@ def _judge(
     question: Question, shown: Reply, message: Message, evidence: Evidence, verdict: bool | None
 ) -> Match | None:
     quote = evidence.quote(question)
-    belongs = quote is Quote.THE_QUESTION or (quote is Quote.NOTHING and evidence.is_last_said(shown))
+    follows = quote is Quote.NOTHING and evidence.is_last_said(shown) and not evidence.may_be_for_another(shown)
+    belongs = quote is Quote.THE_QUESTION or follows
     if verdict and shown.state != "done" and quote is Quote.NOTHING and message.seen is None:
         belongs &= is_explicit(message.text)  # the question may not have arrived
     if question.approval and question.own and verdict is not True:
         return Match(Meaning.ANSWER if belongs and verdict is False else Meaning.OTHER_TALK, [question], message.text)
-    if quote is Quote.SOMETHING_ELSE or (question.approval and verdict is None):
+    if quote is Quote.SOMETHING_ELSE:
         return None
+    if question.approval and verdict is None:  # who quotes it should learn that they have decided nothing
+        return Match(Meaning.UNCLEAR, [question]) if quote is Quote.THE_QUESTION else None
     if not belongs:
         return Match(Meaning.UNCLEAR, [question])
     return Match(Meaning.ANSWER, [question], taps.chosen(question, message.text), question.approval and bool(verdict))

@@ -19,12 +19,12 @@ async def note(tx: Tx, message: Message) -> None:
         contact.account_id = message.account_id
         if contact.held:
             contact.opened_at = tx.now
-        save(tx, contact)
+        save(tx, contact, KEPT_FOR if contact.due or not message.outsider else 2 * 86400)
         await wake_held(tx, id)
 
 
-def save(tx: Tx, contact: Contact) -> None:
-    contact.due = tx.now + KEPT_FOR
+def save(tx: Tx, contact: Contact, kept_for: float = KEPT_FOR) -> None:
+    contact.due = tx.now + kept_for
     tx.put(contact)
 
 

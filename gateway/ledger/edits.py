@@ -1,7 +1,7 @@
 """Messages that change once they show: a preview gets its final text, and buttons give way to the decision."""
 
+from ..model.address import Address
 from ..model.documents import IN_OUTBOX, Profile, Question, Record, Reply
-from ..support.ids import join
 from . import outbox
 from .outbox import Content, Target
 from .tx import Tx
@@ -70,7 +70,7 @@ async def _post_edit(tx: Tx, shown: Reply, text: str, hint: str = "", by: str = 
     """In a queue of its own, so that it holds up no reply."""
     if shown.state == "failed":
         return
-    target = Target(shown.channel, join(*shown.channel.split("/"), f"edit:{shown.id}"), shown.route, to=by)
+    target = Target(shown.channel, Address(shown.channel, "edit", shown.id).session, shown.route, to=by)
     content = Content("edit", shown.id, [text], target=target, hint=hint)
     (id,) = await outbox.post(tx, await tx.need(Record, shown.record_id), content)
     edit = await tx.need(Reply, id)

@@ -12,6 +12,8 @@ from . import taps
 from .tx import Tx
 
 RECENT_ARRIVALS, RECENT_SECONDS = 50, 600  # from which the platform's clock is compared with ours
+UNCHECKED_SKEW = 30
+UNDATED_DELAY = 2
 
 
 class Quote(Enum):
@@ -29,6 +31,8 @@ class Evidence:
         self._quoted: list[Reply] = []
         self._quotes_a_person = False
         self._clock_gap = 0.0
+        self._gap_is_its_own = False
+        self._closed: list[Question] = []  # lately, by someone or something else
 
     async def gather(self, tx: Tx, asked: list[Question]) -> None:
         record, message = self._record, self._message
@@ -37,8 +41,15 @@ class Evidence:
             # How far our clock is ahead of the platform's, at most: the smallest recent gap from a date to its arrival.
             recent = await tx.recent_records(record.channel, RECENT_ARRIVALS)
             sample = [other for other in recent if other.received > record.received - RECENT_SECONDS]
-            sample += [record, *await tx.get_many(Record, [question.record_id for question in asked[-1:]])]
-            self._clock_gap = min(r.received - r.sent_at for r in sample if r.sent_at and r.channel == record.channel)
+            sample += await tx.get_many(Record, [question.record_id for question in asked[-1:]])
+            gaps = {
+                r.id: r.received - r.sent_at for r in (*sample, record) if r.sent_at and r.channel == record.channel
+            }
+            self._clock_gap, self._gap_is_its_own = min(gaps.values(), default=0), len(gaps) == 1
+        others = {reply.question for reply in self._replies if reply.question} - {question.id for question in asked}
+        for question in await tx.get_many(Question, sorted(others)[-20:]):
+            theirs = not message.sender_ids.isdisjoint(question.by) and question.answered_by != message.sender
+            self._closed += [question] * (theirs and question.state != "open")
         if message.quoted_id and (known := await tx.reply_known_as(message.quoted_id)):
             self._quoted = [known]
         elif message.quoted_id and await tx.newest(f"{message.session}|{join(message.quoted_id)}"):
@@ -66,6 +77,14 @@ class Evidence:
             return Quote.THE_QUESTION
         related = any(reply.question == question.id or reply.digest in question.covers for reply in self._quoted)
         return Quote.SOMETHING_ELSE if self._quotes_a_person or (self._quoted and not related) else Quote.UNIDENTIFIED
+
+    def may_be_for_another(self, shown: Reply) -> bool:
+        """It may be from long before, with nothing to check its date against; or another was open as it was written."""
+        sent_at, left_at = self._message.sent_at, shown.left_at or 0
+        if sent_at and self._gap_is_its_own and sent_at < left_at - UNCHECKED_SKEW:
+            return True
+        written = sent_at + self._clock_gap + (not sent_at % 1) if sent_at else self._record.received - UNDATED_DELAY
+        return any(question.timeline[-1].at > max(written, left_at) for question in self._closed)
 
     def is_last_said(self, shown: Reply) -> bool:
         """If it may not have arrived, a yes could be a repeat of the yes to the question before it."""

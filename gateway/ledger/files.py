@@ -1,7 +1,7 @@
 """The bytes of outgoing files. They are stored in chunks, so that no one write holds up the acks for long."""
 
 from ..model.content import FileRef
-from ..model.documents import IN_OUTBOX, PURGE, UNFINISHED, Chunk, Record, Reply, StoredFile
+from ..model.documents import IN_OUTBOX, PURGE, TROUBLED, UNFINISHED, Chunk, Record, Reply, StoredFile
 from .tx import Tx
 
 CHUNK = 512 * 1024
@@ -13,8 +13,8 @@ def chunk_ids(id: str, size: int) -> list[str]:
     return [f"{id} {start // CHUNK}" for start in range(0, size, CHUNK)]
 
 
-async def put_chunk(tx: Tx, file: FileRef, chunk: Chunk) -> None:
-    stored = await tx.get(StoredFile, file.id) or StoredFile(file.id, file.size)
+async def put_chunk(tx: Tx, file: FileRef, chunk: Chunk, record_id: int) -> None:
+    stored = await tx.get(StoredFile, file.id) or StoredFile(file.id, file.size, record_id)
     stored.due = tx.now + UNCLAIMED_FOR
     tx.put(stored)
     tx.put(chunk)
@@ -38,7 +38,9 @@ async def purge(tx: Tx) -> bool:
     """One file at a time. True if there may be more."""
     for stored in await tx.due(StoredFile, PURGE, 1):
         replies = await tx.get_many(Reply, stored.replies)
-        if any([await _needs_its_file(tx, reply) for reply in replies]):
+        record = await tx.get(Record, stored.record_id)  # a question may show it again, or an action return it
+        may_go_on = record is not None and (record.state in (*UNFINISHED, *TROUBLED))
+        if may_go_on or any([await _needs_its_file(tx, reply) for reply in replies]):
             stored.due = tx.now + min(LOOK_AGAIN, tx.rules.history)
             tx.put(stored)
         else:
@@ -58,7 +60,4 @@ async def _needs_its_file(tx: Tx, reply: Reply) -> bool:
     if reply.state in IN_OUTBOX or reply.needs_person:
         return True
     kept_until = reply.timeline[-1].at + (await tx.profile(reply.channel)).keeps_files
-    if reply.state == "done" and reply.receipt != "delivered" and tx.now < kept_until:
-        return True
-    record = await tx.get(Record, reply.record_id)  # a question may show it again
-    return record is not None and (record.state in UNFINISHED or record.needs_person)
+    return reply.state == "done" and reply.receipt != "delivered" and tx.now < kept_until

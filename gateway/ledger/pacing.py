@@ -19,12 +19,15 @@ async def has_room(tx: Tx, reply: Reply) -> bool:
     rates = [rate for rate in (await tx.profile(reply.channel)).rates if rate.per in ("account", kind)]
     counted = [(rate, await _pace(tx, reply, rate)) for rate in rates]
     for rate, pace in counted:
-        if len(pace.sent) >= rate.most:
-            # Those that wait are spread out, or each would be put off again at every opening.
-            spread = pace.last_put_off + (rate.seconds + JITTER) / rate.most if rate.per == "account" else 0
-            pace.last_put_off = min(tx.now + MAX_DELAY, max(pace.sent[0] + rate.seconds + JITTER, spread))
-            pace.due = max(pace.due or 0, pace.last_put_off)
-            reply.due, reply.reason = pace.last_put_off, WAITING
+        in_bulk = (
+            rate.per == "account" and reply.step == "send"
+        )  # a tenth is left for what runs send, such as questions
+        if len(pace.sent) >= rate.most - in_bulk * (rate.most // 10):
+            reply.due, reply.reason = pace.sent[0] + rate.seconds + JITTER, WAITING
+            if in_bulk:  # spread out, or each would be put off again at every opening
+                spread = pace.last_put_off + (rate.seconds + JITTER) / rate.most
+                pace.last_put_off = reply.due = min(tx.now + MAX_DELAY, max(reply.due, spread))
+            pace.due = max(pace.due or 0, reply.due)
             tx.put(pace)
             tx.put(reply)
             return False

@@ -21,7 +21,10 @@ async def take(tx: Tx, channel: str, receipt: Receipt) -> Reply | None:
     if receipt.status != "delivered" and _is_of_an_earlier_attempt(receipt, reply):
         return None
     reply.receipt, reply.platform_id = receipt.status, receipt.platform_id or reply.platform_id
-    if receipt.retry and receipt.status == "failed" and tx.now - reply.timeline[0].at < RETRY_FOR:
+    as_text = receipt.status == "failed" and bool(reply.choices) and not (receipt.retry or receipt.unreachable)
+    if as_text:
+        reply.choices = []
+    if (receipt.retry or as_text) and receipt.status == "failed" and tx.now - reply.timeline[0].at < RETRY_FOR:
         await _send_later(tx, reply, receipt.reason)
         return reply
     state: ActionState = "failed" if receipt.status == "failed" else "done"

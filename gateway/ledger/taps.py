@@ -35,7 +35,7 @@ def code(question_id: int) -> str:
 def buttons(question: Question, labels: list[str]) -> tuple[Choice, ...]:
     words = ["yes", "no"] if question.approval else labels
     return tuple(
-        Choice(f"once:{question.id}:{index}", label, f"{words[index]} {code(question.id)}")
+        Choice(f"once:{question.id}:{index}", label, f"{words[index]} #{code(question.id)}")
         for index, label in enumerate(labels)
     )
 
@@ -57,10 +57,12 @@ async def named_by(tx: Tx, message: Message) -> Named | None:
         return Named(question, answers[index], question.approval and index == 0)
     for found in _CODE.finditer(message.text) if len(message.text) <= MAX_TEXT else ():
         if question := await _with_code(tx, message, found[0].upper()):
-            rest = f"{message.text[: found.start()]} {message.text[found.end() :]}".strip(" :：,，")
+            rest = f"{message.text[: found.start()]} {message.text[found.end() :]}".removesuffix("# ").strip(" :：,，")
             verdict = tx.rules.vocabulary.verdict(rest)
-            if verdict is not None if question.approval else rest:
+            if verdict is not None or tx.rules.vocabulary.refuses(rest) if question.approval else rest:
                 return Named(question, chosen(question, rest), question.approval and verdict is True)
+        elif message.text.endswith(f" #{found[0].upper()}"):  # a button's text, however old
+            return Named(None)
     return None
 
 

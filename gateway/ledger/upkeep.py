@@ -13,6 +13,7 @@ from ..model.documents import (
     Question,
     Record,
     Reply,
+    Strangers,
     run_lane,
     send_lane,
 )
@@ -96,15 +97,15 @@ async def shorten_lease(tx: Tx, claimed: Record | Reply) -> None:
 
 async def purge(tx: Tx) -> bool:
     """Delete a small batch of what has run out. True if there may be more."""
-    records = await tx.due(Record, PURGE, BATCH)
+    more, records = await files.purge(tx), await tx.due(Record, PURGE, BATCH)
     for record in records:
         if keys.may_be_live(tx, record):
-            return False
+            return more
         await _purge_record(tx, record)
+    more |= len(records) == BATCH
     if tx.clock.may_be_ahead(tx.rules.history):
-        return len(records) == BATCH
-    more = await files.purge(tx) or len(records) == BATCH
-    kinds: tuple[type[Action | Expiring], ...] = (Action, Conversation, Contact, Pace)
+        return more
+    kinds: tuple[type[Action | Expiring], ...] = (Action, Conversation, Contact, Pace, Strangers)
     for kind in kinds:
         spent = await tx.due(kind, PURGE, BATCH)
         more |= len(spent) == BATCH

@@ -17,7 +17,7 @@ async def is_open(tx: Tx, reply: Reply) -> bool:
         return True
     id = Address.parse(reply.address).session
     contact = await tx.get(Contact, id) or Contact(id)
-    if reply.outbox:
+    if reply.outbox or tx.now > reply.record_id / 1e6 + profile.window - MARGIN:  # its own route has closed
         reply.route, reply.via = contact.route or reply.route, contact.account_id
     reply.queued_at = max(reply.queued_at, contact.opened_at)
     if reply.name == "invitation" or reply.doubt_since or tx.now < contact.wrote_at + profile.window - MARGIN:

@@ -33,7 +33,8 @@ class Address(NamedTuple):
     @property
     def session(self) -> str:
         """What is sent to an address queues in a session of its own, since the chat's may not be known yet."""
-        return join(*self.channel.split("/"), f"{self.kind}:{plain_id(self.id)}")
+        provider, name = self.channel.split("/")
+        return join(provider, f"@{name}", f"{self.kind}:{plain_id(self.id)}")  # no account's name has an @
 
 
 class Destination(NamedTuple):

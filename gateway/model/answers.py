@@ -55,3 +55,7 @@ class Vocabulary:
             return None
         plain = _plain(text)
         return False if self._no.fullmatch(plain) else True if self._yes.fullmatch(plain) else None
+
+    def refuses(self, text: str) -> bool:
+        """A no, perhaps with a reason after it: "no, too dear"."""
+        return self.verdict(re.split("[,.!;，。！；\n]", text.strip(), maxsplit=1)[0]) is False and "?" not in text

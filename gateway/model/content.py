@@ -11,6 +11,7 @@ import filetype
 import msgspec
 
 MAX_FILE = 100 * 2**20
+_TO_BYTES = "use text.encode(), buffer.getvalue() or path.read_bytes()"
 _PICTURES = ("image/jpeg", "image/png", "image/gif", "image/webp", "image/bmp")
 _TYPES = mimetypes.MimeTypes()  # not this machine's table, so that replicas agree
 for _extension in (".md", ".log", ".yaml"):
@@ -33,7 +34,7 @@ class File:
 
     def __post_init__(self) -> None:
         if not isinstance(self.data, bytes | bytearray | memoryview):
-            raise TypeError(f"a File takes its content as bytes, not {type(self.data).__name__}")
+            raise TypeError(f"a File takes its content as bytes, not {type(self.data).__name__}; {_TO_BYTES}")
         object.__setattr__(self, "data", bytes(self.data))
         if not (isinstance(self.name, str) and re.fullmatch(r'[^/\\"\x00-\x1f\x7f\ud800-\udfff]{1,200}', self.name)):
             raise ValueError("a File's name has 1 to 200 characters, and no folder, quote or line break")

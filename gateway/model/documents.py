@@ -345,9 +345,26 @@ class Pace(_Expiring):
     last_put_off: float = 0
 
 
+class Stranger(msgspec.Struct, array_like=True):
+    sender: str
+    name: str
+    aliases: list[str]
+    at: float
+    count: int
+    keys: list[str]  # digests of their latest messages' keys
+
+
+class Strangers(_Expiring):
+    """Some of the senders that an account has turned away."""
+
+    id: str
+    senders: list[Stranger] = []
+
+
 class StoredFile(_Expiring):
     id: str
     size: int
+    record_id: int = 0  # of the run that stored it
     replies: list[str] = []
 
 
@@ -356,7 +373,7 @@ class Chunk(_Stored):
     data: bytes
 
 
-Expiring = Conversation | Contact | Pace | StoredFile
+Expiring = Conversation | Contact | Pace | StoredFile | Strangers
 Document = Record | Body | Action | Reply | Question | Profile | Chunk | Expiring
 
 _DECODERS: dict[type, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(kind) for kind in get_args(Document)}

@@ -70,7 +70,7 @@ async def _fetch(channel: Channel, message: Message) -> None:
 async def _stored_text(tx: Tx, message: Message) -> str:
     """Of the quoted message, if it passed through this session."""
     reply = await tx.reply_known_as(message.quoted_id)
-    if reply and reply.session == message.session:
+    if reply and reply.session in message.sessions:
         return reply.text
     record = await tx.newest(f"{message.session}|{join(message.quoted_id)}")
     if record is None or record.recalled:

@@ -6,10 +6,14 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
+import msgspec
+
 from ..ledger import actions
 from ..ledger.actions import NotInJournal, Permit
+from ..model.content import File, FileRef
 from ..model.documents import Action, ActionState, Record
 from ..store.base import R
+from ..store.files import load_file, reference, save_file
 from ..store.lease import Lease
 from ..support.errors import Fenced, NotDone, ResultError
 from ..support.logs import log
@@ -17,6 +21,7 @@ from .outcome import RunOutcome, Stop
 from .threads import call
 
 MAX_RESULT = 256 * 1024
+A_FILE = "its result is a file"
 
 _performing: ContextVar[tuple[Action, ...]] = ContextVar("performing", default=())
 
@@ -96,6 +101,8 @@ class ActionCall:
             raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
         if action.result is None:
             raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
+        if action.reason == A_FILE:
+            return await load_file(self._lease.store, msgspec.json.decode(action.result, type=FileRef))
         return json.loads(action.result)
 
     async def _write(self, write: Awaitable[R]) -> R:
@@ -145,6 +152,10 @@ class ActionCall:
             if action.idempotent or cancelled:
                 raise
             raise Stop from error
+        if isinstance(result, File) and action.scope == "message":
+            ref = await asyncio.to_thread(reference, result, str(action.record_id))
+            await self._write(save_file(self._lease.write, result, ref, action.record_id))
+            return await self._record("done", A_FILE, msgspec.json.encode(ref).decode())
         try:
             return await self._record("done", result=encode_result(result))
         except ResultError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import suppress
 from contextvars import Context
 
 from ..channel import outgoing
@@ -10,7 +11,7 @@ from ..ledger import edits, runs
 from ..ledger.tx import Tx
 from ..model.documents import IN_OUTBOX, Record, Reply
 from ..store.lease import Lease
-from ..support.errors import Never, PlatformError, Retry
+from ..support.errors import Fenced, Never, PlatformError, Retry
 from ..support.logs import log, trace
 
 DEADLINE = 5  # for one edit; the reply waits for the last, which could otherwise overwrite it
@@ -26,6 +27,7 @@ class Preview:
         self._changed = asyncio.Event()
         self._showing: asyncio.Task[None] | None = None
         self._editing: asyncio.Task[float] | None = None
+        self._in_doubt = False
         self._numbers = itertools.count(1)
 
     async def show(self, text: str) -> None:
@@ -42,6 +44,13 @@ class Preview:
             self._showing = None
         if self._editing and not self._editing.done():
             await asyncio.wait([self._editing])
+        if self._in_doubt:  # that edit may yet land, and would overwrite the reply
+            self._in_doubt = False
+            with suppress(Fenced):
+                await self._lease.write(self._close)
+
+    async def _close(self, tx: Tx) -> None:
+        await edits.close_preview(tx, await runs.held(tx, self._lease.item))
 
     async def _open(self, tx: Tx) -> str:
         return await edits.open_preview(tx, await runs.held(tx, self._lease.item))
@@ -80,6 +89,7 @@ class Preview:
         try:
             await asyncio.wait_for(self._channel.adapter.update_preview(part), DEADLINE)
         except Exception as error:
+            self._in_doubt |= isinstance(error, TimeoutError)
             reason = str(error) if isinstance(error, PlatformError) else type(error).__name__
             log.warning("preview_failed", key=self._lease.key, reason=reason)
             return 86400 if isinstance(error, Never) else max(2, error.after if isinstance(error, Retry) else 0)

@@ -44,7 +44,7 @@ class Speaker:
         if address is None or (address == self._message.address and not self._message.thread):
             return self._channel, None
         channel, target = locate(self._channels, address)
-        return channel, target
+        return channel, None if target.session in self._message.sessions and not self._message.thread else target
 
     async def say(self, address: object, text: str, files: Sequence[File], key: object) -> None:
         self._calls.check()
@@ -58,7 +58,7 @@ class Speaker:
                 await self._calls.end_preview()
             said, is_new = self._journal.reply(text, key, parts, target, logical_task()) if parts else (None, False)
             for file, ref in zip(files, refs, strict=True) if said and (is_new or said.parts) else ():
-                await save_file(self._write, file, ref)
+                await save_file(self._write, file, ref, self._record.id)
             if not (said and is_new):  # so that a long replay lets acks through
                 return await asyncio.sleep(0)
             content = Content("reply", said.step, parts, said.digest, target=target)

@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import re
+import time
 
 import pytest
 
-from gateway import Never
+from gateway import Never, Rate
 from tests.support.waiting import until
+from tests.support.world import Platform
 
 CLOSED, FORBIDDEN = "That question is closed.", "That question is for someone else."
 BUTTONS = {"account": {"buttons": True}}
@@ -180,3 +182,57 @@ async def test_a_question_that_nobody_could_answer_is_an_error(office, options, 
     office.handler.options = options
     await office.say("claim")
     assert advice in (await office.messages())[0]["reason"]
+
+
+async def test_a_copy_of_an_outsiders_message_answers_nothing_that_was_asked_since(serve, fakes):
+    server, fake = await serve(feishu={"allow_from": ["ou_ada"]}), fakes.feishu
+    early = await server.deliver(fake.message("ok", sender="boss"))
+    await said(server, fake, fakes.web.message("manager feishu/main:user:ou_boss"))
+    await said(server, fake, early)
+    assert (server.effects, await server.states()) == ([], ["waiting"])
+
+
+async def test_an_old_yes_with_nothing_to_check_its_date_against_is_asked_again(serve, fakes):
+    server, fake = await serve(), fakes.feishu
+    await said(server, fake, fakes.web.message("manager feishu/main:user:ou_ada"))
+    assert await said(server, fake, fake.message("ok", at=time.time() - 3000)) == ["Refund?"]
+
+
+async def test_a_yes_written_while_two_were_open_does_not_pass_to_the_one_that_is_left(office):
+    office.handler.options = {"to": "chat/main:chat:ops", "by": ["bo", "cy"]}
+    for text in ("claim 5", "claim 5000"):
+        await office.say(text)
+    office.clock.now += 1
+    late = office.type("yes", sender="cy", session_key="ops", group=True)
+    await office.say("yes", sender="bo", session_key="ops", group=True, quoted_id=office.shown[0].id)
+    await office.deliver(late)
+    await office.work()
+    assert office.texts[2:] == ["claim 5: True", "Pay claim 5000?"]
+
+
+async def test_what_is_sent_to_the_senders_own_address_is_covered_by_their_yes(world):
+    async def handler(message, run):
+        await run.send("chat/main:user:ada", "details")
+        return str(await run.approve("Go?"))
+
+    chat = await world(handler)
+    chat.refuse = lambda text: Never("no", unreachable=True) if text == "details" else None
+    assert await chat.say("hi") == ["False"]
+
+
+async def test_a_buttons_text_is_closed_however_old_it_is(office):
+    assert await office.say("Refund #E4Q9G") == [CLOSED]
+
+
+async def test_a_no_with_a_reason_refuses_and_other_words_about_the_question_bring_it_again(office):
+    await office.say("claim")
+    assert sorted(await office.say("hold on", quoted_id=office.shown[0].id, **BOSS)) == ["Pay claim?", "re: hold on"]
+    assert await office.say("不行，太贵了", quoted_id=office.shown[0].id, **BOSS) == ["claim: False"]
+
+
+async def test_a_question_goes_ahead_of_a_burst_of_sends(world, monkeypatch):
+    monkeypatch.setattr(Platform, "rates", (Rate(10, 1),))
+    office = await world(Office())
+    for number in range(60):
+        await office.gateway.sends.admit(str(number), f"chat/main:user:{number}", "news")
+    assert "Pay claim?" in await office.say("claim")

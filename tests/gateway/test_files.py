@@ -89,3 +89,13 @@ async def test_a_file_made_anew_on_each_entry_is_sent_once_but_a_yes_covers_its_
 
     chat, versions = await world(handler), iter([b"1", b"2", b"2"])
     assert [await chat.say(text) for text in ("sign", "yes", "yes")] == [["[1]", "Sign?"], ["[2]", "Sign?"], ["True"]]
+
+
+async def test_a_file_from_an_action_is_the_same_on_every_entry(world):
+    async def handler(message, run):
+        sheet = await run.once("sheet", lambda: File("a.txt", next(versions)), idempotent=True)
+        await run.reply(files=[sheet])
+        return f"{await run.approve('Mail it?')} {sheet.data}"
+
+    chat, versions = await world(handler), iter([b"1", b"2"])
+    assert [await chat.say(text) for text in ("go", "yes")] == [["[1]", "Mail it?"], ["True b'1'"]]

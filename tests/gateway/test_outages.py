@@ -86,7 +86,9 @@ async def test_a_send_has_a_deadline(configure, fakes):
     for text in ("one", "two"):
         await server.deliver(fakes.whatsapp.message(text))
     assert await fakes.whatsapp.sees(2) == ["re: one", "re: two"]
-    assert [reply["reason"] for reply in await server.actions("--state", "unknown")] == ["the platform did not answer in time"]
+    assert [reply["reason"] for reply in await server.actions("--state", "unknown")] == [
+        "the platform did not answer in time"
+    ]
 
 
 @pytest.mark.parametrize("method", ["GET", "PUT", "DELETE", "POST"])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import child
 from tests.support.platforms import read_events
 from tests.support.waiting import until
 
@@ -76,3 +77,11 @@ async def test_a_stream_on_another_replica_gets_the_draft(serve, configure, fake
         for stream in (one, two):
             (event, *_) = await until(lambda stream=stream: read_events(stream))
             assert (event["event"], event["data"]["text"][:6]) == ("preview", "so far")
+
+
+async def test_a_reply_does_not_go_into_a_card_that_a_late_edit_could_overwrite(configure, fakes):
+    server, fake = configure(**PREVIEW), fakes.dingtalk
+    await server.start((child.patch, "gateway.runtime.preview", "DEADLINE", 0))
+    await server.deliver(fake.message("draft say all"))
+    await until(lambda: server.events("preview_failed"))
+    assert await settled(server, fake) == [WITHDRAWN, "all"]

@@ -36,6 +36,8 @@ async def test_what_cannot_be_sent_is_refused_at_once_with_the_right_form(serve)
         ("feishu/hr:user:ou_a", "k", 400, "dingtalk/main, feishu/main"),
         ("feishu/main:user:oc_1", "k", 400, "feishu/main:chat:oc_"),
         ("whatsapp/main:user:ada", "k", 400, "country code"),
+        ("whatsapp/main:user:(415) 555-0100", "k", 400, "country code"),
+        ("whatsapp/main:chat:07700900123", "k", 400, "country code"),
         ("web/main:chat:a", "k", 403, "send.to"),
         ("feishu/main:user:ou_a", "", 400, "Idempotency-Key"),
     ]:

@@ -18,6 +18,7 @@ from ...model.documents import (
     Record,
     Reply,
     StoredFile,
+    Strangers,
 )
 
 APPLICATION_ID = int.from_bytes(b"once")
@@ -34,6 +35,7 @@ TABLES: dict[type, str] = {
     Pace: "paces",
     StoredFile: "files",
     Chunk: "chunks",
+    Strangers: "strangers",
 }
 
 _SCHEMA = """

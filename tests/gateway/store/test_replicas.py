@@ -224,8 +224,8 @@ async def test_all_keys_share_a_hash_tag_and_history_leaves_none_behind(replicas
         assert all(key.startswith("{once}:") for key in keys)
         assert sorted(key[7:] for key in keys if client.ttl(key) == -1) == [
             "2:contact:by:due:purge",  # which number they wrote to is kept for longer
-            "2:contact:whatsapp|main|user:15550002222",
-            "2:contact:whatsapp|main|user:US.chat1",
+            "2:contact:whatsapp|@main|user:15550002222",
+            "2:contact:whatsapp|@main|user:US.chat1",
             "2:last-id",
             "2:profile:by:all",
             *(f"2:profile:{name}/main" for name in sorted(vars(fakes))),

@@ -1,0 +1,36 @@
+"""Senders that `allow_from` has turned away. Anyone can be one, so the store keeps a bounded number."""
+
+from ..model.documents import Stranger, Strangers
+from ..model.message import Message
+from ..support.ids import derive
+from .tx import Tx
+
+BUCKETS, SENDERS_IN_A_BUCKET = 256, 8  # for each account
+KEYS = 20
+
+
+def bucket_ids(channel: str) -> list[str]:
+    return [f"{channel} {number}" for number in range(BUCKETS)]
+
+
+async def _bucket(tx: Tx, message: Message) -> Strangers:
+    id = f"{message.channel} {int(derive(message.sender), 16) % BUCKETS}"
+    return await tx.get(Strangers, id) or Strangers(id)
+
+
+async def was_denied(tx: Tx, message: Message) -> bool:
+    """A copy of what was turned away must not answer a question that has been asked since."""
+    return any(derive(message.key)[:12] in stranger.keys for stranger in (await _bucket(tx, message)).senders)
+
+
+async def note(tx: Tx, message: Message, ttl: float) -> None:
+    bucket, key = await _bucket(tx, message), derive(message.key)[:12]
+    known = next((stranger for stranger in bucket.senders if stranger.sender == message.sender), None)
+    if known and key in known.keys:
+        return
+    count, keys = (known.count + 1, [*known.keys[1 - KEYS :], key]) if known else (1, [key])
+    others = [s for s in bucket.senders if s is not known and s.at > tx.now - max(ttl, tx.rules.history)]
+    stranger = Stranger(message.sender, message.sender_name[:100], message.sender_aliases, tx.now, count, keys)
+    bucket.senders = [*others[1 - SENDERS_IN_A_BUCKET :], stranger]
+    bucket.due = tx.now + max(ttl, tx.rules.history)
+    tx.put(bucket)
