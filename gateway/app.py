@@ -14,6 +14,7 @@ from yarl import URL
 
 from .agents import AGENTS
 from .agents.base import Agent
+from .agents.run_api import RunApi
 from .channel.adapter import Adapter
 from .channel.channel import Channel
 from .channel.client import Client
@@ -31,7 +32,6 @@ from .intake.stream import keep_connected
 from .ledger import accounts
 from .ledger.tx import Rules
 from .model.answers import Vocabulary
-from .model.documents import Record
 from .runtime.runner import Middleware, Runner
 from .runtime.runtime import Runtime
 from .store.factory import make_store
@@ -60,26 +60,30 @@ class Gateway:
             history=settings.history,
             backlog=settings.limits.backlog,
             session_backlog=settings.limits.session_backlog,
-            on_crash=config.agent.on_crash,
             vocabulary=Vocabulary(settings.answers.yes, settings.answers.no),
         )
         self.store = make_store(settings, config.folder, rules)
         self.intakes = {a.id: Intake(a, self.store, self.client, self.metrics) for a in config.accounts}
         self.channels = {id: intake.channel for id, intake in self.intakes.items()}
+        self.agents: dict[str, Agent[Any]] = {agent.name: agent.type(agent, self) for agent in config.agents}
         self.served = dict(self.channels)  # also by their former names
         for id, channel in self.channels.items():
             channel.renderer = renderer = Renderer(
                 channel, wording(settings.notices, channel.account.settings.language)
             )
-            rules.accounts[id] = channel.profile(sorted(self.channels), renderer.notices())
+            rules.accounts[id] = self._agent_of(channel).rule(
+                channel.profile(sorted(self.channels), renderer.notices())
+            )
         self.sends = Sends(self.store, self.served)
-        self.agent: Agent[Any] = config.agent_type(config.agent, self)
         self._middleware = [*(self._load_middleware(*item) for item in enumerate(settings.middleware)), *middleware]
         self._streams: list[asyncio.Task[None]] = []
 
     @classmethod
     def from_file(cls, path: str | Path, *, middleware: Iterable[Middleware] = ()) -> Self:
         return cls(load_config(path), middleware=middleware)
+
+    def _agent_of(self, channel: Channel) -> Agent[Any]:
+        return self.agents[channel.account.settings.agent or ""]
 
     def _load_middleware(self, index: int, reference: str) -> Middleware:
         middleware: Middleware = self.config.load(("middleware", index), reference)
@@ -108,7 +112,9 @@ class Gateway:
         return app
 
     def routes(self) -> list[web.AbstractRouteDef]:
-        routes = [*self.agent.routes(), web.get("/healthz", self._healthz), web.get("/readyz", self._readyz)]
+        routes = [route for agent in self.agents.values() for route in agent.routes()]
+        routes += [web.get("/healthz", self._healthz), web.get("/readyz", self._readyz)]
+        routes += RunApi(self.store, self.served).routes()
         if (send := self.config.settings.send).token:
             routes.append(web.post("/send", SendEndpoint(send, self.sends, self.served, self._is_closing).handle))
         for channel in self.channels.values():
@@ -132,7 +138,8 @@ class Gateway:
         async with AsyncExitStack() as resources:
             resources.push_async_callback(self.client.close)
             resources.push_async_callback(self.store.close)
-            await self.agent.open(resources)
+            for agent in self.agents.values():
+                await agent.open(resources)
             await self.store.open(serve=serve)
             await self.store.check_durability()
             if serve:
@@ -157,19 +164,25 @@ class Gateway:
             self.served[former], profiles[former] = self.served[present], replace(profiles[present], id=former)
         await self.store.attach()
 
-    def channel_of(self, record: Record) -> Channel | None:
-        return self.served.get(record.channel)
+    def runners(self) -> dict[Runner, list[str]]:
+        """One for each agent, with the accounts that it serves."""
+        return {
+            Runner(agent.handle, self._middleware, agent.name, agent.settings, self.served, self.metrics): [
+                id for id, channel in self.served.items() if self._agent_of(channel) is agent
+            ]
+            for agent in self.agents.values()
+        }
+
+    def senders(self) -> list[Sender]:
+        return [
+            Sender(self.store, channel, [id for id, other in self.served.items() if other is channel], self.metrics)
+            for channel in self.channels.values()
+        ]
 
     def start(self) -> None:
         for warning in self.warnings():
             log.warning("short_ttl", risk=warning)
-        agent = self.agent
-        runner = Runner(agent.handle, self._middleware, agent.name, self.config.agent, self.served, self.metrics)
-        self._runtime = Runtime(self.store, runner)
-        self._senders = [
-            Sender(self.store, channel, [id for id, a in self.served.items() if a is channel], self.metrics)
-            for channel in self.channels.values()
-        ]
+        self._runtime, self._senders = Runtime(self.store, self.runners()), self.senders()
         self._runtime.start()
         for sender in self._senders:
             sender.start()

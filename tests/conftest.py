@@ -9,6 +9,7 @@ from hypothesis import settings
 from playwright.async_api import async_playwright
 
 from tests.support import platforms, sockets
+from tests.support.model import Model
 from tests.support.process import AGENT, Server
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import program
@@ -54,6 +55,13 @@ async def fakes(listen):
         routes = [*fake.routes(), *(fake.socket.routes() if hasattr(fake, "socket") else [])]
         fake.origin = await listen(routes, middlewares=[fake.outage])
     return SimpleNamespace(**fakes)
+
+
+@pytest.fixture
+async def model(listen):
+    model = Model()
+    model.origin = await listen(model.routes)
+    return model
 
 
 @pytest.fixture(params=CHANNELS)

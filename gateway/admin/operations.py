@@ -19,6 +19,7 @@ PAGE = 500
 
 MESSAGE_COMMANDS: dict[str, Callable[[Tx, int, str], Awaitable[Record]]] = {
     "retry": operator.retry,
+    "cancel": operator.cancel,
     "dismiss": operator.dismiss,
     "forget": operator.forget,
 }

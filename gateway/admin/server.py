@@ -71,7 +71,7 @@ def admin_app(gateway: Observed, token: str) -> web.Application:
             web.get("/api/overview", console.overview),
             web.get("/api/messages", console.search),
             web.get(r"/api/messages/{id:\d{1,18}}", console.show),
-            web.post(r"/api/messages/{id:\d{1,18}}/{command:retry|dismiss|forget}", console.change_message),
+            web.post(r"/api/messages/{id:\d{1,18}}/{command:retry|cancel|dismiss|forget}", console.change_message),
             web.post("/api/actions/{id:[0-9a-f]{32}}/{command:done|not-done|dismiss|remove}", console.change_action),
         ]
     )

@@ -1,15 +1,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar, cast
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from ..channel.channel import Channel
 from ..channel.client import Client
-from ..config.load import Config
+from ..config.load import AgentConfig, Config
 from ..config.schema import AgentSettings
-from ..model.documents import Record
+from ..delivery.notices import wording
+from ..ledger import commands
+from ..model.documents import Profile
 from ..model.message import Message
 from ..runtime.run import Run
 from ..store.base import Store
@@ -24,17 +27,32 @@ class Services(Protocol):
     client: Client
     store: Store
     url: str
-
-    def channel_of(self, record: Record) -> Channel | None: ...
+    served: dict[str, Channel]
 
 
 class Agent(ABC, Generic[S]):
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
+    has_commands: ClassVar[bool] = False  # by default; a handler may have its own use for those words
 
-    def __init__(self, settings: S, gateway: Services) -> None:
-        self.settings = settings
+    def __init__(self, config: AgentConfig, gateway: Services) -> None:
+        self.settings = cast("S", config.settings)
+        self.place = config.place  # of its settings
         self.gateway = gateway
-        self.name = settings.type  # for the log
+        self.name = config.settings.type  # for the log
+
+    def rule(self, profile: Profile) -> Profile:
+        """An account's profile, with what this agent decides."""
+        words = {name: [f"/{name}"] * self.has_commands if own is None else own for name, own in self.settings.commands}
+        return replace(
+            profile,
+            on_crash=self.settings.on_crash,
+            question_timeout=self.settings.question_timeout,
+            commands={commands.spelling(word): name for name in words for word in words[name]},
+        )
+
+    def wording(self, message: Message, notice: str) -> str:
+        language = self.gateway.served[message.channel].account.settings.language
+        return wording(self.gateway.config.settings.notices, language)[notice]
 
     async def open(self, resources: AsyncExitStack) -> None:
         """Load the user's code and take what the agent needs. Raises `ConfigError`."""

@@ -1,8 +1,9 @@
 """What the `langgraph` agent reads from a graph's checkpoints, and writes to them."""
 
+import re
 from typing import Any, cast
 
-from langchain_core.messages import ToolMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
@@ -10,10 +11,17 @@ from langgraph.types import Interrupt
 
 from ..runtime.run import Run
 from ..support.ids import derive
+from .remote import says_too_long
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
-_CUT_SHORT = "This call was cut short and may have taken effect. An operator has been told. Do not repeat it unasked."
+_CUT_SHORT = "This call was cut short and may have taken effect. Do not repeat it unasked."
 _RESUME = "__resume__"
+
+
+def is_too_long(error: object) -> bool:
+    """Whether a model's endpoint refused a request for its length. A checkpoint may keep only an error's text."""
+    text = f"{error!r} {getattr(error, 'status_code', '')} {getattr(error, 'body', '')}"
+    return "ContextOverflow" in text or bool(re.search(r"\b(400|413|422)\b", text) and says_too_long(text))
 
 
 class Threads:
@@ -40,18 +48,36 @@ class Threads:
         await self._copy_up_to(address, side, run.id)
         return config_of(side), True
 
-    async def close_tool_calls(self, config: RunnableConfig) -> list[ToolMessage]:
-        """A turn that stopped inside a tool leaves its call unanswered, and models refuse such a history."""
+    async def input(self, config: RunnableConfig, text: str, id: str) -> dict[str, Any]:
+        """A turn's message, after whatever mends what the last turn left."""
         latest = await self._saver.aget_tuple(config)
         # By its id, so without the results of unfinished steps, which a new input drops.
-        values = (await self._graph.aget_state(latest.config)).values if latest else {}
-        answered = set()
-        for message in reversed(convert_to_messages(values.get("messages", []))):
-            if not isinstance(message, ToolMessage):
-                calls = [call["id"] for call in getattr(message, "tool_calls", ()) if call["id"] not in answered]
-                return [ToolMessage(_CUT_SHORT, tool_call_id=id, status="error") for id in calls]
-            answered.add(message.tool_call_id)
-        return []
+        state = await self._graph.aget_state(latest.config) if latest else None
+        messages = convert_to_messages(state.values.get("messages", [])) if state else []
+        was_too_long = state and any(is_too_long(task.error) for task in state.tasks)
+        dropped = self._older_half(messages) if was_too_long else []
+        return {"messages": [*dropped, *_close_tool_calls(messages), {"role": "user", "content": text, "id": id}]}
+
+    async def shorten(self, config: RunnableConfig, input_id: str) -> bool:
+        """Drop the older half of the thread, if the one node that failed for its length can simply run again."""
+        state = await self._graph.aget_state(config)
+        messages = convert_to_messages(state.values.get("messages", []))
+        ids = [message.id for message in messages]
+        if len(state.tasks) != 1 or state.tasks[0].state or input_id not in ids:
+            return False
+        if not (dropped := self._older_half(messages[: ids.index(input_id) + 1])):
+            return False
+        await self._graph.aupdate_state(config, {"messages": dropped})
+        return (await self._graph.aget_state(config)).next == state.next
+
+    def _older_half(self, messages: list[BaseMessage]) -> list[RemoveMessage]:
+        """Whole turns, and never the latest or a system message. Only `add_messages` knows how to remove one."""
+        starts = [at for at, message in enumerate(messages) if message.type == "human"]
+        reducer = getattr(self._graph.channels.get("messages"), "operator", None)
+        if len(starts) < 2 or "add_messages" not in getattr(reducer, "__qualname__", ""):
+            return []
+        older = messages[: starts[len(starts) // 2]]
+        return [RemoveMessage(message.id) for message in older if message.id and message.type != "system"]
 
     async def _copy_up_to(self, address: RunnableConfig, side: str, marker: str) -> None:
         """Safe to repeat: the copy's own later checkpoints stay the latest."""
@@ -98,3 +124,15 @@ class Threads:
         """This turn's, with those of its subgraphs."""
         thread: RunnableConfig = {"configurable": config["configurable"]}
         return [saved async for saved in self._saver.alist(thread, filter={MARKER: marker})]
+
+
+def _close_tool_calls(messages: list[BaseMessage]) -> list[ToolMessage]:
+    """A turn that stopped inside a tool leaves its call unanswered, and models refuse such a history."""
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            calls = [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
+            open_ids = [call["id"] for call in calls if call["id"] and call["id"] not in answered]
+            return [ToolMessage(_CUT_SHORT, tool_call_id=id, status="error") for id in open_ids]
+        answered.add(message.tool_call_id)
+    return []

@@ -10,15 +10,18 @@ from aiohttp import web
 from pydantic import AfterValidator, SecretStr
 from standardwebhooks import Webhook
 
+from ..channel.client import read_response
 from ..channel.http import problem, same_secret
 from ..config.fields import HttpUrl, Secret
 from ..model.documents import Body, Record
 from ..model.message import Message
 from ..runtime.run import Run
 from ..support.errors import AgentError, AttachmentError, StoreUnavailable
+from ..support.ids import derive
 from ..support.jsonio import encode, read_json
 from .base import Agent
 from .remote import RemoteSettings, post
+from .thoughts import without_thoughts
 
 LINK_LIFE = 3600  # beyond the run's timeout
 _FIELDS = "key provider account_id session id sender sender_name group thread text quoted quoted_id sent_at raw".split()  # noqa: SIM905
@@ -58,22 +61,38 @@ class Http(Agent[HttpSettings]):
             }
             for number, item in enumerate(message.attachments)
         ]
+        token = await run.hand_over(self.settings.timeout)
+        data |= {"address": message.address, "run": {"url": f"{self.gateway.url}/runs/{run.record_id}", "token": token}}
+        id = derive(run.id, run.waits) if run.waits else run.id  # the post that follows an answer is no repeat
         body = encode({"type": "message.received", "timestamp": now, "data": data})
         headers = {
-            "webhook-id": run.id,
+            "webhook-id": id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(self.settings.secret.get_secret_value()).sign(run.id, now, body.decode()),
+            "webhook-signature": Webhook(self.settings.secret.get_secret_value()).sign(id, now, body.decode()),
         }
-        response = await post(self.gateway.client, self.settings, self.settings.url, body, headers)
-        if not response.body.strip():
-            return None
+        async with post(self.gateway.client, self.settings, self.settings.url, body, headers) as response:
+            content = (await read_response(response)).body
         try:
-            return msgspec.convert(read_json(response.body), _Answer).reply
+            answer = msgspec.convert(read_json(content), _Answer) if content.strip() else _Answer(None)
         except ValueError:
-            raise AgentError('the endpoint must answer {"reply": "text"}, {"reply": null} or nothing') from None
+            answer = _Answer()
+        if answer.pending:
+            run.leave_pending()
+        if answer.reply is msgspec.UNSET:
+            raise AgentError(
+                'the endpoint must answer {"reply": "text"}, {"reply": null}, {"pending": true} or nothing'
+            )
+        reply = answer.reply and without_thoughts(answer.reply)
+        if answer.reply and answer.reply.strip() and not reply:
+            raise AgentError("the endpoint's reply holds nothing but a model's thoughts")
+        return reply
+
+    @property
+    def _links(self) -> str:
+        return "/attachments" if self.place == ("agent",) else f"/agents/{self.place[1]}/attachments"
 
     def routes(self) -> Iterable[web.AbstractRouteDef]:
-        return [web.get(r"/attachments/{record:\d{1,18}}/{number:\d{1,6}}/{expires:\d{1,12}}/{proof}", self._serve)]
+        return [web.get(self._links + r"/{record:\d{1,18}}/{number:\d{1,6}}/{expires:\d{1,12}}/{proof}", self._serve)]
 
     def _proof(self, *link: int) -> str:
         return hmac.digest(
@@ -82,7 +101,7 @@ class Http(Agent[HttpSettings]):
 
     def _link(self, record: int, number: int) -> str:
         expires = int(time.time() + self.settings.timeout + LINK_LIFE)
-        return f"{self.gateway.url}/attachments/{record}/{number}/{expires}/{self._proof(record, number, expires)}"
+        return f"{self.gateway.url}{self._links}/{record}/{number}/{expires}/{self._proof(record, number, expires)}"
 
     async def _serve(self, request: web.Request) -> web.Response:
         id, number, expires = (int(request.match_info[name]) for name in ("record", "number", "expires"))
@@ -94,7 +113,7 @@ class Http(Agent[HttpSettings]):
                 await store.view(lambda tx: tx.get(Record, id)),
                 await store.view(lambda tx: tx.get(Body, id)),
             )
-            channel = self.gateway.channel_of(record) if record else None
+            channel = self.gateway.served.get(record.channel) if record else None
             if not (channel and body):
                 return problem(404, "the message is gone")
             content = await channel.download(body.whole().attachments[number])
@@ -106,4 +125,5 @@ class Http(Agent[HttpSettings]):
 
 
 class _Answer(msgspec.Struct):
-    reply: str | None
+    reply: str | msgspec.UnsetType | None = msgspec.UNSET
+    pending: bool = False

@@ -6,10 +6,22 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from ..model.address import is_address
 from ..support.errors import AgentError
 from ..support.jsonio import encode
 
 _FORMS = 'write interrupt({"approve": …}) for True or False, or interrupt({"question": …}) for text'
+
+
+def split_approvers(value: Any) -> tuple[Any, dict[str, Any]]:
+    """An interrupt without its `by`, `to` and `timeout`, and those. A `to` that is no address is just a detail."""
+    if not (isinstance(value, dict) and {"approve", "question"} & value.keys()):
+        return value, {}
+    to = value.get("to")
+    if not (isinstance(value.get("by"), list) or (isinstance(to, str) and is_address(to))):
+        return value, {}
+    own = [name for name in ("by", "timeout", *["to"] * (isinstance(to, str) and is_address(to))) if name in value]
+    return {name: item for name, item in value.items() if name not in own}, {name: value[name] for name in own}
 
 
 def read_interrupt(value: Any, plain: str | None) -> tuple[str, bool]:
@@ -23,7 +35,7 @@ def read_interrupt(value: Any, plain: str | None) -> tuple[str, bool]:
         return value, plain == "approval"
     for name in ("approve", "question"):
         if isinstance(value, dict) and isinstance(value.get(name), str):
-            details = [_detail(key, item) for key, item in value.items() if key != name]
+            details = [detail(key, item) for key, item in value.items() if key != name]
             return "\n\n".join([value[name], *details]), name == "approve" or bool(details)
     raise AgentError(
         f"the graph's interrupt is a {type(value).__name__} of no known form; {_FORMS}. "
@@ -31,11 +43,14 @@ def read_interrupt(value: Any, plain: str | None) -> tuple[str, bool]:
     )
 
 
-def _detail(name: object, value: Any) -> str:
-    """In a fence, so that it is shown as it is."""
+def detail(name: object, value: Any) -> str:
+    """As code, so that it is shown as it is."""
     text = value if isinstance(value, str) else json.dumps(_plain(value), indent=2, ensure_ascii=False)
+    label = " ".join(re.sub(r"[^\w .-]", "?", str(name)).split())  # a model may have chosen it
+    if label and re.fullmatch(r"[^`\s]([^`\n\r]{0,78}[^`\s])?", text):
+        return f"{label}: `{text}`"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{name}:\n{fence}\n{text}\n{fence}"
+    return f"{label}:\n" * bool(label) + f"{fence}\n{text}\n{fence}"
 
 
 def _plain(value: Any) -> Any:

@@ -2,45 +2,58 @@
 
 import inspect
 from collections import Counter
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from typing import Any, Literal
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from typing import Annotated, Any, Literal
 
-from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.config import get_config
 from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
-from langgraph.types import Command, PregelTask, StateSnapshot
+from langgraph.types import Command, PregelTask
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..config.fields import Word
+from ..config.fields import Duration, Settings, Word, one_or_many
 from ..config.schema import AgentSettings
+from ..model.address import Address
 from ..model.message import Message, as_text
 from ..runtime.run import Run
 from ..store.factory import store_path
 from ..support.errors import AgentError
 from ..support.ids import derive, join
 from .base import Agent
-from .graph_threads import Threads
-from .interrupts import read_format_1_interrupt, read_interrupt
+from .graph_output import Drafts, reply, this_turn
+from .graph_threads import Threads, is_too_long
+from .interrupts import detail, read_format_1_interrupt, read_interrupt, split_approvers
+from .thoughts import Thinker
+from .tool_approvals import is_batched, tool_calls
 from .tool_order import ToolsInOrder
 
-_PLACE = ("agent", "graph")
+
+class Approvals(Settings):
+    """Who is asked in place of the sender."""
+
+    by: Annotated[list[Word], BeforeValidator(one_or_many), Field(min_length=1)] | None = None
+    to: Annotated[Word, AfterValidator(lambda text: str(Address.parse(text)))] | None = None
+    timeout: Duration | None = None
 
 
 class LangGraphSettings(AgentSettings):
     graph: Word
     plain_interrupt: Literal["text", "approval"] | None = None
+    approvals: Approvals | None = None
 
 
 class LangGraph(Agent[LangGraphSettings]):
     Settings = LangGraphSettings
+    has_commands = True
 
     async def open(self, resources: AsyncExitStack) -> None:
-        config, self.name = self.gateway.config, self.settings.graph
-        graph = config.load(_PLACE, self.settings.graph)
+        config, place, self.name = self.gateway.config, (*self.place, "graph"), self.settings.graph
+        graph = config.load(place, self.settings.graph)
         if inspect.isfunction(graph):
             graph = graph()
             if isinstance(graph, AbstractAsyncContextManager):
@@ -50,18 +63,18 @@ class LangGraph(Agent[LangGraphSettings]):
         if isinstance(graph, StateGraph):
             graph = graph.compile()
         if not isinstance(graph, Pregel):
-            raise config.error(_PLACE, "must name a graph, or a function that gives one")
+            raise config.error(place, "must name a graph, or a function that gives one")
         if graph.interrupt_before_nodes or graph.interrupt_after_nodes:
-            raise config.error(_PLACE, "interrupt_before and interrupt_after ask nothing; call interrupt() in the node")
+            raise config.error(place, "interrupt_before and interrupt_after ask nothing; call interrupt() in the node")
         if isinstance(graph.checkpointer, InMemorySaver):
             raise config.error(
-                _PLACE, "an in-memory checkpointer forgets finished nodes; remove it, or use a durable one"
+                place, "an in-memory checkpointer forgets finished nodes; remove it, or use a durable one"
             )
         if not isinstance(graph.checkpointer, BaseCheckpointSaver):
             store = store_path(config.settings, config.folder)
             if store is None:
                 raise config.error(
-                    _PLACE,
+                    place,
                     "with Redis, replicas need a shared checkpointer, and the default one is a file on each machine; "
                     "compile the graph with one such as AsyncPostgresSaver",
                 )
@@ -73,27 +86,34 @@ class LangGraph(Agent[LangGraphSettings]):
             )
         self._graph: Pregel[Any, Any, Any, Any] = graph
         self._threads = Threads(graph)
+        self._thinker = Thinker()
+        self._speakers: dict[str, Thinker] = {}
 
     async def handle(self, message: Message, run: Run) -> str | None:
+        if isinstance(self._graph, CompiledStateGraph):
+            this_turn(dict.fromkeys(self._graph.channels, ()), run.id)  # before a node has run
         await run.wait_for_open_question()
-        thread = f"{message.session}|{join(message.sender)}" if message.group else message.session
-        thread += f"|topic|{join(message.thread)}" if message.thread else ""
-        config, started = await self._threads.find_turn(thread, run)
-        question = {"role": "user", "content": as_text(message), "id": run.id}
+        config, started = await self._threads.find_turn(await _thread_of(message, run), run)
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
-        step: Any = None if started else {"messages": [*await self._threads.close_tool_calls(config), question]}
+        step: Any = None if started else await self._threads.input(config, as_text(message), run.id)
         asked: Counter[str] = Counter()
-        resumed = ""
+        resumed, drafts = "", Drafts(self._speakers)
         if started:
             await self._threads.forget_answers(config, run.id)
         while True:
-            run.count_steps_by(_task_path)
             called = run.actions_called
             ordered: RunnableConfig = {"callbacks": [ToolsInOrder()]} if started else {}
-            await self._graph.ainvoke(step, config | ordered, durability="sync")
+            try:
+                await self._invoke(step, config | ordered, run, drafts)
+            except Exception as error:
+                if not (is_too_long(error) and await self._threads.shorten(config, run.id)):
+                    raise
+                step = None
+                continue
             state = await self._graph.aget_state(config)
             if not state.tasks:  # `next` can be empty while nodes have yet to run
-                return _reply(state, run.id)
+                turn = this_turn(state.values, run.id)
+                return reply(state.values, turn, drafts, self._thinker, self.wording(message, "cut_short"))
             task = next((task for task in state.tasks if task.interrupts and task.result is None), None)
             if task is None:
                 raise AgentError("the graph paused without a question")
@@ -101,19 +121,49 @@ class LangGraph(Agent[LangGraphSettings]):
                 await self._threads.forget_answers(config, run.id)
                 step, resumed, asked = None, "", Counter()
                 continue
-            answer = await self._ask(run, config, task, asked)
+            answer = await self._answer(message, run, config, task, asked)
             step, resumed = Command(resume={task.interrupts[0].id: answer}), task.id
 
-    async def _ask(self, run: Run, config: RunnableConfig, task: PregelTask, asked: Counter[str]) -> bool | str:
+    async def _invoke(self, step: Any, config: RunnableConfig, run: Run, drafts: Drafts) -> None:
+        run.count_steps_by(_task_path)
+        if not run.previews:
+            await self._graph.ainvoke(step, config, durability="sync")
+            return
+        stream: Any = self._graph.astream(step, config, stream_mode="messages", subgraphs=True, durability="sync")
+        async with aclosing(stream):
+            async for _, (chunk, metadata) in stream:
+                if text := drafts.take(chunk, metadata):
+                    await run.preview(text)
+
+    async def _answer(
+        self, message: Message, run: Run, config: RunnableConfig, task: PregelTask, asked: Counter[str]
+    ) -> Any:
+        """What to resume the task's interrupt with."""
         interrupt = task.interrupts[0]
+        asker = interrupt.id if run.asked_before_upgrade else await self._threads.asker_of(config, run.id, interrupt)
+        value, approvers = (interrupt.value, {}) if run.asked_before_upgrade else split_approvers(interrupt.value)
+
+        async def ask(text: str, approval: bool) -> bool | str:
+            asked[name := f"{asker} {derive(text)}"] += 1
+            options = {"key": f"{name} {asked[name]}", "task": f"{task.name}:{task.id}", **approvers}
+            if approval and self.settings.approvals and not run.asked_before_upgrade:
+                options |= dict(self.settings.approvals)
+            if options.get("to"):
+                text = f"{detail(message.provider, message.sender_name or message.sender)}\n\n{text}"
+            return await run.approve(text, **options) if approval else str(await run.ask(text, **options))
+
         if run.asked_before_upgrade:
-            (text, approval), asker = read_format_1_interrupt(interrupt.value), interrupt.id
-        else:
-            text, approval = read_interrupt(interrupt.value, self.settings.plain_interrupt)
-            asker = await self._threads.asker_of(config, run.id, interrupt)
-        asked[name := f"{asker} {derive(text)}"] += 1
-        key, path = f"{name} {asked[name]}", f"{task.name}:{task.id}"
-        return await run.approve(text, key=key, task=path) if approval else str(await run.ask(text, key=key, task=path))
+            return await ask(*read_format_1_interrupt(value))
+        if calls := tool_calls(value, getattr(interrupt, "response_schema", None), self.wording(message, "tool")):
+            decisions = [call.decision(await ask(call.text, call.is_approval)) for call in calls]
+            return {"decisions": decisions} if is_batched(value) else decisions[0]
+        return await ask(*read_interrupt(value, self.settings.plain_interrupt))
+
+
+async def _thread_of(message: Message, run: Run) -> str:
+    thread = f"{message.session}|{join(message.sender)}" if message.group else message.session
+    thread += f"|topic|{join(message.thread)}" if message.thread else ""
+    return f"{thread}|new|{start}" if (start := await run.fresh_start(own=True)) else thread
 
 
 def _task_path() -> str:
@@ -122,13 +172,3 @@ def _task_path() -> str:
         return str(get_config()["configurable"]["checkpoint_ns"])
     except RuntimeError:
         return ""
-
-
-def _reply(state: StateSnapshot, input_id: str) -> str | None:
-    """The last thing that the assistant said in this turn."""
-    for message in reversed(convert_to_messages(state.values.get("messages", []))):
-        if message.id == input_id:
-            break
-        if isinstance(message, AIMessage) and message.text:
-            return str(message.text)
-    return None

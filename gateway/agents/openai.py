@@ -1,10 +1,13 @@
 import base64
-import re
+import time
+from contextlib import AsyncExitStack
 from typing import Annotated, Any
 
 import filetype
 from pydantic import BeforeValidator, NonNegativeInt
+from yarl import URL
 
+from ..channel.client import read_response
 from ..config.fields import HttpUrl, Secret, Word, off_is_zero
 from ..config.source import typed
 from ..model.message import Attachment, Message, as_prompt
@@ -12,10 +15,12 @@ from ..runtime.run import Run
 from ..support.errors import AgentError
 from ..support.ids import derive
 from .base import Agent
-from .remote import RemoteSettings, post
+from .completions import CUT_SHORT, Completion, check_finish, read_stream
+from .remote import RemoteSettings, TooLong, post
+from .thoughts import Thinker
 
 MAX_PICTURES = 8
-_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+PREVIEW_EVERY = 0.05
 
 
 class OpenAISettings(RemoteSettings):
@@ -32,35 +37,66 @@ class OpenAI(Agent[OpenAISettings]):
     """Any endpoint that speaks OpenAI's chat completions."""
 
     Settings = OpenAISettings
+    has_commands = True
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        base = URL(self.settings.base_url)
+        path = f"{base.path.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
+        self._url = str(base.with_path(path, keep_query=True))
+        self._thinker = Thinker()
 
     async def handle(self, message: Message, run: Run) -> str:
-        settings = self.settings
-        text = as_prompt(message)
-        messages: list[dict[str, Any]] = (
-            [{"role": "system", "content": settings.system_prompt}] if settings.system_prompt else []
-        )
-        if settings.history:
-            messages += (await run.history())[-2 * settings.history :]
+        settings, text = self.settings, as_prompt(message)
+        system = [{"role": "system", "content": settings.system_prompt}] if settings.system_prompt else []
+        history = (await run.history())[-2 * settings.history :] if settings.history else []
         pictures = [item for item in message.attachments if settings.vision and item.kind == "image"][:MAX_PICTURES]
         content = [{"type": "text", "text": text}, *[await _picture(item) for item in pictures]] if pictures else text
-        messages.append({"role": "user", "content": content})
-
+        user = derive(message.session, *filter(None, [message.thread, str(await run.fresh_start() or "")]))
         body = {
-            "user": derive(message.session, *filter(None, [message.thread])),
+            "user": user,
+            **({"stream": True} if run.previews else {}),
             **settings.extra_body,
             "model": settings.model,
-            "messages": messages,
         }
-        headers = {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
-        url = f"{settings.base_url.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
-        response = await post(self.gateway.client, settings, url, body, headers)
-        try:
-            reply = _THOUGHTS.sub("", response.json["choices"][0]["message"]["content"] or "").strip()
-        except (LookupError, TypeError):
-            raise AgentError("the endpoint's answer is not a chat completion; check base_url") from None
-        if not reply:
-            raise AgentError("the model answered with no text")
-        return reply
+        while True:
+            try:
+                completion = await self._complete(body | {"messages": [*system, *history, _user(content)]}, run)
+                return self._reply(completion, message)
+            except TooLong:
+                if not history:
+                    raise
+                history = history[len(history) - len(history) // 4 * 2 :]  # the later half of its turns
+
+    async def _complete(self, body: dict[str, Any], run: Run) -> Completion:
+        key, shown_at = self.settings.api_key, 0.0
+
+        async def show(completion: Completion) -> None:
+            nonlocal shown_at
+            if time.monotonic() > shown_at + PREVIEW_EVERY and (text := self._thinker.so_far(completion.text)):
+                shown_at = time.monotonic()
+                await run.preview(text)
+
+        headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+        async with post(self.gateway.client, self.settings, self._url, body, headers) as response:
+            if response.content_type == "text/event-stream":
+                return await read_stream(response, show)
+            completion = Completion()
+            completion.take((await read_response(response)).json, streamed=False)
+            return completion
+
+    def _reply(self, completion: Completion, message: Message) -> str:
+        check_finish(completion.finish)
+        if completion.finish in CUT_SHORT:
+            if text := self._thinker.cut_short(completion.text, thought_apart=completion.thought_apart):
+                return f"{text}\n\n{self.wording(message, 'cut_short')}"
+            raise AgentError("the model's answer was cut short, perhaps while it was still thinking; raise max_tokens")
+        if reply := completion.refusal or self._thinker.whole(completion.text):
+            return reply
+        raise AgentError("the model answered with no text")
+
+
+def _user(content: Any) -> dict[str, Any]:
+    return {"role": "user", "content": content}
 
 
 async def _picture(attachment: Attachment) -> dict[str, Any]:

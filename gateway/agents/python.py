@@ -1,6 +1,7 @@
 import inspect
 from contextlib import AsyncExitStack
 from functools import partial
+from typing import Any
 
 from ..config.fields import Word
 from ..config.schema import AgentSettings
@@ -9,6 +10,11 @@ from ..runtime.run import Run
 from ..runtime.runner import Handler
 from ..runtime.threads import call
 from .base import Agent
+
+
+def as_async(handler: Any) -> Handler:
+    """A plain function runs in a thread."""
+    return handler if inspect.iscoroutinefunction(handler) else partial(call, handler)
 
 
 class PythonSettings(AgentSettings):
@@ -21,9 +27,9 @@ class Python(Agent[PythonSettings]):
     Settings = PythonSettings
 
     async def open(self, resources: AsyncExitStack) -> None:
-        place, self.name = ("agent", "handler"), self.settings.handler
+        place, self.name = (*self.place, "handler"), self.settings.handler
         handler = self.gateway.config.load(place, self.settings.handler)
-        self._handler: Handler = handler if inspect.iscoroutinefunction(handler) else partial(call, handler)
+        self._handler = as_async(handler)
         try:
             inspect.signature(handler).bind("message", "run")
         except (TypeError, ValueError):

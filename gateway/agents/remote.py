@@ -1,17 +1,38 @@
 """What the agents behind an HTTP endpoint share: one POST for a run, and no repeat unless it provably never began."""
 
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
+import aiohttp
 from pydantic import BeforeValidator, Field
 
-from ..channel.client import Client, Response
+from ..channel.client import Client, read_response
 from ..config.fields import Secret, one_or_many
 from ..config.schema import AgentSettings
 from ..support.errors import AgentError, NotStarted, Retry, Unknown
+from ..support.jsonio import encode
+
+# No two servers word it alike.
+_TOO_LONG = re.compile(
+    r"context[ _-]?(length|window|size|limit)|too[ _](long|large|many tokens)|reduce the length|max_(model|seq)_len"
+    r"|(input|prompt|message)s?[ _](length|tokens?)|tokens?\b.{0,60}\b(exceed|must be <)|exceed.{0,60}\b(token|length)"
+    r"|超长|过长|(上下文|输入|最大).{0,10}长度",
+    re.IGNORECASE,
+)
+
+
+def says_too_long(text: str) -> bool:
+    return bool(_TOO_LONG.search(text[:2000]))
 
 
 class Unreachable(NotStarted, AgentError):
     pass
+
+
+class TooLong(AgentError):
+    """The request was refused for its length, so nothing was done."""
 
 
 class RemoteSettings(AgentSettings):
@@ -19,15 +40,37 @@ class RemoteSettings(AgentSettings):
     retry_on: Annotated[list[Annotated[int, Field(ge=400, le=599)]], BeforeValidator(one_or_many)] = []
 
 
-async def post(client: Client, settings: RemoteSettings, url: str, body: Any, headers: dict[str, str]) -> Response:
-    headers = {name: value.get_secret_value() for name, value in settings.headers.items()} | headers
+def reported(what: str, body: Any, status: int = 400) -> AgentError:
+    """With the endpoint's own code and message."""
+    error = (body.get("error") or body) if isinstance(body, dict) else body
+    names = ("code", "type", "message", "detail")
+    found = [error[name] for name in names if error.get(name)] if isinstance(error, dict) else [error]
+    detail = ": ".join(item if isinstance(item, str) else encode(item).decode() for item in found if item)[:1000]
+    too_long = status == 413 or (status in (400, 422, 500) and says_too_long(detail))
+    failure = (TooLong if too_long else AgentError)(what)
+    failure.detail = detail
+    return failure
+
+
+@asynccontextmanager
+async def post(
+    client: Client, settings: RemoteSettings, url: str, body: Any, headers: dict[str, str]
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    """A 2xx response, yet to be read. The run's timeout is its only one."""
+    own = {name: value.get_secret_value() for name, value in settings.headers.items()}
     try:
-        response = await client.request("POST", url, json=body, headers=headers, timeout=None)  # the run has one
+        async with client.open("POST", url, json=body, headers=own | headers, timeout=None) as response:
+            if not 200 <= response.status < 300:
+                refusal, what = await read_response(response), f"the agent's endpoint answered HTTP {response.status}"
+                if response.status in settings.retry_on:
+                    raise Unreachable(what, after=refusal.seconds())
+                raise reported(what, refusal.json or refusal.body[:300].decode(errors="replace"), response.status)
+            yield response
     except Retry as error:
         raise Unreachable(str(error)) from None
     except Unknown as error:
         raise AgentError(str(error)) from None
-    if not 200 <= response.status < 300:
-        failure = Unreachable if response.status in settings.retry_on else AgentError
-        raise failure(f"the agent's endpoint answered HTTP {response.status}")
-    return response
+    except AgentError as error:
+        for secret in (*own.values(), headers.get("Authorization", "")):  # an endpoint may quote them
+            error.detail = error.detail.replace(secret.split()[-1], "…") if len(secret) > 7 else error.detail
+        raise

@@ -1,9 +1,12 @@
 """Outgoing HTTP that never repeats a request, follows no redirect, and says whether a failed one may have arrived."""
 
 import asyncio
+import email.utils
 import io
+import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,7 +43,10 @@ class Response:
 
     def seconds(self, header: str = "Retry-After") -> float:
         value = self.headers.get(header, "")
-        return float(value) if value.isdecimal() else 0
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+            return float(value)
+        date = email.utils.parsedate_tz(value)
+        return max(0, email.utils.mktime_tz(date) - time.time()) if date else 0
 
 
 async def read_within(content: aiohttp.StreamReader, limit: int) -> bytes | None:
@@ -95,6 +101,21 @@ class Client:
 
         `url` is sent as it is, so escape what you put in it. `json` is a value, or its bytes; `form` is multipart.
         """
+        async with self.open(method, url, json=json, form=form, headers=headers, timeout=timeout) as response:
+            return await read_response(response, limit)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        url: str,
+        *,
+        json: Any = None,
+        form: Mapping[str, str | File] | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = 30,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Like `request`, with the answer yet to be read."""
         body = json if json is None or isinstance(json, bytes) else encode(json)
         try:
             async with self.session.request(
@@ -106,15 +127,19 @@ class Client:
                 allow_redirects=False,
                 middlewares=(_once,),
             ) as response:
-                content = None if (response.content_length or 0) > limit else await read_within(response.content, limit)
+                if response.status == 407:
+                    raise Retry("the proxy wants credentials; put them in its URL")
+                yield response
         # aiohttp's own texts quote the URL, which can be a credential.
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unknown(f"no answer from {URL(url).host} ({type(error).__name__})") from None
-        if response.status == 407:
-            raise Retry("the proxy wants credentials; put them in its URL")
-        if content is None:
-            raise TooLarge(f"the answer is larger than {limit} bytes")
-        return Response(response.status, response.headers, content)
+
+
+async def read_response(response: aiohttp.ClientResponse, limit: int = MAX_RESPONSE) -> Response:
+    content = None if (response.content_length or 0) > limit else await read_within(response.content, limit)
+    if content is None:
+        raise TooLarge(f"the answer is larger than {limit} bytes")
+    return Response(response.status, response.headers, content)
 
 
 class Token:

@@ -40,7 +40,8 @@ async def serve_until_signal(config: Config) -> None:
         link = console if admin.token else f"{console}/#token={token}"
         listeners.enter_context(console_link.published(console_link.path(config.source.path, config.settings), link))
         gateway.start()
-        log.info("listening", url=url, agent=gateway.agent.name, channels=list(gateway.channels))
+        agents = ", ".join(agent.name for agent in gateway.agents.values())
+        log.info("listening", url=url, agent=agents, channels=list(gateway.channels))
         for channel in gateway.channels.values():
             if channel.adapter.page:
                 log.info("chat_page", url=gateway.url + channel.adapter.page)

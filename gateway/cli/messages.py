@@ -109,5 +109,8 @@ def _add_mending(command: str, past: str, help: str) -> None:
 
 
 _add_mending("retry", "Queued", "Run a failed, interrupted, stale or ignored message. Finished actions do not repeat.")
+_add_mending(
+    "cancel", "Cancelled", "Call off an unfinished message, and tell its sender. An action under way still ends."
+)
 _add_mending("dismiss", "Dismissed", "Say that a message and its replies need nobody any more. The key stays.")
 _add_mending("forget", "Forgot", "Clear a finished message's key, so that a new delivery of it runs.")

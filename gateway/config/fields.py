@@ -97,6 +97,7 @@ Senders = Annotated[list[Annotated[Word, AfterValidator(_one_sender)]], BeforeVa
 class Account(Settings):
     """What every account takes. An adapter's settings extend this."""
 
+    agent: Word | None = None
     ttl: Duration | None = None
     allow_from: Senders = ["*"]
     language: Language | None = None

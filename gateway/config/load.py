@@ -30,11 +30,21 @@ class AccountConfig:
 
 
 @dataclass(frozen=True)
+class AgentConfig:
+    name: str  # empty for the default
+    type: Any  # its class
+    settings: AgentSettings
+
+    @property
+    def place(self) -> Place:
+        return ("agents", self.name) if self.name else ("agent",)
+
+
+@dataclass(frozen=True)
 class Config:
     source: Source
     settings: FileSettings
-    agent_type: Any
-    agent: AgentSettings
+    agents: list[AgentConfig]  # those that an account uses
     accounts: list[AccountConfig]
 
     @property
@@ -60,13 +70,21 @@ def read_config(path: str | Path, agents: Mapping[str, str], adapter_base: Any) 
     source = Source(Path(path))
     data = _sections(source)
     settings = source.validate(FileSettings, data, ())
-    agent = _agent(source, data.get("agent", {}), agents)
+    named = data["agents"] if isinstance(data.get("agents"), dict) else {}
+    configured = [_agent(source, *item, agents) for item in {**named, "": data.get("agent", {})}.items()]
     accounts = _accounts(source, data, adapter_base, settings.dedupe.ttl if settings else None)
     if settings and settings.server.port == settings.admin.port != 0:
         source.complain(("admin", "port"), "is also server.port; the console needs a port of its own")
+    for account in accounts:
+        place, name = ("channels", account.provider, account.name), account.settings.agent
+        if name and name not in named:
+            source.complain((*place, "agent"), f"is not under `agents`; {suggest(name, named) if named else 'add it'}")
+        elif named and not name and "agent" not in data:
+            source.complain(place, f"add `agent:` with one of {', '.join(named)}, or set a default `agent` at the top")
     source.check()
-    assert settings and agent
-    return Config(source, settings, *agent, accounts)
+    assert settings
+    used = {account.settings.agent or "" for account in accounts}
+    return Config(source, settings, [agent for agent in configured if agent and agent.name in used], accounts)
 
 
 def load_store_settings(path: Path) -> StoreSettings:
@@ -85,23 +103,26 @@ def _sections(source: Source) -> dict[str, Any]:
     return {name: value for name, value in source.data.items() if value is not None or name not in sections}
 
 
-def _agent(source: Source, data: Any, agents: Mapping[str, str]) -> tuple[Any, AgentSettings] | None:
+def _agent(source: Source, name: str, data: Any, types: Mapping[str, str]) -> AgentConfig | None:
     if not isinstance(data, dict):
         return None
+    place: Place = ("agents", name) if name else ("agent",)
     kind = str(data.get("type", "echo"))
-    if kind not in agents:
-        source.complain(("agent", "type"), f"unknown agent type; {suggest(kind, agents)}")
+    if name and not _NAME.fullmatch(name):
+        source.complain(place, "an agent's name has letters, digits, - and _")
+    if kind not in types:
+        source.complain((*place, "type"), f"unknown agent type; {suggest(kind, types)}")
         return None
     if "type" not in data and data.keys() - AgentSettings.model_fields.keys():
-        source.complain(("agent", "type"), f"is required; choose from {', '.join(agents)}")
+        source.complain((*place, "type"), f"is required; choose from {', '.join(types)}")
         return None
     try:
-        agent_type = import_object(agents[kind], None)
+        agent_type = import_object(types[kind], None)
     except ConfigError as error:
-        source.complain(("agent", "type"), f"{error}; install once-gateway with its `{kind}` extra")
+        source.complain((*place, "type"), f"{error}; install once-gateway with its `{kind}` extra")
         return None
-    settings = source.validate(agent_type.Settings, data, ("agent",))
-    return (agent_type, settings) if settings else None
+    settings = source.validate(agent_type.Settings, data, place)
+    return AgentConfig(name, agent_type, settings) if settings else None
 
 
 def _accounts(source: Source, data: dict[str, Any], base: Any, shared_ttl: float | None) -> list[AccountConfig]:

@@ -85,6 +85,14 @@ class Notices(Settings):
     forbidden: Wording = None
     several: Wording = None
     withdrawn: Wording = None
+    cancelled: Wording = None
+    stopped: Wording = None
+    stopped_acting: Wording = None
+    nothing_to_stop: Wording = None
+    new: Wording = None
+    new_and_stopped: Wording = None
+    cut_short: Wording = None
+    tool: Wording = None
     yes: Annotated[Word, Field(max_length=20)] | None = None
     no: Annotated[Word, Field(max_length=20)] | None = None
     mention: str | None = None
@@ -102,6 +110,18 @@ class LogSettings(Settings):
     format: Literal["auto", "json", "console"] = "auto"
 
 
+class Commands(Settings):
+    """Each command's spellings. One that is left out keeps its agent type's default."""
+
+    new: Annotated[list[Word], BeforeValidator(one_or_many)] | None = None
+    stop: Annotated[list[Word], BeforeValidator(one_or_many)] | None = None
+
+
+def _on_or_off(value: Any) -> Any:
+    on, off = {"new": ["/new"], "stop": ["/stop"]}, dict[str, list[str]](new=[], stop=[])
+    return {"true": on, "on": on, "false": off, "off": off}.get(str(value).lower(), value)
+
+
 class AgentSettings(Settings):
     """What every agent type takes."""
 
@@ -110,6 +130,7 @@ class AgentSettings(Settings):
     timeout: Duration = 600
     concurrency: PositiveInt = 64
     question_timeout: Duration = 23 * 3600  # some platforms take a reply for only 24 h
+    commands: Annotated[Commands, BeforeValidator(_on_or_off)] = Field(default_factory=Commands)
 
 
 class StoreSettings(Settings):
@@ -132,4 +153,5 @@ class FileSettings(StoreSettings):
     middleware: Annotated[list[Word], BeforeValidator(one_or_many)] = []
     adapters: dict[str, Word] = {}
     agent: dict[str, Any] = {}
+    agents: dict[str, dict[str, Any]] = {}
     channels: dict[str, dict[str, dict[str, Any]]] = {}

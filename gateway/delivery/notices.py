@@ -27,6 +27,20 @@ _WORDING = {
         "有多个问题等待回答。请在回答后面加上对应的编号。",
     ),
     "withdrawn": ("(Draft withdrawn.)", "（草稿已撤回）"),
+    "cancelled": ("An operator has cancelled your message.", "您的消息已被管理员取消。"),
+    "stopped": ("Stopped.", "已停止。"),
+    "stopped_acting": (
+        "Stopped. One step had already begun, and may still take effect.",
+        "已停止。有一步操作已经开始，仍可能生效。",
+    ),
+    "nothing_to_stop": ("There is nothing to stop.", "当前没有可停止的任务。"),
+    "new": ("This is a new conversation.", "已开始新对话。"),
+    "new_and_stopped": (
+        "This is a new conversation. My open question is cancelled.",
+        "已开始新对话，之前的问题已取消。",
+    ),
+    "cut_short": ("(This answer was cut short.)", "（回答被截断）"),
+    "tool": ("May I run this?", "是否执行此操作？"),
     "yes": ("Yes", "是"),
     "no": ("No", "否"),
     "mention": ("Mention me in your answer.", "回答时请 @ 我。"),
@@ -36,7 +50,7 @@ _WORDING = {
 def wording(notices: Notices, language: Language | None) -> dict[str, str]:
     texts = {}
     for name, (english, chinese) in _WORDING.items():
-        both = f"{english} / {chinese}" if name in ("yes", "no") else f"{english}\n{chinese}"
+        both = f"{english} / {chinese}" if name in ("yes", "no", "tool") else f"{english}\n{chinese}"
         default = {"en": english, "zh": chinese, "both": both}[language or notices.language]
         custom = getattr(notices, name)
         texts[name] = default if custom is None else custom

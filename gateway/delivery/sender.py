@@ -34,8 +34,8 @@ class Sender:
         self._courier = Courier(channel.adapter)
         self._metrics = metrics
         self._breaker = Breaker(channel.id, channel.adapter.check, CONCURRENCY)
-        lanes = [*map(send_lane, names)]
-        self._workers = WorkerPool(store, lanes, CONCURRENCY, sending.claim, self._send, self._breaker.room)
+        self.lanes = [*map(send_lane, names)]
+        self._workers = WorkerPool(store, self.lanes, CONCURRENCY, sending.claim, self.send, self._breaker.room)
 
     def start(self) -> None:
         self._workers.start()
@@ -44,7 +44,7 @@ class Sender:
         await self._workers.stop(max(LAST_SENDS, grace), drain=DRAIN)
         self._breaker.close()
 
-    async def _send(self, lease: Lease[Reply], shown: Reply | None) -> None:
+    async def send(self, lease: Lease[Reply], shown: Reply | None) -> None:
         reply = lease.item
         now = reply.timeline[-1].at  # of the claim, by the store's clock
         if reply.doubt_since and not self._may_resend(now + max(0, lease.store.clock.step) - reply.doubt_since):

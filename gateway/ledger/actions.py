@@ -25,7 +25,7 @@ class NotInJournal(Refused):
 
 async def begin(tx: Tx, claimed: Record, wanted: Action, permit: Permit = Permit.ANY) -> tuple[Action, bool]:
     """The action as stored, and whether the intent is now this run's, which must then call the function."""
-    record = await runs.held(tx, claimed)
+    record = await runs.may_go_on(tx, claimed)
     action = await tx.get(Action, wanted.id)
     if action and not (action.state in ("failed", "removed") or (action.state == "unknown" and action.idempotent)):
         return action, False

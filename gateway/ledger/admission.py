@@ -4,7 +4,7 @@ from ..model.documents import Body, Event, Profile, Record, State
 from ..model.message import Message
 from ..model.outcome import Outcome
 from ..support.errors import Refused, StoreUnavailable
-from . import amendments, answers, contacts, conversations, keys, outbox, sends, session_queue, strangers
+from . import amendments, answers, commands, contacts, conversations, keys, outbox, sends, session_queue, strangers
 from .answers import Meaning
 from .sends import Send
 from .tx import Tx
@@ -26,7 +26,7 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | Outcome:
     record = await _new_record(tx, message, profile, ttl)
     if isinstance(message, Send):
         await sends.store(tx, record, message)
-    elif not await _take(tx, record, message, first):
+    elif not await _take(tx, record, message, profile, first):
         record.state = "ignored"
     if profile.window and message.route and not message.amends:
         await contacts.note(tx, message)
@@ -37,7 +37,7 @@ async def admit(tx: Tx, message: Message, ttl: float) -> Record | Outcome:
     return record
 
 
-async def _take(tx: Tx, record: Record, message: Message, placeholder: Record | None) -> bool:
+async def _take(tx: Tx, record: Record, message: Message, profile: Profile, placeholder: Record | None) -> bool:
     """Store a message from a platform, as whatever it turns out to be. False if nothing was stored."""
     outcome = ""
     if message.outsider and (placeholder or message.amends or await strangers.was_denied(tx, message)):
@@ -46,6 +46,9 @@ async def _take(tx: Tx, record: Record, message: Message, placeholder: Record | 
         message = await amendments.catch_up(tx, placeholder, record, message)
     elif record.state == "queued" and message.amends:
         outcome, record.state = await amendments.apply(tx, record, message), "done"
+    if record.state == "queued" and (command := commands.named_by(message, profile)):
+        tx.put(Body(record.id, message))  # for the notice
+        outcome, record.state = await commands.obey(tx, record, command), "done"
     found = await answers.match(tx, record, message) if record.state == "queued" else None
     if message.outsider and not found:
         return False

@@ -1,10 +1,13 @@
 """What outlasts a run: a conversation's history, and the order in which its messages may ask a sender."""
 
+from itertools import accumulate
+
 from ..model.documents import Conversation, Record, Turn
 from .tx import Tx
 
 MAX_HISTORY_CHARACTERS = 32_000
 MAX_TURNS = 1000
+FRESH_STARTS = 10  # kept for each sender, so that a retried message finds its own
 
 
 async def of(tx: Tx, record: Record) -> Conversation:
@@ -16,20 +19,51 @@ def save(tx: Tx, conversation: Conversation) -> None:
     tx.put(conversation)
 
 
-async def history(tx: Tx, record: Record) -> list[Turn]:
-    return (await of(tx, record)).turns
+def expire(tx: Tx, conversation: Conversation) -> None:
+    """A graph's thread outlasts it, so a fresh start must too."""
+    if conversation.fresh_starts:
+        tx.put(Conversation(conversation.id, fresh_starts=conversation.fresh_starts))
+    else:
+        tx.delete(conversation)
 
 
-async def add_turn(tx: Tx, record: Record, said: str, answered: str) -> None:
+def fresh_start(conversation: Conversation, record: Record, *, own: bool = False) -> int:
+    """The latest `/new` before a record, by anyone or by its own sender; 0 if there was none."""
+    starts = [conversation.fresh_starts.get(record.sender, [])] if own else conversation.fresh_starts.values()
+    return max((id for ids in starts for id in ids if id < record.id), default=0)
+
+
+async def as_seen_by(tx: Tx, record: Record) -> Conversation:
+    """Empty for a message that came before the latest `/new`."""
     conversation = await of(tx, record)
-    kept, size = [], 0
-    for turn in reversed([*conversation.turns[1 - MAX_TURNS :], Turn(tx.now, said, answered)]):
-        size += len(turn.said) + len(turn.answered)
-        if size > MAX_HISTORY_CHARACTERS:
-            break
-        kept.append(turn)
-    conversation.turns = kept[::-1]
+    return Conversation(conversation.id) if _has_moved_on(conversation, record) else conversation
+
+
+def _has_moved_on(conversation: Conversation, record: Record) -> bool:
+    return any(ids[-1] > record.id for ids in conversation.fresh_starts.values())
+
+
+async def start_afresh(tx: Tx, record: Record) -> None:
+    conversation = await of(tx, record)
+    earlier = conversation.fresh_starts.get(record.sender, [])
+    conversation.fresh_starts[record.sender] = [*earlier[1 - FRESH_STARTS :], record.id]
+    conversation.turns, conversation.state = [], {}
     save(tx, conversation)
+
+
+async def remember(tx: Tx, record: Record, turn: tuple[str, str] | None, state: dict[str, str]) -> None:
+    conversation = await of(tx, record)
+    if _has_moved_on(conversation, record):
+        return
+    if turn:
+        conversation.turns = _latest([*conversation.turns[1 - MAX_TURNS :], Turn(tx.now, *turn)])
+    conversation.state = {name: value for name, value in (conversation.state | state).items() if value != "null"}
+    save(tx, conversation)
+
+
+def _latest(turns: list[Turn]) -> list[Turn]:
+    sizes = accumulate(len(turn.said) + len(turn.answered) for turn in reversed(turns))
+    return turns[len(turns) - sum(size <= MAX_HISTORY_CHARACTERS for size in sizes) :]
 
 
 async def is_behind_a_question(tx: Tx, record: Record) -> bool:

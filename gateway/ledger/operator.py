@@ -43,6 +43,15 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
     return record
 
 
+async def cancel(tx: Tx, id: int, who: str) -> Record:
+    record = await _find(tx, Record, id)
+    if record.state not in UNFINISHED:
+        raise Refused(f"it is {record.state}, and only a queued, running or waiting message is cancelled")
+    await outbox.notify(tx, record, "cancelled", "cancelled")
+    await cancellation.cancel(tx, record, f"by {who}")
+    return record
+
+
 async def dismiss(tx: Tx, id: int, who: str) -> Record:
     """The message, its replies and its own actions need nobody any more."""
     record = await _find(tx, Record, id)

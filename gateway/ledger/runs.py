@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from ..model.documents import Action, Body, Event, Profile, Record
+from ..model.documents import WATCH, Action, Body, Event, Profile, Record, Remote
 from ..support.errors import Fenced
-from . import answers, conversations, edits, outbox, session_queue
+from ..support.ids import derive
+from . import answers, edits, outbox, session_queue
 from .outbox import Content
 from .tx import Tx
 
@@ -22,7 +23,7 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Body]
         profile = await tx.profile(record.channel)
         if not profile.merge or await _gather_burst(tx, record, profile):
             session_queue.enter(tx, record, "running")
-            record.attempts += 1
+            record.attempts, record.remote = record.attempts + 1, None
             record.due = tx.now + tx.lease
             started.append(record)
         tx.put(record)
@@ -70,11 +71,40 @@ async def held(tx: Tx, claimed: Record) -> Record:
     return record
 
 
-async def succeed(tx: Tx, record: Record, parts: list[str], turn: tuple[str, str] | None = None) -> None:
+async def may_go_on(tx: Tx, claimed: Record) -> Record:
+    """`held`, for a step that must not begin once the message has been called off."""
+    if (record := await held(tx, claimed)).stopping:
+        raise Fenced("this run is being cancelled")
+    return record
+
+
+async def hand_over(tx: Tx, claimed: Record, token: str, timeout: float) -> None:
+    record = await may_go_on(tx, claimed)
+    record.remote = Remote(derive(token), record.attempts, tx.now + timeout)
+    tx.put(record)
+
+
+def leave_pending(tx: Tx, record: Record) -> None:
+    """It keeps its session's turn, and needs no process until its deadline."""
+    assert record.remote
+    record.remote.pending, record.due, record.overdue = True, record.remote.deadline, False
+    record.timeline.append(Event(tx.now, "pending"))
+    tx.topics.add(WATCH)
+    tx.put(record)
+
+
+async def time_out(tx: Tx, record: Record) -> None:
+    if await stop_at_unknown(tx, record, []):
+        return
+    if record.stopping:
+        await session_queue.finish(tx, record, "cancelled", record.stopping)
+    else:
+        await fail(tx, record, "the agent did not finish its pending run within its timeout")
+
+
+async def succeed(tx: Tx, record: Record, parts: list[str]) -> None:
     if parts:
         await edits.replace_preview(tx, record, await outbox.post(tx, record, Content("reply", "final", [*parts])))
-    if turn:
-        await conversations.add_turn(tx, record, *turn)
     await session_queue.finish(tx, record, "done")
 
 
@@ -93,18 +123,18 @@ async def diverge(tx: Tx, record: Record, reason: str) -> None:
     await interrupt(tx, record, reason)
 
 
-async def postpone(tx: Tx, record: Record, reason: str) -> None:
-    """The agent never started. Each wait is half as long as the outage so far."""
+async def postpone(tx: Tx, record: Record, reason: str, at_least: float = 0) -> None:
+    """The agent never started. Each wait is half as long as the outage so far, or what the agent asks for."""
     record.unreachable_since = record.unreachable_since or tx.now
     outage = tx.now - record.unreachable_since
-    if outage >= UNREACHABLE_FOR:
+    if outage + at_least >= UNREACHABLE_FOR:
         await fail(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
         for following in await tx.session_queue(record.session, 1):  # its time in the queue was the same outage
             queued = max(step.at for step in following.timeline if step.what in ("received", "queued"))
             following.unreachable_since = max(record.unreachable_since, queued)
             tx.put(following)
     else:
-        session_queue.run_again(tx, record, reason, delay=min(60, max(0.5, outage / 2)))
+        session_queue.run_again(tx, record, reason, delay=max(at_least, min(60, max(0.5, outage / 2))))
 
 
 async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
@@ -119,12 +149,14 @@ async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
             action.dismissed = False
             if record.id not in action.blocked:
                 action.blocked.append(record.id)
-            record.blocked_on.append(id)
+            record.blocked_on += [] if record.stopping else [id]  # or settling it would carry the run on
             names.append(action.name)
         tx.put(action)
     record.open_actions = []
     if names:
         await interrupt(tx, record, f"it is unknown whether {', '.join(names)} happened")
+    elif met and record.stopping:
+        await session_queue.finish(tx, record, "cancelled", record.stopping)
     elif met:
         session_queue.run_again(tx, record, "the action that stopped it has been settled")
     return bool(names or met)
@@ -136,7 +168,9 @@ async def recover(tx: Tx, record: Record, *, crashed: bool) -> None:
         return
     record.crashes += crashed
     cause = "the gateway died during the run" if crashed else "the gateway was stopped during the run"
-    if tx.rules.on_crash == "hold":
+    if record.stopping:
+        await session_queue.finish(tx, record, "cancelled", record.stopping)
+    elif (await tx.profile(record.channel)).on_crash == "hold":
         await interrupt(tx, record, cause)
     elif record.crashes >= MAX_CRASHES:
         await interrupt(tx, record, f"{cause}, {MAX_CRASHES} times")

@@ -9,6 +9,9 @@ def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
     tx.backlog_change += (state in UNFINISHED) - (record.state in UNFINISHED)
     record.state, record.reason = state, reason
     record.dismissed = record.overdue = record.stranded = False
+    record.stopping = ""
+    if record.remote:  # its token stays, so that the call which ended it can be repeated
+        record.remote.steps, record.remote.pending = [], False
     record.timeline.append(Event(tx.now, state, reason))
 
 

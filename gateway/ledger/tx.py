@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
 from ..model.answers import Vocabulary
@@ -23,7 +23,6 @@ class Rules:
     history: float = HISTORY
     backlog: int = BACKLOG
     session_backlog: int = SESSION_BACKLOG
-    on_crash: Literal["hold", "resume"] = "hold"
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     accounts: dict[str, Profile] = field(default_factory=dict)  # those that this process serves
 
@@ -116,6 +115,9 @@ class Tx(ABC):
     @abstractmethod
     async def session_queue(self, session: str, limit: int) -> list[Record]:
         """A session's queued and running messages, oldest first."""
+
+    @abstractmethod
+    async def waiting(self, session: str) -> list[Record]: ...
 
     @abstractmethod
     async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:

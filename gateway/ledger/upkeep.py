@@ -18,14 +18,19 @@ from ..model.documents import (
     send_lane,
 )
 from ..support.clock import TOLERANCE
-from . import contacts, files, keys, pacing, questions, runs, sending
+from ..support.errors import Fenced
+from . import contacts, conversations, files, keys, pacing, questions, runs, sending
 from .tx import Tx
 
 BATCH = 200
 
 
 async def _held(tx: Tx, claimed: Record | Reply) -> Record | Reply:
-    return await runs.held(tx, claimed) if isinstance(claimed, Record) else await sending.held(tx, claimed)
+    if isinstance(claimed, Reply):
+        return await sending.held(tx, claimed)
+    if (record := await runs.held(tx, claimed)).is_pending:
+        raise Fenced("this run has no lease any more")
+    return record
 
 
 async def renew(tx: Tx, claimed: Record | Reply) -> None:
@@ -47,6 +52,8 @@ async def watch(tx: Tx) -> tuple[list[Record], float]:
     for record in await tx.due(Record, WATCH, 1):
         if record.state == "waiting":
             await questions.check_deadline(tx, record)
+        elif record.is_pending:
+            await runs.time_out(tx, record)
         elif record.overdue:
             await runs.recover(tx, record, crashed=True)
         else:
@@ -84,7 +91,8 @@ def _is_stalled(tx: Tx, item: Record | Reply) -> bool:
     """Its last step is dated in the future, or it waits for longer than anything is ever put off."""
     assert item.due
     merge_max = tx.rules.accounts[item.channel].merge_max
-    longest = pacing.MAX_DELAY if isinstance(item, Reply) and item.reason else max(60, merge_max)
+    put_off = pacing.MAX_DELAY if isinstance(item, Reply) else runs.UNREACHABLE_FOR
+    longest = put_off if item.reason else max(60, merge_max)
     return item.timeline[-1].at > tx.now + TOLERANCE or item.due > tx.now + longest + TOLERANCE
 
 
@@ -110,7 +118,7 @@ async def purge(tx: Tx) -> bool:
         spent = await tx.due(kind, PURGE, BATCH)
         more |= len(spent) == BATCH
         for item in spent:
-            tx.delete(item)
+            conversations.expire(tx, item) if isinstance(item, Conversation) else tx.delete(item)
     return more
 
 

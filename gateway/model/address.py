@@ -15,6 +15,10 @@ def plain_id(id: str) -> str:
     return re.sub(r"\D", "", id) if _PHONE.fullmatch(id) else id
 
 
+def is_address(text: str) -> bool:
+    return bool(_ADDRESS.fullmatch(text))
+
+
 class Address(NamedTuple):
     channel: str  # provider/name
     kind: str  # chat or user

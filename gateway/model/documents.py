@@ -53,6 +53,16 @@ class _Stored(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """A field that is not known is an error, since a rewrite would drop it."""
 
 
+class Remote(_Stored):
+    """An entry into an agent that calls back over HTTP."""
+
+    token: str  # a digest
+    entry: int
+    deadline: float
+    pending: bool = False  # no worker holds it any more
+    steps: list[Any] = []  # where its journal has got to
+
+
 class Record(_Stored):
     """One admission of a message. Its journal is its replies, actions and questions."""
 
@@ -83,6 +93,8 @@ class Record(_Stored):
     in_question_queue: bool = False
     open_actions: list[str] = []
     blocked_on: list[str] = []
+    remote: Remote | None = None
+    stopping: str = ""  # why it is to be cancelled, while it still runs
     recalled: bool = False
     edited_at: float = 0
     placeholder: bool = False  # it stands for a message that its recall or edit has overtaken
@@ -100,6 +112,10 @@ class Record(_Stored):
     @property
     def conversation(self) -> str:
         return conversation_id(self.session, "" if self.migrated else self.thread)  # format 1 knew no threads
+
+    @property
+    def is_pending(self) -> bool:
+        return self.state == "running" and self.remote is not None and self.remote.pending
 
     @property
     def needs_person(self) -> bool:
@@ -302,6 +318,8 @@ class Conversation(_Expiring):
 
     id: str
     turns: list[Turn] = []
+    state: dict[str, str] = {}  # the agent's own, as JSON
+    fresh_starts: dict[str, list[int]] = {}  # for each sender, the records of their latest `/new`
     question_queues: dict[str, list[int]] = {}  # for each sender, the records that want to ask; only the first may
     overflows: dict[str, int] = {}  # for each sender, the record at which they were last told of a flood
 
@@ -317,6 +335,9 @@ class Profile(_Stored, kw_only=True):
     merge: float = 0
     merge_max: float = 0
     notices: dict[str, list[str]] = {}  # ready to send
+    on_crash: Literal["hold", "resume"] = "hold"
+    question_timeout: float = 23 * 3600
+    commands: dict[str, str] = {}  # each spelling, with new or stop
     reply_limit: int = 4000
     rates: list[Rate] = []
     window: float = 0  # for how long after someone's message the platform takes one for them; 0 for always

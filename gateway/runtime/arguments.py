@@ -1,12 +1,12 @@
 """Checks on what a handler passes to `run`, so that a mistake fails before anything is recorded."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple, get_args
 
 from ..config.fields import parse_duration
+from ..model.address import is_address
 from ..model.documents import Scope
 from ..support.jsonio import well_formed
 
@@ -78,7 +78,7 @@ class QuestionOptions(NamedTuple):
         people = [self.by] if isinstance(self.by, str) else [*(self.by or ())]
         if self.by is not None and not (people and all(isinstance(id, str) and id.strip() for id in people)):
             raise ValueError('by is a list of one or more ids, such as ["ou_7d8a"]')
-        if any(re.match(r"[\w-]+/[\w-]+:(chat|user):", id) for id in people):
+        if any(map(is_address, people)):
             raise ValueError("by takes people's ids; an address goes in to=")
         return people
 

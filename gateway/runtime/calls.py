@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,11 +14,13 @@ from ..support.logs import log
 from .once import ActionCall
 from .outcome import RunOutcome, Stop
 from .preview import Preview
+from .threads import has_loop
 
 T = TypeVar("T")
 
 MAX_CALLS = 20_000  # in one entry
 ACTIONS_AT_ONCE = 100
+NOT_AWAITED = "run.once does nothing unless it is awaited; in a synchronous function, call run.once_sync"
 
 
 class Calls:
@@ -32,6 +34,7 @@ class Calls:
         self.ended = self._reported = False
         self._open = 0
         self._idle: asyncio.Future[None] | None = None
+        self.unawaited: set[object] = set()  # calls of `once` from threads
         self.preview: Preview | None = None
         self.actions: dict[asyncio.Task[object], ActionCall] = {}
 
@@ -74,6 +77,11 @@ class Calls:
         except Exception:
             await asyncio.sleep(0)
             raise
+
+    def make_from_thread(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if has_loop() and asyncio.get_running_loop() is self._loop:
+            raise RuntimeError("once_sync would block the event loop; in an async function, await run.once")
+        return asyncio.run_coroutine_threadsafe(self.make(call()), self._loop).result()
 
     async def write(self, lease: Lease[Record], work: Work[T]) -> T:
         self.outcome.check()

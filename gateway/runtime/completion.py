@@ -46,7 +46,7 @@ async def _quote_thread_root(lease: Lease[Record], channel: Channel, message: Me
     async def is_first(tx: Tx) -> bool:
         opener = await tx.newest(f"{message.session}|{join(message.thread_root)}")
         root.quoted = await _stored_text(tx, root)
-        return not ((opener and opener.thread == message.thread) or await conversations.history(tx, lease.item))
+        return not ((opener and opener.thread == message.thread) or (await conversations.of(tx, lease.item)).turns)
 
     if lease.item.attempts > 1 or message.quoted_id or not await lease.write(is_first):
         return False

@@ -4,7 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from ..ledger.actions import Permit
 from ..ledger.outbox import Target
@@ -30,6 +32,17 @@ class _Made(NamedTuple):
     said: Said
     graph_task: str
     opening: str  # of its text
+
+
+class Step(msgspec.Struct, omit_defaults=True):
+    """What an entry has come past, for one that is spread over several HTTP calls."""
+
+    said: Said | None = None
+    opening: str = ""
+    deed: str = ""  # an action's id
+    done: bool = False
+    question: int = 0
+    stale: bool = False
 
 
 class Journal:
@@ -60,6 +73,26 @@ class Journal:
         self._acted = False
         self._used: set[int] = set()
         self._met: dict[int, Question] = {}
+        self.steps: list[Step] = []  # of this call, once `resume` has been called
+        self._keeps_steps = False
+
+    def resume(self, steps: list[Step]) -> None:
+        """Go on from where an entry's earlier calls have got to."""
+        by_id = {question.id: question for question in self._questions}
+        for step in steps:
+            if step.said:
+                self._made.setdefault(None, []).append(_Made(next(self._numbers), step.said, "", step.opening))
+            elif step.deed:
+                self._acted, self._stale_yes = True, self._stale_yes and not step.done
+            else:
+                self._made.clear()
+                self._acted = False
+                self._use(by_id[step.question], stale=step.stale)
+        self._keeps_steps = True
+
+    def _note(self, **step: Any) -> None:
+        if self._keeps_steps:
+            self.steps.append(Step(**step))
 
     def start_over(self, graph_task: Callable[[], str]) -> None:
         """The same code is about to be executed again within this entry."""
@@ -93,10 +126,13 @@ class Journal:
         elif (said.step, said.digest) not in self._stored:
             said.parts = parts  # a question may have to show it
         self._made.setdefault(task, []).append(_Made(next(self._numbers), said, place, (text or what[-1])[:60]))
+        self._note(said=said, opening=text[:60])
         return said, is_new
 
     def may_start(self, action: Action, task: object) -> Permit:
         self._acted |= _is_deed(action)
+        if _is_deed(action):
+            self._note(deed=action.id)
         if self._stale_yes:
             return Permit.NONE
         latest = None if action.task else self._latest
@@ -105,7 +141,9 @@ class Journal:
         return Permit.RETRY if latest and (self._approved or not action.idempotent) else Permit.ANY
 
     def found_done(self, action: Action) -> None:
-        self._stale_yes &= not _is_deed(action)
+        if _is_deed(action):
+            self._stale_yes = False
+            self._note(deed=action.id, done=True)
 
     def check_end(self) -> None:
         """Raises `Diverged` if an answer that was meant for one thing has kept the handler from another's."""
@@ -122,11 +160,15 @@ class Journal:
             raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
         what = [str(approval), text, *filter(None, [wanted.form])]
         wanted.step = derive("question", key or place, *what, 1 if key else self._count("question", place, *what))
-        wanted.task = graph_task or ("" if task is self.own_task else CHILD_TASK)
+        wanted.task = graph_task or ("" if self._keeps_steps or task is self.own_task else CHILD_TASK)
         wanted.after_action, self._acted = self._acted, False
         earlier = self._by_key.get((key, approval)) or self._by_step.get(wanted.step)
         if graph_task and not earlier and self.asked_before_upgrade:
             earlier = find_interrupt(self._by_step, key, approval, text)
+        if self._keeps_steps and earlier and earlier.id in self._met:  # the call has been repeated
+            if earlier.step != wanted.step:
+                raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
+            return earlier
         covered = self._take_covered(wanted, task, earlier)
         change = _change(earlier, wanted, covered)
         if earlier and (not change or self._is_spent(earlier, wanted)):
@@ -167,6 +209,7 @@ class Journal:
         if question is self._latest:
             self._latest = None
         self._met[question.id] = question
+        self._note(question=question.id, stale=stale)
         self._approved |= question.granted
         self._stale_answer |= stale
         self._stale_yes |= stale and question.granted

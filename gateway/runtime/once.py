@@ -11,11 +11,13 @@ import msgspec
 from ..ledger import actions
 from ..ledger.actions import NotInJournal, Permit
 from ..model.content import File, FileRef
-from ..model.documents import Action, ActionState, Record
+from ..model.documents import Action, ActionState, Record, Scope
 from ..store.base import R
 from ..store.files import load_file, reference, save_file
 from ..store.lease import Lease
-from ..support.errors import Fenced, NotDone, ResultError
+from ..support.errors import AgentError, Fenced, NotDone, ResultError
+from ..support.ids import derive
+from ..support.jsonio import well_formed
 from ..support.logs import log
 from .outcome import RunOutcome, Stop
 from .threads import call
@@ -47,6 +49,27 @@ def encode_result(result: Any) -> str:
     if len(text) > MAX_RESULT:
         raise ResultError(f"its result is too large ({len(text):,} bytes of JSON; the limit is {MAX_RESULT:,})")
     return text
+
+
+def run_id(record: Record) -> str:
+    return derive("run", record.id, record.key)
+
+
+def wanted_action(record: Record, name: str, key: str, scope: Scope, idempotent: bool, task: str = "") -> Action:
+    owner = {"message": run_id(record), "session": record.session, "global": ""}[scope]
+    return Action(
+        id=derive("action", scope, owner, name, key),
+        seq=0,
+        name=well_formed(name),
+        key=well_formed(key),
+        scope=scope,
+        record_id=record.id,
+        message_key=record.key,
+        channel=record.channel,
+        state="started",
+        idempotent=idempotent,
+        task=task,
+    )
 
 
 class ActionCall:
@@ -181,6 +204,7 @@ def describe(error: BaseException) -> str:
     error = innermost(error)
     try:
         text = f"{type(error).__name__}: {error}".removesuffix(": ")
+        text += f": {error.detail}" if isinstance(error, AgentError) and error.detail else ""
     except BaseException:  # its `__str__` is the handler's code too
         text = type(error).__name__
-    return text[:500].encode(errors="replace").decode()
+    return text[:1200].encode(errors="replace").decode()

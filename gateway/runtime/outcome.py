@@ -21,6 +21,9 @@ class RunOutcome:
     error: BaseException | None = None
     reply: list[str] = field(default_factory=list)
     waits: bool = False
+    handed_over: bool = False  # a call over HTTP may end it first
+    pending: bool = False
+    state: dict[str, str] = field(default_factory=dict)  # what it has set
     asking: Asking | None = None
     diverged: str = ""  # why the entry did not match the journal
     said: str = ""  # the start of what it has replied, for the history

@@ -1,27 +1,28 @@
 """What a handler is given beside its message."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import secrets
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 from ..channel.channel import Channel
-from ..ledger import conversations
+from ..ledger import conversations, runs
 from ..model.content import File
-from ..model.documents import Action, Record, Scope
+from ..model.documents import Conversation, Record, Scope
 from ..model.message import Message
 from ..store.base import R, Work
 from ..store.lease import Lease
 from ..support.errors import NotDone
-from ..support.ids import derive
-from ..support.jsonio import well_formed
 from .arguments import QuestionOptions, check_action, step_key
-from .calls import Calls
+from .calls import NOT_AWAITED, Calls
 from .isolation import logical_task
 from .journal import Journal
-from .once import ActionCall, action_depth
+from .once import ActionCall, action_depth, run_id, wanted_action
 from .speaker import Speaker
+from .state import State
+from .threads import has_loop
 
 current: ContextVar["Run"] = ContextVar("run")
 
@@ -63,7 +64,7 @@ class Run:
     @cached_property
     def id(self) -> str:
         """The same for every entry of this admission, and for no other."""
-        return derive("run", self._record.id, self._record.key)
+        return run_id(self._record)
 
     @property
     def record_id(self) -> int:
@@ -74,6 +75,18 @@ class Run:
     def entry(self) -> int:
         """1 for the first entry into the handler, 2 for the next, and so on."""
         return self._record.attempts
+
+    @property
+    def waits(self) -> int:
+        """How often the message has waited for an answer, or for its turn to ask."""
+        return sum(event.what == "waiting" for event in self._record.timeline)
+
+    @cached_property
+    def state(self) -> State:
+        async def read() -> dict[str, str]:
+            return (await self._conversation()).state
+
+        return State(read, self._outcome.state)
 
     @property
     def asked_before_upgrade(self) -> bool:
@@ -131,7 +144,28 @@ class Run:
         options = QuestionOptions(key, task, by, to, timeout)
         return (await self._calls.make(self._speaker.ask(question, True, options))).granted
 
-    async def once(
+    def once(
+        self,
+        name: str,
+        fn: Callable[[], Any],
+        *,
+        key: str | int | None = None,
+        scope: Scope | None = None,
+        idempotent: bool = False,
+    ) -> Coroutine[Any, Any, Any]:
+        """Call `fn` unless this action has happened, and return its result as stored in JSON."""
+        call = object()
+        if not has_loop():
+            if self._journal.graph_task():  # its model would be given the coroutine as the tool's result
+                raise RuntimeError(NOT_AWAITED)
+            self._calls.unawaited.add(call)
+        return self._await_once(call, partial(self._once, name, fn, key, scope, idempotent))
+
+    async def _await_once(self, call: object, once: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        self._calls.unawaited.discard(call)
+        return await self._calls.make(once())
+
+    def once_sync(
         self,
         name: str,
         fn: Callable[[], Any],
@@ -140,17 +174,39 @@ class Run:
         scope: Scope | None = None,
         idempotent: bool = False,
     ) -> Any:
-        """Call `fn` unless this action has happened, and return its result as stored in JSON."""
-        return await self._calls.make(self._once(name, fn, key, scope, idempotent))
+        """`once` for code that runs in a thread, such as a synchronous tool."""
+        return self._calls.make_from_thread(partial(self._once, name, fn, key, scope, idempotent))
 
     async def history(self) -> list[dict[str, str]]:
         """The conversation's earlier turns, oldest first, each as a `user` and an `assistant` message."""
-        turns = await self._calls.make(self._write(partial(conversations.history, record=self._record)))
         return [
             {"role": role, "content": text}
-            for turn in turns
+            for turn in (await self._conversation()).turns
             for role, text in (("user", turn.said), ("assistant", turn.answered))
         ]
+
+    async def fresh_start(self, *, own: bool = False) -> int:
+        """A number that changes with each `/new` in the conversation, or each of the sender's `own`; at first 0."""
+        conversation = await self._calls.make(self._write(partial(conversations.of, record=self._record)))
+        return conversations.fresh_start(conversation, self._record, own=own)
+
+    async def _conversation(self) -> Conversation:
+        return await self._calls.make(self._write(partial(conversations.as_seen_by, record=self._record)))
+
+    # For an agent that works elsewhere
+
+    async def hand_over(self, timeout: float) -> str:
+        """A token for this entry's HTTP API, at `/runs/{record_id}`."""
+        token, self._outcome.handed_over = secrets.token_urlsafe(32), True
+        await self._calls.make(self._write(partial(runs.hand_over, claimed=self._record, token=token, timeout=timeout)))
+        return token
+
+    def leave_pending(self) -> NoReturn:
+        """End the handler, and leave the run to whoever has the token, until the timeout."""
+        if not self._outcome.handed_over:
+            raise RuntimeError("call hand_over first")
+        self._outcome.pending = True
+        raise self._outcome.stop()
 
     # For frameworks that resume midway, as a graph does
 
@@ -183,7 +239,9 @@ class Run:
         self._calls.check()
         async with self._calls.action_slots[action_depth()]:
             check_action(name, fn, key, scope)
-            wanted = self._action(name, step_key(key), scope or "message", idempotent)
+            wanted = wanted_action(
+                self._record, name, step_key(key), scope or "message", idempotent, self._journal.graph_task()
+            )
             if key is None and name in self._unkeyed:
                 raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
             if key is None:
@@ -199,20 +257,3 @@ class Run:
                 raise
         self._journal.found_done(wanted)
         return result
-
-    def _action(self, name: str, key: str, scope: Scope, idempotent: bool) -> Action:
-        record = self._record
-        owner = {"message": self.id, "session": record.session, "global": ""}[scope]
-        return Action(
-            id=derive("action", scope, owner, name, key),
-            seq=0,
-            name=well_formed(name),
-            key=well_formed(key),
-            scope=scope,
-            record_id=record.id,
-            message_key=record.key,
-            channel=record.channel,
-            state="started",
-            idempotent=idempotent,
-            task=self._journal.graph_task(),
-        )

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,20 +12,22 @@ from structlog.contextvars import bind_contextvars
 
 from ..channel.channel import Channel
 from ..config.schema import AgentSettings
-from ..ledger import questions, runs
+from ..ledger.cancellation import STOPPING
 from ..ledger.tx import Tx
-from ..model.documents import Body, Event, Question, Record, Reply
+from ..model.documents import Body, Question, Record, Reply
 from ..model.message import Message
+from ..store.base import Store
 from ..store.lease import Lease
-from ..support.errors import AgentError, AttachmentError, NotStarted, ResultError
+from ..support.errors import AgentError, AttachmentError, Fenced, ResultError, StoreUnavailable
 from ..support.logs import log, trace
 from ..support.metrics import Metrics
+from . import ending
 from .arguments import check_text
-from .calls import Calls
+from .calls import NOT_AWAITED, Calls
 from .completion import complete
 from .isolation import Sandbox, sandbox
 from .journal import Diverged, Journal
-from .once import describe, innermost
+from .once import innermost
 from .outcome import RunOutcome
 from .run import Run, current
 from .threads import watch_for_blocking
@@ -37,7 +40,7 @@ TICK = 0.2
 TYPING_AFTER = 1.0
 UNWIND_AFTER_STOP = 5  # for a handler whose run has stopped, as at a question; then it is cancelled
 UNWIND_AFTER_CANCEL = 1  # then the run ends without it
-_END_STATES = ("done", "waiting", "queued", "failed", "interrupted", "cancelled")
+_END_STATES = ("done", "waiting", "queued", "failed", "interrupted", "cancelled", "running")
 _OUR_ERRORS = (AgentError, AttachmentError, ResultError)
 
 
@@ -45,6 +48,7 @@ _OUR_ERRORS = (AgentError, AttachmentError, ResultError)
 class _Entry:
     """A run while it is in the agent."""
 
+    record_id: int
     message: Message
     channel: Channel
     began: float
@@ -53,6 +57,7 @@ class _Entry:
     outcome: RunOutcome
     calls: Calls
     overdue: bool = False
+    called_off: bool = False
     typing: asyncio.Task[None] | None = None
 
 
@@ -82,12 +87,19 @@ class Runner:
         await lease.confirm()
         now, worker, outcome = time.monotonic(), asyncio.current_task(), RunOutcome()
         assert worker
-        entry = _Entry(body.whole(), channel, now, now + self.settings.timeout, worker, outcome, Calls(outcome))
+        entry = _Entry(
+            body.id, body.whole(), channel, now, now + self.settings.timeout, worker, outcome, Calls(outcome)
+        )
         await self._enter(lease, entry, journal)
         seconds = time.monotonic() - entry.began
-        record = await lease.end(lambda tx: self._end(tx, lease.item, outcome))
+        try:
+            record = await lease.end(lambda tx: ending.end(tx, lease.item, outcome))
+        except Fenced:
+            if outcome.handed_over:
+                return
+            raise
         self._seconds[record.state].observe(seconds)
-        if record.state == "done":
+        if record.state in ("done", "running"):
             log.debug("run_ended", key=record.key, state=record.state, seconds=seconds)
         else:
             _report(record, outcome)
@@ -106,6 +118,8 @@ class Runner:
             await entry.calls.finished()
             if outcome.error is None and not outcome.stopped:
                 journal.check_end()
+                if entry.calls.unawaited:
+                    raise RuntimeError(NOT_AWAITED)
             if text is not None and not outcome.stopped:
                 outcome.reply = await entry.channel.renderer.render(check_text(text))
         except asyncio.CancelledError:
@@ -161,24 +175,6 @@ class Runner:
             advice = "it may be catching CancelledError, as a bare `except:` does"
             log.warning("handler_left_behind", handler=self._name, key=entry.message.key, advice=advice)
 
-    async def _end(self, tx: Tx, claimed: Record, outcome: RunOutcome) -> Record:
-        record = await runs.held(tx, claimed)
-        if outcome.action_error is not None:  # the action's log holds only its type
-            record.timeline.append(Event(tx.now, "raised", describe(outcome.action_error)))
-        if (outcome.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, outcome.unknown):
-            return record
-        if outcome.diverged:
-            await runs.diverge(tx, record, outcome.diverged)
-        elif outcome.waits:
-            await questions.wait_to_ask(tx, record, outcome.asking, self.settings.question_timeout)
-        elif isinstance(outcome.error, NotStarted):
-            await runs.postpone(tx, record, describe(outcome.error))
-        elif outcome.error is not None:
-            await runs.fail(tx, record, describe(outcome.error))
-        else:
-            await runs.succeed(tx, record, outcome.reply, outcome.turn)
-        return record
-
     async def supervise(self) -> None:
         """One clock for all runs: it times them out, starts their signs of life, and notices a blocked loop."""
         signs: set[asyncio.Task[None]] = set()
@@ -189,13 +185,24 @@ class Runner:
                 now = time.monotonic()
                 for entry in self._entries.values():
                     if entry.outcome.stopped and not entry.calls.actions:
-                        entry.deadline = min(entry.deadline, now + UNWIND_AFTER_STOP)
+                        entry.deadline = min(entry.deadline, now + (0 if entry.called_off else UNWIND_AFTER_STOP))
                     if now >= entry.deadline and not entry.overdue:
                         entry.overdue = entry.worker.cancel()
                     if now - entry.began >= TYPING_AFTER and not entry.typing:
                         entry.typing = asyncio.create_task(entry.channel.show_working(entry.message))
                         signs.add(entry.typing)  # it may tidy up after its run has ended
                         entry.typing.add_done_callback(signs.discard)
+
+    async def watch_for_cancellations(self, store: Store) -> None:
+        """A run that has been called off is cancelled once its actions have ended."""
+        with store.signals.watch(STOPPING) as wakeup:
+            while True:
+                await wakeup.wait(min(store.poll, 5))
+                if entries := {entry.record_id: entry for entry in self._entries.values()}:
+                    with suppress(StoreUnavailable):
+                        for record in await store.view(lambda tx: tx.get_many(Record, [*entries])):
+                            if record.stopping:
+                                entries[record.id].called_off = entries[record.id].outcome.stopped = True
 
     def _report_blocking(self, task: asyncio.Task[Any] | None, stack: list[str]) -> None:
         if self._entries:
@@ -221,8 +228,9 @@ def _report(record: Record, outcome: RunOutcome) -> None:
     error = None if outcome.error is None else innermost(outcome.error)
     if record.state == "interrupted" and outcome.action_error is not None:
         fields |= trace(innermost(outcome.action_error))
-    elif record.state in ("failed", "queued") and error is not None and not isinstance(error, _OUR_ERRORS):
-        fields = trace(error)  # its text may quote the message, so only the record has it
+    elif record.state in ("failed", "queued") and error is not None:
+        # The text of another's error may quote the message, so only the record has it.
+        fields = {"reason": f"{type(error).__name__}: {error}"} if isinstance(error, _OUR_ERRORS) else trace(error)
     (log.info if record.state in ("waiting", "cancelled") else log.error)(
         "run_ended", key=record.key, state=record.state, **fields
     )

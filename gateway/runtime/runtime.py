@@ -1,9 +1,10 @@
 """Starts and stops the workers that run messages, and the upkeep."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from ..ledger import runs
 from ..ledger.tx import Tx
@@ -19,24 +20,27 @@ from .runner import Runner
 
 
 class Runtime:
-    def __init__(self, store: Store, runner: Runner) -> None:
+    def __init__(self, store: Store, runners: Mapping[Runner, list[str]]) -> None:
+        """Each runner, with the accounts that it serves, has workers of its own."""
         self._store = store
-        self._runner = runner
-        lanes = [*map(run_lane, store.rules.accounts)]
-        self._workers = WorkerPool(store, lanes, runner.settings.concurrency, runs.claim, runner)
+        self._runners = [*runners]
+        self._pools = [
+            WorkerPool(store, [*map(run_lane, accounts)], runner.settings.concurrency, runs.claim, runner)
+            for runner, accounts in runners.items()
+        ]
 
     def start(self) -> None:
         isolate_handlers()
-        self._workers.start()
-        loops: dict[str, Callable[[], Awaitable[None]]] = {
-            loop.__name__: partial(loop, self._store)
-            for loop in (upkeep.watch, upkeep.purge, upkeep.follow_clock, upkeep.watch_accounts)
-        }
-        loops |= {"descriptors": upkeep.watch_descriptors, "supervise": self._runner.supervise}
-        self._loops = [asyncio.create_task(forever(name, loop)) for name, loop in loops.items()]
+        for pool in self._pools:
+            pool.start()
+        on_the_store = [upkeep.watch, upkeep.purge, upkeep.follow_clock, upkeep.watch_accounts]
+        on_the_store += [runner.watch_for_cancellations for runner in self._runners]
+        self._loops = [asyncio.create_task(forever(loop.__name__, partial(loop, self._store))) for loop in on_the_store]
+        for other in (upkeep.watch_descriptors, *(runner.supervise for runner in self._runners)):
+            self._loops.append(asyncio.create_task(forever(other.__name__, other)))
 
     async def stop_runs(self, grace: float) -> None:
-        cut_short = await self._workers.stop(grace)
+        cut_short = chain(*await asyncio.gather(*(pool.stop(grace) for pool in self._pools)))
         with suppress(TimeoutError):  # what is not written now is recovered as after a crash
             async with asyncio.timeout(1):
                 await asyncio.gather(*map(_recover, cut_short))
@@ -50,6 +54,8 @@ class Runtime:
 async def _recover(lease: Lease[Record]) -> None:
     async def recover(tx: Tx) -> Record:
         record = await runs.held(tx, lease.item)
+        if record.is_pending:
+            raise Fenced("it needs no process")
         await runs.recover(tx, record, crashed=False)
         return record
 

@@ -64,7 +64,7 @@ class Speaker:
             content = Content("reply", said.step, parts, said.digest, target=target)
 
             async def post(tx: Tx) -> None:
-                record = await runs.held(tx, self._record)
+                record = await runs.may_go_on(tx, self._record)
                 posted = await outbox.post(tx, record, content)
                 if target is None:
                     await edits.replace_preview(tx, record, posted)

@@ -68,3 +68,10 @@ def watch_for_blocking(report: Callable[[asyncio.Task[Any] | None, list[str]], N
         yield beat
     finally:
         stop.set()
+
+
+def has_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False

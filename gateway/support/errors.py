@@ -61,9 +61,17 @@ class Unknown(PlatformError):
 class NotStarted(Exception):
     """Raised by an agent that provably did nothing. The message stays queued and is tried again."""
 
+    after: float = 0
+
+    def __init__(self, *args: object, after: float = 0) -> None:
+        super().__init__(*args)
+        self.after = after
+
 
 class AgentError(Exception):
     """A built-in agent's back end failed. The text is safe to log."""
+
+    detail = ""  # the back end's own words, which may quote the message: for the record alone
 
 
 class NotDone(Exception):

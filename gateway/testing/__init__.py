@@ -1,10 +1,17 @@
-"""For an adapter's author: the contract suite. It needs pytest and pytest-asyncio."""
+"""`Chat` tests a handler. `AdapterContract` tests an adapter, and needs pytest and pytest-asyncio."""
 
-import pytest
+from importlib.util import find_spec
 
-pytest.register_assert_rewrite(f"{__name__}.contract")  # so that a failure shows its values
+from .chat import Chat
 
-from .contract import AdapterContract  # noqa: E402
-from .rig import Answer, Webhook  # noqa: E402
+__all__ = ["Chat"]
 
-__all__ = ["AdapterContract", "Answer", "Webhook"]
+if find_spec("pytest_asyncio"):
+    import pytest
+
+    pytest.register_assert_rewrite(f"{__name__}.contract")  # so that a failure shows its values
+
+    from .contract import AdapterContract
+    from .rig import Answer, Webhook
+
+    __all__ += ["AdapterContract", "Answer", "Webhook"]

@@ -54,27 +54,6 @@ async def test_the_weekly_report_is_mailed_once_as_approved(configure, fakes):
     assert (question.startswith(mail.get_content().replace("\r", "")), fake.shown[-1]) == (True, "Sent.")
 
 
-async def test_an_order_is_charged_once_whoever_asks(configure, fakes, listen):
-    charges = []
-
-    async def charge(request):
-        charges.append((await request.json(), request.headers["Idempotency-Key"]))
-        return web.json_response({"id": f"ch_{len(charges)}"})
-
-    server = configure(agent=agent_of("payment_graph"))
-    server.env["PAYMENTS_URL"] = await listen([web.post("/", charge)])
-    await server.start()
-    for fake, answer in ((fakes.dingtalk, "no"), (fakes.feishu, "yes"), (fakes.whatsapp, "yes")):
-        for count, text in enumerate(("pay a-1001", answer), 1):
-            await server.deliver(fake.message(text))
-            await fake.sees(count)
-    assert [fake.shown[1] for fake in (fakes.dingtalk, fakes.feishu, fakes.whatsapp)] == [
-        "Not paid.",
-        *["Order A-1001 is paid: ch_1."] * 2,
-    ]
-    assert [body for body, _ in charges] == [{"order": "A-1001", "amount": 10}]
-
-
 async def test_an_expense_is_approved_by_button_and_paid_once_and_both_are_told(configure, fakes, listen):
     payments, employee, manager = [], fakes.whatsapp, fakes.feishu
 

@@ -80,6 +80,8 @@ def test_references_are_filled_in_after_parsing_and_anchors_work(load, monkeypat
         (WEB + "agent: {type: pyton}", ":5 agent.type: unknown agent type; did you mean python?"),
         (WEB + "agent: {type: python}", ":5 agent.handler: is required"),
         (WEB + "agent: {handler: a.py:f}", ":5 agent.type: is required"),
+        (WEB + "agents: {hr: {type: openai}}\nagent: {}", ":5 agents.hr.model: is required"),
+        (WEB + "agents: {hr: {}}", "channels.web.main: add `agent:` with one of hr"),
         (WEB + "agent: {on_crash: retry}", ":5 agent.on_crash: must be 'hold' or 'resume'"),
         (WEB + "agent: {type: http, url: 'http://a', secret: hunter2}", ":5 agent.secret: must be whsec_"),
         (WEB.replace("hunter2", '"hunter2'), ":4: not valid YAML"),

@@ -1,22 +1,14 @@
 """A gateway in this process, with the real ledger and runner, on a clock of the test's own. Nothing runs unasked."""
 
-import asyncio
 import itertools
 import json
-import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from gateway import Adapter, Destination, Gateway, Message
 from gateway.admin.operations import Operations
-from gateway.delivery.sender import Sender
-from gateway.ledger import runs, sending, upkeep
-from gateway.model.documents import run_lane, send_lane
 from gateway.model.queries import Filter
-from gateway.runtime.isolation import isolate_handlers
-from gateway.runtime.runner import Runner
-from gateway.store.lease import Lease
-from gateway.support.clock import Clock, Reading
+from gateway.testing.driver import Driver, StoppedClock
 
 ACCOUNT = "chat/main"
 
@@ -56,13 +48,6 @@ class Platform(Adapter):
         return world.shown[-1].id if world.gives_ids else None
 
 
-class StoppedClock(Clock):
-    now = 1_800_000_000.25
-
-    def read(self, wall, asked):
-        return Reading(self.now)
-
-
 class World(AsyncExitStack):
     def __init__(self, folder, handler, **config):
         super().__init__()
@@ -74,13 +59,12 @@ class World(AsyncExitStack):
         self.store, self.store.clock = gateway.store, self.clock
         self.operations, channel = Operations(self.store, "op"), gateway.channels[ACCOUNT]
         channel.adapter.world = self
-        self._runner = Runner(self._handle, [], "test", gateway.config.agent, gateway.served, gateway.metrics)
-        self._sender = Sender(self.store, channel, [ACCOUNT], gateway.metrics)
-        self._sender._breaker.trip = lambda *args: 0
+        gateway.agents[""].handle = self._handle
 
     async def __aenter__(self):
         await self.enter_async_context(self.gateway.opened(serve=True))
-        isolate_handlers()
+        self._driver = Driver(self.gateway)
+        self._driver.senders[0]._breaker.trip = lambda *args: 0
         return self
 
     def _handle(self, message, run):
@@ -108,39 +92,17 @@ class World(AsyncExitStack):
         await self.work()
         return self.texts[before:]
 
-    async def work(self):
-        """Do all that is due."""
-        lanes = (runs.claim, run_lane(ACCOUNT), self._runner), (sending.claim, send_lane(ACCOUNT), self._sender._send)
-        while True:
-            _, soonest = await self.store.transact(upkeep.watch)
-            busy = soonest <= 0
-            for claim, lane, work in lanes:
-                claimed, soonest = await self.store.write(claim, lane, 10)
-                busy |= bool(claimed) or soonest <= 0
-                for item, content in claimed:
-                    await asyncio.create_task(work(Lease(self.store, item, time.monotonic(), lambda: None), content))
-            if not busy:
-                return
+    def work(self):
+        return self._driver.work()
 
     async def crash(self, writes):
         """Work, but die after so many transactions, and start again."""
-        transact, left, died = self.store.transact, iter(range(writes)), asyncio.Event()
+        left = iter(range(writes))
 
-        async def until_death(work, session=""):
-            if next(left, None) is None:
-                died.set()
-                await asyncio.Future()
-            return await transact(work, session)
+        async def dies_now():
+            return next(left, None) is None
 
-        before, self.store.transact = asyncio.all_tasks(), until_death
-        work = [asyncio.create_task(self.work()), asyncio.create_task(died.wait())]
-        await asyncio.wait(work, return_when=asyncio.FIRST_COMPLETED)
-        await transact(lambda tx: tx.backlog())
-        while tasks := asyncio.all_tasks() - before:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks, timeout=0.01)
-        self.store.transact = transact
+        await self._driver.work_until_crash(dies_now)
         await self.store.attach()
 
     async def messages(self, **where):

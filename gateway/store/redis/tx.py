@@ -233,6 +233,9 @@ class RedisTx(Tx):
     async def session_queue(self, session: str, limit: int) -> list[Record]:
         return await self._first(Record, f"queue:{session}", limit)
 
+    async def waiting(self, session: str) -> list[Record]:
+        return await self._first(Record, f"waiting:{session}")
+
     async def profiles(self) -> list[Profile]:
         return await self._first(Profile, "all")
 

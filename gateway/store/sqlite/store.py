@@ -218,5 +218,6 @@ async def _end_leases(tx: Tx) -> None:
         *tx.select(Reply, "SELECT doc FROM replies WHERE state = 'started' AND state != 'done'"),
     ]
     for item in held:
-        item.due, item.overdue = 0, True
-        tx.put(item)
+        if not (isinstance(item, Record) and item.is_pending):
+            item.due, item.overdue = 0, True
+            tx.put(item)

@@ -121,6 +121,10 @@ class SqliteTx(Tx):
     async def session_queue(self, session: str, limit: int) -> list[Record]:
         return self.select(Record, _QUEUE, session, limit)
 
+    async def waiting(self, session: str) -> list[Record]:
+        sql = "SELECT doc FROM records INDEXED BY records_waiting_in WHERE session = ? AND state = 'waiting'"
+        return self.select(Record, sql, session)
+
     async def profiles(self) -> list[Profile]:
         return self.select(Profile, "SELECT doc FROM profiles")
 

@@ -25,8 +25,10 @@ pytestmark = pytest.mark.both_stores
 async def open_store(new_store, tmp_path):
     settings, stores = StoreSettings(**new_store()), []
 
-    async def open_store(**rules):
-        stores.append(make_store(settings, tmp_path, Rules(accounts={"p/main": Profile(id="p/main")}, **rules)))
+    async def open_store(on_crash="hold", **rules):
+        stores.append(
+            make_store(settings, tmp_path, Rules(accounts={"p/main": Profile(id="p/main", on_crash=on_crash)}, **rules))
+        )
         await stores[-1].open(serve=False)
         return stores[-1]
 
@@ -55,7 +57,7 @@ async def claim(store, limit=100):
 
 async def finish(store, claimed, *parts):
     async def succeed(tx):
-        await runs.succeed(tx, await runs.held(tx, claimed), [*parts], None)
+        await runs.succeed(tx, await runs.held(tx, claimed), [*parts])
 
     await store.transact(succeed)
 

@@ -65,7 +65,7 @@ def run_steps(rng, record):
     yield from [partial(ask, asking=Asking(question, ["a", "b"], covered, [], []))] * 3
     yield partial(ask, asking=None)
     yield partial(end, runs.diverge, reason="it changed")
-    yield partial(end, runs.succeed, parts=["a", "b"], turn=("said", "answered"))
+    yield partial(end, runs.succeed, parts=["a", "b"])
     yield partial(end, runs.fail, reason="it raised")
     yield partial(end, runs.postpone, reason="refused")
 
@@ -84,7 +84,9 @@ def steps(rng, records, logged):
         if record.state == "running":
             yield from run_steps(rng, record)
     if records:
-        yield partial(pick([operator.retry, operator.dismiss, operator.forget]), id=pick(records).id, who="op")
+        yield partial(
+            pick([operator.retry, operator.dismiss, operator.forget, operator.cancel]), id=pick(records).id, who="op"
+        )
     for action in logged:
         if isinstance(action, Reply) and action.state == "started":
             yield from [partial(sending.settle, claimed=action, state=pick(["done"] * 4 + ["failed", "unknown"]))] * 3
@@ -137,7 +139,8 @@ async def check(tx, records, logged):
 @pytest.mark.parametrize("seed", range(2))
 async def test_the_ledger_keeps_its_invariants(new_store, tmp_path, seed):
     channel = Profile(id=CHANNEL, merge=seed % 2 * 3, merge_max=6, notices=NOTICES)
-    rules = Rules(history=20, session_backlog=6, on_crash=("hold", "resume")[seed % 2], accounts={CHANNEL: channel})
+    channel.on_crash = ("hold", "resume")[seed % 2]
+    rules = Rules(history=20, session_backlog=6, accounts={CHANNEL: channel})
     store, rng = make_store(StoreSettings(**new_store()), tmp_path, rules), random.Random(seed)
     records, logged = [], []
 

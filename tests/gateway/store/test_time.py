@@ -55,7 +55,7 @@ async def ledger(new_store, tmp_path):
 
 async def test_a_key_outlasts_its_run_by_a_ttl(ledger):
     await ledger.admit(1000)
-    await ledger.run(1000, 2000, runs.succeed, [], None)
+    await ledger.run(1000, 2000, runs.succeed, [])
     await ledger.at(2059, upkeep.purge)
     assert [bool(await ledger.admit(now)) for now in (2059, 2061)] == [False, True]
 
@@ -63,7 +63,7 @@ async def test_a_key_outlasts_its_run_by_a_ttl(ledger):
 async def test_a_raised_ttl_covers_stored_keys_but_not_a_forgotten_one(ledger):
     for id in "12":
         record = await ledger.admit(1000, id)
-        await ledger.run(1000, 1000, runs.succeed, [], None)
+        await ledger.run(1000, 1000, runs.succeed, [])
     await ledger.at(1001, operator.forget, record.id, "op")
     ledger.set_ttl(3600)
     await ledger.at(4599, upkeep.purge)
@@ -92,7 +92,7 @@ async def test_a_dead_replicas_lease_ends_though_the_clock_was_set_back(ledger):
 
 async def test_no_key_is_freed_while_the_clock_takes_back_the_time_of_the_start(ledger):
     await ledger.admit(1000)
-    await ledger.run(1000, 1000, runs.succeed, [], None)
+    await ledger.run(1000, 1000, runs.succeed, [])
 
     async def purge(tx):
         tx.clock = clock.Reading(tx.now, step=-86400, uptime=clock.SETTLE + 10)

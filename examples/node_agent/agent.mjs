@@ -1,0 +1,57 @@
+// An agent in Node 20, with no dependencies: it reports progress, asks, and charges an order once.
+import { createHmac, timingSafeEqual } from "node:crypto";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const secret = Buffer.from(process.env.AGENT_SECRET.replace("whsec_", ""), "base64");
+
+async function handle({ text, run }) {
+  const order = text.match(/[A-Z]-\d+/)?.[0];
+  if (!order) return call(run, "/finish", { reply: "Which order? Write: pay A-1001" });
+
+  // After the answer the message is posted again, and this runs from its top. The keys keep it from repeating.
+  await call(run, "/replies", { text: `Looking at ${order}.`, key: "looking" });
+  const answer = await call(run, "/questions", { text: `Pay ${order}?`, key: "pay", approval: true });
+  if (answer.waiting) return;
+  if (!answer.approved) return call(run, "/finish", { reply: "Not paid." });
+
+  const action = await call(run, "/actions", { name: "charge", key: order, scope: "global" });
+  if (action.call) {
+    action.result = await charge(order, action.token);  // if this throws, the action becomes unknown
+    await call(run, `/actions/${action.id}`, { state: "done", result: action.result });
+  }
+  return call(run, "/finish", { reply: `${order} is paid: ${action.result}.` });
+}
+
+async function charge(order, token) {
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": token };
+  const response = await fetch(process.env.PAYMENTS_URL, { method: "POST", headers, body: JSON.stringify({ order }) });
+  if (!response.ok) throw new Error(`the payment service answered ${response.status}`);
+  return (await response.json()).id;
+}
+
+// Every call is safe to repeat, so this outlasts a restart of the gateway.
+async function call(run, path, body) {
+  const request = { method: "POST", headers: { Authorization: `Bearer ${run.token}` }, body: JSON.stringify(body) };
+  for (let attempt = 0; attempt < 600; attempt++) {
+    const response = await fetch(run.url + path, request).catch(() => null);
+    if (response?.ok) return response.json();
+    if (response && response.status < 500) throw new Error((await response.json()).detail);
+    await sleep(500);
+  }
+  throw new Error("the gateway cannot be reached");
+}
+
+function isAuthentic({ "webhook-id": id, "webhook-timestamp": time, "webhook-signature": given = "" }, body) {
+  const expected = Buffer.from(`v1,${createHmac("sha256", secret).update(`${id}.${time}.`).update(body).digest("base64")}`);
+  const matches = (signature) => signature.length === expected.length && timingSafeEqual(signature, expected);
+  return Math.abs(Date.now() / 1000 - time) < 300 && given.split(" ").map((one) => Buffer.from(one)).some(matches);
+}
+
+createServer(async (request, response) => {
+  const body = await buffer(request).catch(() => "");
+  if (!isAuthentic(request.headers, body)) return response.writeHead(401).end();
+  response.end(JSON.stringify({ pending: true }));
+  handle(JSON.parse(body).data).catch(console.error);
+}).listen(process.env.AGENT_PORT ?? 3000, "127.0.0.1", () => console.log("listening"));

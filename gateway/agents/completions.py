@@ -1,0 +1,107 @@
+"""Reads a chat completion, whole or streamed, by what the endpoint sent and not by what it was asked for."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+
+from ..channel.adapter import SHAPE_ERRORS
+from ..channel.client import MAX_RESPONSE
+from ..support.errors import AgentError
+from ..support.jsonio import read_json
+from .remote import reported
+
+MAX_TEXT = 1_000_000
+WHOLE = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "normal")
+CUT_SHORT = ("length", "max_tokens", "model_length")
+_LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
+_FAILURES = {
+    "content_filter": "the endpoint's content filter stopped the answer",
+    "tool_calls": "the model called a tool, and this agent runs none; use the langgraph or python agent for tools",
+}
+
+
+@dataclass
+class Completion:
+    pieces: list[str] = field(default_factory=list)
+    refusal: str = ""
+    finish: str = ""
+    thought_apart: bool = False
+    size: int = 0
+
+    @property
+    def text(self) -> str:
+        self.pieces = ["".join(self.pieces)]
+        return self.pieces[0]
+
+    def take(self, event: Any, *, streamed: bool) -> None:
+        if isinstance(event, dict) and (event.get("error") or event.get("object") == "error"):
+            raise reported("the endpoint reported an error", event)
+        try:
+            choices = [choice for choice in event.get("choices") or () if not choice.get("index")]
+            if streamed and not choices:  # usage, or a filter's results
+                return
+            message = (
+                (choices[0].get("delta") or choices[0].get("message") or {}) if streamed else choices[0]["message"]
+            )
+            content = message.get("content") or ""
+            parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+            text = "".join(part["text"] for part in parts if part["type"] in ("text", "output_text"))
+            self.refusal += message.get("refusal") or "".join(part.get("refusal", "") for part in parts)
+            self.thought_apart |= bool(message.get("reasoning_content") or message.get("reasoning"))
+            self.thought_apart |= any(part["type"] in ("thinking", "reasoning") for part in parts)
+        except SHAPE_ERRORS:
+            raise AgentError("the endpoint's answer is not a chat completion; check base_url") from None
+        self.pieces.append(text)
+        self.size += len(text)
+        if self.size > MAX_TEXT:
+            raise AgentError(f"the model wrote more than {MAX_TEXT:,} characters")
+        if message.get("tool_calls") or message.get("function_call"):
+            self.finish = "tool_calls"
+        elif self.finish in ("", *WHOLE):
+            self.finish = str(choices[0].get("finish_reason") or self.finish or ("" if streamed else "stop")).lower()
+
+
+def check_finish(finish: str) -> None:
+    if not finish:
+        raise AgentError("the model's stream ended before its answer did")
+    if finish not in WHOLE + CUT_SHORT:
+        raise AgentError(_FAILURES.get(finish, f"the model did not finish: its finish_reason is {finish[:40]}"))
+
+
+async def read_stream(response: aiohttp.ClientResponse, changed: Callable[[Completion], Awaitable[None]]) -> Completion:
+    completion = Completion()
+    async for name, data in _events(response.content):
+        if data == b"[DONE]":
+            break
+        try:
+            event = read_json(data)
+        except ValueError:
+            raise AgentError("the endpoint's stream holds an event that is not JSON") from None
+        completion.take({"error": event} if name == b"error" and "error" not in event else event, streamed=True)
+        await changed(completion)
+    return completion
+
+
+async def _events(content: aiohttp.StreamReader) -> AsyncIterator[tuple[bytes, bytes]]:
+    """Server-sent events. Older llama.cpp puts a failure in a field `error`, which a general parser drops."""
+    rest, name, data = b"", b"", list[bytes]()
+    while True:
+        chunk = await content.readany()
+        *lines, rest = _LINE_END.split(rest + (chunk or b"\n\n"))
+        if len(rest) + sum(map(len, data)) > MAX_RESPONSE:
+            raise AgentError("the endpoint's stream holds an event that is too large")
+        for line in lines:
+            field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+            if field in (b"data", b"error"):
+                data.append(value.strip())
+            if field in (b"event", b"error"):
+                name = value.strip() if field == b"event" else field
+            if not line:
+                if any(data):
+                    yield name, b"\n".join(data)
+                name, data = b"", []
+        if not chunk:
+            return

@@ -1,0 +1,100 @@
+"""What a graph says: its text while it is written, and its reply."""
+
+from collections import defaultdict
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage, convert_to_messages
+
+from ..support.errors import AgentError
+from .completions import CUT_SHORT, check_finish
+from .interrupts import detail
+from .thoughts import Thinker
+
+
+def this_turn(values: Any, input_id: str) -> list[BaseMessage]:
+    if not (isinstance(values, dict) and "messages" in values):
+        raise AgentError("the graph's state has no `messages`; build it on MessagesState")
+    messages = convert_to_messages(values["messages"])
+    start = next((at + 1 for at in reversed(range(len(messages))) if messages[at].id == input_id), 0)
+    return messages[start:]
+
+
+class Drafts:
+    """One turn's streamed text. Nothing marks the answer in advance, so only a node that has given one is shown."""
+
+    def __init__(self, speakers: dict[str, Thinker]) -> None:
+        self._speakers = speakers
+        self._texts: dict[str | None, str] = defaultdict(str)
+        self._nodes: dict[str | None, str] = {}
+        self._preambles: set[str | None] = set()
+
+    def was_streamed(self, message: BaseMessage) -> bool:
+        return message.id in self._nodes
+
+    def take(self, chunk: Any, metadata: dict[str, Any]) -> str:
+        """What may be shown now."""
+        if not isinstance(chunk, AIMessageChunk):
+            return ""
+        node = "|".join(part.partition(":")[0] for part in metadata.get("langgraph_checkpoint_ns", "").split("|"))
+        self._nodes[chunk.id] = node
+        self._texts[chunk.id] += chunk.text
+        if chunk.tool_call_chunks:
+            self._preambles.add(chunk.id)
+        speaker = self._speakers.get(node)
+        return speaker.so_far(self._texts[chunk.id]) if speaker and chunk.id not in self._preambles else ""
+
+    def learn(self, answer: BaseMessage, turn: list[BaseMessage]) -> None:
+        """A node that also made calls which it kept to itself is never shown."""
+        if (node := self._nodes.get(answer.id)) is not None:
+            calls = {id for id, its in self._nodes.items() if its == node}
+            speaker = self._speakers.setdefault(node, Thinker())
+            for id in calls:
+                speaker.whole(self._texts[id] if id in {message.id for message in turn} else "</think>")
+
+
+def reply(values: Any, turn: list[BaseMessage], drafts: Drafts, thinker: Thinker, cut_short: str) -> str | None:
+    """Raises `AgentError` rather than pass off a preamble or half an answer as the result."""
+    last = next((message for message in reversed(turn) if _says_something(message)), None)
+    if isinstance(last, ToolMessage):
+        if last.status == "error":
+            raise AgentError("the graph ended on a tool's error")
+        is_structured = last.text.startswith("Returning structured response") or _gave(values, last, turn)
+        return detail("", values["structured_response"]) if is_structured else thinker.whole(last.text)
+    if not isinstance(last, AIMessage):
+        return None
+    if last.invalid_tool_calls or last.tool_calls:
+        problem = "is malformed" if last.invalid_tool_calls else "no node ran"
+        raise AgentError(f"the graph ended on a tool call that {problem}")
+    metadata = last.response_metadata
+    finish = str(
+        metadata.get("finish_reason") or metadata.get("stop_reason") or metadata.get("done_reason") or ""
+    ).lower()
+    # ChatOpenAI returns half an answer, with no error, when its stream just ends.
+    if finish or (
+        drafts.was_streamed(last) and metadata.get("model_provider") == "openai" and "status" not in metadata
+    ):
+        check_finish(finish if finish != "complete" else "stop")
+    if finish in CUT_SHORT:
+        if not (text := thinker.cut_short(last.text)):
+            raise AgentError("the model's answer was cut short, perhaps while it was still thinking; raise max_tokens")
+        return f"{text}\n\n{cut_short}"
+    if not (text := thinker.whole(last.text) or last.additional_kwargs.get("refusal") or ""):
+        raise AgentError("the model answered with nothing but its thoughts, or with no text")
+    drafts.learn(last, turn)
+    return str(text)
+
+
+def _says_something(message: BaseMessage) -> bool:
+    """An empty message that a node wrote by hand says nothing, and one from a model is a failure."""
+    if isinstance(message, AIMessage):
+        return bool(message.content or message.tool_calls or message.invalid_tool_calls or message.response_metadata)
+    return isinstance(message, ToolMessage)
+
+
+def _gave(values: dict[str, Any], result: ToolMessage, turn: list[BaseMessage]) -> bool:
+    """Whether the structured response is of the schema that this result's call names."""
+    found = values.get("structured_response")
+    calls = [
+        call for message in turn for call in getattr(message, "tool_calls", ()) if call["id"] == result.tool_call_id
+    ]
+    return found is not None and any(call["name"] == type(found).__name__ or call["args"] == found for call in calls)

@@ -1,0 +1,33 @@
+"""The write that ends an entry into the agent."""
+
+from ..ledger import conversations, questions, runs, session_queue
+from ..ledger.tx import Tx
+from ..model.documents import Event, Record
+from ..support.errors import NotStarted
+from .once import describe
+from .outcome import RunOutcome
+
+
+async def end(tx: Tx, claimed: Record, outcome: RunOutcome) -> Record:
+    record = await runs.held(tx, claimed)
+    if outcome.action_error is not None:  # the action's log holds only its type
+        record.timeline.append(Event(tx.now, "raised", describe(outcome.action_error)))
+    if outcome.pending and (record.open_actions or not record.stopping):
+        runs.leave_pending(tx, record)
+    elif (outcome.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, outcome.unknown):
+        pass
+    elif record.stopping:
+        await session_queue.finish(tx, record, "cancelled", record.stopping)
+    elif outcome.diverged:
+        await runs.diverge(tx, record, outcome.diverged)
+    elif outcome.waits:
+        await questions.wait_to_ask(tx, record, outcome.asking, (await tx.profile(record.channel)).question_timeout)
+    elif isinstance(outcome.error, NotStarted):
+        await runs.postpone(tx, record, describe(outcome.error), outcome.error.after)
+    elif outcome.error is not None:
+        await runs.fail(tx, record, describe(outcome.error))
+    else:
+        if outcome.turn or outcome.state:
+            await conversations.remember(tx, record, outcome.turn, outcome.state)
+        await runs.succeed(tx, record, outcome.reply)
+    return record

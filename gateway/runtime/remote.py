@@ -1,0 +1,177 @@
+"""One call of an agent that works elsewhere. Any replica can take it, so it begins and ends in the store."""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import msgspec
+
+from ..channel.channel import Channel
+from ..channel.http import same_secret
+from ..ledger import actions, runs
+from ..ledger.actions import NotInJournal
+from ..ledger.tx import Tx
+from ..model.content import File
+from ..model.documents import Action, ActionState, Body, Question, Record, Reply, Scope
+from ..store.base import Store
+from ..store.lease import Lease
+from ..support.errors import Fenced, Rejected, ResultError
+from ..support.ids import derive
+from ..support.jsonio import encode
+from . import ending
+from .arguments import QuestionOptions, check_action, step_key
+from .calls import Calls
+from .journal import Diverged, Journal, Step
+from .once import encode_result, wanted_action
+from .outcome import RunOutcome, Stop
+from .speaker import Speaker
+
+MAX_STEPS = 1000  # of one entry
+WAITING = {"waiting": True}
+
+
+class RemoteRun:
+    def __init__(self, store: Store, channels: Mapping[str, Channel], record: Record, body: Body, journal: Journal):
+        self._record = record
+        self._lease = Lease(store, record, time.monotonic(), lambda: None)
+        self._channel = channels[record.channel]
+        self._journal = journal
+        self._outcome = RunOutcome()
+        self._speaker = Speaker(self._lease, body.whole(), channels, journal, Calls(self._outcome))
+
+    @classmethod
+    async def load(cls, store: Store, channels: Mapping[str, Channel], id: int, token: str) -> Self:
+        """Raises `Rejected` unless the token is that of the record's latest entry."""
+
+        async def read(tx: Tx) -> tuple[Record, Body, Journal]:
+            record = await tx.get(Record, id)
+            remote = record.remote if record else None
+            if not (record and remote and remote.entry == record.attempts and same_secret(derive(token), remote.token)):
+                raise Rejected("send the token of this run's latest post", 401, {"WWW-Authenticate": "Bearer"})
+            if record.channel not in channels:
+                raise Rejected("this replica does not serve the message's account", 503)
+            journal = Journal(record, await tx.steps_of(Reply, id), await tx.steps_of(Question, id))
+            journal.resume(msgspec.convert(remote.steps, list[Step]))
+            return record, await tx.need(Body, id), journal
+
+        return cls(store, channels, *await store.view(read))
+
+    def _conflict(self) -> Rejected:
+        state = "being cancelled" if self._record.stopping else self._record.state
+        return Rejected(f"this entry of the run is over; its message is {state}", 409)
+
+    async def _note_steps(self, tx: Tx) -> None:
+        """So that the next call's journal goes on from here."""
+        record = await runs.held(tx, self._record)
+        assert record.remote
+        steps = msgspec.json.decode(encode(self._journal.steps))
+        record.remote.steps += [step for step in steps if step not in record.remote.steps]
+        tx.put(record)
+
+    def _check(self) -> None:
+        if self._record.state != "running" or self._record.stopping:
+            raise self._conflict()
+        if self._record.remote and len(self._record.remote.steps) >= MAX_STEPS:
+            raise ValueError(f"an entry makes at most {MAX_STEPS:,} replies, actions and questions")
+
+    async def _end(self) -> Record:
+        self._record = await self._lease.write(partial(ending.end, claimed=self._record, outcome=self._outcome))
+        return self._record
+
+    async def _interrupt(self) -> Rejected:
+        return Rejected(f"the run has been stopped: {(await self._end()).reason}", 409)
+
+    async def reply(self, to: str | None, text: str, files: Sequence[File], key: object) -> None:
+        self._check()
+        try:
+            await self._speaker.say(to, text, files, key)
+        except Stop:
+            raise Fenced from None
+        await self._lease.write(self._note_steps)
+
+    async def begin(self, name: str, key: object, scope: Scope | None, idempotent: bool) -> dict[str, Any]:
+        self._check()
+        check_action(name, int, key, scope)
+        wanted = wanted_action(self._record, name, step_key(key), scope or "message", idempotent)
+        permit = self._journal.may_start(wanted, None)
+
+        async def begin(tx: Tx) -> tuple[Action, bool]:
+            found = await actions.begin(tx, self._record, wanted, permit)
+            await self._note_steps(tx)
+            return found
+
+        try:
+            action, ours = await self._lease.write(begin)
+        except NotInJournal as refusal:
+            self._outcome.diverged = str(refusal)
+            raise await self._interrupt() from None
+        if ours:
+            return {"id": action.id, "call": True, "token": action.token}
+        if action.state == "unknown":
+            self._outcome.unknown.append(action.id)
+            raise await self._interrupt()
+        if action.state == "started":
+            raise Rejected(f"action {action.id} has begun and not ended; do not do it", 409, {"Retry-After": "1"})
+        self._journal.found_done(wanted)
+        await self._lease.write(self._note_steps)
+        if action.result is None:
+            raise Rejected(f"the action is done and will not be repeated, but {action.reason}", 409)
+        return {"id": action.id, "call": False, "result": msgspec.json.decode(action.result)}
+
+    async def settle(self, id: str, state: ActionState, result: Any) -> None:
+        stored: str | None
+        try:
+            stored, reason = encode_result(result), "" if state == "done" else f"the agent reports it {state}"
+        except ResultError as error:
+            stored, reason = None, str(error)
+
+        async def settle(tx: Tx) -> Record | None:
+            action, record = await tx.get(Action, id), await tx.need(Record, self._record.id)
+            if action is None or action.record_id != record.id:
+                raise Rejected("this run has begun no such action", 404)
+            if id not in record.open_actions:
+                if action.state != state:
+                    raise Rejected(f"the action is {action.state} already", 409)
+                return None
+            await actions.end(tx, self._record, id, state, reason, stored)
+            if state == "done":
+                self._journal.found_done(action)
+                await self._note_steps(tx)
+            record = await tx.need(Record, record.id)
+            is_unknown = state == "unknown" and not action.idempotent
+            if is_unknown or (record.stopping and not record.open_actions):
+                await ending.end(tx, record, RunOutcome(unknown=[id] * is_unknown))
+            return record
+
+        await self._lease.write(settle)
+
+    async def ask(self, text: str, approval: bool, options: QuestionOptions) -> dict[str, Any]:
+        if self._record.state in ("waiting", "queued"):
+            return WAITING
+        self._check()
+        try:
+            found = await self._speaker.ask(text, approval, options)
+        except Stop:
+            if self._record.open_actions:
+                raise Rejected("an action has begun and not ended; report it before you ask", 409) from None
+            if self._outcome.diverged:
+                raise await self._interrupt() from None
+            await self._end()
+            return WAITING
+        await self._lease.write(self._note_steps)
+        answer = {"answer": found.answer, "by": found.answered_by, "expired": found.state != "answered"}
+        return answer | (dict.fromkeys(("answer", "approved"), found.granted) if approval else {})  # "no" would be true
+
+    async def finish(self, reply: str | None) -> None:
+        if self._record.state == "done":
+            return
+        if self._record.state != "running":
+            raise self._conflict()
+        try:
+            self._journal.check_end()
+        except Diverged as error:
+            self._outcome.diverged = str(error)
+        self._outcome.reply = await self._channel.renderer.render(reply or "")
+        if (await self._end()).state != "done":
+            raise Rejected(f"the message is {self._record.state}: {self._record.reason}", 409)

@@ -1,0 +1,39 @@
+"""`run.state`."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ..support.errors import ResultError
+from .arguments import MAX_NAME
+from .once import MAX_RESULT, encode_result
+
+
+class State:
+    """JSON that belongs to the conversation. What is set is stored by the write that ends the run as `done`."""
+
+    def __init__(self, read: Callable[[], Awaitable[dict[str, str]]], changes: dict[str, str]) -> None:
+        self._read = read
+        self._stored: dict[str, str] | None = None
+        self._changes = changes
+
+    async def _values(self) -> dict[str, str]:
+        if self._stored is None:
+            self._stored = await self._read()
+        return self._stored | self._changes
+
+    async def get(self, name: str, default: Any = None) -> Any:
+        value = json.loads((await self._values()).get(name, "null"))
+        return default if value is None else value
+
+    async def set(self, name: str, value: Any) -> None:
+        """`None` removes it."""
+        if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME):
+            raise ValueError(f"a name in run.state is a string of 1 to {MAX_NAME} characters")
+        try:
+            text = encode_result(value)
+        except ResultError as error:
+            raise ValueError(f"run.state cannot hold {name!r}: {str(error).replace('its result', 'it')}") from None
+        if sum(len(key) + len(held) for key, held in (await self._values() | {name: text}).items()) > MAX_RESULT:
+            raise ValueError(f"a conversation's state holds at most {MAX_RESULT:,} bytes of JSON")
+        self._changes[name] = text

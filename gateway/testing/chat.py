@@ -1,0 +1,206 @@
+"""A handler under test: the real ledger and runner in this process, with no server and no platform."""
+
+import itertools
+import json
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from ..admin.operations import Operations
+from ..admin.views import View
+from ..agents.python import as_async
+from ..app import Gateway
+from ..channel.adapter import Adapter
+from ..channel.http import Delivery
+from ..channel.outgoing import Reply
+from ..config.fields import parse_duration
+from ..model.address import Address, Destination
+from ..model.content import File
+from ..model.documents import Action
+from ..model.message import Message
+from ..model.queries import Filter
+from ..runtime.runner import Handler, Middleware
+from .driver import Driver, StoppedClock
+
+ACCOUNT = "test/main"
+
+
+class Shown(str):
+    """What the bot has shown. It is its text, or a file's name in brackets."""
+
+    to: str  # the address of its chat
+    file: File | None = None
+    buttons: dict[str, str]  # each label with its id
+
+
+class Platform(Adapter[Any]):
+    reply_limit = 1_000_000
+    shown: list[Shown]
+
+    def verify(self, delivery: Delivery) -> None:
+        raise NotImplementedError
+
+    async def parse(self, event: Message) -> list[Message]:
+        return [event]
+
+    def locate(self, address: Address) -> Destination:
+        return Destination(address, {"to": str(address)})
+
+    async def upload(self, file: File, route: dict[str, Any]) -> str:
+        self._uploaded = file
+        return file.name
+
+    async def send(self, reply: Reply) -> None:
+        shown = Shown(f"[{reply.file.name}]" if reply.file else reply.text)
+        shown.to, shown.buttons = reply.route["to"], {choice.label: choice.id for choice in reply.choices}
+        shown.file = self._uploaded if reply.file else None
+        self.shown.append(shown)
+
+    send_file = send_buttons = send
+
+
+class Chat:
+    """`async with Chat(handle) as chat:`. Each call returns when the gateway has nothing more to do."""
+
+    def __init__(
+        self,
+        handler: Handler | None = None,
+        *,
+        accounts: Iterable[str] = (),
+        middleware: Sequence[Middleware] = (),
+        **agent: Any,
+    ) -> None:
+        """`accounts` are those that the handler sends to, beside test/main. The rest is as under `agent:` in YAML."""
+        self.replies: list[Shown] = []
+        self._handler = handler
+        self._middleware = middleware
+        self._accounts = {ACCOUNT, *accounts}
+        self._agent = {name: _from_here(value) for name, value in agent.items()}
+        self._clock = StoppedClock()
+        self._ids = itertools.count(1)
+        self._process = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        self._folder = tempfile.TemporaryDirectory()
+        channels: dict[str, dict[str, Any]] = {}
+        for account in self._accounts:
+            provider, _, name = account.partition("/")
+            channels.setdefault(provider, {})[name] = {}
+        config = {"adapters": dict.fromkeys(channels, f"{__name__}:Platform"), "channels": channels}
+        self._config = Path(self._folder.name, "chat.yaml")
+        self._config.write_text(json.dumps({**config, "agent": self._agent, "notices": {"language": "en"}}))
+        await self._start()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._process.aclose()
+        self._folder.cleanup()
+
+    async def _start(self) -> None:
+        self._gateway = gateway = Gateway.from_file(self._config, middleware=self._middleware)
+        gateway.store.clock = self._clock
+        for channel in gateway.channels.values():
+            channel.adapter.shown = self.replies  # type: ignore[attr-defined]
+        if self._handler:
+            gateway.agents[""].handle = as_async(self._handler)  # type: ignore[method-assign,assignment]
+        await self._process.enter_async_context(gateway.opened(serve=True))
+        self._driver, self._operations = Driver(gateway), Operations(gateway.store, "the test")
+
+    async def say(
+        self,
+        text: str,
+        *,
+        sender: str = "ada",
+        chat: str | None = None,
+        crash_at: str | int | None = None,
+        **fields: Any,
+    ) -> list[Shown]:
+        """Someone writes, directly or at the address `chat`. Returns what the bot then shows to anyone.
+
+        With `crash_at`, the gateway dies in the action of that name, after its function; or after so many writes.
+        Further fields are those of `Message`.
+        """
+        address = Address.parse(chat or f"{ACCOUNT}:user:{sender}")
+        provider, name = address.channel.split("/")
+        is_direct = address.kind == "user"
+        known: dict[str, Any] = {"id": f"m{next(self._ids)}", "group": not is_direct, "by_sender": is_direct}
+        self._clock.now += 1
+        self._last = Message(
+            provider=provider,
+            account_id=name,
+            session_key=address.id,
+            sender=address.id if is_direct else sender,
+            text=text,
+            route={"to": str(address)},
+            **known | fields,
+        )
+        self._last.channel = address.channel
+        return await self.deliver_again(crash_at=crash_at)
+
+    async def tap(self, label: str, *, sender: str = "ada", crash_at: str | int | None = None) -> list[Shown]:
+        """Tap the latest button with this label, in the chat where it shows. In a group, `sender` does."""
+        shown = next((shown for shown in reversed(self.replies) if label in shown.buttons), None)
+        if shown is None:
+            raise AssertionError(f"no button says {label!r}; the bot has shown {self.replies}")
+        return await self.say(label, sender=sender, chat=shown.to, crash_at=crash_at, choice=shown.buttons[label])
+
+    async def deliver_again(self, *, crash_at: str | int | None = None) -> list[Shown]:
+        """The platform delivers the last message or tap once more."""
+        await self._gateway.intakes[self._last.channel].take(self._last)
+        return await self._work(crash_at)
+
+    async def restart(self) -> list[Shown]:
+        """As after a crash or a deployment."""
+        await self._process.aclose()
+        await self._start()
+        return await self._work()
+
+    async def wait(self, duration: str | float) -> list[Shown]:
+        """Move the gateway's clock on, as until a question expires."""
+        self._clock.now += parse_duration(duration)
+        return await self._work()
+
+    async def _work(self, crash_at: str | int | None = None) -> list[Shown]:
+        before, writes = len(self.replies), itertools.count()
+
+        async def dies_now() -> bool:
+            if isinstance(crash_at, str):
+                started = await self._gateway.store.page(Action, Filter(state="started"), 100)
+                return any(action.name == crash_at for action in started)
+            return next(writes) == crash_at
+
+        if crash_at is None:
+            await self._driver.work()
+        elif not await self._driver.work_until_crash(dies_now) and isinstance(crash_at, str):
+            raise AssertionError(f"no action {crash_at!r} was begun, so there was no crash")
+        return self.replies[before:]
+
+    async def messages(self) -> list[View]:
+        """Oldest first, as `gateway messages list --json` gives them: each has `text`, `state` and `reason`."""
+        return [view async for view in self._operations.messages(Filter())][::-1]
+
+    async def actions(self) -> list[tuple[str, str]]:
+        """The name and state of each call through `run.once`, oldest first."""
+        found = [effect async for effect in self._operations.effects(Filter()) if isinstance(effect, Action)]
+        return [(action.name, action.state) for action in reversed(found)]
+
+    async def resolve(self, name: str, *, done: bool, result: Any = None) -> list[Shown]:
+        """An operator says whether the unknown action of this name happened."""
+        (action,) = [
+            effect async for effect in self._operations.effects(Filter(state="unknown")) if effect.name == name
+        ]
+        await self._operations.change_action("done" if done else "not-done", action.id, json.dumps(result))
+        return await self._work()
+
+    async def retry(self) -> list[Shown]:
+        """An operator retries the latest message that needs a person."""
+        (message,) = [view async for view in self._operations.messages(Filter(needs_person=True), 1)]
+        await self._operations.change_message("retry", message["id"])
+        return await self._work()
+
+
+def _from_here(value: Any) -> Any:
+    """A path counts from the working folder, since there is no configuration file."""
+    return f"{Path.cwd()}/{value}" if isinstance(value, str) and value.startswith(("./", "../")) else value

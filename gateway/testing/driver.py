@@ -1,0 +1,74 @@
+"""Drives a gateway one step at a time, on a clock that moves only when it is told to."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from ..app import Gateway
+from ..ledger import runs, sending, upkeep
+from ..model.documents import run_lane
+from ..runtime.isolation import isolate_handlers
+from ..store.base import Work
+from ..store.lease import Lease
+from ..support.clock import Clock, Reading
+from ..support.errors import Fenced
+
+
+class StoppedClock(Clock):
+    now = 1_800_000_000.25
+
+    def read(self, wall: float, asked: float) -> Reading:
+        return Reading(self.now)
+
+
+class Driver:
+    def __init__(self, gateway: Gateway) -> None:
+        """Of a gateway that is open, and has not been started."""
+        isolate_handlers()
+        self._store = gateway.store
+        runners = gateway.runners()
+        self._runners, self.senders = [*runners], gateway.senders()
+        self._lanes: list[tuple[Any, str, Any]] = [
+            *((runs.claim, run_lane(account), runner) for runner, accounts in runners.items() for account in accounts),
+            *((sending.claim, lane, sender.send) for sender in self.senders for lane in sender.lanes),
+        ]
+
+    async def work(self) -> None:
+        """Do all that is due."""
+        timers = [asyncio.create_task(runner.supervise()) for runner in self._runners]
+        try:
+            while await self._round():
+                pass
+        finally:
+            for timer in timers:
+                timer.cancel()
+
+    async def _round(self) -> bool:
+        _, soonest = await self._store.transact(upkeep.watch)
+        busy = soonest <= 0
+        for claim, lane, work in self._lanes:
+            claimed, soonest = await self._store.write(claim, lane, 10)
+            busy |= bool(claimed) or soonest <= 0
+            for item, content in claimed:
+                await asyncio.create_task(work(Lease(self._store, item, time.monotonic(), lambda: None), content))
+        return busy
+
+    async def work_until_crash(self, dies_now: Callable[[], Awaitable[bool]]) -> bool:
+        """Ask before each transaction. From the first yes on, none takes effect. True if it came to that."""
+        transact, is_dead = self._store.transact, False
+
+        async def unless_dead(work: Work[Any], session: str = "") -> Any:
+            nonlocal is_dead
+            if is_dead := is_dead or await dies_now():
+                raise Fenced("the gateway has crashed")
+            return await transact(work, session)
+
+        self._store.transact = unless_dead  # type: ignore[method-assign]
+        try:
+            with suppress(Fenced):
+                await self.work()
+        finally:
+            del self._store.transact
+        return is_dead

@@ -1,0 +1,66 @@
+"""LangChain's `create_agent`, unchanged."""
+
+import pytest
+
+from gateway.testing import Chat
+from tests.support.model import calling, said
+
+langchain_agents = pytest.importorskip("tests.support.langchain_agents")
+TWO_REFUNDS = calling(("refund", {"order": "A_1", "amount": 5}), ("refund", {"order": "B", "amount": 7}))
+
+
+@pytest.fixture
+def chat_with(model, monkeypatch):
+    monkeypatch.setenv("MODEL_URL", model.origin)
+    langchain_agents.calls.clear()
+    return lambda name, **more: Chat(type="langgraph", graph=f"{langchain_agents.__name__}:{name}", **more)
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+async def test_each_tool_call_is_shown_with_its_arguments_and_only_a_yes_runs_it(chat_with, model, mode):
+    model.script = [TWO_REFUNDS, said("<think>hm</think>One is refunded.")]
+    async with chat_with(mode) as chat:
+        assert await chat.say("refund both") == ["May I run this? `refund`\n\norder: `A_1`\n\namount: `5`"]
+        await chat.restart()
+        assert "order: `B`" in (await chat.say("no"))[0]
+        assert await chat.tap("Yes") == ["One is refunded."]
+    assert (langchain_agents.calls, len(model.requests)) == (["B"], 2)
+
+
+async def test_a_graphs_approvals_can_go_to_a_manager(chat_with, model):
+    model.script = [calling(("refund", {"order": "A", "amount": 5}))]
+    async with chat_with("batched", approvals={"to": "test/main:user:boss"}) as chat:
+        (asked,) = await chat.say("refund A")
+        assert (asked.to, asked.split("\n")[0], await chat.say("yes")) == ("test/main:user:boss", "test: `ada`", [])
+        assert await chat.say("yes", sender="boss") == ["answer 2", "answer 3"]
+    assert langchain_agents.calls == ["A"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "answer", "outcome"),
+    [
+        ("structured", calling(("Price", {"euros": 40}), content="Let me see."), '"euros": 40'),
+        ("plain", calling(("refund", "{oops"), content="Let me see."), "tool call that is malformed"),
+        ("plain", calling(("careless", {"order": "A"})), "once_sync"),
+        ("plain", said("<think>SECRET", "length"), "cut short"),
+        ("without_messages", said(""), "no `messages`"),
+    ],
+)
+async def test_a_graph_gives_its_result_or_a_clear_failure(chat_with, model, graph, answer, outcome):
+    model.script = [answer]
+    async with chat_with(graph) as chat:
+        (reply,) = await chat.say("hi")
+        assert outcome in ((await chat.messages())[0]["reason"] or reply)
+
+
+async def test_a_thread_that_is_too_long_is_shortened_and_new_starts_another(chat_with, model):
+    model.most_characters = 250
+    async with chat_with("plain") as chat:
+        replies = [await chat.say(f"{number}" * 60) for number in range(6)]
+        assert [message["reason"] for message in await chat.messages()] == [""] * 6
+        assert all(reply.startswith("answer") for (reply,) in replies)
+        assert model.prompts[-1][-3][0] == "4"
+        await chat.say("/new")
+        await chat.wait("30d")
+        await chat.say("hi")
+    assert model.prompts[-1] == ["hi"]

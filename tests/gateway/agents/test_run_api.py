@@ -1,0 +1,157 @@
+"""A run over HTTP. Every exchange is also checked against docs/openapi.yaml."""
+
+import asyncio
+import re
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.gateway.agents.test_remote import Endpoint
+from tests.support.platforms import read_events
+from tests.support.waiting import until
+
+jsonschema = pytest.importorskip("jsonschema")
+SPEC = YAML(typ="safe").load(Path(__file__).parents[3] / "docs/openapi.yaml")
+PAY = {"name": "pay", "key": "A", "scope": "global"}
+
+
+def conforms(value, schema):
+    jsonschema.validate(value, {**schema, "components": SPEC["components"]})
+
+
+async def exchange(http, url, body, headers):
+    path = "/" + url.split("/", 3)[3]
+    (operation,) = (
+        item["post"] for name, item in SPEC["paths"].items() if re.fullmatch(re.sub("{.*?}", "[^/]+", name), path)
+    )
+    async with http.post(url, json=body, headers=headers) as response:
+        described = operation["responses"].get(str(response.status), SPEC["components"]["responses"]["problem"])
+        conforms(answer := await response.json(), described["content"][response.content_type]["schema"])
+    if response.ok:
+        conforms(body, operation["requestBody"]["content"]["application/json"]["schema"])
+    return answer if response.ok else response.status
+
+
+class Remote(Endpoint):
+    async def entry(self, server, number=1):
+        """The calls of the entry that the nth post began, once it is pending."""
+        await until(lambda: len(self.requests) >= number)
+        run = self.body(number - 1)["data"]["run"]
+
+        async def is_pending():
+            timeline = (await server.admin(f"/api/messages/{run['url'].rpartition('/')[2]}"))["timeline"]
+            return [step["event"] for step in timeline if step["subject"] == "message"][-1] == "pending"
+
+        await until(is_pending)
+        headers = {"Authorization": f"Bearer {run['token']}"}
+        return lambda path, via=server, **body: exchange(
+            server.http, run["url"].replace(server.url, via.url) + path, body, headers
+        )
+
+
+@pytest.fixture
+async def remote(listen):
+    remote = Remote()
+    remote.origin, remote.script = await listen(remote.routes), [{"pending": True}] * 9
+    return remote
+
+
+@pytest.mark.both_stores
+async def test_a_pending_run_outlives_a_crash_and_every_call_can_be_repeated(serve, fakes, remote):
+    server, fake = await serve(agent=remote.agent("http")), fakes.feishu
+    await server.deliver(fake.message("hi"))
+    first = await remote.entry(server)
+    await server.crash()
+    for _ in range(2):
+        assert await first("/replies", text="It is 5.", key="price", files=[{"name": "a.txt", "data": "YQ=="}]) == {}
+    assert [await first("/questions", text="Pay?", key="q", approval=True) for _ in range(2)] == [{"waiting": True}] * 2
+    assert await first("/actions", **PAY) == 409
+    await fake.sees(3)
+    await server.deliver(fake.message("yes"))
+
+    second = await remote.entry(server, 2)
+    assert await first("/finish", reply="stale") == 401
+    await second("/replies", text="It is 5.", key="price", files=[{"name": "a.txt", "data": "YQ=="}])
+    for _ in range(2):
+        answer = await second("/questions", text="Pay?", key="q", approval=True)
+        assert answer == {"answer": True, "approved": True, "by": "ou_ada", "expired": False}
+    begun = await asyncio.gather(*(second("/actions", **PAY) for _ in range(5)))
+    (action,) = [answer for answer in begun if answer != 409]
+    for _ in range(2):
+        assert await second(f"/actions/{action['id']}", state="done", result={"n": 1}) == {}
+    assert await second("/actions", **PAY) == {"id": action["id"], "call": False, "result": {"n": 1}}
+    assert [await second("/finish", reply="<think>hm</think>Paid.") for _ in range(2)] == [{}] * 2
+    await server.quiet()
+    assert (fake.shown, action["call"]) == (["It is 5.", "[a.txt]", "Pay?", "Paid."], True)
+    assert len({headers["webhook-id"] for headers, _ in remote.requests}) == 2
+
+
+@pytest.mark.parametrize("change", ["reply", "action"])
+async def test_a_yes_covers_what_was_shown_here_too(serve, fakes, remote, change):
+    server, fake = await serve(agent=remote.agent("http")), fakes.feishu
+    await server.deliver(fake.message("hi"))
+    call = await remote.entry(server)
+    await call("/replies", text="It is 5.", key="price")
+    await call("/questions", text="Pay?", key="q", approval=True)
+    await fake.sees(2)
+    await server.deliver(fake.message("yes"))
+    call = await remote.entry(server, 2)
+    if change == "action":
+        assert (await call("/actions", **PAY), await server.states()) == (409, ["interrupted", "done"])
+    else:
+        await call("/replies", text="It is 5000.", key="price")
+        assert await call("/questions", text="Pay?", key="q", approval=True) == {"waiting": True}
+        assert (await fake.sees(4))[2:] == ["It is 5000.", "Pay?"]
+
+
+@pytest.mark.parametrize("new_store", ["redis"], indirect=True)
+async def test_any_replica_takes_the_calls(serve, fakes, remote):
+    server = await serve(agent=remote.agent("http"))
+    await server.deliver(fakes.feishu.message("hi"))
+    call = await remote.entry(server)
+    await server.stop()
+    other = await serve(**{name: server.config[name] for name in ("agent", "store", "redis")})
+    await asyncio.sleep(2 * server.config["redis"]["lease"])
+    assert (await call("/finish", other, reply="done"), await fakes.feishu.sees(1)) == ({}, ["done"])
+
+
+@pytest.mark.both_stores
+async def test_at_its_timeout_a_pending_run_fails_and_an_action_that_has_not_ended_is_unknown(serve, fakes, remote):
+    server = await serve(agent=remote.agent("http", timeout=3))
+    await server.deliver(fakes.feishu.message("acts"))
+    call = await remote.entry(server)
+    action = await call("/actions", **PAY)
+    await server.deliver(fakes.whatsapp.message("idles"))
+    await server.reaches("interrupted", "failed")
+    assert await call(f"/actions/{action['id']}", state="done") == 409
+    assert [action["name"] for action in await server.actions("--state", "unknown")] == ["pay"]
+
+
+async def test_stop_waits_for_the_outcome_of_a_pending_runs_action(serve, fakes, remote):
+    server = await serve(agent=remote.agent("http", commands=True))
+    await server.deliver(fakes.feishu.message("hi"))
+    call = await remote.entry(server)
+    action = await call("/actions", **PAY)
+    await server.deliver(fakes.feishu.message("/stop"))
+    assert await call("/replies", text="more") == 409
+    assert (await call(f"/actions/{action['id']}", state="done"), await server.states()) == ({}, ["cancelled", "done"])
+
+
+async def test_the_description_is_valid_and_fits_sends_and_the_web_channel(serve, fakes, http):
+    pytest.importorskip("openapi_spec_validator").validate(SPEC)
+    server = await serve()
+
+    def post(path, token, key, **body):
+        headers = {"Authorization": f"Bearer {token}-s3cret", "Idempotency-Key": key, "Prefer": "wait=30"}
+        return exchange(http, server.url + path, body, headers)
+
+    assert (await post("/send", "send", "k", to="web/main:chat:chat1", text="hi"))["state"] == "done"
+    assert await post("/send", "send", "k", to="web/main:chat:chat1", text="other") == 422
+    assert "files" in await post("/webhooks/web/main", "web", "1", session="chat1", text="picture")
+    (_, no) = (await post("/webhooks/web/main", "web", "2", session="chat1", text="go"))["choices"]
+    assert "owner" in await post("/webhooks/web/main", "web", "3", session="chat1", text="No", choice=no["id"])
+    assert await post("/webhooks/web/main", "send", "4", session="chat1", text="hi") == 401
+    async with fakes.web.stream(server) as response:
+        events = await read_events(response)
+    conforms([event["data"] for event in events], {"minItems": 3, "items": {"$ref": "#/components/schemas/ReplyEvent"}})
