@@ -38,7 +38,7 @@ class Completion:
 
     def take(self, event: Any, *, streamed: bool) -> None:
         if isinstance(event, dict) and (event.get("error") or event.get("object") == "error"):
-            raise reported("the endpoint reported an error", event)
+            raise reported("the endpoint reported an error", event, 0 if self.pieces else 400)
         try:
             choices = [choice for choice in event.get("choices") or () if not choice.get("index")]
             if streamed and not choices:  # usage, or a filter's results

@@ -1,5 +1,6 @@
 """What a graph says: its text while it is written, and its reply."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -8,7 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from ..support.errors import AgentError
 from .completions import CUT_SHORT, check_finish
 from .interrupts import detail
-from .thoughts import Thinker
+from .thoughts import Thinker, Throttle
 
 
 def this_turn(values: Any, input_id: str) -> list[BaseMessage]:
@@ -26,10 +27,8 @@ class Drafts:
         self._speakers = speakers
         self._texts: dict[str | None, str] = defaultdict(str)
         self._nodes: dict[str | None, str] = {}
+        self._throttle = Throttle()
         self._preambles: set[str | None] = set()
-
-    def was_streamed(self, message: BaseMessage) -> bool:
-        return message.id in self._nodes
 
     def take(self, chunk: Any, metadata: dict[str, Any]) -> str:
         """What may be shown now."""
@@ -41,7 +40,9 @@ class Drafts:
         if chunk.tool_call_chunks:
             self._preambles.add(chunk.id)
         speaker = self._speakers.get(node)
-        return speaker.so_far(self._texts[chunk.id]) if speaker and chunk.id not in self._preambles else ""
+        if speaker is None or chunk.id in self._preambles:
+            return ""
+        return self._throttle.read(lambda: speaker.so_far(self._texts[chunk.id]))
 
     def learn(self, answer: BaseMessage, turn: list[BaseMessage]) -> None:
         """A node that also made calls which it kept to itself is never shown."""
@@ -69,10 +70,9 @@ def reply(values: Any, turn: list[BaseMessage], drafts: Drafts, thinker: Thinker
     finish = str(
         metadata.get("finish_reason") or metadata.get("stop_reason") or metadata.get("done_reason") or ""
     ).lower()
+    finish = re.sub(r"^(.+?)\1+$", r"\1", finish)  # LangChain joins a reason that a stream repeats
     # ChatOpenAI returns half an answer, with no error, when its stream just ends.
-    if finish or (
-        drafts.was_streamed(last) and metadata.get("model_provider") == "openai" and "status" not in metadata
-    ):
+    if finish or (metadata.get("model_provider") == "openai" and not {"finish_reason", "status"} & metadata.keys()):
         check_finish(finish if finish != "complete" else "stop")
     if finish in CUT_SHORT:
         if not (text := thinker.cut_short(last.text)):

@@ -3,11 +3,12 @@
 import re
 from typing import Any, cast
 
-from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
+from langchain_core.callbacks import AsyncCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt, Overwrite
 
 from ..runtime.run import Run
 from ..support.ids import derive
@@ -15,13 +16,37 @@ from .remote import says_too_long
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
 _CUT_SHORT = "This call was cut short and may have taken effect. Do not repeat it unasked."
+_STOPPED = "(That request was stopped. I will not act on it unless I am asked again.)"
 _RESUME = "__resume__"
 
 
-def is_too_long(error: object) -> bool:
-    """Whether a model's endpoint refused a request for its length. A checkpoint may keep only an error's text."""
-    text = f"{error!r} {getattr(error, 'status_code', '')} {getattr(error, 'body', '')}"
-    return "ContextOverflow" in text or bool(re.search(r"\b(400|413|422)\b", text) and says_too_long(text))
+def _is_refusal(error: object) -> bool:
+    """Whether an endpoint refused a request. A checkpoint may keep only an error's text."""
+    return bool(re.search(r"\b(400|413|422)\b|ContextOverflow", f"{error!r} {getattr(error, 'status_code', '')}"))
+
+
+def _is_too_long(error: object) -> bool:
+    text = f"{error!r} {getattr(error, 'body', '')}"
+    return "ContextOverflow" in text or (_is_refusal(error) and says_too_long(text))
+
+
+class ModelCalls(AsyncCallbackHandler):
+    """Tells a model's error from a tool's, after which a node must not run again."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self._errors: list[BaseException] = []
+        self._nodes_with_tools: set[str] = set()
+
+    async def on_llm_error(self, error: BaseException, **more: Any) -> None:
+        self._errors.append(error)
+
+    async def on_tool_start(self, *args: Any, metadata: dict[str, Any] | None = None, **more: Any) -> None:
+        self._nodes_with_tools.add((metadata or {}).get("langgraph_node", ""))
+
+    def overflowed(self, error: BaseException, node: str) -> bool:
+        return error in self._errors and _is_too_long(error) and node not in self._nodes_with_tools
 
 
 class Threads:
@@ -54,30 +79,27 @@ class Threads:
         # By its id, so without the results of unfinished steps, which a new input drops.
         state = await self._graph.aget_state(latest.config) if latest else None
         messages = convert_to_messages(state.values.get("messages", [])) if state else []
-        was_too_long = state and any(is_too_long(task.error) for task in state.tasks)
-        dropped = self._older_half(messages) if was_too_long else []
-        return {"messages": [*dropped, *_close_tool_calls(messages), {"role": "user", "content": text, "id": id}]}
+        new = HumanMessage(text, id=id)
+        if not (state and state.tasks):
+            return {"messages": [*_close_turn(messages, stopped=False), {"role": "user", "content": text, "id": id}]}
+        errors = [task.error for task in state.tasks if task.error and task.name != "tools"]
+        kept = _later_half(messages) if any(map(_is_too_long, errors)) else messages
+        if kept and kept[-1].type == "human" and any(map(_is_refusal, errors)):  # it would be refused again
+            kept = kept[:-1]
+        added = [*_close_turn(kept, stopped=not errors), new]
+        return {"messages": added if len(kept) == len(messages) else Overwrite([*kept, *added])}
 
-    async def shorten(self, config: RunnableConfig, input_id: str) -> bool:
-        """Drop the older half of the thread, if the one node that failed for its length can simply run again."""
+    async def shortened(self, config: RunnableConfig, error: BaseException, calls: ModelCalls) -> Command[Any] | None:
+        """What goes on with the later half of the thread, if one node failed for its length and can run again."""
         state = await self._graph.aget_state(config)
+        if len(state.tasks) != 1 or state.tasks[0].state or not calls.overflowed(error, state.tasks[0].name):
+            return None
         messages = convert_to_messages(state.values.get("messages", []))
-        ids = [message.id for message in messages]
-        if len(state.tasks) != 1 or state.tasks[0].state or input_id not in ids:
-            return False
-        if not (dropped := self._older_half(messages[: ids.index(input_id) + 1])):
-            return False
-        await self._graph.aupdate_state(config, {"messages": dropped})
-        return (await self._graph.aget_state(config)).next == state.next
-
-    def _older_half(self, messages: list[BaseMessage]) -> list[RemoveMessage]:
-        """Whole turns, and never the latest or a system message. Only `add_messages` knows how to remove one."""
-        starts = [at for at, message in enumerate(messages) if message.type == "human"]
-        reducer = getattr(self._graph.channels.get("messages"), "operator", None)
-        if len(starts) < 2 or "add_messages" not in getattr(reducer, "__qualname__", ""):
-            return []
-        older = messages[: starts[len(starts) // 2]]
-        return [RemoveMessage(message.id) for message in older if message.id and message.type != "system"]
+        kept = _later_half(messages)
+        if len(kept) == len(messages):
+            return None
+        await self._graph.aupdate_state(config, None, as_node="__copy__")  # a checkpoint takes only one overwrite
+        return Command(update={"messages": Overwrite(kept)})
 
     async def _copy_up_to(self, address: RunnableConfig, side: str, marker: str) -> None:
         """Safe to repeat: the copy's own later checkpoints stay the latest."""
@@ -126,8 +148,17 @@ class Threads:
         return [saved async for saved in self._saver.alist(thread, filter={MARKER: marker})]
 
 
-def _close_tool_calls(messages: list[BaseMessage]) -> list[ToolMessage]:
-    """A turn that stopped inside a tool leaves its call unanswered, and models refuse such a history."""
+def _later_half(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Whole turns, always with the latest and with any system message."""
+    starts = [at for at, message in enumerate(messages) if message.type == "human"]
+    cut = starts[len(starts) // 2] if len(starts) > 1 else 0
+    return [message for at, message in enumerate(messages) if at >= cut or message.type == "system"]
+
+
+def _close_turn(messages: list[BaseMessage], *, stopped: bool) -> list[BaseMessage]:
+    """Models refuse a history with an unanswered tool call, and may yet carry out a request that was stopped."""
+    if stopped and messages and messages[-1].type == "human":
+        return [AIMessage(_STOPPED)]
     answered = set()
     for message in reversed(messages):
         if not isinstance(message, ToolMessage):

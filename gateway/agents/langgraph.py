@@ -26,7 +26,7 @@ from ..support.errors import AgentError
 from ..support.ids import derive, join
 from .base import Agent
 from .graph_output import Drafts, reply, this_turn
-from .graph_threads import Threads, is_too_long
+from .graph_threads import ModelCalls, Threads
 from .interrupts import detail, read_format_1_interrupt, read_interrupt, split_approvers
 from .thoughts import Thinker
 from .tool_approvals import is_batched, tool_calls
@@ -102,13 +102,13 @@ class LangGraph(Agent[LangGraphSettings]):
             await self._threads.forget_answers(config, run.id)
         while True:
             called = run.actions_called
-            ordered: RunnableConfig = {"callbacks": [ToolsInOrder()]} if started else {}
+            calls = ModelCalls()
+            watched: RunnableConfig = {"callbacks": [calls, *([ToolsInOrder()] if started else [])]}
             try:
-                await self._invoke(step, config | ordered, run, drafts)
+                await self._invoke(step, config | watched, run, drafts)
             except Exception as error:
-                if not (is_too_long(error) and await self._threads.shorten(config, run.id)):
+                if (step := await self._threads.shortened(config, error, calls)) is None:
                     raise
-                step = None
                 continue
             state = await self._graph.aget_state(config)
             if not state.tasks:  # `next` can be empty while nodes have yet to run

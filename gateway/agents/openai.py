@@ -1,5 +1,4 @@
 import base64
-import time
 from contextlib import AsyncExitStack
 from typing import Annotated, Any
 
@@ -17,10 +16,9 @@ from ..support.ids import derive
 from .base import Agent
 from .completions import CUT_SHORT, Completion, check_finish, read_stream
 from .remote import RemoteSettings, TooLong, post
-from .thoughts import Thinker
+from .thoughts import Thinker, Throttle
 
 MAX_PICTURES = 8
-PREVIEW_EVERY = 0.05
 
 
 class OpenAISettings(RemoteSettings):
@@ -68,12 +66,10 @@ class OpenAI(Agent[OpenAISettings]):
                 history = history[len(history) - len(history) // 4 * 2 :]  # the later half of its turns
 
     async def _complete(self, body: dict[str, Any], run: Run) -> Completion:
-        key, shown_at = self.settings.api_key, 0.0
+        key, throttle = self.settings.api_key, Throttle()
 
         async def show(completion: Completion) -> None:
-            nonlocal shown_at
-            if time.monotonic() > shown_at + PREVIEW_EVERY and (text := self._thinker.so_far(completion.text)):
-                shown_at = time.monotonic()
+            if text := run.previews and throttle.read(lambda: self._thinker.so_far(completion.text)):
                 await run.preview(text)
 
         headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}

@@ -16,7 +16,8 @@ from ..support.jsonio import encode
 
 # No two servers word it alike.
 _TOO_LONG = re.compile(
-    r"context[ _-]?(length|window|size|limit)|too[ _](long|large|many tokens)|reduce the length|max_(model|seq)_len"
+    r"context[ _-]?(length|window|size|limit)|too many tokens|reduce the length|max_(model|seq)_len"
+    r"|(prompt|input|messages?|request|conversation|payload|string)[ _]((is|was|are) )?too[ _](long|large)"
     r"|(input|prompt|message)s?[ _](length|tokens?)|tokens?\b.{0,60}\b(exceed|must be <)|exceed.{0,60}\b(token|length)"
     r"|超长|过长|(上下文|输入|最大).{0,10}长度",
     re.IGNORECASE,
@@ -40,13 +41,13 @@ class RemoteSettings(AgentSettings):
     retry_on: Annotated[list[Annotated[int, Field(ge=400, le=599)]], BeforeValidator(one_or_many)] = []
 
 
-def reported(what: str, body: Any, status: int = 400) -> AgentError:
+def reported(what: str, body: Any, status: int = 0) -> AgentError:
     """With the endpoint's own code and message."""
     error = (body.get("error") or body) if isinstance(body, dict) else body
     names = ("code", "type", "message", "detail")
     found = [error[name] for name in names if error.get(name)] if isinstance(error, dict) else [error]
     detail = ": ".join(item if isinstance(item, str) else encode(item).decode() for item in found if item)[:1000]
-    too_long = status == 413 or (status in (400, 422, 500) and says_too_long(detail))
+    too_long = status == 413 or (status in (400, 422, 429, 500) and says_too_long(detail))
     failure = (TooLong if too_long else AgentError)(what)
     failure.detail = detail
     return failure

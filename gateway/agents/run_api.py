@@ -16,7 +16,7 @@ from ..runtime.remote import RemoteRun
 from ..store.base import Store
 from ..support.errors import Fenced, Rejected, StoreUnavailable
 from ..support.jsonio import encode
-from .thoughts import without_thoughts
+from .thoughts import read, without_thoughts
 
 DEADLINE = 20  # for the store; every call is safe to repeat
 
@@ -92,6 +92,14 @@ class RunApi:
         return await RemoteRun.load(self._store, self._channels, int(request.match_info["id"]), token)
 
 
+def _as_shown(text: str) -> str:
+    """A yes may rest on a reply, so a tag in someone's words must not hide a part of it."""
+    answer, met = read(text)
+    if met and ("bare" in met or not text.lstrip().startswith(("<", "[", "◁")) or read(text[: -len(answer)])[0]):
+        raise ValueError("the text holds a model's reasoning tag; remove the reasoning, or put the tag in backticks")
+    return answer
+
+
 async def _call(run: RemoteRun, path: Mapping[str, str], body: dict[str, Any]) -> dict[str, Any]:
     match path["call"]:
         case "actions" if "action" in path:
@@ -102,13 +110,13 @@ async def _call(run: RemoteRun, path: Mapping[str, str], body: dict[str, Any]) -
             return await run.begin(action.name, action.key, action.scope, action.idempotent)
         case "replies":
             reply = msgspec.convert(body, _Reply)
-            await run.reply(reply.to, without_thoughts(reply.text), [file.file() for file in reply.files], reply.key)
+            await run.reply(reply.to, _as_shown(reply.text), [file.file() for file in reply.files], reply.key)
         case "questions":
             asked = msgspec.convert(body, _Question)
             if asked.approval and asked.choices:
                 raise ValueError("an approval has no choices")
             options = QuestionOptions(asked.key, "", asked.by, asked.to, asked.timeout, asked.choices)
-            return await run.ask(without_thoughts(asked.text), asked.approval, options)
+            return await run.ask(asked.text, asked.approval, options)
         case _:
             await run.finish(without_thoughts(msgspec.convert(body, _Finish).reply or ""))
     return {}

@@ -1,55 +1,77 @@
 """Takes a model's reasoning out of its text."""
 
 import re
+import time
+from collections.abc import Callable
+from itertools import islice
 
-_NAMES = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|scratchpad|inner_monologue)"
-_OPENS = rf"""<{_NAMES}(?:\s[^<>]{{0,80}})?> | ◁think▷ | \[THINK\] | <\|begin_of_thought\|> | <\|START_THINKING\|>
-    | <\|(?:think|inner_prefix)\|> | <\|channel>thought | <\|channel\|>(?:analysis|commentary)
-    | \Aanalysis(?=(?-i:[A-Z])) | \AHere\ is\ my\ thought\ process: | \AHere\ are\ my\ reasoning\ steps:"""
-_CLOSES = rf"""</{_NAMES}\s*> | ◁/think▷ | \[/THINK\] | <\|end_of_thought\|> | <\|END_THINKING\|> | <\|inner_suffix\|>
-    | <channel\|> | <\|channel\|>final<\|message\|> | assistantfinal | (?-i:\[BEGIN\ FINAL\ RESPONSE\])"""
-_GRANITE = r"Here\ is\ my\ response:"  # ordinary words, unless the thoughts were opened in words too
+MAX_MARKS = 1000
+
 _FLAGS = re.IGNORECASE | re.VERBOSE
-_MARK = re.compile(
-    rf"(?P<fence>^[ ]*```[^`\n]*\n(?s:.{{0,20000}}?)^[ ]*```) | `[^`\n]{{1,200}}`"
-    rf"| (?P<opens>{_OPENS}) | (?P<closes>{_CLOSES})",
-    _FLAGS | re.MULTILINE,
-)
-_OPENING, _CLOSING = re.compile(_OPENS, _FLAGS), re.compile(_CLOSES, _FLAGS)
-_WRAPPING = re.compile(
-    r"""\A\s*(?:<(?:answer|response)>|<\|begin_of_solution\|>|<\|START_RESPONSE\|>)
-    | (?:</(?:answer|response)>|<\|end_of_solution\|>|<\|END_RESPONSE\|>
-       |<\|(?:return|end)\|>|\[END\ FINAL\ RESPONSE\])\s*\Z
-    | \A\s*<\|start\|>assistant""",
+# These mean reasoning wherever they stand.
+_THINK = r"(?:\w+[:_])?think(?:ing)?(?:_\w+)?"
+_OPENS = rf"""<{_THINK}(?:\s[^<>]{{0,80}})?> | ◁think▷ | \[THINK\] | <\|begin_of_thought\|> | <\|START_THINKING\|>
+    | <\|(?:think|inner_prefix)\|> | (?:<\|channel>|<unused94>)thought | <\|channel\|>(?:analysis|commentary)"""
+_CLOSES = rf"""</{_THINK}\s*> | ◁/think▷ | \[/THINK\] | <\|end_of_thought\|> | <\|END_THINKING\|> | <\|inner_suffix\|>
+    | <channel\|> | <unused95> | <\|channel\|>final<\|message\|> | <\|begin\|>assistant<\|content\|> | assistantfinal
+    | (?-i:\[BEGIN\ FINAL\ RESPONSE\])"""
+_MARK = re.compile(rf"(?P<opens>{_OPENS}) | {_CLOSES}", _FLAGS)
+# These are ordinary words too, and mean reasoning only where the text begins.
+_LEADING = re.compile(
+    r"""\s*(?: <(?P<tag>thoughts?|reasoning|reflection|scratchpad|inner_monologue|antthinking)>
+       (?s:.*?)(?:</(?P=tag)>|\Z)
+    | <details\ type="reasoning"(?s:.*?)(?:</details>|\Z)
+    | Here\ is\ my\ thought\ process:(?s:.*?)(?:Here\ is\ my\ response:|\Z) )""",
     _FLAGS,
 )
-_HALF_A_MARK = re.compile(r"(?:<[^\s>]{0,30}|[\[◁][/\w]{0,8})\Z")
+_FENCE = re.compile(r"^ *```[^`\n]*\n(?s:.{0,20000}?)^ *```", re.MULTILINE)
+_WRAPPING = re.compile(
+    r"""\A\s*(?:<(?:answer|response)>|<\|begin_of_solution\|>|<\|START_RESPONSE\|>|<\|start\|>assistant)
+    | (?:</(?:answer|response)>|<\|end_of_solution\|>|<\|END_RESPONSE\|>
+       |<\|(?:return|end)\|>|\[END\ FINAL\ RESPONSE\])\s*\Z""",
+    _FLAGS,
+)
+_HALF_A_MARK = re.compile(r"(?:<[^>\n]{0,30}|[\[◁][/\w]{0,8})\Z")
 _WORDED_OPENINGS = ("analysis", "here is my thought process:", "here are my reasoning steps:")
+
+
+def _is_quoted(text: str, mark: re.Match[str], fences: list[tuple[int, int]]) -> bool:
+    """A stray backtick or fence in the thoughts must not hide their end, so a closing mark needs more to show it."""
+    before = text[max(0, mark.start() - 200) : mark.start()].rpartition("\n")[2]
+    after = text[mark.end() : mark.end() + 1]
+    fence = next(((start, end) for start, end in fences if start < mark.start() < end), None)
+    if mark["opens"]:
+        return bool(fence or before.count("`") % 2)
+    is_wrapped = after in ("`", "'", '"') and (before.endswith(after) or (after == "`" and before.count("`") % 2 == 1))
+    return is_wrapped or bool(fence and next(_MARK.finditer(text, *fence))["opens"])
 
 
 def read(text: str, *, whole: bool = True) -> tuple[str, set[str]]:
     """The answer, and which marks were met: `opened`, or `bare` for a closing one whose opening the server left out."""
-    kept: list[str] = []
     met: set[str] = set()
-    text, at = text.lstrip() if _OPENING.match(text.lstrip()) else text, 0
-    start = 0
-    while mark := _MARK.search(text, at):
-        at = mark.end()
-        # A fence that holds a closing mark alone may begin in the thoughts and end in the answer.
-        hidden = mark["fence"] and not _OPENING.search(mark[0]) and _CLOSING.search(text, mark.start(), at)
-        if mark["closes"] or hidden:
-            kept, start = [], (at := hidden.end() if hidden else at)
-            met.add("bare")
-        elif mark["opens"]:
-            closing = re.compile(f"{_CLOSES}|{_GRANITE}", _FLAGS) if mark[0].startswith("Here") else _CLOSING
-            end = closing.search(text, at)
-            begins_a_line = not text[text.rfind("\n", 0, mark.start()) + 1 : mark.start()].strip()
-            if end is None and whole and not begins_a_line:  # the tag is being talked about
-                break
-            kept.append(text[start : mark.start()])
-            start = at = end.end() if end else len(text)
+    while leading := _LEADING.match(text):
+        text, met = text[leading.end() :], {"opened"}
+    kept: list[str] = []
+    start, opening = 0, None
+    marks = [*islice(_MARK.finditer(text), MAX_MARKS)]
+    fences = [fence.span() for fence in islice(_FENCE.finditer(text), MAX_MARKS)] if marks else []
+    for mark in marks:
+        if _is_quoted(text, mark, [] if opening else [fence for fence in fences if fence[0] >= start]):
+            continue
+        if mark["opens"]:
+            opening = opening or mark
+        elif opening:
+            kept.append(text[start : opening.start()])
+            start, opening = mark.end(), None
             met.add("opened")
-    answer = "".join([*kept, text[start:]])
+        elif not (met and text[mark.start() - 1 : mark.end() + 1] == f" {mark[0]} "):  # or it is being talked about
+            kept, start = [], mark.end()
+            met.add("opened" if met else "bare")
+    end = len(text)
+    if opening and not (whole and text[start : opening.start()].rpartition("\n")[2].strip()):
+        end = opening.start()
+        met.add("opened")
+    answer = "".join([*kept, text[start:end]])
     return (_WRAPPING.sub("", answer).strip() if met else answer), met
 
 
@@ -80,5 +102,20 @@ class Thinker:
         return _HALF_A_MARK.sub("", answer).strip() if met or thought_apart or self.marks_its_thoughts else ""
 
     def so_far(self, text: str) -> str:
-        undecided = any(opening.startswith(text.strip().lower()) for opening in _WORDED_OPENINGS)
+        begins = text[:100].lstrip().lower()
+        undecided = any(opening.startswith(begins) or begins.startswith(opening) for opening in _WORDED_OPENINGS)
         return self.cut_short(text) if self.marks_its_thoughts and not undecided else ""
+
+
+class Throttle:
+    """A growing text is read from its start each time, so the longer that takes, the less often it is done."""
+
+    _next = 0.0
+
+    def read(self, read: Callable[[], str]) -> str:
+        if (began := time.monotonic()) < self._next:
+            return ""
+        text = read()
+        if (took := time.monotonic() - began) > 0.0005:
+            self._next = began + 50 * took
+        return text

@@ -39,6 +39,12 @@ async def as_seen_by(tx: Tx, record: Record) -> Conversation:
     return Conversation(conversation.id) if _has_moved_on(conversation, record) else conversation
 
 
+async def is_left_behind(tx: Tx, record: Record) -> bool:
+    """Whether its sender has said `/new` while it was queued or running. An operator's retry overrides that."""
+    since = max((event.at for event in record.timeline if event.detail.startswith("retried by")), default=0) * 1e6
+    return (await of(tx, record)).fresh_starts.get(record.sender, [0])[-1] > max(record.id, since)
+
+
 def _has_moved_on(conversation: Conversation, record: Record) -> bool:
     return any(ids[-1] > record.id for ids in conversation.fresh_starts.values())
 

@@ -45,6 +45,9 @@ async def wait_to_ask(tx: Tx, record: Record, asking: Asking | None, timeout: fl
     """End a run that stopped to ask, or (with no question) to let its sender's open question go first."""
     if record.recalled:  # while it ran
         return await session_queue.finish(tx, record, "cancelled", "it was recalled")
+    if asking and asking.question.own and await conversations.is_left_behind(tx, record):
+        await outbox.notify(tx, record, "stopped", "stopped")
+        return await session_queue.finish(tx, record, "cancelled", "its sender has begun a new conversation")
     # The sender's other messages need not wait for someone else's answer, unless they share a graph's thread.
     if asking and not (asking.question.own or asking.question.of_graph):
         await session_queue.let_others_ask(tx, record)

@@ -166,8 +166,8 @@ class Journal:
         if graph_task and not earlier and self.asked_before_upgrade:
             earlier = find_interrupt(self._by_step, key, approval, text)
         if self._keeps_steps and earlier and earlier.id in self._met:  # the call has been repeated
-            if earlier.step != wanted.step:
-                raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
+            if earlier.step != wanted.step or self._made or wanted.after_action or earlier.id != [*self._met][-1]:
+                raise ValueError("this question has been answered earlier in this run; give each question its own key")
             return earlier
         covered = self._take_covered(wanted, task, earlier)
         change = _change(earlier, wanted, covered)

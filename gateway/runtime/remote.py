@@ -31,6 +31,11 @@ MAX_STEPS = 1000  # of one entry
 WAITING = {"waiting": True}
 
 
+def _attempt_id(action: Action) -> str:
+    attempts = sum(step.what == "started" for step in action.timeline)
+    return action.id if attempts == 1 else f"{action.id}.{attempts}"
+
+
 class RemoteRun:
     def __init__(self, store: Store, channels: Mapping[str, Channel], record: Record, body: Body, journal: Journal):
         self._record = record
@@ -107,19 +112,20 @@ class RemoteRun:
             self._outcome.diverged = str(refusal)
             raise await self._interrupt() from None
         if ours:
-            return {"id": action.id, "call": True, "token": action.token}
+            return {"id": _attempt_id(action), "call": True, "token": action.token}
         if action.state == "unknown":
             self._outcome.unknown.append(action.id)
             raise await self._interrupt()
         if action.state == "started":
-            raise Rejected(f"action {action.id} has begun and not ended; do not do it", 409, {"Retry-After": "1"})
+            raise Rejected("the action has begun and not ended; do not do it", 409, {"Retry-After": "1"})
         self._journal.found_done(wanted)
         await self._lease.write(self._note_steps)
         if action.result is None:
             raise Rejected(f"the action is done and will not be repeated, but {action.reason}", 409)
         return {"id": action.id, "call": False, "result": msgspec.json.decode(action.result)}
 
-    async def settle(self, id: str, state: ActionState, result: Any) -> None:
+    async def settle(self, attempt: str, state: ActionState, result: Any) -> None:
+        id = attempt.partition(".")[0]
         stored: str | None
         try:
             stored, reason = encode_result(result), "" if state == "done" else f"the agent reports it {state}"
@@ -130,6 +136,10 @@ class RemoteRun:
             action, record = await tx.get(Action, id), await tx.need(Record, self._record.id)
             if action is None or action.record_id != record.id:
                 raise Rejected("this run has begun no such action", 404)
+            if attempt != _attempt_id(action):  # a late repeat, from before it was begun again
+                if state == "done":
+                    raise Rejected("that attempt at the action has ended already", 409)
+                return None
             if id not in record.open_actions:
                 if action.state != state:
                     raise Rejected(f"the action is {action.state} already", 409)

@@ -201,7 +201,7 @@ class Runner:
                 if entries := {entry.record_id: entry for entry in self._entries.values()}:
                     with suppress(StoreUnavailable):
                         for record in await store.view(lambda tx: tx.get_many(Record, [*entries])):
-                            if record.stopping:
+                            if record.stopping and not (record.remote and record.open_actions):  # those end by a call
                                 entries[record.id].called_off = entries[record.id].outcome.stopped = True
 
     def _report_blocking(self, task: asyncio.Task[Any] | None, stack: list[str]) -> None:

@@ -24,13 +24,24 @@ def careless(order: str) -> str:
     return current_run().once("refund", lambda: calls.append(order))
 
 
+def text_them(number: str) -> str:
+    """Send a text."""
+    calls.append(number)
+    raise RuntimeError("the SMS API answered 400: message too long")
+
+
+def read_file(name: str) -> str:
+    """Read a file."""
+    return "x" * 300
+
+
 class Price(BaseModel):
     euros: int
 
 
 def plain(**options):
     model = ChatOpenAI(model="m", base_url=f"{os.environ['MODEL_URL']}/v1", api_key="k", max_retries=0)
-    return create_agent(model, [refund, careless], **options)
+    return create_agent(model, [refund, careless, text_them, read_file], **options)
 
 
 def batched():

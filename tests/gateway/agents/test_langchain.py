@@ -64,3 +64,24 @@ async def test_a_thread_that_is_too_long_is_shortened_and_new_starts_another(cha
         await chat.wait("30d")
         await chat.say("hi")
     assert model.prompts[-1] == ["hi"]
+
+
+async def test_a_thread_is_shortened_again_and_again_after_a_tool_but_not_for_a_tools_own_error(chat_with, model):
+    async with chat_with("plain") as chat:
+        for number in range(8):
+            await chat.say(f"{number}" * 60)
+        model.script = [calling(("text_them", {"number": "1"})), calling(("read_file", {"name": "a"}))]
+        await chat.say("text")
+        assert (langchain_agents.calls, len(model.requests)) == (["1"], 9)
+        model.script.append((400, {"error": {"code": "context_length_exceeded"}}))
+        model.script.append((400, {"error": {"code": "context_length_exceeded"}}))
+        assert await chat.say("read") == ["answer 13"]
+    assert len(model.prompts[-1]) < len(model.prompts[-2]) < len(model.prompts[-3])
+
+
+async def test_a_message_that_the_endpoint_refuses_does_not_stay_in_the_thread(chat_with, model):
+    model.script = [said("hello"), (400, {"error": {"code": "content_filter", "message": "filtered"}})]
+    async with chat_with("plain") as chat:
+        for text in ("hi", "rude", "sorry"):
+            await chat.say(text)
+    assert model.prompts[-1] == ["hi", "hello", "sorry"]

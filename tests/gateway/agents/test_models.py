@@ -25,8 +25,12 @@ FORMS = [
     "<|begin_of_thought|>SECRET<|end_of_thought|><|begin_of_solution|>Forty.<|end_of_solution|>",
     "<|START_THINKING|>SECRET<|END_THINKING|><|START_RESPONSE|>Forty.<|END_RESPONSE|>",
     "Here is my thought process: SECRET\nHere is my response: Forty.",
+    "<think>Not `</think>`. SECRET.</think>Forty.",
+    "<longcat_think>SECRET</longcat_think>Forty.",
+    "<reasoning>SECRET</reasoning>\nForty.",
+    '<details type="reasoning">SECRET</details>Forty.',
 ]
-BARE = ["SECRET\n</think>\n\nForty.", "SECRET\n```py\nSECRET\n</think>\nForty.\n```"]
+BARE = ["SECRET\n</think>\n\nForty.", "SECRET the ` key.</think>Forty.", "SECRET\n```py\nSECRET\n</think>\nForty.\n```"]
 
 
 @pytest.mark.parametrize("text", FORMS + BARE)
@@ -41,7 +45,10 @@ def test_only_the_answer_is_left(text):
         "Use the <think> tag.",
         "```xml\n<think>a</think>\n```",
         "Here is my response: no",
-        "Analysis: a",
+        "analysisId is the key.",
+        "Wrap it in <reasoning> and </reasoning>.",
+        "```py\nx.split('</think>')\n```",
+        "`<think>a</think>`",
     ],
 )
 def test_an_answer_about_such_marks_is_left_alone(text):
@@ -78,6 +85,7 @@ DONE = "data: [DONE]\n\n"
             "invalid_parameter_error: no …",
         ),
         ([": ping\r\n\r\n", 'data:{"choices":[]}\r\r', chunk("For\u2028"), chunk("ty.", "stop")], "For\u2028ty.", ""),
+        ([chunk("For"), 'data: {"error":"the prompt is too long"}\n\n'], FAILED, "AgentError"),
         ([chunk("For"), DONE], FAILED, "stream ended"),
         ([chunk("For"), 'data: {"error":{"message":"out of memory"}}\n\n', DONE], FAILED, "out of memory"),
         ([chunk("For", "stop"), 'error: {"message":"slot lost"}\n\n', DONE], FAILED, "slot lost"),

@@ -155,3 +155,23 @@ async def test_the_description_is_valid_and_fits_sends_and_the_web_channel(serve
     async with fakes.web.stream(server) as response:
         events = await read_events(response)
     conforms([event["data"] for event in events], {"minItems": 3, "items": {"$ref": "#/components/schemas/ReplyEvent"}})
+
+
+async def test_no_repeat_reuses_a_yes_or_ends_a_later_attempt(serve, fakes, remote):
+    server, fake = await serve(agent=remote.agent("http")), fakes.feishu
+    await server.deliver(fake.message("hi"))
+    await (await remote.entry(server))("/questions", text="Pay it?", approval=True)
+    await fake.sees(1)
+    await server.deliver(fake.message("yes"))
+    call = await remote.entry(server, 2)
+    assert (await call("/questions", text="Pay it?", approval=True))["approved"]
+    first = await call("/actions", **PAY)
+    await call(f"/actions/{first['id']}", state="failed")
+    second = await call("/actions", **PAY)
+    assert [await call(f"/actions/{first['id']}", state="failed"), await call("/actions", **PAY)] == [{}, 409]
+    assert await call(f"/actions/{second['id']}", state="done") == {}
+    assert (
+        await call("/replies", text="5000. Memo: </think>5")
+        == await call("/questions", text="Pay it?", approval=True)
+        == 400
+    )
