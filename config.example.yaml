@@ -15,6 +15,9 @@ store: gateway.db          # relative to this file; or redis://… for several r
 # Turns on POST /send, with which your other systems have the bot speak first:
 # send: {token: "${SEND_TOKEN}"}
 
+# Tells a chat when something needs a person:
+# alerts: {to: "feishu/main:chat:oc_ops"}
+
 # Each channel's default TTL outlasts its platform's retries. To set one for all:
 # dedupe: {ttl: 8d}
 

@@ -79,6 +79,9 @@ def markup_of(tokens: list[Token]) -> set[str]:
 
 def to_html(text: str) -> str:
     tokens = parse(text, _PAGE)
+    for token in tokens:
+        if style := token.attrs.pop("style", None):  # a cell's alignment; the page's policy forbids inline styles
+            token.attrs["align"] = str(style).removeprefix("text-align:")
     return str(_PAGE[0].renderer.render(tokens, _PAGE[0].options, {})) if tokens else as_written(text)
 
 

@@ -190,13 +190,13 @@ paths:
   /runs/{run}/finish:
     post:
       operationId: finish
-      summary: End the run.
+      summary: End the run. With `error` it fails, and an action that has not ended becomes unknown.
       parameters: *run
       requestBody:
         required: true
         content:
           application/json:
-            schema: {type: object, additionalProperties: false, properties: {reply: {type: [string, "null"]}}}
+            schema: {type: object, additionalProperties: false, properties: {reply: {type: [string, "null"]}, error: {type: string}}}
       responses: *taken
 
 components:

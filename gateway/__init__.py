@@ -9,7 +9,7 @@ from .channel.http import PAGE_HEADERS, Delivery, check_bearer, printable_name, 
 from .channel.markdown import Markdown
 from .channel.outgoing import Reply
 from .channel.sessions import Progress, SentReply
-from .config.fields import Account, Duration, Origin, Secret, Senders, Word
+from .config.fields import Account, Duration, Origin, Secret, Secrets, Senders, Word
 from .intake.dedupe import Dedupe
 from .model.address import Address, Destination
 from .model.content import Choice, File, Rate
@@ -72,6 +72,7 @@ __all__ = [
     "Retry",
     "Run",
     "Secret",
+    "Secrets",
     "Senders",
     "SentReply",
     "StoreUnavailable",

@@ -12,11 +12,12 @@ from aiohttp import web
 from msgspec.structs import replace
 from yarl import URL
 
+from .admin import alerts
 from .agents import AGENTS
 from .agents.base import Agent
 from .agents.run_api import RunApi
 from .channel.adapter import Adapter
-from .channel.channel import Channel
+from .channel.channel import Channel, locate
 from .channel.client import Client
 from .channel.http import problem
 from .config.fields import format_duration
@@ -35,6 +36,7 @@ from .model.answers import Vocabulary
 from .runtime.runner import Middleware, Runner
 from .runtime.runtime import Runtime
 from .store.factory import make_store
+from .store.workers import forever
 from .support.errors import StoreUnavailable
 from .support.logs import log
 from .support.metrics import Metrics
@@ -76,7 +78,12 @@ class Gateway:
             )
         self.sends = Sends(self.store, self.served)
         self._middleware = [*(self._load_middleware(*item) for item in enumerate(settings.middleware)), *middleware]
-        self._streams: list[asyncio.Task[None]] = []
+        if settings.alerts.to:
+            try:
+                locate(self.channels, settings.alerts.to)
+            except ValueError as error:
+                raise config.error(("alerts", "to"), str(error)) from None
+        self._background: list[asyncio.Task[None]] = []
 
     @classmethod
     def from_file(cls, path: str | Path, *, middleware: Iterable[Middleware] = ()) -> Self:
@@ -138,12 +145,13 @@ class Gateway:
         async with AsyncExitStack() as resources:
             resources.push_async_callback(self.client.close)
             resources.push_async_callback(self.store.close)
+            await self.store.open(serve=serve)
             for agent in self.agents.values():
                 await agent.open(resources)
-            await self.store.open(serve=serve)
             await self.store.check_durability()
             if serve:
                 await self.store.upgrade()
+                await self.store.take_over_backup()
                 await self._take_accounts()
             yield
 
@@ -186,15 +194,19 @@ class Gateway:
         self._runtime.start()
         for sender in self._senders:
             sender.start()
-        self._streams = [asyncio.create_task(keep_connected(i)) for i in self.intakes.values() if i.adapter.streams]
+        loops = [partial(keep_connected, intake) for intake in self.intakes.values() if intake.adapter.streams]
+        loops += [partial(agent.keep_up) for agent in self.agents.values()]
+        if self.config.settings.alerts.to:
+            loops.append(partial(alerts.watch, self.store, self.sends, self.config.settings.alerts))
+        self._background = [asyncio.create_task(forever(loop.func.__name__, loop)) for loop in loops]
 
     async def stop_intake(self) -> None:
         for intake in self.intakes.values():
             intake.closing = True
         self.store.signals.announce_all()
-        for task in self._streams:
+        for task in self._background:
             task.cancel()
-        await asyncio.gather(*self._streams, return_exceptions=True)
+        await asyncio.gather(*self._background, return_exceptions=True)
 
     async def stop(self) -> None:
         grace = self.config.settings.server.shutdown_grace

@@ -23,7 +23,7 @@ from gateway import (
     Rate,
     Rejected,
     Reply,
-    Secret,
+    Secrets,
     Word,
     same_secret,
 )
@@ -37,7 +37,7 @@ SKEW = 3600
 
 class DingTalkSettings(Account):
     client_id: Word
-    client_secret: Secret
+    client_secret: Secrets
     mode: Literal["webhook", "stream"] = "webhook"
     api_base: Origin = "https://api.dingtalk.com"
     buttons: bool = False
@@ -60,8 +60,8 @@ class DingTalk(Adapter[DingTalkSettings]):
     def __init__(self, settings: DingTalkSettings, host: Host) -> None:
         super().__init__(settings, host)
         self.streams = settings.mode == "stream"
-        self._secret = settings.client_secret.get_secret_value()
-        self._api = Api(host, settings.api_base, settings.client_id, self._secret)
+        self._secrets = [secret.get_secret_value() for secret in settings.client_secret]
+        self._api = Api(host, settings.api_base, settings.client_id, self._secrets)
         self._cards = Cards(self._api, settings.card_template, settings.card_variable)
 
     @property
@@ -76,7 +76,7 @@ class DingTalk(Adapter[DingTalkSettings]):
         if not (
             timestamp.isascii()
             and timestamp.isdecimal()
-            and same_secret(delivery.headers.get("sign"), sign(timestamp, self._secret))
+            and same_secret(delivery.headers.get("sign"), [sign(timestamp, secret) for secret in self._secrets])
         ):
             raise Rejected("wrong signature")
         if abs(time.time() - float(timestamp) / 1000) > SKEW:

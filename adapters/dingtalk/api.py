@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from gateway import File, Host, Never, Reply, Retry, Token, Unknown
+from gateway import File, Host, Never, Reply, Response, Retry, Token, Unknown
 
 from ..markup import parse_to_send
 from . import format
@@ -19,16 +19,23 @@ BOT_TOPIC = "/v1.0/im/bot/messages/get"
 
 
 class Api:
-    def __init__(self, host: Host, origin: str, client_id: str, secret: str) -> None:
+    def __init__(self, host: Host, origin: str, client_id: str, secrets: list[str]) -> None:
         self._host = host
         self._origin = origin
         self._client_id = client_id
-        self._secret = secret
+        self._secrets = secrets
         self.token = Token(self._fetch_token)
 
+    async def _with_a_secret(self, path: str, name: str, body: dict[str, Any]) -> Response:
+        """During a rotation, only DingTalk knows which of them holds."""
+        for secret in self._secrets:
+            response = await self._host.request("POST", self._origin + path, json=body | {name: secret})
+            if response.status not in (400, 401):
+                break
+        return response
+
     async def _fetch_token(self) -> tuple[str, float]:
-        credentials = {"appKey": self._client_id, "appSecret": self._secret}
-        response = await self._host.request("POST", f"{self._origin}/v1.0/oauth2/accessToken", json=credentials)
+        response = await self._with_a_secret("/v1.0/oauth2/accessToken", "appSecret", {"appKey": self._client_id})
         if "accessToken" not in response.json:
             raise failure(response)
         return response.json["accessToken"], float(response.json["expireIn"])
@@ -150,11 +157,10 @@ class Api:
     async def socket_url(self) -> str:
         body = {
             "clientId": self._client_id,
-            "clientSecret": self._secret,
             "ua": "once-gateway",
             "subscriptions": [{"type": "CALLBACK", "topic": BOT_TOPIC}],
         }
-        response = await self._host.request("POST", f"{self._origin}/v1.0/gateway/connections/open", json=body)
+        response = await self._with_a_secret("/v1.0/gateway/connections/open", "clientSecret", body)
         if response.status == 200:
             return f"{response.json['endpoint']}?ticket={quote(response.json['ticket'], safe='')}"
         error = failure(response)

@@ -27,6 +27,7 @@ from gateway import (
     Reply,
     Retry,
     Secret,
+    Secrets,
     Word,
 )
 
@@ -43,8 +44,8 @@ _EDITED = "im.message.updated_v1"  # undocumented
 class FeishuSettings(Account):
     app_id: Word
     app_secret: Secret
-    verification_token: Secret | None = None
-    encrypt_key: Secret | None = None
+    verification_token: Secrets | None = None
+    encrypt_key: Secrets | None = None
     mode: Literal["webhook", "stream"] = "webhook"
     api_base: Origin = "https://open.feishu.cn"
     require_mention: bool = True
@@ -79,7 +80,11 @@ class Feishu(Adapter[FeishuSettings]):
         return self.settings.app_id
 
     def verify(self, delivery: Delivery) -> Any:
-        return verify.authentic(delivery, self.settings.verification_token, self.settings.encrypt_key)
+        return verify.authentic(
+            delivery,
+            self.settings.verification_token,
+            [key.get_secret_value() for key in self.settings.encrypt_key or ()],
+        )
 
     async def parse(self, event: dict[str, Any]) -> list[Message]:
         if event.get("schema") != "2.0":

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
@@ -23,21 +24,20 @@ def signature(timestamp: str, nonce: str, key: str, body: bytes) -> str:
     return hashlib.sha256(f"{timestamp}{nonce}{key}".encode(errors="surrogateescape") + body).hexdigest()
 
 
-def authentic(
-    delivery: Delivery, token: SecretStr | None, encrypt_key: SecretStr | None
-) -> dict[str, Any] | web.Response:
+def authentic(delivery: Delivery, token: list[SecretStr] | None, keys: list[str]) -> dict[str, Any] | web.Response:
     """The timestamp is not checked: a retry may carry the first one. A replay meets its key, or is stale."""
     headers = delivery.headers
-    if encrypt_key is None:
+    if not keys:
         event = delivery.json()
         if "encrypt" in event:
             raise Rejected("the body is encrypted; set encrypt_key")
     elif "X-Lark-Signature" not in headers:
-        return _unsigned_handshake(delivery, token, encrypt_key.get_secret_value())
+        return _unsigned_handshake(delivery, token, keys)
     else:
-        key = encrypt_key.get_secret_value()
         stamp, nonce = headers.get("X-Lark-Request-Timestamp", ""), headers.get("X-Lark-Request-Nonce", "")
-        if not same_secret(headers["X-Lark-Signature"], signature(stamp, nonce, key, delivery.body)):
+        given = headers["X-Lark-Signature"]
+        key = next((key for key in keys if same_secret(given, signature(stamp, nonce, key, delivery.body))), "")
+        if not key:
             raise Rejected("wrong signature")
         event = delivery.json()
         if "encrypt" in event:
@@ -49,19 +49,18 @@ def authentic(
     return _challenge(event) if event.get("type") == "url_verification" else event
 
 
-def _unsigned_handshake(delivery: Delivery, token: SecretStr | None, key: str) -> web.Response:
+def _unsigned_handshake(delivery: Delivery, token: list[SecretStr] | None, keys: list[str]) -> web.Response:
     """Every failure here gets one answer. Telling bad padding from a bad token would make a padding oracle."""
-    try:
-        event = read_json(decrypt(key, delivery.json()["encrypt"]))
-        _take_token(event, token)
-        if event["type"] == "url_verification":
-            return _challenge(event)
-    except (Rejected, *SHAPE_ERRORS):
-        pass
+    for key in keys:
+        with suppress(Rejected, *SHAPE_ERRORS):
+            event = read_json(decrypt(key, delivery.json()["encrypt"]))
+            _take_token(event, token)
+            if event["type"] == "url_verification":
+                return _challenge(event)
     raise Rejected("no signature")
 
 
-def _take_token(event: dict[str, Any], token: SecretStr | None) -> None:
+def _take_token(event: dict[str, Any], token: list[SecretStr] | None) -> None:
     """Check the token, and remove it so that it is stored nowhere."""
     holder = event["header"] if isinstance(event.get("header"), dict) else event
     given = holder.pop("token", None)

@@ -18,7 +18,7 @@ from gateway import (
     Outcome,
     Rejected,
     Reply,
-    Secret,
+    Secrets,
     check_bearer,
     printable_name,
 )
@@ -29,10 +29,11 @@ from .events import Events
 from .limits import Limits
 from .page import Page
 from .streaming import guarded
+from .visitors import Visitors
 
 
 class WebSettings(Account):
-    token: Secret
+    token: Secrets
     page: bool = False
     page_streams: PositiveInt = 1000
     page_new_visitors: PositiveInt = 300  # a minute
@@ -95,9 +96,8 @@ class Web(Adapter[WebSettings]):
                 backlog=settings.page_backlog,
                 megabytes=settings.page_text_mb,
             )
-            yield from Page(
-                self.host, self.page, settings.token.get_secret_value(), settings.typing or settings.preview, limits
-            ).routes()
+            visitors = Visitors(self.host.name, settings.token)
+            yield from Page(self.host, self.page, visitors, settings.typing or settings.preview, limits).routes()
 
     def _session_key(self, request: web.Request) -> str:
         check_bearer(request.headers, self.settings.token)

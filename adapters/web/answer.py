@@ -33,7 +33,7 @@ async def answer(host: Host, message: Message, outcome: Outcome, wait: float | N
             progress = await host.sessions.progress(message.key)
             if progress is None:
                 raise StoreUnavailable("the record has just been deleted")
-            if _fingerprint(progress.message) != _fingerprint(message):
+            if progress.message.text and _fingerprint(progress.message) != _fingerprint(message):  # unless erased
                 return problem(422, "this Idempotency-Key was used for another message in this session")
             if _rests(progress) or not may_wait():
                 break

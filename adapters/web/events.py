@@ -1,7 +1,7 @@
 """A session's replies as server-sent events."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,76 +11,75 @@ from gateway import Host, Rejected, SentReply, StoreUnavailable
 
 from .streaming import write
 
-KEEP_ALIVE = 15
+KEEP_ALIVE = 5
+BEATS_BETWEEN_READS = 3  # in case a change was not announced
 PAGE = 10  # replies held in memory for each stream
+END = 2**53
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+
+def cursor(text: str | None, default: int = 0) -> int:
+    if text and not (text.isdecimal() and len(text) < 19):
+        raise Rejected("Last-Event-ID must be the id of an event", 400)
+    return int(text or default)
 
 
 class Events:
     def __init__(
-        self,
-        host: Host,
-        request: web.Request,
-        session: str,
-        describe_file: Callable[[SentReply], object],
-        *,
-        render: Callable[[str], Awaitable[str]] | None = None,
-        working: bool = False,
+        self, host: Host, request: web.Request, session: str, describe_file: Callable[[SentReply], object]
     ) -> None:
-        cursor = request.headers.get("Last-Event-ID") or request.query.get("after") or "0"
-        if not (cursor.isdecimal() and len(cursor) < 19):
-            raise Rejected("Last-Event-ID must be the id of an event", 400)
-        self._after = int(cursor)
+        self._after = cursor(request.headers.get("Last-Event-ID") or request.query.get("after"))
         self._host = host
         self._request = request
         self._session = session
         self._describe_file = describe_file
-        self._render = render
-        self._tells_working = working
         self._response = web.StreamResponse(headers=_HEADERS)
-        self._asking: list[SentReply] = []  # whose buttons are live
 
     async def stream(self) -> web.StreamResponse:
-        sessions, session, was_working = self._host.sessions, self._session, None
+        sessions, session = self._host.sessions, self._session
         # The client reconnects by itself, and resumes where it was.
         with sessions.watch(session) as wakeup, suppress(ConnectionError, StoreUnavailable):
             await self._response.prepare(self._request)
             await self._write("retry: 1000\n\n")
-            self._asking = await sessions.with_buttons(session, self._after) if self._after else []
+            await self._begin()
             while not self._host.closing:
                 draft, wakeup.draft = wakeup.draft, None
-                if draft and await sessions.is_working(session):
-                    await self._event("preview", {"text": draft} | await self._html(draft))
-                working = self._tells_working and await sessions.is_working(session)
-                replies = await sessions.replies(session, self._after, PAGE)
-                for reply in replies:
-                    await self._reply(reply)
-                await self._decisions()
-                if self._tells_working and working != was_working:
-                    await self._event("working", was_working := working)
-                if len(replies) < PAGE:
+                if draft and await sessions.activity(session) == "working":
+                    await self._event("preview", await self._draft(draft))
+                if wakeup.topics or not draft:
+                    wakeup.topics.clear()
+                    await self._catch_up()
+                for _ in range(BEATS_BETWEEN_READS):
                     await self._write(":\n\n")
                     await wakeup.wait(KEEP_ALIVE)
+                    if wakeup.topics or wakeup.draft:
+                        break
         return self._response
 
-    async def _reply(self, reply: SentReply) -> None:
-        data: dict[str, Any] = {"key": reply.key, "text": reply.text} | await self._html(reply.prompt)
+    async def _begin(self) -> None:
+        pass
+
+    async def _catch_up(self, before: int = END) -> None:
+        while not self._host.closing:
+            replies = await self._host.sessions.replies(self._session, self._after, PAGE)
+            for reply in replies:
+                if reply.seq >= before:
+                    return
+                await self._event("reply", await self._reply(reply), f"id: {reply.seq}\n")
+                self._after = reply.seq
+            if len(replies) < PAGE:
+                return
+
+    async def _draft(self, text: str) -> dict[str, Any]:
+        return {"text": text}
+
+    async def _reply(self, reply: SentReply) -> dict[str, Any]:
+        data: dict[str, Any] = {"key": reply.key, "text": reply.text}
         if reply.file:
             data["file"] = self._describe_file(reply)
         if reply.choices:
             data["choices"] = [{"id": choice.id, "label": choice.label} for choice in reply.choices]
-            self._asking.append(reply)
-        await self._event("reply", data, f"id: {reply.seq}\n")
-        self._after = reply.seq
-
-    async def _decisions(self) -> None:
-        decided = await self._host.sessions.decisions(self._asking) if self._asking and self._render else {}
-        self._asking = [reply for reply in self._asking if reply.seq not in decided and self._render]
-        for seq, text in decided.items():
-            await self._event("decision", {"seq": seq, "text": text})
-
-    async def _html(self, text: str) -> dict[str, str]:
-        return {"html": await self._render(text) if text else ""} if self._render else {}
+        return data
 
     async def _event(self, name: str, data: object, head: str = "") -> None:
         await self._write(f"{head}event: {name}\ndata: {json.dumps(data)}\n\n")

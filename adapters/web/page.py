@@ -1,8 +1,6 @@
-"""The chat page. A visitor is known by a signed cookie, and reaches only the session that it stands for."""
+"""The chat page's routes."""
 
-import hmac
 import json
-import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,32 +9,31 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from gateway import PAGE_HEADERS, Host, Rejected, same_secret
+from gateway import PAGE_HEADERS, Host, Rejected
 
 from . import files, parse
 from .answer import answer
-from .events import Events
+from .events import END, cursor
 from .limits import Limits
+from .page_events import PageEvents
 from .render import Renderer
 from .streaming import guarded, write
+from .visitors import Visitors
 
-COOKIE_LIFE = 30 * 86400
 HISTORY = 100
 MAX_TEXT = 20_000
 MAX_BODY = 2**18  # that much text, with every character escaped
-_ASSETS = {"chat.js": "text/javascript", "chat.css": "text/css"}
+_ASSETS = {"chat.css": "text/css"} | {f"{name}.js": "text/javascript" for name in ("chat", "log", "outbox", "stream")}
 
 
 class Page:
-    def __init__(self, host: Host, path: str, token: str, typing: bool, limits: Limits) -> None:
+    def __init__(self, host: Host, path: str, visitors: Visitors, typing: bool, limits: Limits) -> None:
         self._host = host
         self._path = path
-        self._token = token
+        self._visitors = visitors
         self._typing = typing
         self._limits = limits
         self._renderer = Renderer()
-        # Named for the account rather than scoped to its path, since a proxy may serve the page under any.
-        self._cookie = f"visitor-{quote(host.name)}"
 
     def routes(self) -> Iterator[web.RouteDef]:
         yield web.get(self._path, self._page)
@@ -48,19 +45,12 @@ class Page:
         yield web.get(f"{self._path}/events", guarded(self._events), allow_head=False)
         yield web.get(f"{self._path}/files/{{id}}", guarded(self._file), allow_head=False)
 
-    def _mac(self, purpose: str, visitor: str) -> str:
-        text = f"{purpose} {self._host.name} {visitor}".encode(errors="surrogateescape")
-        return hmac.digest(self._token.encode(), text, "sha256").hex()[:32]
-
-    def _visitor(self, request: web.Request) -> str | None:
-        visitor, _, proof = request.cookies.get(self._cookie, "").partition(".")
-        return visitor if same_secret(proof, self._mac("cookie", visitor)) else None
-
     def _session_key(self, request: web.Request) -> str:
-        visitor = self._visitor(request)
-        if visitor is None:
+        """The page says whose chat it shows, since another tab may have been given a new cookie."""
+        session_key = self._visitors.session_key(request)
+        if session_key is None or request.query.get("visitor", session_key) != session_key:
             raise Rejected("reload the page, with cookies allowed", 401, {"WWW-Authenticate": "Cookie"})
-        return f"visitor-{self._mac('session', visitor)}"  # shows in logs, so it must not give the cookie away
+        return session_key
 
     async def _page(self, request: web.Request) -> web.Response:
         page = (
@@ -70,10 +60,7 @@ class Page:
             .replace("{name}", self._host.name)
         )
         response = web.Response(text=page, content_type="text/html", headers=PAGE_HEADERS)
-        visitor = self._visitor(request) or secrets.token_hex(16)
-        secure = request.secure or request.headers.get("X-Forwarded-Proto") == "https"
-        value = f"{visitor}.{self._mac('cookie', visitor)}"
-        response.set_cookie(self._cookie, value, max_age=COOKIE_LIFE, httponly=True, samesite="Lax", secure=secure)
+        self._visitors.renew(request, response)
         return response
 
     async def _without_slash(self, request: web.Request) -> web.Response:
@@ -94,24 +81,25 @@ class Page:
         return await answer(self._host, message, outcome)
 
     async def _history(self, request: web.Request) -> web.StreamResponse:
-        session = parse.session(self._host, self._session_key(request))
+        visitor, before = self._session_key(request), cursor(request.query.get("before"), END)
+        session = parse.session(self._host, visitor)
         response = web.StreamResponse(headers={**PAGE_HEADERS, "Content-Type": "application/json"})
         async with self._limits.stream(request, session):
+            found = await self._host.sessions.recent(session, HISTORY + 1, before=before)
             said = [
                 {"seq": item.seq, "id": item.message.id, "text": item.message.text, "duplicates": item.duplicates}
-                for item in await self._host.sessions.recent(session, HISTORY)
+                for item in found[-HISTORY:]
             ]
+            body = {"visitor": visitor, "messages": said, "more": len(found) > HISTORY}
             with suppress(ConnectionError):
                 await response.prepare(request)
-                await write(request, response, json.dumps({"messages": said}, ensure_ascii=False))
+                await write(request, response, json.dumps(body, ensure_ascii=False))
         return response
 
     async def _events(self, request: web.Request) -> web.StreamResponse:
         session = parse.session(self._host, self._session_key(request))
         async with self._limits.stream(request, session):
-            describe = partial(files.describe, base=quote(self._host.name))  # relative to the page
-            events = Events(self._host, request, session, describe, render=self._renderer.html, working=self._typing)
-            return await events.stream()
+            return await PageEvents(self._host, request, session, self._renderer, self._typing).stream()
 
     async def _file(self, request: web.Request) -> web.StreamResponse:
         return await files.serve(self._host, request, parse.session(self._host, self._session_key(request)))

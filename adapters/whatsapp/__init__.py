@@ -28,6 +28,7 @@ from gateway import (
     Rejected,
     Reply,
     Secret,
+    Secrets,
     Senders,
     Word,
     same_secret,
@@ -49,8 +50,8 @@ class Template(BaseModel, extra="forbid"):
 
 
 class WhatsAppSettings(Account):
-    app_secret: Secret
-    verify_token: Secret
+    app_secret: Secrets
+    verify_token: Secrets
     access_token: Secret
     allow_from: Senders = Field()  # required: anyone can write to a number
     phone_number_id: Word | None = None
@@ -72,7 +73,7 @@ class WhatsApp(Adapter[WhatsAppSettings]):
     def __init__(self, settings: WhatsAppSettings, host: Host) -> None:
         super().__init__(settings, host)
         self.invites = settings.template is not None
-        self._mac = hmac.new(settings.app_secret.get_secret_value().encode(), digestmod="sha256")
+        self._keys = [secret.get_secret_value().encode() for secret in settings.app_secret]
         self._api = Api(
             host,
             settings.api_base,
@@ -90,9 +91,8 @@ class WhatsApp(Adapter[WhatsAppSettings]):
             ):
                 raise Rejected("wrong verify token")
             return web.Response(text=query.get("hub.challenge", ""), headers={"X-Content-Type-Options": "nosniff"})
-        mac = self._mac.copy()
-        mac.update(delivery.body)
-        if not same_secret(delivery.headers.get("X-Hub-Signature-256"), f"sha256={mac.hexdigest()}"):
+        signatures = [f"sha256={hmac.digest(key, delivery.body, 'sha256').hex()}" for key in self._keys]
+        if not same_secret(delivery.headers.get("X-Hub-Signature-256"), signatures):
             raise Rejected("wrong signature")
         return delivery.json()
 

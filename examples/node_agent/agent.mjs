@@ -37,10 +37,11 @@ async function call(run, path, body) {
   for (let attempt = 0; attempt < 600; attempt++) {
     const response = await fetch(run.url + path, request).catch(() => null);
     if (response?.ok) return response.json();
-    if (response && response.status < 500) throw new Error((await response.json()).detail);
+    const isBusy = response?.headers.has("Retry-After");  // another run is charging this order
+    if (response && response.status < 500 && !isBusy) throw new Error((await response.json()).detail);
     await sleep(500);
   }
-  throw new Error("the gateway cannot be reached");
+  throw new Error("the gateway did not take the call in five minutes");
 }
 
 function isAuthentic({ "webhook-id": id, "webhook-timestamp": time, "webhook-signature": given = "" }, body) {
@@ -53,5 +54,6 @@ createServer(async (request, response) => {
   const body = await buffer(request).catch(() => "");
   if (!isAuthentic(request.headers, body)) return response.writeHead(401).end();
   response.end(JSON.stringify({ pending: true }));
-  handle(JSON.parse(body).data).catch(console.error);
+  const { data } = JSON.parse(body);
+  handle(data).catch((error) => call(data.run, "/finish", { error: error.message })).catch(console.error);
 }).listen(process.env.AGENT_PORT ?? 3000, "127.0.0.1", () => console.log("listening"));

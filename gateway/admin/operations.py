@@ -1,18 +1,21 @@
 """Finds what an operator names, and does what they ask."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from copy import copy
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from ..ledger import keys, operator
 from ..ledger.tx import Tx
-from ..model.documents import Action, Body, Question, Record, Reply
+from ..model.documents import TROUBLED, Action, Body, Question, Record, Reply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..support.errors import Refused
 from ..support.ids import join
 from ..support.logs import log
-from .views import View, action_view, detail_view, record_view, shown_key
+from .search import Query, search
+from .views import View, action_view, detail_view, iso, record_view, shown_key
 
 T = TypeVar("T", bound=Record | Action | Reply)
 PAGE = 500
@@ -21,23 +24,24 @@ MESSAGE_COMMANDS: dict[str, Callable[[Tx, int, str], Awaitable[Record]]] = {
     "retry": operator.retry,
     "cancel": operator.cancel,
     "dismiss": operator.dismiss,
+    "undismiss": operator.undismiss,
     "forget": operator.forget,
+}
+FORGET_WARNING = (
+    "If the message is delivered again it runs as new, and its actions can repeat unless they have a business key."
+)
+_OUTCOMES = {
+    "retry": "Queued to run again.",
+    "cancel": "Cancelled, and its sender is told.",
+    "dismiss": "Dismissed.",
+    "undismiss": "It needs a person again.",
+    "forget": f"Its key is forgotten. {FORGET_WARNING}",
+    "remove": "Its key is removed, so it can happen again.",
 }
 
 
 class NotFound(Refused):
     pass
-
-
-def search_filter(text: str) -> Filter:
-    """A key, a session, or a platform's bare message id."""
-    match text.count("|"):
-        case 3:
-            session, _, message_id = text.rpartition("|")
-            return Filter(session=session, message_id=message_id)
-        case 2:
-            return Filter(session=text)
-    return Filter(message_id=join(text))
 
 
 async def in_pages(
@@ -54,21 +58,57 @@ class Operations:
         self.store = store
         self._who = who
 
-    async def messages(self, where: Filter, limit: int = 0) -> AsyncIterator[View]:
-        """Everything that matches, or the newest `limit`."""
-        async for page in in_pages(partial(self.store.page, Record), where, limit):
-            for record, message in await self.store.with_messages(page):
-                yield record_view(record, message)
+    async def views(self, ids: Sequence[int]) -> list[View]:
+        """Of those that have not been deleted meanwhile."""
+
+        async def read(tx: Tx) -> list[View]:
+            bodies = {body.id: body.message for body in await tx.get_many(Body, ids)}
+            records = [record for record in await tx.get_many(Record, ids) if record.id in bodies]
+            return [record_view(r, bodies[r.id], await tx.steps_of(Reply, r.id)) for r in records]
+
+        return await self.store.view(read)
+
+    async def effect_views(self, effects: Sequence[Action | Reply]) -> list[View]:
+        bodies = await self.store.view(lambda tx: tx.get_many(Body, [*{effect.record_id for effect in effects}]))
+        messages = {body.id: body.message for body in bodies}
+        return [action_view(effect, messages.get(effect.record_id)) for effect in effects]
+
+    async def records(
+        self, query: Query, limit: int = 0, scanned: Callable[[str], None] | None = None
+    ) -> AsyncIterator[list[Record]]:
+        """All that match, or the newest `limit`, in pages. `scanned` hears how far back a long search has got."""
+        query, seen = copy(query), set[int]()
+        while not limit or len(seen) < limit:
+            wanted = min(PAGE, limit - len(seen)) if limit else PAGE
+            page = await search(self.store, query, wanted)
+            yield [record for record in page.records if record.id not in seen]
+            seen |= {record.id for record in page.records}
+            if not page.before:
+                return
+            if scanned and len(page.records) < wanted:
+                scanned(iso(page.before / 1e6))
+            query.where = replace(query.where, before=page.before)
+
+    async def messages(
+        self, query: Query | Filter, limit: int = 0, scanned: Callable[[str], None] | None = None
+    ) -> AsyncIterator[View]:
+        async for page in self.records(Query(query) if isinstance(query, Filter) else query, limit, scanned):
+            for view in await self.views([record.id for record in page]):
+                yield view
+
+    async def actions(self, where: Filter, limit: int = 0) -> AsyncIterator[View]:
+        async for page in in_pages(self._effect_page, where, limit):
+            for view in await self.effect_views(page):
+                yield view
+
+    async def _effect_page(self, where: Filter, size: int) -> list[Action | Reply]:
+        both: list[Action | Reply] = [*await self.store.page(Action, where, size)]
+        both += await self.store.page(Reply, where, size)
+        return sorted(both, key=lambda effect: effect.seq, reverse=True)[:size]
 
     async def effects(self, where: Filter, limit: int = 0) -> AsyncIterator[Action | Reply]:
-        """Actions and replies together, likewise."""
-
-        async def page(where: Filter, size: int) -> list[Action | Reply]:
-            both: list[Action | Reply] = [*await self.store.page(Action, where, size)]
-            both += await self.store.page(Reply, where, size)
-            return sorted(both, key=lambda effect: effect.seq, reverse=True)[:size]
-
-        async for found in in_pages(page, where, limit):
+        """Actions and replies together, newest first."""
+        async for found in in_pages(self._effect_page, where, limit):
             for effect in found:
                 yield effect
 
@@ -124,23 +164,63 @@ class Operations:
         return await self.store.view(read)
 
     async def change_message(self, command: str, name: str) -> View:
-        found = await self.find_message(name)
+        """The message as it now is, with the `outcome` in words."""
+        record = await self._change(command, await self.find_message(name))
+        (view,) = await self.views([record.id])
+        is_stopping = "It starts nothing more, and ends when any action under way has. Its sender is told."
+        return view | {"outcome": is_stopping if record.stopping else _OUTCOMES[command]}
 
-        async def change(tx: Tx) -> tuple[Record, Body]:
-            return await MESSAGE_COMMANDS[command](tx, found.id, self._who), await tx.need(Body, found.id)
-
-        record, body = await self.store.transact(change, found.session)
+    async def _change(self, command: str, found: Record) -> Record:
+        record = await self.store.transact(lambda tx: MESSAGE_COMMANDS[command](tx, found.id, self._who), found.session)
         log.info("operator", command=command, key=record.key, by=self._who)
-        return record_view(record, body.message)
+        return record
 
-    async def change_action(self, command: str, name: str, result: str = "null") -> View:
-        """`command` is done, not-done, dismiss or remove."""
-        id = (await self.find_action(name)).id
+    async def eligible(self, command: str, query: Query) -> list[Record]:
+        """What `retry` or `dismiss` takes among the matches, oldest first. The dismissed need a filter for them."""
+        where, query = query.where, copy(query)
+        more = command == "retry" and (where.dismissed or where.state == "ignored")
+        query.where = replace(where, needs_person=where.needs_person or not more)
+        found = [record async for page in self.records(query) for record in page]
+        return [record for record in reversed(found) if command != "retry" or record.state in (*TROUBLED, "ignored")]
+
+    async def change_all(self, command: str, records: list[Record]) -> View:
+        """One after another, so that each session's run in the order of their arrival."""
+        done, refused = [], []
+        for record in records:
+            try:
+                done.append(str((await self._change(command, record)).id))
+            except Refused as refusal:
+                refused.append(f"{record.key}: {refusal}")
+        past = {"retry": "Queued", "dismiss": "Dismissed", "undismiss": "Brought back"}[command]
+        outcome = f"{past} {len(done)} messages." + (f" {len(refused)} were refused:" if refused else "")
+        return {"outcome": outcome, "ids": done, "refused": refused}
+
+    async def change_action(self, command: str, name: str, result: str | None = None) -> View:
+        """`command` is done, not-done, dismiss, undismiss or remove."""
+        found = await self.find_action(name)
         if command in ("done", "not-done"):
-            action = await self.store.write(operator.resolve, id, self._who, command == "done", result)
+            effect = await self.store.write(operator.resolve, found.id, self._who, command == "done", result)
+            outcome = await self._resolved(found, effect)
         else:
-            action = await self.store.write(
-                operator.remove if command == "remove" else operator.dismiss_action, id, self._who
+            step = {"remove": operator.remove, "dismiss": operator.dismiss_action}.get(
+                command, operator.undismiss_action
             )
-        log.info("operator", command=command, action=id, key=action.message_key, by=self._who)
-        return action_view(action)
+            effect, outcome = await self.store.write(step, found.id, self._who), _OUTCOMES[command]
+        log.info("operator", command=command, action=found.id, key=effect.message_key, by=self._who)
+        return (await self.effect_views([effect]))[0] | {"outcome": outcome}
+
+    async def _resolved(self, before: Action | Reply, effect: Action | Reply) -> str:
+        if not (isinstance(before, Action) and isinstance(effect, Action)):
+            return "Recorded as arrived." if effect.state == "done" else "Queued to be sent again."
+        said = (
+            f"Recorded as done, with the result {(effect.result or '')[:100]}."
+            if effect.state == "done"
+            else "Recorded as not done."
+        )
+        records = await self.store.view(lambda tx: tx.get_many(Record, before.blocked or [before.record_id]))
+        for record in (record for record in records if record.state in TROUBLED):
+            if record.blocked_on:
+                return f"{said} Its message still waits for another unknown action."
+            state = "dismissed" if record.dismissed else record.state
+            return f"{said} Its message is {state}, so it does not go on until you retry it."
+        return f"{said} Its message carries on." if before.blocked else said

@@ -4,27 +4,33 @@ The token travels only in the Authorization header, never in a cookie, so anothe
 """
 
 import asyncio
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, Protocol
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ..channel.http import PAGE_HEADERS, problem, same_secret
 from ..config.fields import format_duration
 from ..intake.intake import Intake
+from ..ledger.tx import Tx
+from ..model.documents import Action, Record, Reply
 from ..model.queries import Filter
+from ..runtime.once import encode_result
 from ..store.base import Store
-from ..support.errors import Refused, StoreUnavailable
-from ..support.jsonio import encode
+from ..support.errors import Refused, ResultError, StoreUnavailable
+from ..support.jsonio import encode, read_json
 from ..support.metrics import Metrics
-from .operations import NotFound, Operations, search_filter
-from .views import action_view
+from . import health
+from .operations import MESSAGE_COMMANDS, NotFound, Operations
+from .search import Query, search
+from .views import iso
 
 PAGE = 50
-_ASSETS = {"console.js": "text/javascript", "console.css": "text/css"}
+_TYPES = {"js": "text/javascript", "css": "text/css", "html": "text/html"}
 
 
 class Observed(Protocol):
@@ -35,9 +41,10 @@ class Observed(Protocol):
     intakes: dict[str, Intake]
 
 
-def admin_app(gateway: Observed, token: str) -> web.Application:
+def admin_app(gateway: Observed, token: str | Sequence[str]) -> web.Application:
     """The console and /metrics of a running gateway, behind `token`."""
-    if not token:
+    tokens = [f"Bearer {one}" for one in ([token] if isinstance(token, str) else token) if one]
+    if not tokens:
         raise ValueError("the console needs a token")
     console = _Console(gateway)
 
@@ -45,7 +52,7 @@ def admin_app(gateway: Observed, token: str) -> web.Application:
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         route = request.match_info.route.name
         try:
-            if route == "asset" or same_secret(request.headers.get("Authorization"), f"Bearer {token}"):
+            if route == "asset" or same_secret(request.headers.get("Authorization"), tokens):
                 response = await handler(request)
             else:  # the page holds no data; it asks for the token and then calls the API
                 response = (
@@ -57,22 +64,32 @@ def admin_app(gateway: Observed, token: str) -> web.Application:
                 response.headers["WWW-Authenticate"] = "Bearer"
         except Refused as refusal:
             response = problem(404 if isinstance(refusal, NotFound) else 409, str(refusal))
+        except (ValueError, ResultError) as error:
+            response = problem(400, str(error))
         except StoreUnavailable as error:
             response = problem(503, str(error))
         response.headers.update(PAGE_HEADERS)
         return response
 
-    app = web.Application(middlewares=[guard])
+    app = web.Application(middlewares=[guard], client_max_size=2**25)
     app.add_routes(
         [
             web.get("/", _static, name="page"),
-            web.get(r"/{file:console\.(?:js|css)}", _static, name="asset"),
+            web.get(r"/{file:(?:console|rows|page)\.js|console\.css}", _static, name="asset"),
             web.get("/metrics", console.metrics),
             web.get("/api/overview", console.overview),
             web.get("/api/messages", console.search),
+            web.get("/api/actions", console.actions),
+            web.post("/api/rows", console.rows),
+            web.get("/api/all/{command:retry|dismiss}", console.eligible),
+            web.post("/api/all/{command:retry|dismiss|undismiss}", console.change_all),
             web.get(r"/api/messages/{id:\d{1,18}}", console.show),
-            web.post(r"/api/messages/{id:\d{1,18}}/{command:retry|cancel|dismiss|forget}", console.change_message),
-            web.post("/api/actions/{id:[0-9a-f]{32}}/{command:done|not-done|dismiss|remove}", console.change_action),
+            web.post(
+                rf"/api/messages/{{id:\d{{1,18}}}}/{{command:{'|'.join(MESSAGE_COMMANDS)}}}", console.change_message
+            ),
+            web.post(
+                "/api/actions/{id:[0-9a-f]{32}}/{command:done|not-done|(un)?dismiss|remove}", console.change_action
+            ),
         ]
     )
     return app
@@ -81,11 +98,20 @@ def admin_app(gateway: Observed, token: str) -> web.Application:
 async def _static(request: web.Request) -> web.Response:
     name = request.match_info.get("file", "index.html")
     text = files(__package__).joinpath("static", name).read_text("utf-8")
-    return web.Response(text=text, content_type=_ASSETS.get(name, "text/html"))
+    return web.Response(text=text, content_type=_TYPES[name.rpartition(".")[2]])
 
 
 def _json(value: Any) -> web.Response:
     return web.Response(body=encode(value), content_type="application/json")
+
+
+def _query(request: web.Request) -> Query:
+    given = {name: value for name, value in request.query.items() if value}
+    return Query(msgspec.convert(given, Filter, strict=False), given.get("q", ""))
+
+
+async def _ids(request: web.Request) -> list[str]:
+    return msgspec.json.decode(await request.read(), type=list[str])
 
 
 class _Console:
@@ -103,26 +129,50 @@ class _Console:
         return web.Response(body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def overview(self, request: web.Request) -> web.Response:
-        needy = Filter(needs_person=True)
         summary, tallies = await asyncio.gather(self._store.summary(), self._store.tallies(24))
-        channels = [
-            {"id": id, "ttl": format_duration(intake.channel.account.ttl), "connection": intake.connection}
+        own = {
+            id: {"ttl": format_duration(intake.channel.account.ttl), "connection": intake.connection}
             for id, intake in self._gateway.intakes.items()
-        ]
-        needs = {
-            "messages": [view async for view in self._operations.messages(needy, PAGE)],
-            "actions": [action_view(effect) async for effect in self._operations.effects(needy, PAGE)],
         }
-        return _json({"summary": summary, "channels": channels, "tallies": tallies, **needs})
+        accounts = await health.accounts(self._store)
+        channels = [
+            account | own.get(account["id"], {})
+            for account in accounts
+            if account["id"] in own or account["waiting_replies"]
+        ]
+        denied = await health.turned_away(self._store)
+        return _json({"summary": summary, "channels": channels, "tallies": tallies, "denied": denied})
 
     async def search(self, request: web.Request) -> web.Response:
-        text, before = request.query.get("q", "").strip(), request.query.get("before", "")
-        where = search_filter(text) if text else Filter()
-        where = replace(where, state=request.query.get("state", ""), channel=request.query.get("channel", ""))
-        if before.isdecimal() and len(before) < 19:
-            where = replace(where, before=int(before))
-        views = [view async for view in self._operations.messages(where, PAGE + 1)]
-        return _json({"messages": views[:PAGE], "more": len(views) > PAGE})
+        page = await search(self._store, _query(request), PAGE)
+        views = await self._operations.views([record.id for record in page.records])
+        reached = iso(page.before / 1e6) if page.before else None
+        return _json({"rows": views, "before": str(page.before or ""), "reached": reached})
+
+    async def actions(self, request: web.Request) -> web.Response:
+        views = [view async for view in self._operations.actions(_query(request).where, PAGE + 1)]
+        return _json({"rows": views[:PAGE], "before": views[PAGE - 1]["seq"] if len(views) > PAGE else ""})
+
+    async def rows(self, request: web.Request) -> web.Response:
+        """The rows on show, as they are now."""
+        ids = await _ids(request)
+        effects = [id for id in ids if len(id) == 32]
+
+        async def read(tx: Tx) -> list[Action | Reply]:
+            return [*await tx.get_many(Action, effects), *await tx.get_many(Reply, effects)]
+
+        views = await self._operations.views([int(id) for id in ids if len(id) < 19])
+        return _json(views + await self._operations.effect_views(await self._store.view(read)))
+
+    async def eligible(self, request: web.Request) -> web.Response:
+        records = await self._operations.eligible(request.match_info["command"], _query(request))
+        return _json([str(record.id) for record in records])
+
+    async def change_all(self, request: web.Request) -> web.Response:
+        """Exactly those that were counted."""
+        ids = sorted(map(int, await _ids(request)))
+        records = await self._store.view(lambda tx: tx.get_many(Record, ids))
+        return _json(await self._operations.change_all(request.match_info["command"], records))
 
     async def show(self, request: web.Request) -> web.Response:
         return _json(await self._operations.show(request.match_info["id"]))
@@ -131,4 +181,8 @@ class _Console:
         return _json(await self._operations.change_message(request.match_info["command"], request.match_info["id"]))
 
     async def change_action(self, request: web.Request) -> web.Response:
-        return _json(await self._operations.change_action(request.match_info["command"], request.match_info["id"]))
+        body = await request.read()
+        result = encode_result(read_json(body)) if body else None
+        return _json(
+            await self._operations.change_action(request.match_info["command"], request.match_info["id"], result)
+        )

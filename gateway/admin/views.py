@@ -16,7 +16,18 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def record_view(record: Record, message: Message) -> View:
+def _undelivered(replies: list[Reply]) -> tuple[str, str]:
+    """The worst of what has become of a message's replies, and why."""
+    for state, words in (("failed", "reply failed"), ("unknown", "reply unknown"), ("queued", "reply waiting")):
+        for reply in replies:
+            is_lost = reply.name == "reply" or reply.needs_person
+            if reply.state == state and not reply.erased and (is_lost or state == "queued") and reply.name != "edit":
+                return words, reply.reason
+    return "", ""
+
+
+def record_view(record: Record, message: Message, replies: list[Reply]) -> View:
+    undelivered, cause = _undelivered(replies)
     return {
         "key": record.key,
         "state": record.state,
@@ -24,10 +35,14 @@ def record_view(record: Record, message: Message) -> View:
         "channel": record.channel,
         "session": record.session,
         "sender": message.sender,
+        "sender_name": message.sender_name,
+        "to": next((reply.address for reply in replies), "") if message.provider == "send" else "",
         "text": message.text[:PREVIEW],
+        "undelivered": undelivered,
+        "dismissed": record.dismissed,
         "received": iso(record.received),
         "duplicates": record.duplicates,
-        "reason": NO_ACCOUNT if record.stranded else record.reason,
+        "reason": NO_ACCOUNT if record.stranded else record.reason or cause,
         "owner": record.owner,
         "needs_person": record.needs_person,
     }
@@ -38,8 +53,15 @@ def shown_key(action: Action | Reply) -> str:
     return (isinstance(action, Action) and action.key) or action.message_key
 
 
-def action_view(action: Action | Reply) -> View:
+def action_view(action: Action | Reply, message: Message | None = None) -> View:
+    """Its time is that of its latest attempt. That it is unknown may have been found much later."""
+    attempt = next((step for step in reversed(action.timeline) if step.what == "started"), action.timeline[-1])
+    attempted = (action.doubt_since if isinstance(action, Reply) else None) or attempt.at
     return {
+        "sender": message.sender if message else "",
+        "sender_name": message.sender_name if message else "",
+        "message_text": message.text[:PREVIEW] if message else "",
+        "dismissed": action.dismissed,
         "key": shown_key(action),
         "state": action.state,
         "id": action.id,
@@ -52,7 +74,7 @@ def action_view(action: Action | Reply) -> View:
         "channel": action.channel,
         "text": action.summary[:PREVIEW] if isinstance(action, Reply) else "",
         "to": action.address if isinstance(action, Reply) and action.outbox else "",
-        "time": iso(action.timeline[-1].at),
+        "time": iso(attempted),
         "reason": NO_ACCOUNT if isinstance(action, Reply) and action.stranded else action.reason,
         "needs_person": action.needs_person,
         "log": [{"time": iso(step.at), "status": step.what, "detail": step.detail} for step in action.timeline],
@@ -101,7 +123,7 @@ def detail_view(
     for effect in effects:
         events += [(event, _subject(effect)) for event in effect.timeline]
     events.sort(key=lambda pair: pair[0].at)
-    return record_view(record, message) | {
+    return record_view(record, message, [effect for effect in effects if isinstance(effect, Reply)]) | {
         "text": message.text,
         "attachments": [{"kind": item.kind, "name": item.name} for item in message.attachments],
         "raw": message.raw if message.unreadable or message.ignored else None,
@@ -111,7 +133,7 @@ def detail_view(
         ],
         "questions": asked,
         "actions": [
-            action_view(effect)
+            action_view(effect, message)
             | {
                 "text": texts.get(effect.id, ""),
                 "result": json.loads(effect.result or "null") if isinstance(effect, Action) else None,

@@ -58,6 +58,14 @@ class Agent(ABC, Generic[S]):
         """Load the user's code and take what the agent needs. Raises `ConfigError`."""
         return
 
+    async def keep_up(self) -> None:
+        """Whatever it does in the background while the gateway serves."""
+        return
+
+    async def erase(self, people: set[str], messages: list[Message]) -> str:
+        """Delete what it keeps of one person, known by these ids. Returns what is left to do by hand, if anything."""
+        return ""
+
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         return ()
 

@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 
 from ..channel.client import read_response
 from ..channel.http import problem, same_secret
-from ..config.fields import HttpUrl, Secret
+from ..config.fields import HttpUrl, Secrets
 from ..model.documents import Body, Record
 from ..model.message import Message
 from ..runtime.run import Run
@@ -41,7 +41,7 @@ def _signing_secret(secret: SecretStr) -> SecretStr:
 
 class HttpSettings(RemoteSettings):
     url: HttpUrl
-    secret: Annotated[Secret, AfterValidator(_signing_secret)]
+    secret: Annotated[Secrets, AfterValidator(lambda secrets: [*map(_signing_secret, secrets)])]
 
 
 class Http(Agent[HttpSettings]):
@@ -68,7 +68,9 @@ class Http(Agent[HttpSettings]):
         headers = {
             "webhook-id": id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(self.settings.secret.get_secret_value()).sign(id, now, body.decode()),
+            "webhook-signature": " ".join(
+                Webhook(key.get_secret_value()).sign(id, now, body.decode()) for key in self.settings.secret
+            ),
         }
         async with post(self.gateway.client, self.settings, self.settings.url, body, headers) as response:
             content = (await read_response(response)).body
@@ -94,18 +96,17 @@ class Http(Agent[HttpSettings]):
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         return [web.get(self._links + r"/{record:\d{1,18}}/{number:\d{1,6}}/{expires:\d{1,12}}/{proof}", self._serve)]
 
-    def _proof(self, *link: int) -> str:
-        return hmac.digest(
-            self.settings.secret.get_secret_value().encode(), f"attachment {link}".encode(), "sha256"
-        ).hex()
+    def _proofs(self, *link: int) -> list[str]:
+        keys = (secret.get_secret_value().encode() for secret in self.settings.secret)
+        return [hmac.digest(key, f"attachment {link}".encode(), "sha256").hex() for key in keys]
 
     def _link(self, record: int, number: int) -> str:
         expires = int(time.time() + self.settings.timeout + LINK_LIFE)
-        return f"{self.gateway.url}{self._links}/{record}/{number}/{expires}/{self._proof(record, number, expires)}"
+        return f"{self.gateway.url}{self._links}/{record}/{number}/{expires}/{self._proofs(record, number, expires)[0]}"
 
     async def _serve(self, request: web.Request) -> web.Response:
         id, number, expires = (int(request.match_info[name]) for name in ("record", "number", "expires"))
-        if not same_secret(request.match_info["proof"], self._proof(id, number, expires)) or expires < time.time():
+        if not same_secret(request.match_info["proof"], self._proofs(id, number, expires)) or expires < time.time():
             return problem(403, "this link is not valid, or has expired")
         try:
             store = self.gateway.store

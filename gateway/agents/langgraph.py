@@ -22,11 +22,13 @@ from ..model.address import Address
 from ..model.message import Message, as_text
 from ..runtime.run import Run
 from ..store.factory import store_path
+from ..store.sqlite.backup import checkpoints_of
 from ..support.errors import AgentError
 from ..support.ids import derive, join
 from .base import Agent
 from .graph_output import Drafts, reply, this_turn
 from .graph_threads import ModelCalls, Threads
+from .graph_upkeep import ThreadIndex, base_thread
 from .interrupts import detail, read_format_1_interrupt, read_interrupt, split_approvers
 from .thoughts import Thinker
 from .tool_approvals import is_batched, tool_calls
@@ -45,6 +47,7 @@ class LangGraphSettings(AgentSettings):
     graph: Word
     plain_interrupt: Literal["text", "approval"] | None = None
     approvals: Approvals | None = None
+    thread_ttl: Duration | None = None
 
 
 class LangGraph(Agent[LangGraphSettings]):
@@ -70,6 +73,7 @@ class LangGraph(Agent[LangGraphSettings]):
             raise config.error(
                 place, "an in-memory checkpointer forgets finished nodes; remove it, or use a durable one"
             )
+        path = None
         if not isinstance(graph.checkpointer, BaseCheckpointSaver):
             store = store_path(config.settings, config.folder)
             if store is None:
@@ -78,22 +82,32 @@ class LangGraph(Agent[LangGraphSettings]):
                     "with Redis, replicas need a shared checkpointer, and the default one is a file on each machine; "
                     "compile the graph with one such as AsyncPostgresSaver",
                 )
-            path = store.with_name(f"{store.stem}-checkpoints.db")
+            path = checkpoints_of(store)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(mode=0o600)
-            graph = graph.copy(
-                {"checkpointer": await resources.enter_async_context(AsyncSqliteSaver.from_conn_string(str(path)))}
-            )
+            saver = await resources.enter_async_context(AsyncSqliteSaver.from_conn_string(str(path)))
+            await saver.setup()
+            graph = graph.copy({"checkpointer": saver})
+        assert isinstance(graph.checkpointer, BaseCheckpointSaver)
+        self._index = ThreadIndex(self.gateway.store, graph.checkpointer, str(self.place[-1]), path)
         self._graph: Pregel[Any, Any, Any, Any] = graph
         self._threads = Threads(graph)
         self._thinker = Thinker()
         self._speakers: dict[str, Thinker] = {}
+
+    async def keep_up(self) -> None:
+        if self.settings.thread_ttl:
+            await self._index.expire(self.settings.thread_ttl)
+
+    async def erase(self, people: set[str], messages: list[Message]) -> str:
+        return await self._index.erase(people, messages)
 
     async def handle(self, message: Message, run: Run) -> str | None:
         if isinstance(self._graph, CompiledStateGraph):
             this_turn(dict.fromkeys(self._graph.channels, ()), run.id)  # before a node has run
         await run.wait_for_open_question()
         config, started = await self._threads.find_turn(await _thread_of(message, run), run)
+        await self._index.note(config["configurable"]["thread_id"], [*message.sender_ids])
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
         step: Any = None if started else await self._threads.input(config, as_text(message), run.id)
         asked: Counter[str] = Counter()
@@ -161,7 +175,7 @@ class LangGraph(Agent[LangGraphSettings]):
 
 
 async def _thread_of(message: Message, run: Run) -> str:
-    thread = f"{message.session}|{join(message.sender)}" if message.group else message.session
+    thread = base_thread(message)
     thread += f"|topic|{join(message.thread)}" if message.thread else ""
     return f"{thread}|new|{start}" if (start := await run.fresh_start(own=True)) else thread
 

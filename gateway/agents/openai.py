@@ -28,6 +28,7 @@ class OpenAISettings(RemoteSettings):
     system_prompt: str = ""
     history: Annotated[NonNegativeInt, BeforeValidator(off_is_zero)] = 20
     vision: bool = False
+    reasons: bool = True  # it may, so a text that has not ended may be thoughts
     extra_body: Annotated[dict[str, Any], BeforeValidator(typed)] = {}
 
 
@@ -41,7 +42,7 @@ class OpenAI(Agent[OpenAISettings]):
         base = URL(self.settings.base_url)
         path = f"{base.path.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
         self._url = str(base.with_path(path, keep_query=True))
-        self._thinker = Thinker()
+        self._thinker = Thinker(reasons=self.settings.reasons)
 
     async def handle(self, message: Message, run: Run) -> str:
         settings, text = self.settings, as_prompt(message)
@@ -85,7 +86,10 @@ class OpenAI(Agent[OpenAISettings]):
         if completion.finish in CUT_SHORT:
             if text := self._thinker.cut_short(completion.text, thought_apart=completion.thought_apart):
                 return f"{text}\n\n{self.wording(message, 'cut_short')}"
-            raise AgentError("the model's answer was cut short, perhaps while it was still thinking; raise max_tokens")
+            raise AgentError(
+                "the model's answer was cut short, perhaps while it was still thinking; raise max_tokens, or set "
+                "`reasons: false` if this model does not think aloud"
+            )
         if reply := completion.refusal or self._thinker.whole(completion.text):
             return reply
         raise AgentError("the model answered with no text")

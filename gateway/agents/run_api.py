@@ -56,6 +56,7 @@ class _Question(_Body):
 
 class _Finish(_Body):
     reply: str | None = None
+    error: str | None = None
 
 
 class RunApi:
@@ -118,5 +119,6 @@ async def _call(run: RemoteRun, path: Mapping[str, str], body: dict[str, Any]) -
             options = QuestionOptions(asked.key, "", asked.by, asked.to, asked.timeout, asked.choices)
             return await run.ask(asked.text, asked.approval, options)
         case _:
-            await run.finish(without_thoughts(msgspec.convert(body, _Finish).reply or ""))
+            end = msgspec.convert(body, _Finish)
+            await (run.finish(without_thoughts(end.reply or "")) if end.error is None else run.fail(end.error))
     return {}

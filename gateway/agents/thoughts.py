@@ -82,8 +82,8 @@ def without_thoughts(text: str) -> str:
 class Thinker:
     """What has been learnt of one source of text, since this process started."""
 
-    def __init__(self) -> None:
-        self._has_answered = self._omits_opening = False
+    def __init__(self, *, reasons: bool = True) -> None:
+        self._has_answered, self._omits_opening = not reasons, False
 
     @property
     def marks_its_thoughts(self) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -33,13 +33,15 @@ PAGE_HEADERS = {
 }
 
 
-def same_secret(given: object, expected: str | SecretStr) -> bool:
-    """Compare in constant time, whatever was sent."""
+def same_secret(given: object, expected: str | SecretStr | Sequence[str | SecretStr]) -> bool:
+    """Compare in constant time, whatever was sent, with one secret or any of several."""
+    if not isinstance(expected, str | SecretStr):
+        return any(same_secret(given, one) for one in expected)
     secret = expected.get_secret_value() if isinstance(expected, SecretStr) else expected
     return isinstance(given, str) and hmac.compare_digest(given.encode(errors="surrogatepass"), secret.encode())
 
 
-def check_bearer(headers: Mapping[str, str], token: SecretStr) -> None:
+def check_bearer(headers: Mapping[str, str], token: SecretStr | Sequence[SecretStr]) -> None:
     scheme, _, given = headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not same_secret(given.strip(), token):
         raise Rejected("send the token as a bearer token", 401, {"WWW-Authenticate": "Bearer"})

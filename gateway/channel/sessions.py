@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager
+from typing import Literal
 
 import msgspec
 
@@ -11,7 +12,7 @@ from ..model.content import Choice, FileRef
 from ..model.documents import IN_OUTBOX, IN_QUEUE, Body, Question, Record, Reply, State, StoredFile
 from ..model.message import Message
 from ..model.queries import Filter
-from ..store.base import Store
+from ..store.base import START, Store
 from ..store.files import read_chunks
 from ..store.signals import Wakeup
 
@@ -25,6 +26,7 @@ class SentReply(msgspec.Struct):
     question: int = 0
     choices: list[Choice] = []
     prompt: str = ""  # the text without the list that stands in for its buttons
+    is_notice: bool = False  # the gateway's own word about the message
 
 
 class Arrival(msgspec.Struct):
@@ -78,9 +80,9 @@ class Sessions:
 
         return await self._store.view(read)
 
-    async def recent(self, session: str, limit: int) -> list[Arrival]:
+    async def recent(self, session: str, limit: int, *, since: int = 0, before: int = START) -> list[Arrival]:
         """A session's latest messages, oldest first."""
-        records = await self._store.page(Record, Filter(session=session), limit)
+        records = await self._store.page(Record, Filter(session=session, since=since, before=before), limit)
         return [Arrival(r.id, message, r.duplicates) for r, message in await self._store.with_messages(records[::-1])]
 
     async def replies(self, session: str, after: int, limit: int) -> list[SentReply]:
@@ -121,16 +123,28 @@ class Sessions:
         """It becomes the `draft` of whoever watches the session."""
         await self._store.share_draft(session, text)
 
-    async def is_working(self, session: str) -> bool:
-        head = await self._store.view(lambda tx: tx.session_queue(session, 1))
-        return any(record.state == "running" for record in head)
+    async def activity(self, session: str) -> Literal["working", "unreachable", "queued", "idle"]:
+        """What is becoming of the session's next message."""
+        for record in await self._store.view(lambda tx: tx.session_queue(session, 1)):
+            return "working" if record.state == "running" else "unreachable" if record.unreachable_since else "queued"
+        return "idle"
 
 
 def _sent(replies: list[Reply]) -> list[SentReply]:
     return [
-        SentReply(r.seq, "" if r.outbox else r.message_key, r.as_text, r.id, r.file, r.question, r.choices, r.text)
-        for r in replies
-        if r.state == "done"
+        SentReply(
+            seq=reply.seq,
+            key="" if reply.outbox else reply.message_key,
+            text=reply.as_text,
+            id=reply.id,
+            file=reply.file,
+            question=reply.question,
+            choices=reply.choices,
+            prompt=reply.text,
+            is_notice=reply.name == "notice",
+        )
+        for reply in replies
+        if reply.state == "done" and not reply.erased
     ]
 
 

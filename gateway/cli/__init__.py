@@ -6,10 +6,12 @@ from .actions import actions
 from .messages import messages
 from .send import send
 from .server import check, console, serve
+from .store import erase, status, store
 
 
 @click.group(
-    commands=[serve, check, console, send, messages, actions], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[serve, check, console, status, send, messages, actions, erase, store],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="once-gateway")
 def main() -> None:

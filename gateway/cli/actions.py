@@ -4,7 +4,6 @@ from typing import Any, get_args
 import click
 
 from ..admin.operations import Operations
-from ..admin.views import action_view
 from ..model.documents import ActionState
 from ..model.queries import Filter
 from ..runtime.once import encode_result
@@ -12,13 +11,6 @@ from ..support.errors import ResultError
 from ..support.jsonio import read_json
 from . import common
 from .output import brief, inert, local, print_json, print_list
-
-_OUTCOMES = {
-    "done": "Recorded as done",
-    "not-done": "Recorded as not done, so to be done again",
-    "dismiss": "Dismissed",
-    "remove": "Removed",
-}
 
 
 @click.group()
@@ -40,11 +32,19 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
 
     async def work(operations: Operations) -> None:
         await print_list(
-            (action_view(action) async for action in operations.effects(where, limit)),
+            operations.actions(where, limit),
             as_json,
             limit,
-            ("TIME", "ID", "STATE", "NAME", "KEY", "REASON"),
-            lambda v: (local(v["time"]), v["id"], v["state"], v["name"], v["key"], brief(v["reason"])),
+            ("TIME", "ID", "STATE", "NAME", "FOR", "KEY", "REASON"),
+            lambda v: (
+                local(v["time"]),
+                v["id"],
+                v["state"],
+                v["name"],
+                brief(v["to"] or v["sender_name"] or v["sender"]),
+                v["key"],
+                brief(v["reason"]),
+            ),
         )
 
     common.with_operations(path, work, store_may_be_absent=not where.needs_person)
@@ -55,14 +55,14 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
 @click.argument("name")
 @click.option("--done", is_flag=True, help="It happened, and will not be repeated.")
 @click.option("--not-done", is_flag=True, help="It did not. An action may run again; a reply is sent again.")
-@click.option("--result", metavar="JSON", help="With --done: what run.once returns.  [default: null]")
+@click.option("--result", metavar="JSON", help="With --done: what run.once returns. It also corrects a done action's.")
 @common.json_option
 def resolve(path: Path, name: str, done: bool, not_done: bool, result: str | None, as_json: bool) -> None:
     """Settle an unknown action or an undelivered reply. The runs that stopped at it carry on."""
     if done == not_done or (result and not_done):
         raise click.UsageError("give either --done (with --result, if you like) or --not-done")
     try:
-        result = encode_result(read_json(result or "null"))
+        result = encode_result(read_json(result)) if result else None
     except (ValueError, ResultError) as error:
         raise click.BadParameter(f"""{error}; write JSON, such as '"ch_1"'""", param_hint="--result") from None
     _mend(path, "done" if done else "not-done", name, as_json, result)
@@ -81,17 +81,28 @@ def dismiss(path: Path, name: str, as_json: bool) -> None:
 @common.config_option
 @click.argument("name")
 @common.json_option
+def undismiss(path: Path, name: str, as_json: bool) -> None:
+    """Undo a dismissal."""
+    _mend(path, "undismiss", name, as_json)
+
+
+@actions.command()
+@common.config_option
+@click.argument("name")
+@common.json_option
 def remove(path: Path, name: str, as_json: bool) -> None:
     """Remove a business key, so that its action can happen again."""
     _mend(path, "remove", name, as_json)
 
 
-def _mend(path: Path, command: str, name: str, as_json: bool, result: str = "null") -> None:
+def _mend(path: Path, command: str, name: str, as_json: bool, result: str | None = None) -> None:
     async def work(operations: Operations) -> None:
         view = await operations.change_action(command, name, result)
         if as_json:
             print_json(view)
         else:
-            click.echo(inert(f"{_OUTCOMES[command]}: {view['name']} {view['id']}"))
+            click.echo(inert(f"{view['name']} {view['id']}: {view['outcome']}"))
+        if command == "done" and result is None and view["kind"] == "action":
+            click.echo("If the handler uses its result, run this again with --result, and retry the message.", err=True)
 
     common.with_operations(path, work)

@@ -34,6 +34,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 limit_option = click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 lists all.")
 channel_option = click.option("--channel", default="", help="A provider, or provider/name.")
 needs_option = click.option("--needs-person", is_flag=True, help="Only what waits for an operator.")
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
 
 
 def session(text: str) -> str:
@@ -55,6 +56,15 @@ def moment(text: str) -> int:
         except ValueError:
             raise ValueError("write how long ago, such as 2h, or a time, such as 2026-12-31T09:00") from None
     return int(seconds * 1e6)
+
+
+def confirm(question: str, yes: bool) -> None:
+    try:
+        agreed = yes or click.confirm(question, err=True)
+    except click.Abort:
+        agreed = False
+    if not agreed:
+        raise Refused("nothing was changed; --yes goes ahead without asking")
 
 
 @contextmanager
@@ -85,7 +95,7 @@ def with_operations(
         try:
             await store.open(serve=False)
             await store.upgrade()
-            await work(Operations(store, _user()))
+            await work(Operations(store, user()))
         finally:
             await store.close()
 
@@ -94,7 +104,7 @@ def with_operations(
         asyncio.run(main())
 
 
-def _user() -> str:
+def user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

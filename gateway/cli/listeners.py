@@ -27,17 +27,17 @@ async def serve_until_signal(config: Config) -> None:
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    token = admin.token.get_secret_value() if admin.token else secrets.token_urlsafe(24)
+    tokens = [token.get_secret_value() for token in admin.token or ()] or [secrets.token_urlsafe(24)]
     public = web.Application()
     public.add_routes(gateway.routes())
 
     async with gateway.opened(serve=True), AsyncExitStack() as listeners:
         ports = [ADMIN_PORT, 0] if admin.port is None else [admin.port]
-        console = await _listen(listeners, config, "admin", admin_app(gateway, token), admin.host, ports)
+        console = await _listen(listeners, config, "admin", admin_app(gateway, tokens), admin.host, ports)
         url = await _listen(listeners, config, "server", public, server.host, [server.port])
         if not server.public_url:
             gateway.url = url
-        link = console if admin.token else f"{console}/#token={token}"
+        link = console if admin.token else f"{console}/#token={tokens[0]}"
         listeners.enter_context(console_link.published(console_link.path(config.source.path, config.settings), link))
         gateway.start()
         agents = ", ".join(agent.name for agent in gateway.agents.values())

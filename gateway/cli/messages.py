@@ -1,13 +1,18 @@
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from ..admin.operations import Operations
+from ..admin.operations import FORGET_WARNING, Operations
+from ..admin.search import Query
+from ..admin.views import View
 from ..model.documents import State
 from ..model.queries import Filter
 from . import common
 from .output import brief, inert, local, print_json, print_list, print_table
+
+_SHOWN = "key id state reason owner sender sender_name text attachments raw duplicates key_expires".split()  # noqa: SIM905
 
 
 @click.group()
@@ -15,34 +20,65 @@ def messages() -> None:
     """See and mend messages. NAME is a key, a platform's message id, or a record id."""
 
 
+def _filters(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--until", "before", type=common.moment, metavar="TIME"),
+        click.option("--since", type=common.moment, metavar="TIME", help="Such as 2h (ago) or 2026-12-31T09:00."),
+        click.option("--dismissed", is_flag=True, help="Only what has been dismissed."),
+        common.needs_option,
+        common.session_option,
+        common.channel_option,
+        click.option("--state", type=click.Choice(get_args(State))),
+        click.option(
+            "--text", default="", metavar="WORDS", help="Or a name, any id, a phone number or a business key."
+        ),
+        click.option("--sender", default="", metavar="ID"),
+    ):
+        command = option(command)
+    return command
+
+
+def _query(text: str, sender: str, **filters: Any) -> Query:
+    return Query(Filter(**{name: value for name, value in filters.items() if value}), text, sender)
+
+
+def _state(view: View) -> str:
+    return ", ".join(filter(None, [view["state"], view["undelivered"], "dismissed" * view["dismissed"]]))
+
+
+def _row(view: View) -> tuple[object, ...]:
+    who = brief(view["sender_name"] or view["sender"])
+    return (
+        local(view["received"]),
+        _state(view),
+        view["duplicates"],
+        who,
+        view["key"],
+        brief(view["reason"] or view["text"]),
+    )
+
+
 @messages.command("list")
 @common.config_option
-@click.option("--state", type=click.Choice(get_args(State)))
-@common.channel_option
-@common.session_option
-@common.needs_option
-@click.option("--since", type=common.moment, metavar="TIME", help="Such as 2h (ago) or 2026-12-31T09:00.")
-@click.option("--until", "before", type=common.moment, metavar="TIME")
+@_filters
 @common.limit_option
 @common.json_option
 def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
     """List messages, newest first."""
-    where = Filter(**{name: value for name, value in filters.items() if value})
+    query = _query(**filters)
+
+    def tell_progress(time: str) -> None:
+        click.echo(f"Searched back to {local(time)}…", err=True)
 
     async def work(operations: Operations) -> None:
-        await print_list(
-            operations.messages(where, limit),
-            as_json,
-            limit,
-            ("RECEIVED", "STATE", "DUPES", "KEY", "REASON OR TEXT"),
-            lambda v: (local(v["received"]), v["state"], v["duplicates"], v["key"], brief(v["reason"] or v["text"])),
-        )
+        headers = ("RECEIVED", "STATE", "DUPES", "FROM", "KEY", "REASON OR TEXT")
+        await print_list(operations.messages(query, limit, tell_progress), as_json, limit, headers, _row)
         if not as_json and (count := (await operations.store.summary()).actions_needing_person):
             click.echo(
                 f"Replies and actions that need a person: {count}. See `gateway actions list --needs-person`.", err=True
             )
 
-    common.with_operations(path, work, store_may_be_absent=not where.needs_person)
+    common.with_operations(path, work, store_may_be_absent=not query.where.needs_person)
 
 
 @messages.command()
@@ -57,21 +93,8 @@ def show(path: Path, name: str, as_json: bool) -> None:
         if as_json:
             print_json(view)
             return
-        view["key_expires"] = local(view["key_expires"])
-        names = (
-            "key",
-            "id",
-            "state",
-            "reason",
-            "owner",
-            "sender",
-            "text",
-            "attachments",
-            "raw",
-            "duplicates",
-            "key_expires",
-        )
-        print_table(("", ""), [(name.replace("_", " "), view[name]) for name in names if view[name]])
+        view |= {"key_expires": local(view["key_expires"]), "state": _state(view)}
+        print_table(("", ""), [(name.replace("_", " "), view[name]) for name in _SHOWN if view[name]])
         click.echo()
         print_table(
             ("TIME", "SUBJECT", "EVENT", "DETAIL"),
@@ -87,30 +110,49 @@ def show(path: Path, name: str, as_json: bool) -> None:
     common.with_operations(path, work)
 
 
-def _add_mending(command: str, past: str, help: str) -> None:
+def _mend_one(path: Path, command: str, name: str, as_json: bool) -> None:
+    async def work(operations: Operations) -> None:
+        view = await operations.change_message(command, name)
+        print_json(view) if as_json else click.echo(inert(f"{view['key']}: {view['outcome']}"))
+
+    common.with_operations(path, work)
+
+
+def _add_single(command: str, help: str) -> None:
     @messages.command(command, help=help)
     @common.config_option
     @click.argument("name")
     @common.json_option
     def mend(path: Path, name: str, as_json: bool) -> None:
+        _mend_one(path, command, name, as_json)
+
+
+def _add_bulk(command: str, help: str) -> None:
+    @messages.command(command, help=f"{help} With --all and filters in place of NAME, all that match, oldest first.")
+    @common.config_option
+    @click.argument("name", required=False)
+    @click.option("--all", "everything", is_flag=True)
+    @_filters
+    @common.yes_option
+    @common.json_option
+    def mend(path: Path, name: str | None, everything: bool, yes: bool, as_json: bool, **filters: Any) -> None:
+        if everything == bool(name) or (name and any(filters.values())):
+            raise click.UsageError("give either NAME, or --all with any filters")
+        if name:
+            return _mend_one(path, command, name, as_json)
+
         async def work(operations: Operations) -> None:
-            for id in (await operations.find_message(name)).blocked_on if command == "retry" else ():
-                click.echo(
-                    f"It will stop again at an unknown action; settle that with `gateway actions resolve {id}`.",
-                    err=True,
-                )
-            view = await operations.change_message(command, name)
-            if as_json:
-                print_json(view)
-            else:
-                click.echo(f"{past} {inert(view['key'])}")
+            records = await operations.eligible(command, _query(**filters))
+            if records:
+                common.confirm(f"{command.title()} {len(records)} messages?", yes)
+            view = await operations.change_all(command, records)
+            print_json(view) if as_json else click.echo("\n".join(map(inert, [view["outcome"], *view["refused"]])))
 
-        common.with_operations(path, work)
+        return common.with_operations(path, work)
 
 
-_add_mending("retry", "Queued", "Run a failed, interrupted, stale or ignored message. Finished actions do not repeat.")
-_add_mending(
-    "cancel", "Cancelled", "Call off an unfinished message, and tell its sender. An action under way still ends."
-)
-_add_mending("dismiss", "Dismissed", "Say that a message and its replies need nobody any more. The key stays.")
-_add_mending("forget", "Forgot", "Clear a finished message's key, so that a new delivery of it runs.")
+_add_bulk("retry", "Run a failed, interrupted, stale or ignored message. Finished actions do not repeat.")
+_add_bulk("dismiss", "Say that a message and its replies need nobody any more. The key stays.")
+_add_single("undismiss", "Undo a dismissal.")
+_add_single("cancel", "Call off an unfinished message, and tell its sender. An action under way still ends.")
+_add_single("forget", f"Clear a finished message's key. {FORGET_WARNING}")

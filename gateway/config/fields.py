@@ -81,6 +81,10 @@ def one_or_many(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+# One, or during a rotation several, the newest first
+Secrets = Annotated[list[Secret], BeforeValidator(one_or_many), Field(min_length=1)]
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from yarl import URL
 
 from ..model.address import Address
-from .fields import Duration, HttpUrl, Language, Secret, Settings, Word, one_or_many
+from .fields import Duration, HttpUrl, Language, Secrets, Settings, Word, one_or_many
 
 HISTORY = 7 * 86400
 BACKLOG = 1_000_000
@@ -46,7 +46,7 @@ class ServerSettings(Settings):
 class AdminSettings(Settings):
     host: Word = "127.0.0.1"
     port: Port | None = None  # 8081, or any free port if that is taken
-    token: Secret | None = None
+    token: Secrets | None = None
 
 
 def _address_pattern(value: str) -> str:
@@ -56,8 +56,13 @@ def _address_pattern(value: str) -> str:
 
 
 class SendSettings(Settings):
-    token: Secret | None = None
+    token: Secrets | None = None
     to: Annotated[list[Annotated[Word, AfterValidator(_address_pattern)]], BeforeValidator(one_or_many)] = ["*"]
+
+
+class AlertSettings(Settings):
+    to: Word | None = None
+    every: Duration = 300  # the least between two digests
 
 
 class RedisSettings(Settings):
@@ -91,6 +96,7 @@ class Notices(Settings):
     nothing_to_stop: Wording = None
     new: Wording = None
     new_and_stopped: Wording = None
+    referred: Wording = None
     cut_short: Wording = None
     tool: Wording = None
     yes: Annotated[Word, Field(max_length=20)] | None = None
@@ -145,6 +151,7 @@ class FileSettings(StoreSettings):
     server: ServerSettings = Field(default_factory=ServerSettings)
     admin: AdminSettings = Field(default_factory=AdminSettings)
     send: SendSettings = Field(default_factory=SendSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
     dedupe: DedupeSettings = Field(default_factory=DedupeSettings)
     limits: Limits = Field(default_factory=Limits)
     notices: Notices = Field(default_factory=Notices)

@@ -176,12 +176,16 @@ class Source:
             lines = (self.describe(place, self._problems[place]) for place in sorted(places, key=self._line))
             raise ConfigError("\n".join(lines))
 
+    def _written(self, place: Place) -> Place:
+        """One value may stand for a list of one."""
+        return place[:-1] if place[-1:] == (0,) and place not in self._lines else place
+
     def validate(self, model: type[M], data: Any, place: Place) -> M | None:
         try:
             return model.model_validate(data)
         except ValidationError as failure:
             for error in failure.errors():
-                self.complain((*place, *error["loc"]), _explain(model, error))
+                self.complain(self._written((*place, *error["loc"])), _explain(model, error))
         return None
 
 

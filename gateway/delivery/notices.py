@@ -36,8 +36,12 @@ _WORDING = {
     "nothing_to_stop": ("There is nothing to stop.", "当前没有可停止的任务。"),
     "new": ("This is a new conversation.", "已开始新对话。"),
     "new_and_stopped": (
-        "This is a new conversation. My open question is cancelled.",
-        "已开始新对话，之前的问题已取消。",
+        "This is a new conversation. My open question is cancelled, with any message that waited for it.",
+        "已开始新对话，之前的问题及等待中的消息已取消。",
+    ),
+    "referred": (
+        "I have asked someone else about this. Your next messages wait for their answer.",
+        "已就此事询问相关人员。您之后的消息将在对方答复后处理。",
     ),
     "cut_short": ("(This answer was cut short.)", "（回答被截断）"),
     "tool": ("May I run this?", "是否执行此操作？"),

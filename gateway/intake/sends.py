@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from ..channel.channel import Channel, locate
-from ..ledger import contacts, keys
+from ..ledger import contacts
+from ..ledger.keys import holder
 from ..ledger.outbox import Content
 from ..ledger.sends import Send
 from ..ledger.tx import Tx
@@ -38,8 +39,13 @@ class Sends:
         self._store = store
         self._channels = channels
 
-    async def admit(self, key: str, to: object, text: str, files: Sequence[File] = ()) -> tuple[str, Outcome]:
-        """Returns its dedupe key. Raises `ValueError`, `KeyReused` or `StoreUnavailable`."""
+    async def admit(
+        self, key: str, to: object, text: str, files: Sequence[File] = (), keys: str = "keys", **noted: Any
+    ) -> tuple[str, Outcome]:
+        """`keys` names the set that its key is one of. Returns its dedupe key.
+
+        Raises `ValueError`, `KeyReused` or `StoreUnavailable`.
+        """
         channel, target = locate(self._channels, to)
         files, text = channel.check_files(files), well_formed(text)
         refs = [await asyncio.to_thread(reference, file, key) for file in files]
@@ -47,15 +53,16 @@ class Sends:
         if not content.parts:
             raise ValueError("there is nothing to send; give a text or a file")
         # One key stands for one send, whatever its address.
-        send = Send(provider="send", account_id="gateway", session_key="keys", id=key, text=text, content=content)
-        send.channel, send.raw = channel.id, {"to": target.address, "files": [[ref.name, ref.id] for ref in refs]}
-        if files and not await self._store.view(lambda tx: keys.holder(tx, send.key)):
+        send = Send(provider="send", account_id="gateway", session_key=keys, id=key, text=text, content=content)
+        send.channel = channel.id
+        send.raw = {"to": target.address, "files": [[ref.name, ref.id] for ref in refs], **noted}
+        if files and not await self._store.view(lambda tx: holder(tx, send.key)):
             for file, ref in zip(files, refs, strict=True):
                 await save_file(self._store.transact, file, ref)
         outcome = await Dedupe(StoreCache(self._store), ttl=max(LEAST_TTL, channel.account.ttl))(send, _accepted)
         if outcome is Outcome.DUPLICATE:
             first = await StoreCache(self._store).get(send.key)
-            if first and (first.text, first.raw) != (send.text, send.raw):
+            if first and first.raw and (first.text, first.raw) != (send.text, send.raw):
                 raise KeyReused("this key was used for another message; nothing was sent")
         return send.key, outcome
 

@@ -4,7 +4,19 @@ from ..model.documents import Body, Event, Profile, Record, State
 from ..model.message import Message
 from ..model.outcome import Outcome
 from ..support.errors import Refused, StoreUnavailable
-from . import amendments, answers, commands, contacts, conversations, keys, outbox, sends, session_queue, strangers
+from . import (
+    amendments,
+    answers,
+    commands,
+    contacts,
+    conversations,
+    keys,
+    outbox,
+    restoration,
+    sends,
+    session_queue,
+    strangers,
+)
 from .answers import Meaning
 from .sends import Send
 from .tx import Tx
@@ -111,6 +123,9 @@ def _initial_state(tx: Tx, message: Message, profile: Profile) -> tuple[State, s
     earliest = tx.now + min(0, tx.clock.step)
     if profile.stale_after and message.sent_at is not None and earliest - message.sent_at > profile.stale_after:
         return "stale", "the platform dates it further back than any retry"
+    # A date may be cut to the second.
+    if message.sent_at and message.sent_at + (not message.sent_at % 1) <= tx.rules.restored_at:
+        return "stale", restoration.REASON
     return "queued", ""
 
 

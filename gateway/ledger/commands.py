@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from ..model.documents import Profile, Question, Record
+from ..model.documents import Profile, Record
 from ..model.message import Message
 from . import cancellation, conversations, outbox
 from .tx import Tx
@@ -27,7 +27,7 @@ async def obey(tx: Tx, record: Record, command: str) -> str:
         unfinished += await tx.session_queue(record.session, tx.rules.session_backlog + 1)
     theirs = [other for other in unfinished if (other.sender, other.thread) == (record.sender, record.thread)]
     if command == "new":  # a question left open would take the new conversation's first message for its answer
-        theirs = [other for other in theirs if not other.question or (await tx.need(Question, other.question)).own]
+        theirs = [other for other in theirs if other.in_question_queue]
         await conversations.start_afresh(tx, record)
     acting = any(other.open_actions for other in theirs)
     for other in sorted(theirs, key=lambda other: -other.id):  # so that none is given the turn first

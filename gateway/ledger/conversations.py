@@ -62,7 +62,7 @@ async def remember(tx: Tx, record: Record, turn: tuple[str, str] | None, state: 
     if _has_moved_on(conversation, record):
         return
     if turn:
-        conversation.turns = _latest([*conversation.turns[1 - MAX_TURNS :], Turn(tx.now, *turn)])
+        conversation.turns = _latest([*conversation.turns[1 - MAX_TURNS :], Turn(tx.now, *turn, record.sender)])
     conversation.state = {name: value for name, value in (conversation.state | state).items() if value != "null"}
     save(tx, conversation)
 

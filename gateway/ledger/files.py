@@ -1,7 +1,7 @@
 """The bytes of outgoing files. They are stored in chunks, so that no one write holds up the acks for long."""
 
 from ..model.content import FileRef
-from ..model.documents import IN_OUTBOX, PURGE, TROUBLED, UNFINISHED, Chunk, Record, Reply, StoredFile
+from ..model.documents import IN_OUTBOX, PURGE, TROUBLED, UNFINISHED, Action, Chunk, Record, Reply, StoredFile
 from .tx import Tx
 
 CHUNK = 512 * 1024
@@ -25,6 +25,20 @@ async def attach(tx: Tx, reply: Reply) -> None:
     if stored := await tx.get(StoredFile, reply.file.id):  # or the reply fails, and says why
         stored.replies.append(reply.id)
         tx.put(stored)
+
+
+async def detach(tx: Tx, reply: Reply) -> None:
+    assert reply.file
+    if stored := await tx.get(StoredFile, reply.file.id):
+        stored.replies = [id for id in stored.replies if id != reply.id]
+        tx.put(stored) if stored.replies else delete(tx, stored)
+
+
+async def delete_those_of(tx: Tx, record_id: int) -> None:
+    """Those that its actions returned."""
+    for action in await tx.steps_of(Action, record_id):
+        if action.file and (stored := await tx.get(StoredFile, action.file.id)):
+            delete(tx, stored)
 
 
 async def release(tx: Tx, file: FileRef) -> None:

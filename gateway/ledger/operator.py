@@ -2,7 +2,7 @@
 
 from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Body, Event, Record, Reply
 from ..support.errors import Refused
-from . import cancellation, outbox, questions, session_queue
+from . import cancellation, keys, outbox, questions, session_queue
 from .accounts import NO_ACCOUNT
 from .tx import D, Tx
 
@@ -31,6 +31,14 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
         raise Refused(
             f"it is {record.state}, and only a failed, interrupted, stale or ignored message is retried{hint}"
         )
+    if record.erased:
+        raise Refused("it has been erased")
+    for action in await tx.get_many(Action, record.blocked_on):
+        if action.state == "unknown":
+            raise Refused(
+                f"it would stop again at the action {action.name!r}; say first whether that happened, and it carries "
+                f"on by itself: gateway actions resolve {action.id}"
+            )
     if record.placeholder or (await tx.need(Body, id)).message.amends:
         raise Refused("it is a recall or an edit, and there is nothing to run")
     if newest := await _successor(tx, record):
@@ -72,10 +80,42 @@ async def dismiss(tx: Tx, id: int, who: str) -> Record:
     return record
 
 
+async def undismiss(tx: Tx, id: int, who: str) -> Record:
+    record = await _find(tx, Record, id)
+    when = next((event.at for event in reversed(record.timeline) if event.what == "dismissed"), None)
+    effects: list[Action | Reply] = [*await tx.steps_of(Reply, id), *await tx.steps_of(Action, id)]
+    own = [effect for effect in effects if effect.dismissed and effect.timeline[-1].at == when]
+    if record.erased or not (record.dismissed or own):
+        raise Refused(
+            "it is cancelled, which cannot be undone" if record.state == "cancelled" else "it is not dismissed"
+        )
+    for effect in own:
+        await undismiss_action(tx, effect.id, who)
+    record.dismissed = False
+    record.timeline.append(Event(tx.now, "undismissed", f"by {who}"))
+    tx.put(record) if record.state in UNFINISHED else session_queue.store_finished(tx, record)
+    return record
+
+
+async def undismiss_action(tx: Tx, id: str, who: str) -> Action | Reply:
+    effect = await _find_effect(tx, id)
+    if not effect.dismissed:
+        raise Refused("it is not dismissed")
+    effect.dismissed = False
+    effect.timeline.append(Event(tx.now, "undismissed", f"by {who}"))
+    tx.put(effect)
+    return effect
+
+
 async def forget(tx: Tx, id: int, who: str) -> Record:
     record = await _find(tx, Record, id)
     if record.state in UNFINISHED:
         raise Refused(f"it is {record.state}; a key cannot be forgotten until its message is finished")
+    holder = await keys.holder(tx, record.key)
+    if holder is None or holder.id != id:
+        raise Refused(
+            f"its key is now held by record {holder.id}; forget that one" if holder else "its key is free already"
+        )
     record.expires = tx.now
     record.timeline.append(Event(tx.now, "forgotten", f"by {who}"))
     session_queue.store_finished(tx, record)
@@ -94,8 +134,8 @@ async def dismiss_action(tx: Tx, id: str, who: str) -> Action | Reply:
     return action
 
 
-async def resolve(tx: Tx, id: str, who: str, done: bool, result: str = "null") -> Action | Reply:
-    """Say whether an action happened or a reply arrived."""
+async def resolve(tx: Tx, id: str, who: str, done: bool, result: str | None = None) -> Action | Reply:
+    """Say whether an action happened or a reply arrived. With a `result`, a done action's is corrected."""
     effect, reason = await _find_effect(tx, id), f"resolved by {who}"
     if isinstance(effect, Reply):
         return await _resolve_reply(tx, effect, reason, done)
@@ -106,6 +146,8 @@ async def _resolve_reply(tx: Tx, reply: Reply, reason: str, done: bool) -> Reply
     """One that did not arrive is sent again."""
     if reply.state not in ("unknown", "failed"):
         raise Refused(f"it is {reply.state}; only an undelivered reply can be resolved")
+    if reply.erased:
+        raise Refused("it has been erased")
     if done:
         await outbox.close(tx, reply, "done", reason)
     elif await outbox.question_is_closed(tx, reply):
@@ -116,12 +158,12 @@ async def _resolve_reply(tx: Tx, reply: Reply, reason: str, done: bool) -> Reply
     return reply
 
 
-async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, result: str) -> Action:
+async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, result: str | None) -> Action:
     """The runs that stopped at it carry on."""
-    lacks_result = done and action.state == "done" and action.result is None
-    if action.state != "unknown" and not lacks_result:
-        raise Refused(f"it is {action.state}; only an unknown action can be resolved")
-    blocked, action.blocked, action.result = action.blocked, [], result
+    is_correction = done and action.state == "done" and (result is not None or action.result is None)
+    if action.state != "unknown" and not is_correction:
+        raise Refused(f"it is {action.state}; an unknown action can be resolved, and a done one given another result")
+    blocked, action.blocked, action.result = action.blocked, [], result or "null"
     action.enter("done" if done else "failed", tx.now, reason)
     tx.put(action)
     for record_id in sorted(blocked):

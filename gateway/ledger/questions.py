@@ -45,17 +45,20 @@ async def wait_to_ask(tx: Tx, record: Record, asking: Asking | None, timeout: fl
     """End a run that stopped to ask, or (with no question) to let its sender's open question go first."""
     if record.recalled:  # while it ran
         return await session_queue.finish(tx, record, "cancelled", "it was recalled")
-    if asking and asking.question.own and await conversations.is_left_behind(tx, record):
+    # The sender's other messages need not wait for someone else's answer, unless they share a graph's thread.
+    holds_up_sender = not asking or asking.question.own or asking.question.of_graph
+    if asking and holds_up_sender and await conversations.is_left_behind(tx, record):
         await outbox.notify(tx, record, "stopped", "stopped")
         return await session_queue.finish(tx, record, "cancelled", "its sender has begun a new conversation")
-    # The sender's other messages need not wait for someone else's answer, unless they share a graph's thread.
-    if asking and not (asking.question.own or asking.question.of_graph):
+    if not holds_up_sender:
         await session_queue.let_others_ask(tx, record)
     elif not await conversations.join_question_queue(tx, record):
         return await session_queue.wait_for_answer(tx, record, "behind the sender's open question", until=None)
     if asking is None:  # it closed in the meantime
         return session_queue.run_again(tx, record)
     question = await _ask(tx, record, asking, asking.timeout or timeout)
+    if holds_up_sender and question.session != record.session:
+        await outbox.notify(tx, record, "referred", "referred")
     reason = "for an answer" if question.own else f"for an answer from {', '.join(question.by)}"
     return await session_queue.wait_for_answer(tx, record, reason, until=question.deadline)
 

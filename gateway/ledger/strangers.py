@@ -9,10 +9,6 @@ BUCKETS, SENDERS_IN_A_BUCKET = 256, 8  # for each account
 KEYS = 20
 
 
-def bucket_ids(channel: str) -> list[str]:
-    return [f"{channel} {number}" for number in range(BUCKETS)]
-
-
 async def _bucket(tx: Tx, message: Message) -> Strangers:
     id = f"{message.channel} {int(derive(message.sender), 16) % BUCKETS}"
     return await tx.get(Strangers, id) or Strangers(id)

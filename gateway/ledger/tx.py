@@ -24,6 +24,7 @@ class Rules:
     backlog: int = BACKLOG
     session_backlog: int = SESSION_BACKLOG
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    restored_at: float = 0  # when this store was last served from a backup
     accounts: dict[str, Profile] = field(default_factory=dict)  # those that this process serves
 
 

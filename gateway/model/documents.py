@@ -22,6 +22,7 @@ UNFINISHED = (*IN_QUEUE, "waiting")
 TROUBLED = ("failed", "interrupted", "stale")
 FINISHED = ("done", *TROUBLED, "ignored", "cancelled")
 IN_OUTBOX = ("queued", "started")
+A_FILE = "its result is a file"
 
 # Whatever has a `due` time stands in one lane, which says who looks at it then.
 WATCH = "watch"  # upkeep: a lease or a question runs out
@@ -99,6 +100,7 @@ class Record(_Stored):
     edited_at: float = 0
     placeholder: bool = False  # it stands for a message that its recall or edit has overtaken
     diverged: bool = False  # an entry did not match the journal, so a retry asks for consent afresh
+    erased: bool = False
     migrated: bool = False  # from format 1
 
     @property
@@ -182,6 +184,10 @@ class Action(_Effect, kw_only=True):
     blocked: list[int] = []  # the records that stopped at it
 
     @property
+    def file(self) -> FileRef | None:
+        return msgspec.json.decode(self.result, type=FileRef) if self.result and self.reason == A_FILE else None
+
+    @property
     def needs_person(self) -> bool:
         return self.state == "unknown" and not (self.idempotent or self.dismissed)
 
@@ -214,6 +220,7 @@ class Reply(_Effect, kw_only=True):
     overdue: bool = False
     stranded: bool = False
     doubt_since: float | None = None  # the first attempt that may have arrived
+    erased: bool = False
     platform_id: str = ""
     receipt: str = ""
     replaces: list[str] = []  # platform ids of the copies that an operator had sent again
@@ -303,6 +310,7 @@ class Turn(msgspec.Struct, array_like=True):
     at: float
     said: str
     answered: str
+    by: str = ""
 
 
 class _Expiring(_Stored, kw_only=True):
@@ -389,13 +397,22 @@ class StoredFile(_Expiring):
     replies: list[str] = []
 
 
+class GraphThread(_Stored):
+    """A thread in a graph's checkpointer."""
+
+    id: str
+    agent: str
+    people: list[str] = []
+    used_at: float = 0
+
+
 class Chunk(_Stored):
     id: str
     data: bytes
 
 
 Expiring = Conversation | Contact | Pace | StoredFile | Strangers
-Document = Record | Body | Action | Reply | Question | Profile | Chunk | Expiring
+Document = Record | Body | Action | Reply | Question | Profile | Chunk | GraphThread | Expiring
 
 _DECODERS: dict[type, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(kind) for kind in get_args(Document)}
 

@@ -15,6 +15,7 @@ class Filter(msgspec.Struct, kw_only=True):
     session: str = ""
     message_id: str = ""  # escaped as in a key; records only
     needs_person: bool = False
+    dismissed: bool = False
     since: int = 0  # ids
     before: int = 2**53
 
@@ -24,6 +25,7 @@ class Filter(msgspec.Struct, kw_only=True):
             and self.channel in ("", item.channel, item.channel.partition("/")[0])
             and self.session in ("", item.session)
             and (item.needs_person or not self.needs_person)
+            and (item.dismissed or not self.dismissed)
             and (not self.message_id or (isinstance(item, Record) and item.key.endswith(f"|{self.message_id}")))
         )
 

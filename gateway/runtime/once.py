@@ -10,8 +10,8 @@ import msgspec
 
 from ..ledger import actions
 from ..ledger.actions import NotInJournal, Permit
-from ..model.content import File, FileRef
-from ..model.documents import Action, ActionState, Record, Scope
+from ..model.content import File
+from ..model.documents import A_FILE, Action, ActionState, Record, Scope
 from ..store.base import R
 from ..store.files import load_file, reference, save_file
 from ..store.lease import Lease
@@ -23,7 +23,6 @@ from .outcome import RunOutcome, Stop
 from .threads import call
 
 MAX_RESULT = 256 * 1024
-A_FILE = "its result is a file"
 
 _performing: ContextVar[tuple[Action, ...]] = ContextVar("performing", default=())
 
@@ -124,8 +123,8 @@ class ActionCall:
             raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
         if action.result is None:
             raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
-        if action.reason == A_FILE:
-            return await load_file(self._lease.store, msgspec.json.decode(action.result, type=FileRef))
+        if action.file:
+            return await load_file(self._lease.store, action.file)
         return json.loads(action.result)
 
     async def _write(self, write: Awaitable[R]) -> R:

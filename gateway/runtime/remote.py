@@ -16,7 +16,7 @@ from ..model.content import File
 from ..model.documents import Action, ActionState, Body, Question, Record, Reply, Scope
 from ..store.base import Store
 from ..store.lease import Lease
-from ..support.errors import Fenced, Rejected, ResultError
+from ..support.errors import AgentError, Fenced, Rejected, ResultError
 from ..support.ids import derive
 from ..support.jsonio import encode
 from . import ending
@@ -172,6 +172,14 @@ class RemoteRun:
         await self._lease.write(self._note_steps)
         answer = {"answer": found.answer, "by": found.answered_by, "expired": found.state != "answered"}
         return answer | (dict.fromkeys(("answer", "approved"), found.granted) if approval else {})  # "no" would be true
+
+    async def fail(self, error: str) -> None:
+        """An action that has begun and not ended becomes unknown."""
+        if self._record.state == "running":
+            self._outcome.error = AgentError(error)
+            await self._end()
+        elif self._record.state not in ("failed", "interrupted", "cancelled"):
+            raise self._conflict()
 
     async def finish(self, reply: str | None) -> None:
         if self._record.state == "done":

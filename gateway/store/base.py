@@ -3,10 +3,10 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ..ledger.tx import Rules, Tx
+from ..ledger.tx import D, Rules, Tx
 from ..model.documents import FORMAT, Action, Body, Record, Reply
 from ..model.message import Message
 from ..model.queries import Filter, Summary, Tally
@@ -21,6 +21,7 @@ Listed = TypeVar("Listed", Record, Action, Reply)
 Work = Callable[[Tx], Awaitable[R]]
 
 PAGE = 500
+START = 2**53
 RETRY_PAUSE = 0.25
 COMPLAIN_EVERY = 30
 
@@ -79,6 +80,28 @@ class Store(ABC):
 
     @abstractmethod
     async def page(self, kind: type[Listed], where: Filter, limit: int) -> list[Listed]: ...
+
+    @abstractmethod
+    async def skim(self, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
+        """The next stretch of documents whose JSON, in lower case, holds any of the needles; and where it ends, or 0.
+
+        Begin at `START`. Records, bodies, actions and replies come newest first, and a position is an id or a `seq`.
+        """
+
+    async def every(self, kind: type[D], needles: Sequence[bytes] = ()) -> AsyncIterator[D]:
+        position = START
+        while position:
+            found, position = await self.skim(kind, needles, position)
+            for item in found:
+                yield item
+
+    @abstractmethod
+    async def scrub(self) -> str:
+        """Get what has been deleted out of the store's files. Returns what is left to do by hand, if anything."""
+
+    async def take_over_backup(self) -> None:
+        """If this is a backup that has not been served, hold its unfinished work for a person."""
+        return
 
     @abstractmethod
     async def summary(self) -> Summary: ...

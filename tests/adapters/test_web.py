@@ -105,12 +105,12 @@ async def test_a_visitor_reaches_only_the_session_that_the_server_issued(serve, 
     server = await serve(web={"page": True})
     await server.deliver(fake.message("private", wait=30))
     page = await server.get("/chat/main")
-    cookie = page.cookies["visitor-main"]
+    (cookie,) = page.cookies.values()
     assert cookie["httponly"]
     assert "s3cret" not in f"{await page.text()}{page.headers}"
 
     async def post(value):
-        headers = {"Cookie": f"visitor-main={value}", "Idempotency-Key": "k"}
+        headers = {"Cookie": f"{cookie.key}={value}", "Idempotency-Key": "k"}
         body = {"session": "chat1", "sender": "boss", "text": "hi"}
         async with server.http.post(f"{server.url}/chat/main/messages", json=body, headers=headers) as response:
             return response.status
@@ -119,6 +119,6 @@ async def test_a_visitor_reaches_only_the_session_that_the_server_issued(serve, 
     await server.quiet()
     mine = (await server.messages())[1]
     assert (mine["session"][:17], mine["sender"][:8]) == ("web|main|visitor-", "visitor-")
-    headers = {"Cookie": f"visitor-main={cookie.value}"}
+    headers = {"Cookie": f"{cookie.key}={cookie.value}"}
     async with server.http.get(f"{server.url}/chat/main/events?session=chat1", headers=headers) as stream:
         assert [event["data"]["text"] for event in await read_events(stream) if event["event"] == "reply"] == ["re: hi"]

@@ -22,7 +22,7 @@ BOSS = "feishu/main:user:ou_boss"
 async def payments(listen, monkeypatch):
     async def pay(request):
         made.append(await request.json())
-        return web.json_response({"id": f"pay_{len(made)}"})
+        return web.json_response({"id": f"pay_{len(made)}"}, status=500 if "X-500" in str(made[-1]) else 200)
 
     made = []
     monkeypatch.setenv("PAYMENTS_URL", await listen([web.post("/", pay)]))
@@ -105,7 +105,14 @@ async def test_the_node_agent_asks_and_charges_once(serve, fakes, payments):
         for count, text in ((2, "pay A-1"), (3, "yes"), (5, "pay A-1"), (6, "yes")):
             await server.deliver(fake.message(text))
             await fake.sees(count)
+        assert (fake.shown, payments) == (
+            ["Looking at A-1.", "Pay A-1?", "A-1 is paid: pay_1."] * 2,
+            [{"order": "A-1"}],
+        )
+        for count, text in ((8, "pay X-500"), (9, "yes")):
+            await server.deliver(fake.message(text))
+            await fake.sees(count)
     finally:
         node.kill()
         await node.wait()
-    assert (fake.shown, payments) == (["Looking at A-1.", "Pay A-1?", "A-1 is paid: pay_1."] * 2, [{"order": "A-1"}])
+    assert "interrupted" in fake.shown[-1]

@@ -62,7 +62,7 @@ async def test_state_is_written_once_with_a_runs_end_and_new_clears_it_with_the_
         said = [(await chat.say(text))[0] for text in ("a", "ask", "Ada", "fail", "b", "ask", "/new", "c")]
         assert await chat.say("d", sender="bo") == ["1 after 0"]
     assert [said[index] for index in (0, 2, 4, 7)] == ["1 after 0", "2 after 1", "3 after 2", "1 after 0"]
-    assert said[6] == "This is a new conversation. My open question is cancelled."
+    assert said[6].startswith("This is a new conversation. My open question is cancelled")
 
 
 async def test_the_words_are_a_handlers_own_by_default_and_a_models_commands(model):

@@ -297,3 +297,17 @@ async def do_report(message, run, rest):
     await run.preview("so far")
     await asyncio.sleep(0.05)
     await run.reply("report", files=[gateway.File("a.pdf", contents(9))])
+
+
+async def do_receipt(message, run, rest):
+    async def charge():
+        note("effects", "charge")
+        await gate()
+
+    return f"receipt {(await run.once('charge', charge))['id']}"
+
+
+async def do_remember(message, run, rest):
+    await run.state.set("fact", rest)
+    await run.reply(f"noted {rest}", files=[gateway.File(f"{rest}.txt", rest.encode())])
+    return f"after {len(await run.history())}"

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.admin.operations import Operations
-from gateway.admin.views import action_view
 from gateway.config.schema import StoreSettings
 from gateway.ledger.tx import Rules
 from gateway.model.queries import Filter
@@ -151,7 +150,7 @@ class Server:
             await store.upgrade()
             if command == "messages":
                 return [view async for view in operations.messages(Filter())][::-1]
-            return [action_view(effect) async for effect in operations.effects(Filter())][::-1]
+            return [view async for view in operations.actions(Filter())][::-1]
         finally:
             await store.close()
 

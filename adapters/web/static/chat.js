@@ -1,167 +1,145 @@
-const $ = (selector) => document.querySelector(selector);
-const base = location.pathname;
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const bubbles = new Map();
+import * as log from "./log.js";
+import * as outbox from "./outbox.js";
+import { base, CookieLost, events, lead, listen, pause, request } from "./stream.js";
+
+const { $ } = log;
+const MAX_TEXT = 20000;
+const DRAFT = `draft ${base}`;
+const ACTIVITY = {  // what each is shown as, and after how long
+  working: ["Working…", 1000],
+  queued: ["Your message is waiting its turn…", 2000],
+  unreachable: ["Your message is waiting: the assistant cannot be reached. It is tried again by itself.", 0],
+};
+
+let visitor, earliest, activity, activityTimer, isDraftSaved = true;
 let seen = 0;  // the last reply on show; a message can answer no question after it
+let said = 0;  // every message up to this one is on show
+let latestSaid = 0, isCaughtUp = false;
 
-// A message is saved before it is sent, so that a retry after a reload carries the same id.
-const PENDING = `pending ${base} `;
-const RETRY_FOR = 3600e3;
-const saved = () => Object.keys(localStorage).filter((key) => key.startsWith(PENDING))
-  .map((key) => JSON.parse(localStorage[key])).sort((a, b) => a.at - b.at);
+function say(content) {
+  outbox.add({ ...content, seen });
+  log.toEnd();
+  lead();
+}
 
-function bubble(id, kind, seq) {
-  if (!bubbles.has(id)) {
-    const item = document.createElement("li");
-    item.className = kind;
-    item.append(document.createElement("div"), document.createElement("small"));
-    bubbles.set(id, item);
+function showStored(message) {
+  outbox.forget(message.id);
+  return log.showMine(message);
+}
+
+function showActivity(name) {
+  if (activity === (activity = name)) return;
+  const [text, delay] = ACTIVITY[name] ?? ["", 300];  // the reply that replaces a draft may be on its way
+  clearTimeout(activityTimer);
+  activityTimer = setTimeout(() => log.follow(() => {
+    Object.assign($("#working"), { textContent: text, hidden: !text });
+    if (name === "idle") log.remove("draft");
+  }), delay);
+}
+
+function handle(event) {
+  if (!event) {
+    [said, isCaughtUp, $("#status").textContent] = [latestSaid, true, ""];
+    return;
   }
-  const item = bubbles.get(id);
-  item.dataset.seq = seq;
-  const later = [...$("#log").children].find((other) => other !== item && Number(other.dataset.seq) > seq);
-  $("#log").insertBefore(item, later ?? null);
-  $("main").scrollTop = $("main").scrollHeight;
-  return item;
+  const { name, seq, data } = event, move = isCaughtUp ? log.follow : log.keepPlace;
+  if (name === "reply") {
+    seen = seq;
+    move(() => (log.remove("draft"), log.showReply(seq, data, say)));
+  } else if (name === "message") {
+    latestSaid = Math.max(latestSaid, data.seq);
+    move(() => showStored(data));
+  } else if (name === "preview") {
+    showActivity("unseen");
+    move(() => log.showDraft(data.html));
+  } else if (name === "decision") log.showDecision(data);
+  else if (name === "activity") showActivity(data);
 }
 
-function showMine({ id, text }, seq, note) {
-  const item = bubble(`mine ${id}`, "mine", seq);
-  item.firstChild.textContent = text;
-  item.lastChild.textContent = note;
+async function history(query) {
+  const response = await request("messages", query);
+  if (!response.ok) throw new Error(response.statusText);
+  const page = await response.json();
+  log.keepPlace(() => page.messages.forEach(showStored));
+  return { ...page, from: page.more ? page.messages[0].seq : 0 };
 }
 
-const dropped = (count) => (count ? `${count} duplicate${count > 1 ? "s" : ""} dropped` : "");
-
-async function loadHistory() {
-  const response = await fetch(`${base}/messages`);
-  if (!response.ok) throw new Error((await response.json()).detail);
-  const { messages } = await response.json();
-  for (const message of messages) showMine(message, message.seq, dropped(message.duplicates));
-  return messages;
+async function begin() {
+  const page = await history({});
+  if (visitor && visitor !== page.visitor) {
+    log.retireButtons();
+    log.note("This browser lost its cookie, so a new conversation begins here. Nothing above will be answered.");
+  }
+  visitor = page.visitor;
+  seen = earliest = page.from;
+  said = latestSaid = page.messages.at(-1)?.seq ?? 0;
+  log.keepPlace(() => ($("#earlier").hidden = !earliest));
+  outbox.speakAs(visitor);
 }
 
-async function deliver(message) {
-  for (let attempt = 0; Date.now() - message.at < RETRY_FOR; attempt++) {
-    try {
-      const response = await fetch(`${base}/messages`, {
-        method: "POST",
-        headers: { "Content-Type": "application/json", "Idempotency-Key": message.id },
-        body: JSON.stringify({ text: message.text, choice: message.choice, seen: message.seen ?? 0 }),
-        signal: AbortSignal.timeout(15000),
-      });
-      if (response.status < 500 && ![408, 429].includes(response.status)) return await response.json();
-    } catch {
-      // It may or may not have arrived. The id makes it safe to send again.
+$("#earlier").onclick = async () => {
+  Object.assign($("#earlier"), { disabled: true, textContent: "Earlier messages" });
+  try {
+    const { from } = await history({ visitor, before: earliest });
+    for await (const event of events({ visitor, after: from, before: earliest })) {
+      if (!event) break;
+      if (event.name === "reply") log.keepPlace(() => log.showReply(event.seq, event.data, say));
+      if (event.name === "decision") log.keepPlace(() => log.showDecision(event.data));
     }
-    showMine(message, Infinity, "Retrying…");
-    await pause(Math.min(500 * 2 ** attempt, 10000));
+    log.keepPlace(() => ($("#earlier").hidden = !(earliest = from)));
+  } catch {
+    $("#earlier").textContent = "They could not be loaded. Try again";
   }
-  return { detail: "the server could not be reached" };
-}
+  $("#earlier").disabled = false;
+};
 
-let sending = Promise.resolve();  // one at a time, so that they arrive in order
-function send(message, copies) {
-  showMine(message, Infinity, "Sending…");
-  sending = sending.then(async () => {
-    const answers = await Promise.all(Array.from({ length: copies }, () => deliver(message)));
-    localStorage.removeItem(PENDING + message.id);
-    const { seq, detail } = answers[0];
-    const last = Math.max(0, ...[...bubbles.values()].map((item) => Number(item.dataset.seq)).filter(Number.isFinite));
-    if (seq) showMine(message, seq, dropped(Math.max(...answers.map((answer) => answer.duplicates ?? 0))));
-    else showMine(message, last, `Not delivered: ${detail ?? "this chat is closed to you"}`);
+// True if it can be sent.
+function checkDraft() {
+  const text = $("#text").value, excess = [...text.trim()].length - MAX_TEXT;
+  isDraftSaved = outbox.tryStorage(() => {
+    for (const storage of [sessionStorage, localStorage]) text ? storage.setItem(DRAFT, text) : storage.removeItem(DRAFT);
   });
+  $("#problem").hidden = excess <= 0;
+  $("#problem").textContent = `This is too long to send, by ${excess.toLocaleString("en")} characters. Shorten or split it.`;
+  return excess <= 0 && text.trim();
 }
 
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
-
-function showHtml(item, html) {
-  item.firstChild.innerHTML = html;  // rendered by the server, with HTML escaped
-  for (const link of item.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
-  $("main").scrollTop = $("main").scrollHeight;
-}
-
-function showReply(seq, { html, file, choices = [] }) {
-  const item = bubble(`reply ${seq}`, "reply", seq);
-  item.lastChild.replaceChildren(...choices.map(({ id, label }) => element("button", {
-    textContent: label,
-    onclick: () => {
-      for (const button of item.querySelectorAll("button")) button.disabled = true;
-      say({ text: label, choice: id }, 1);
-    },
-  })));
-  showHtml(item, html);
-  if (!file) return;
-  const size = file.size < 1e6 ? `${Math.ceil(file.size / 1e3)} kB` : `${(file.size / 1e6).toFixed(1)} MB`;
-  if (/^image\/(png|jpeg|gif|webp|bmp)$/.test(file.mime_type)) item.firstChild.append(element("img", { src: file.url, alt: "" }));
-  item.firstChild.append(element("a", { href: file.url, download: file.name, textContent: `${file.name} (${size})` }));
-}
-
-function dropDraft() {
-  bubbles.get("draft")?.remove();
-  bubbles.delete("draft");
-}
-
-function say(content, copies) {
-  const id = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
-  const message = { id, ...content, seen, at: Date.now() };
-  localStorage[PENDING + id] = JSON.stringify(message);
-  send(message, copies);
-}
-
-function listen(after) {
-  const stream = new EventSource(`${base}/events?after=${after}`);
-  let timer;
-  stream.onopen = () => ($("#status").textContent = "");
-  stream.onerror = () => {
-    $("#status").textContent = "Reconnecting…";
-    if (stream.readyState === EventSource.CLOSED) setTimeout(() => listen(after), 2000);  // as after a proxy's 502
-  };
-  stream.addEventListener("reply", (event) => {
-    seen = after = Number(event.lastEventId);
-    dropDraft();
-    showReply(after, JSON.parse(event.data));
-  });
-  stream.addEventListener("preview", (event) => {
-    showHtml(bubble("draft", "reply draft", Infinity), JSON.parse(event.data).html);
-    $("#working").hidden = true;
-    clearTimeout(timer);
-  });
-  stream.addEventListener("decision", (event) => {
-    const { seq, text } = JSON.parse(event.data);
-    bubbles.get(`reply ${seq}`)?.lastChild.replaceChildren(text);
-  });
-  stream.addEventListener("working", (event) => {
-    clearTimeout(timer);
-    $("#working").hidden = true;
-    if (event.data === "true") timer = setTimeout(() => ($("#working").hidden = false), 1000);
-    else timer = setTimeout(dropDraft, 500);  // its reply may be on its way
-  });
-}
+$("#text").value ||= outbox.tryStorage(() => sessionStorage[DRAFT] ?? localStorage[DRAFT] ?? "") || "";
+$("#text").oninput = checkDraft;
+checkDraft();
 
 $("form").onsubmit = (event) => {
   event.preventDefault();
-  const text = $("#text").value.trim();
-  if (!text) return;
-  say({ text }, event.submitter?.id === "twice" ? 2 : 1);
+  if (!checkDraft()) return;
+  say({ text: $("#text").value.trim(), copies: event.submitter?.id === "twice" ? 2 : 1 });
   $("#text").value = "";
+  checkDraft();
   $("#text").focus();
 };
-
 $("#text").onkeydown = (event) => {
   if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
     event.preventDefault();
     $("form").requestSubmit();
   }
 };
+window.onbeforeunload = (event) => {
+  if (outbox.hasUnsaved() || (!isDraftSaved && $("#text").value)) event.preventDefault();
+};
+window.onfocus = lead;
 
-for (const message of saved()) send(message, 1);
-for (;;) {
+outbox.flush();
+lead();
+for (let isKnown = false, losses = 0; ;) {
   try {
-    listen((await loadHistory())[0]?.seq ?? 0);
-    break;
+    if (!isKnown) await begin();
+    [isKnown, losses] = [true, 0];
+    await listen({ visitor, after: seen, said }, handle);
   } catch (error) {
-    $("#status").textContent = error.message;
-    await pause(2000);
+    const isLost = error instanceof CookieLost;
+    $("#status").textContent = isLost && losses++ ? "This chat needs cookies. Allow them for this site." : "Reconnecting…";
+    showActivity("unseen");
+    await pause(isLost && losses === 1 ? 0 : 2000);
+    if (isLost) await fetch(base, { signal: AbortSignal.timeout(15000) }).catch(() => {});  // it sets a cookie
+    isKnown &&= !isLost;
   }
 }

@@ -1,107 +1,15 @@
-// Everything from the API enters the page as a text node, through `el`.
-const $ = (selector) => document.querySelector(selector);
-const when = (iso) => new Date(iso).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
-const number = (n) => n.toLocaleString("en");
+import { $, api, count, el, fill, number, onClick, session, showError, steadily, when, WrongToken } from "./page.js";
+import { Listing, RETRY_WARNING, Rows } from "./rows.js";
 
-function el(spec, ...children) {
-  const [tag, ...classes] = spec.split(".");
-  const node = document.createElement(tag);
-  node.classList.add(...classes);
-  node.append(...children.flat().filter(Boolean));
-  return node;
-}
+const NEEDY = { needs_person: true };
+const effects = new Listing($("#effects"), $("#more-effects"), "actions", NEEDY);
+const troubled = new Listing($("#troubled"), $("#more-troubled"), "messages", NEEDY);
+const results = new Listing($("#results"), $("#older"), "messages");
+const subject = new Rows($("#subject"), true), steps = new Rows($("#steps"), true);
 
-async function api(path, method = "GET") {
-  const headers = { Authorization: `Bearer ${sessionStorage.token}` };
-  const response = await fetch(`api/${path}`, { method, headers });
-  const body = await response.json();
-  if (response.status === 401) {
-    sessionStorage.removeItem("token");
-    showLogin(true);
-    throw new Error("That token is not the right one.");
-  }
-  if (!response.ok) throw new Error(body.detail);
-  return body;
-}
-
-async function attempt(work) {
-  try {
-    await work();
-    $("#error").hidden = true;
-  } catch (error) {
-    $("#error").textContent = error instanceof TypeError ? "The gateway does not answer." : error.message;
-    $("#error").hidden = false;
-  }
-}
-
-function showLogin(show) {
-  $("#login").hidden = !show;
-  $("main").hidden = show;
-}
-
-function button(label, work, spec = "button") {
-  const node = el(spec, label);
-  node.onclick = async () => {
-    node.disabled = true;
-    await attempt(work);
-    node.disabled = false;
-  };
-  return node;
-}
-
-function command(label, path, warning, spec) {
-  const work = async () => {
-    if (warning && !confirm(warning)) return;
-    $("dialog").close();
-    await api(path, "POST");
-    await Promise.all([refresh(), search()]);
-  };
-  return button(label, work, spec);
-}
-
-function messageCommands(message) {
-  const path = `messages/${message.id}`;
-  const warning = "Run the agent again? Whatever it did outside run.once may happen twice.";
-  return [
-    ["failed", "interrupted", "stale", "ignored"].includes(message.state) &&
-      command("Retry", `${path}/retry`, warning, "button.primary"),
-    message.needs_person && command("Dismiss", `${path}/dismiss`),
-  ];
-}
-
-function actionCommands(action) {
-  const path = `actions/${action.id}`;
-  const reply = action.kind === "reply";
-  const open = action.state === "unknown" || (reply && action.state === "failed");
-  return [
-    open && command(reply ? "It arrived" : "It happened", `${path}/done`, !reply && `Record ${action.name} as done? It will never be run.`),
-    open && command(reply ? "Send again" : "It did not happen", `${path}/not-done`,
-      action.state === "unknown" && "If it did happen after all, it will now happen twice. Go on?"),
-    action.needs_person && command("Dismiss", `${path}/dismiss`),
-    action.scope !== "message" && action.state === "done" &&
-      command("Remove key", `${path}/remove`, `Let ${action.name} happen again for ${action.key}?`),
-  ];
-}
-
-function row(item, title, meta, buttons) {
-  return el("li",
-    el(`span.state.${item.state}`, item.state),
-    el("div.body", el("div.title", title), item.reason && el("div.reason", item.reason), el("div.muted", meta.filter(Boolean).join(" · "))),
-    el("div.buttons", buttons));
-}
-
-function messageRow(message) {
-  const duplicates = message.duplicates && `${message.duplicates} duplicate${message.duplicates > 1 ? "s" : ""}`;
-  return row(message, message.text || "(no text)", [when(message.received), message.channel, message.sender, duplicates],
-    [...messageCommands(message), button("Timeline", () => show(message.id))]);
-}
-
-function actionRow(action, linked = true) {
-  const key = action.key === action.message_key ? "" : ` (${action.key})`;
-  const title = action.kind === "reply" ? `${action.name}: ${action.text}` : `action: ${action.name}${key}`;
-  return row(action, title, [when(action.time), action.channel],
-    [...actionCommands(action), linked && button("Timeline", () => show(action.record))]);
-}
+const fragment = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
+const replies = (channel) => count(channel.waiting_replies, "reply", "replies");
+const isSick = (channel) => !channel.healthy || (channel.connection && channel.connection !== "connected");
 
 function chart(channel, tallies) {
   const now = Math.max(Math.floor(Date.now() / 3.6e6), ...tallies.map((tally) => tally.hour));
@@ -121,70 +29,158 @@ function chart(channel, tallies) {
     bar.title = `${when(hour.hour * 3.6e6)}: ${hour.accepted} accepted, ${hour.duplicate} duplicate`;
     return bar;
   });
-  const connection = channel.connection && el(channel.connection === "connected" ? "div.up" : "div.reason", channel.connection);
+  const state = [channel.healthy ? channel.connection : "stuck", channel.waiting_replies && `${replies(channel)} waiting`];
   return el("figure",
-    el("figcaption", el("strong", channel.id), el("span.muted", `TTL ${channel.ttl}`)),
+    el("figcaption", el("strong", channel.id), channel.ttl && el("span.muted", `TTL ${channel.ttl}`)),
     el("div.bars", bars),
-    el("div.muted", `${total("accepted")} accepted · ${total("duplicate")} duplicate`), connection);
+    el("div.muted", `${total("accepted")} accepted · ${total("duplicate")} duplicate`),
+    el(isSick(channel) ? "div.reason" : "div.up", state.filter(Boolean).join(" · ") || "ok"),
+    channel.cause && el("div.muted", channel.cause));
 }
 
-let shownNeeds;
-async function refresh() {
-  const { summary, channels, tallies, messages, actions } = await api("overview");
-  showLogin(false);
-  const needs = summary.messages_needing_person + summary.actions_needing_person;
+function sickRow(channel) {
+  const facts = [channel.waiting_replies && `${replies(channel)} waiting`, channel.since && `since ${when(channel.since)}`];
+  return el("li", el("span.state.unknown", "stuck"), el("div.body", el("strong", channel.id),
+    el("div.reason", channel.cause || channel.connection), el("div.muted", facts.filter(Boolean).join(" · "))));
+}
+
+function strangerRow({ name, sender, aliases, channel, time, count: messages }) {
+  return el("li", el("div.body", name && el("strong", `${name} `), el("code", sender),
+    el("div.muted", [when(time), channel, count(messages, "message"), ...aliases].join(" · "))));
+}
+
+async function overview() {
+  const { summary, channels, tallies, denied } = await api("overview");
+  if (!session.token) return;
+  const sick = channels.filter(isSick);
+  const needs = summary.messages_needing_person + summary.actions_needing_person + sick.length;
   const oldest = summary.oldest_age >= 1 ? ` · oldest queued ${number(Math.round(summary.oldest_age))} s` : "";
-  $("#summary").textContent = `${number(summary.backlog)} unfinished${oldest}`;
-  const listed = messages.length + actions.length;
-  $("#count").textContent = needs > listed ? `(newest ${listed} of ${number(needs)})` : `(${needs})`;
-  if (shownNeeds !== (shownNeeds = JSON.stringify([messages, actions]))) {  // keeps focus and selection
-    const rows = [...actions.map((action) => actionRow(action)), ...messages.map(messageRow)];
-    $("#needs").replaceChildren(...(rows.length ? rows : [el("li.muted", "Nothing needs you.")]));
-  }
-  $("#chart").replaceChildren(...channels.map((channel) => chart(channel, tallies)));
+  document.body.className = "signed-in";
+  steadily(() => {
+    fill($("#summary"), `${number(summary.backlog)} unfinished${oldest}`);
+    fill($("#count"), needs ? `(${number(needs)})` : "Nothing needs you.");
+    fill($("#sick"), sick.map(sickRow));
+    fill($("#chart"), channels.map((channel) => chart(channel, tallies)));
+    fill($("#denied ul"), denied.map(strangerRow));
+    $("#denied").hidden = !denied.length;
+  });
   const select = $("select[name=channel]");
   if (select.length === 1) select.append(...channels.map((channel) => el("option", channel.id)));
 }
 
-async function search(before = "") {
-  const query = new URLSearchParams([...new FormData($("#search")), ["before", before]]);
-  const { messages, more } = await api(`messages?${query}`);
-  if (!before) $("#results").replaceChildren(messages.length ? "" : el("li.muted", "No message matches."));
-  $("#results").append(...messages.map(messageRow));
-  $("#older").hidden = !more;
-  $("#older").onclick = () => attempt(() => search(messages.at(-1).id));
-}
-
-async function show(id) {
-  const message = await api(`messages/${id}`);
-  const finished = !["queued", "running", "waiting"].includes(message.state);
-  const forget = "Forget this key? If the platform delivers the message again, it will run again.";
+async function timeline() {
+  const id = fragment("message"), dialog = $("dialog");
+  if (!id) return dialog.close();
+  const message = await api(`messages/${encodeURIComponent(id)}`).catch((error) => {
+    if (!dialog.open && !(error instanceof WrongToken)) leaveTimeline(showError(error.message));
+    else throw error;
+  });
+  if (!message || id !== fragment("message") || !session.token) return;
+  if (!dialog.open || !subject.rows.has(message.id)) [subject, steps].forEach((rows) => rows.clear());
   const attachments = message.attachments.map((item) => `[${[item.kind, item.name].filter(Boolean).join(": ")}]`);
-  $("#detail").replaceChildren(el("div",
-    el("h2", el(`span.state.${message.state}`, message.state), ` ${message.sender}`),
+  subject.show([message]);
+  steadily(() => fill($("#detail"),
     el("p.muted", message.key),
     el("pre", [message.text, ...attachments].filter(Boolean).join("\n") || "(no text)"),
     message.raw && el("pre", JSON.stringify(message.raw, null, 2)),
-    el("div.buttons", messageCommands(message), finished && command("Forget key", `messages/${id}/forget`, forget)),
     el("ol.timeline", message.timeline.map((step) =>
-      el("li", el("time.muted", when(step.time)), el("span", el("strong", `${step.subject} ${step.event} `), step.detail)))),
-    message.actions.length && el("ul.rows", message.actions.map((action) => actionRow(action, false)))));
-  $("dialog").showModal();
+      el("li", el("time.muted", when(step.time)), el("span", el("strong", `${step.subject} ${step.event} `), step.detail))))));
+  steps.show(message.actions);
+  if (!dialog.open) dialog.showModal();
 }
 
-function open(token) {
-  if (token) sessionStorage.token = token;
-  if (sessionStorage.token) attempt(() => refresh().then(() => search()));
-  else showLogin(true);
+function leaveTimeline() {
+  if (fragment("message")) history.pushState(null, "", location.pathname);
 }
 
-$("#login").onsubmit = (event) => (event.preventDefault(), open($("#token").value.trim()));
-$("#search").onsubmit = (event) => (event.preventDefault(), attempt(() => search()));
+async function refresh() {
+  if (!session.token) return;
+  try {
+    await overview();
+    await Promise.all([effects.refresh(), troubled.refresh(), results.refresh(), timeline()]);
+    $("#offline").hidden = true;
+  } catch (error) {
+    if (error instanceof WrongToken) {
+      const hint = /[^!-~]|["']/.test(session.token) ? " It holds a quotation mark, a space or another unusual character." : "";
+      signOut();
+      showError(error.message + hint);
+    } else Object.assign($("#offline"), { hidden: false, textContent: `${error.message} This page may be out of date.` });
+  }
+}
+
+function bulk(bar, query) {
+  const outcome = el("span");
+  const say = (...parts) => steadily(() => outcome.replaceChildren(...parts.filter(Boolean)));
+  async function change(command, ids) {
+    say("Working…");
+    const done = await api(`all/${command}`, JSON.stringify(ids)).finally(say);
+    say(`${done.outcome} ${done.refused.slice(0, 5).join("; ")} `,
+      command === "dismiss" && onClick(el("button", "Undo"), () => change("undismiss", done.ids)));
+    await refresh();
+  }
+  async function offer(label, command) {
+    const ids = await api(`all/${command}?${new URLSearchParams(query())}`);
+    const warning = command === "retry" ? ` Each conversation's run in the order of their arrival. ${RETRY_WARNING}` : "";
+    if (!ids.length) say(`No message here is one to ${command}.`);
+    else if (confirm(`${label} ${count(ids.length, "message")}?${warning}`)) await change(command, ids);
+  }
+  outcome.role = "status";
+  bar.append(...["Retry", "Dismiss"].map((label) => onClick(el("button", `${label} all…`), () => offer(label, label.toLowerCase()))), outcome);
+}
+
+bulk($("#all-troubled"), () => NEEDY);
+bulk($("#all-results"), () => results.query);
+
+results.onchange = () => {
+  const { last, ids, query } = results;
+  const scanned = last?.before && query.q ? `Searched back to ${when(last.reached)}.` : "";
+  fill($("#scan"), last ? [!ids.size && (scanned ? "No match so far." : "No message matches."), scanned].filter(Boolean).join(" ") : "Searching…");
+};
+
+$("#search").onsubmit = (event) => {
+  event.preventDefault();
+  const { since, before, state, ...query } = Object.fromEntries(new FormData(event.target));
+  const id = (time, more = 0) => (time ? (new Date(time).getTime() + more) * 1000 : "");
+  const states = state === "dismissed" ? { dismissed: true } : { state };
+  results.search({ ...query, ...states, q: query.q.trim(), since: id(since), before: id(before, 60000) })
+    .catch((error) => showError(error.message));
+};
+
+// Where storage is denied, the token lasts until a reload.
+function keepToken(token = sessionStorage.token ?? "") {
+  session.token = token;
+  sessionStorage.token = token;
+}
+
+function signIn(token) {
+  try {
+    keepToken(token);
+  } catch {}
+  if (session.token) refresh();
+  else document.body.className = "signed-out";
+}
+
+function signOut() {
+  signIn("");
+  $("#token").value = "";
+  for (const rows of [effects, troubled, results, subject, steps]) rows.clear(rows.turn++);
+  for (const node of ["#summary", "#detail", "#sick", "#chart", "#denied ul"]) fill($(node));
+  $("dialog").close();
+}
+
+$("#login").onsubmit = (event) => (event.preventDefault(), showError(""), signIn($("#token").value.trim()));
+$("#sign-out").onclick = signOut;
+$("#error button").onclick = () => showError("");
 $("#close").onclick = () => $("dialog").close();
-setInterval(() => sessionStorage.token && !document.hidden && attempt(refresh), 5000);
-
+$("dialog").onclose = () => session.token && !$("dialog").open && leaveTimeline();
+document.addEventListener("changed", refresh);
+document.onvisibilitychange = () => document.hidden || refresh();
 (window.onhashchange = () => {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  history.replaceState(null, "", location.pathname);
-  open(token);
+  const token = fragment("token");
+  if (token) history.replaceState(null, "", location.pathname);
+  signIn(token ?? (session.token || undefined));
 })();
+for (;;) {
+  await new Promise((resolve) => setTimeout(resolve, 5000));
+  if (!document.hidden) await refresh();
+}

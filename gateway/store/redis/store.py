@@ -3,9 +3,10 @@
 import asyncio
 import json
 import random
+import re
 import secrets
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -18,19 +19,20 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from ...config.schema import RedisSettings
-from ...ledger.tx import Rules
-from ...model.documents import FORMAT, Action, Record, Reply
+from ...ledger.tx import D, Rules
+from ...model.documents import FORMAT, Action, Body, Record, Reply, decode
 from ...model.queries import Filter, Summary, Tally
 from ...support.clock import elapsed
 from ...support.errors import ConfigError, NewerFormat, StoreUnavailable
 from ...support.logs import log
-from ..base import RETRY_PAUSE, Listed, R, Store, Work, newer_format
+from ..base import RETRY_PAUSE, START, Listed, R, Store, Work, newer_format
 from ..batch import Batcher
 from . import migrate
-from .tx import Command, RedisTx, index_of
+from .tx import NAMES, Command, RedisTx, index_of
 
 TIMEOUT = 2.0
 MARKER_LIFE = 86400
+STRETCH = 200
 _FAILURES = (exceptions.RedisError, OSError)
 
 
@@ -250,6 +252,34 @@ class RedisStore(Store):
             found += filter(where.matches, await tx.fetch(kind, words[::2]))
             where = replace(where, before=int(float(words[-1])))
         return found[:limit]
+
+    async def skim(self, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
+        prefix = f"{self._prefix}{NAMES[kind]}:".encode()
+        if kind in (Record, Body, Action, Reply):
+            index = self._prefix + index_of(Record if kind is Body else kind, "all")
+            span = (f"({before}", 0, "BYSCORE", "REV", "LIMIT", 0, STRETCH, "WITHSCORES")
+            words = await self._send("ZRANGE", index, *span)
+            keys, reached = [prefix + id for id in words[::2]], int(float(words[-1])) if words else 0
+        else:
+            cursor, found = await self._send(
+                "SCAN", before % START, "MATCH", prefix + b"*", "COUNT", STRETCH, "TYPE", "string"
+            )
+            keys, reached = found, int(cursor)
+        documents = filter(None, await self._send("MGET", *keys) if keys else ())
+        return [decode(kind, d) for d in documents if not needles or any(n in d.lower() for n in needles)], reached
+
+    async def scrub(self) -> str:
+        try:
+            while b"aof_rewrite_in_progress:1" in await self._send("INFO", "persistence"):
+                await asyncio.sleep(0.1)
+            await self._send("BGREWRITEAOF")
+            while re.search(rb"aof_rewrite_(in_progress|scheduled):1", await self._send("INFO", "persistence")):
+                await asyncio.sleep(0.1)
+            if (await self._send("CONFIG", "GET", "save"))[1]:
+                await self._send("BGSAVE", "SCHEDULE")
+        except StoreUnavailable as error:
+            return f"Redis's files still hold old copies ({error}); run BGREWRITEAOF and BGSAVE there"
+        return ""
 
     async def summary(self) -> Summary:
         tx = await self._begin()

@@ -20,6 +20,7 @@ from ...model.documents import (
     Chunk,
     Document,
     Expiring,
+    GraphThread,
     Profile,
     Question,
     Record,
@@ -68,7 +69,7 @@ def index_of(kind: type, name: str) -> str:
 
 def _indexes(item: Document | None) -> dict[str, float]:
     """The sorted sets that hold a document's id, with its score in each."""
-    if item is None or isinstance(item, Body | Chunk):
+    if item is None or isinstance(item, Body | Chunk | GraphThread):
         return {}
     if isinstance(item, Profile):
         return {index_of(Profile, "all"): 0}

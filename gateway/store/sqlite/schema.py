@@ -12,6 +12,7 @@ from ...model.documents import (
     Contact,
     Conversation,
     Expiring,
+    GraphThread,
     Pace,
     Profile,
     Question,
@@ -35,6 +36,7 @@ TABLES: dict[type, str] = {
     Pace: "paces",
     StoredFile: "files",
     Chunk: "chunks",
+    GraphThread: "graph_threads",
     Strangers: "strangers",
 }
 
@@ -74,6 +76,7 @@ CREATE INDEX questions_by_record ON questions (record_id);
 CREATE INDEX questions_open_in ON questions (session) WHERE state = 'open';
 
 CREATE TABLE profiles (id TEXT PRIMARY KEY, doc BLOB);
+CREATE TABLE graph_threads (id TEXT PRIMARY KEY, doc BLOB);
 CREATE TABLE chunks (id TEXT PRIMARY KEY, doc BLOB);
 
 CREATE TABLE IF NOT EXISTS tallies (hour INTEGER, channel TEXT, what TEXT, count INTEGER,
@@ -95,6 +98,7 @@ COLUMNS: dict[type, tuple[str, ...]] = {
     Question: ("id", "record_id", "session", "state"),
     Profile: ("id",),
     Chunk: ("id",),
+    GraphThread: ("id",),
     **dict.fromkeys(get_args(Expiring), ("id", "lane", "due")),
 }
 

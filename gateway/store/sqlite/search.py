@@ -1,17 +1,19 @@
 """An operator's filter as SQL that stays quick on millions of rows."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from msgspec.structs import asdict, replace
 
-from ...model.documents import Record, decode
+from ...ledger.tx import D
+from ...model.documents import Chunk, Record, decode
 from ...model.queries import Filter
 from ..base import Listed
 from .schema import TABLES, key_digest
 
 _ID_BITS = 2**32 - 1
+STRETCH = 2000
 
 
 def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
@@ -32,6 +34,17 @@ def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) 
     return found
 
 
+def skim(db: sqlite3.Connection, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
+    """SQLite does the matching, so that the interpreter is free meanwhile."""
+    table, stretch = TABLES[kind], STRETCH if needles and all(needles) else 1 if kind is Chunk else STRETCH // 10
+    sql = f"SELECT rowid FROM {table} WHERE rowid < ? ORDER BY rowid DESC LIMIT 1 OFFSET ?"
+    reached = next((id for (id,) in db.execute(sql, (before, stretch - 1)).fetchall()), 0)
+    holds = " OR ".join(["instr(CAST(lower(doc) AS BLOB), ?)"] * len(needles)) if all(needles) else ""
+    sql = f"SELECT doc FROM {table} WHERE rowid >= ? AND rowid < ? AND ({holds or 1}) ORDER BY rowid DESC"
+    rows = db.execute(sql, (reached, before, *(needles if holds else ()))).fetchall()
+    return [decode(kind, data) for (data,) in rows], reached
+
+
 def _narrow(table: str, where: Filter) -> tuple[str, str]:
     """The index to use, and the terms that it and the columns can settle. `Filter.matches` settles the rest."""
     records = table == "records"
@@ -42,7 +55,7 @@ def _narrow(table: str, where: Filter) -> tuple[str, str]:
         terms.append("channel > :channel || '/' AND channel < :channel || '0'")
     if where.state:
         terms.append("state = :state")
-    if where.state not in ("", "done"):
+    if where.state not in ("", "done") or (where.dismissed and records):
         terms.append("state != 'done'")
         index = "state"
     if records and where.message_id:

@@ -1,24 +1,27 @@
 """The SQLite store: one writer thread, many transactions to a commit."""
 
 import asyncio
+import dataclasses
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from ...ledger.tx import Rules, Tx
-from ...model.documents import FORMAT, Record, Reply
+from ...ledger import restoration
+from ...ledger.tx import D, Rules, Tx
+from ...model.documents import FORMAT, IN_OUTBOX, UNFINISHED, Record, Reply
 from ...model.queries import Filter, Summary, Tally
 from ...support.errors import ConfigError, Refused, StoreUnavailable
-from ..base import Listed, R, Store, Work, newer_format
+from ...support.logs import log
+from ..base import PAGE, Listed, R, Store, Work, newer_format
 from ..batch import Batcher
-from . import migrate
+from . import backup, migrate
 from .schema import APPLICATION_ID, create_schema
-from .search import page
+from .search import page, skim
 from .tx import SqliteTx
 
 CHECKPOINT_EVERY = 500  # transactions
@@ -81,6 +84,8 @@ class SqliteStore(Store):
             self._connections = [_Connection(self.path, patience=2 if serve else 15) for _ in range(3)]
             self._writer, self._reader, self._searcher = self._connections
             self.outdated = await self._writer.call(self._prepare)
+            if serve:
+                await self._writer.call(backup.unpack_checkpoints, self.path)
         except filelock.Timeout:
             raise ConfigError(
                 f"{self.path}: another gateway is serving this store; stop it, or use Redis for several replicas"
@@ -195,6 +200,27 @@ class SqliteStore(Store):
 
     async def page(self, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
         return await self._searcher.call(page, kind, where, limit)
+
+    async def skim(self, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
+        return await self._searcher.call(skim, kind, needles, before)
+
+    async def scrub(self) -> str:
+        return await asyncio.to_thread(backup.scrub, self.path)
+
+    async def take_over_backup(self) -> None:
+        if await self._writer.call(backup.is_backup):
+            log.warning("restoring", advice="its unfinished messages and replies now need a person")
+            await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)
+            await self._hold(Record, UNFINISHED, restoration.hold_messages)
+            await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)  # the edits that closing those has queued
+            await self._writer.call(backup.mark_restored, time.time())
+        self.rules = dataclasses.replace(self.rules, restored_at=await self._writer.call(backup.restored_at))
+
+    async def _hold(
+        self, kind: type[Listed], states: Sequence[str], hold: Callable[[Tx, Any], Awaitable[None]]
+    ) -> None:
+        while found := [item for state in states for item in await self.page(kind, Filter(state=state), PAGE)]:
+            await self.write(hold, [item.id for item in found])
 
     async def summary(self) -> Summary:
         sql = """SELECT backlog, (SELECT min(id) FROM records WHERE state = 'queued' AND state != 'done'),

@@ -1,103 +1,154 @@
-"""The admin listener, and the console in Chromium."""
+"""The console in Chromium, at a desk and on a phone."""
 
 import pytest
 from playwright.async_api import expect
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.platforms import HANG_UP
 from tests.support.process import ADMIN_TOKEN
+from tests.support.waiting import until
 
 expect.set_options(timeout=30_000)
 
 
-async def test_nothing_is_served_without_the_token_and_one_is_generated(serve, fakes):
-    server = await serve(admin={"token": None})
-    await server.deliver(fakes.web.message("raise", wait=30))
-    (message,), token = await server.messages(), (await server.cli("console")).out.split("#token=")[1].strip()
-    assert token not in server.log
-    assert (server.folder / "gateway.db.console").stat().st_mode & 0o777 == 0o600
-    dismiss = ("POST", f"/api/messages/{message['id']}/dismiss")
+@pytest.fixture(params=[1200, 390])
+async def console(browser, request):
+    page, errors = await browser.new_page(viewport={"width": request.param, "height": 800}), []
+    page.asked, page.answers = [], []
 
-    async def status(method, path, **headers):
-        async with server.http.request(method, server.admin_url + path, headers=headers) as response:
-            assert "Access-Control-Allow-Origin" not in response.headers
-            return response.status
+    async def answer(dialog):
+        page.asked.append(dialog.message)
+        await dialog.accept(page.answers.pop(0) if dialog.type == "prompt" else None)
 
-    for request in (
-        ("GET", "/"),
-        ("GET", "/metrics"),
-        ("GET", f"/api/overview?token={token}"),
-        dismiss,
-        ("OPTIONS", dismiss[1]),
-    ):
-        assert (
-            await status(*request, Cookie=f"token={token}", Authorization="Bearer ", Origin="http://evil.test") == 401
-        )
-    assert [await status(*dismiss, Authorization=f"Bearer {token}") for _ in range(2)] == [200, 409]
-    assert (await server.get("/metrics")).status == 404
+    async def console(server):
+        await page.goto(f"{server.admin_url}/#token={ADMIN_TOKEN}")
+        return page
+
+    page.on("pageerror", errors.append)
+    page.on("dialog", answer)
+    yield console
+    assert errors == []
+    assert await page.evaluate("document.documentElement.scrollWidth") <= request.param
 
 
-@pytest.mark.both_stores
-async def test_metrics_count_and_no_label_grows_with_users(serve, fakes):
-    server = await serve()
-    for delivery in (
-        first := fakes.feishu.message("raise"),
-        first,
-        fakes.feishu.message("block"),
-        fakes.feishu.message("hi"),
-    ):
-        await server.deliver(delivery)
-    await server.reaches("failed", "running", "queued")
-    families = text_string_to_metric_families(text := await server.admin("/metrics"))
-    value = {(s.name[8:], *s.labels.values()): s.value for family in families for s in family.samples}
-    assert [value["deliveries_total", "feishu/main", outcome] for outcome in ("accepted", "duplicate", "rejected")] == [
-        3,
-        1,
-        0,
-    ]
-    assert (value["ack_seconds_count", "feishu/main"], value["run_seconds_count", "failed"]) == (4, 1)
-    assert (value["backlog",], value["needs_person", "message"]) == (2, 1)
-    assert value["backlog_oldest_seconds",] > 0
-    assert "chat1" not in text
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
 
 
-@pytest.mark.parametrize("width", [1200, 360])
-async def test_the_console_opens_on_what_needs_a_person_and_mends_it(serve, fakes, browser, width):
+async def test_it_opens_on_what_needs_a_person_and_mends_it(serve, fakes, console):
     server, nasty = await serve(), f"<img src=x onerror=alert(1)>{'w' * 150}"
     fakes.whatsapp.script.append(HANG_UP)
-    failed = fakes.feishu.message(f"raise {nasty}")
+    failed = fakes.dingtalk.message(f"raise {nasty}")
     for delivery in (failed, failed, fakes.whatsapp.message("hello")):
         await server.deliver(delivery)
     await server.quiet()
-
-    page, errors = await browser.new_page(viewport={"width": width, "height": 800}), []
-    page.on("pageerror", errors.append)
-    page.on("dialog", lambda dialog: dialog.accept())
-    await page.goto(server.admin_url)
-    for token in ("wrong", ADMIN_TOKEN):
-        await page.fill("#token", token)
-        await page.click("text=Open the console")
-        await expect(page.locator("#error")).to_be_visible(visible=token == "wrong")
+    page = await console(server)
     await expect(page.locator("#needs .title")).to_have_text(["reply: re: hello", f"raise {nasty}"])
-    await expect(page.locator("figure", has_text="feishu/main")).to_contain_text("1 accepted · 1 duplicate")
-    assert await page.evaluate("document.documentElement.scrollWidth") <= width
+    await expect(page.locator("#results .state")).to_have_text(["done, reply unknown", "failed"])
+    await expect(page.locator("figure", has_text="dingtalk/main")).to_contain_text("1 accepted · 1 duplicate")
+    assert ADMIN_TOKEN not in page.url
 
-    await page.fill("[name=q]", failed.id)
+    await page.fill("[name=q]", "ada RAISE")
     await page.click("#search button")
-    await expect(page.locator("#results li")).to_have_count(1)
+    await expect(page.locator("#results .who")).to_have_text(["Ada (ada)"])
     await page.click("#results >> text=Timeline")
-    await expect(page.locator(".timeline")).to_contain_text("message duplicate")
+    await page.reload()
     await expect(page.locator(".timeline")).to_contain_text(f"RuntimeError: {nasty}")
     assert await page.locator("img").count() == 0
-
     server.open_gate()
-    await page.click("dialog >> text=Retry")
-    await page.click("#needs >> text=It arrived")
-    await expect(page.locator("#needs")).to_have_text("Nothing needs you.")
-    assert (await fakes.feishu.sees(2))[1] == "mended"
-    assert ([line["by"] for line in server.events("operator")], errors) == (["the console"] * 2, [])
+    await button(page.locator("dialog"), "Retry").click()
+    await expect(page.locator("#subject .state")).to_have_text("done")
+    await button(page, "Forget key").click()
+    await expect(page.locator("#subject")).to_contain_text("its actions can repeat")
+    await page.click("#close")
+    await button(page, "It arrived").click()
+    await expect(page.locator("#count")).to_have_text("Nothing needs you.")
+    assert (await fakes.dingtalk.sees(2))[1] == "mended"
+    assert [line["by"] for line in server.events("operator")] == ["the console"] * 3
 
-    other = await browser.new_page()
-    await other.goto(f"{server.admin_url}/#token={ADMIN_TOKEN}")
-    await expect(other.locator("#results li")).to_have_count(2)
-    assert ADMIN_TOKEN not in other.url
+    await page.click("#sign-out")
+    assert "hello" not in await page.content()
+    await page.reload()
+    for token in (f"“{ADMIN_TOKEN}”", ADMIN_TOKEN):
+        await page.fill("#token", token)
+        await page.click("text=Open the console")
+        if token != ADMIN_TOKEN:
+            await expect(page.locator("#error")).to_contain_text("not the right one. It holds a quotation mark")
+    await expect(page.locator("#results li")).to_have_count(2)
+
+
+async def test_it_happened_asks_for_the_result_which_can_be_corrected(serve, fakes, console):
+    server = await serve()
+    await server.deliver(fakes.dingtalk.message("receipt"))
+    await until(lambda: server.effects)
+    await server.crash()
+    await server.reaches("interrupted")
+    page = await console(server)
+    await button(page.locator("#troubled"), "Retry").click()
+    await expect(page.locator("#troubled .bad")).to_contain_text("say first whether that happened")
+    page.answers += ["{“id”: 1}", "", '{"id": "ch_1"}']
+    await button(page, "It happened").click()
+    await expect(page.locator("#effects .bad")).to_contain_text("not JSON")
+    await button(page, "It happened").click()
+    await server.reaches("failed")
+    await page.click("#effects >> text=Timeline")
+    await button(page, "Correct result").click()
+    await expect(page.locator("#steps")).to_contain_text("does not go on until you retry it")
+    await button(page.locator("dialog"), "Retry").click()
+    await until(lambda: "receipt ch_1" in fakes.dingtalk.shown)
+    assert server.effects == ["charge"]
+
+
+async def test_a_click_acts_only_on_what_was_pointed_at_and_can_be_undone(serve, fakes, console):
+    server = await serve()
+    for name in ("ada", "bo", "cy"):
+        await server.deliver(fakes.feishu.message(f"raise {name}", chat=name, sender=name))
+    await server.quiet()
+    page = await console(server)
+    row = page.locator("#troubled li", has_text="raise bo")
+    await button(row, "Dismiss").hover()
+    box = await button(row, "Dismiss").bounding_box()
+    await server.deliver(fakes.feishu.message("raise di", chat="di"))
+    await expect(page.locator("#troubled li")).to_have_count(4)
+    for _ in range(2):
+        await page.mouse.dblclick(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
+        await expect(row).to_contain_text("Dismissed.")
+    assert [message["dismissed"] for message in await server.messages()] == [False, True, False, False]
+    await expect(button(row, "Dismiss")).to_be_focused()
+    await button(row, "Undo dismissal").click()
+    await expect(page.locator("#count")).to_have_text("(4)")
+
+
+async def test_all_that_match_are_retried_in_order_after_the_count(serve, fakes, console):
+    server = await serve()
+    for number in range(60):
+        await server.deliver(fakes.feishu.message(f"raise {number}"))
+    await server.quiet()
+    page = await console(server)
+    await page.click("#more-troubled")
+    await button(page.locator("#all-troubled"), "Dismiss all…").click()
+    await button(page, "Undo").click()
+    await expect(page.locator("#all-troubled")).to_contain_text("Brought back 60 messages")
+    await expect(page.locator("#troubled li")).to_have_count(60)
+    server.open_gate()
+    await button(page.locator("#all-troubled"), "Retry all…").click()
+    await server.reaches(*["done"] * 60)
+    assert page.asked[-1].startswith("Retry 60 messages?")
+    assert server.runs == [f"raise {number}" for number in range(60)] * 2
+
+
+async def test_stuck_replies_and_strangers_show_with_their_cause(serve, fakes, console):
+    server = await serve(dingtalk={"allow_from": ["bo"]})
+    fakes.whatsapp.script += [(401, {"error": {"code": 190, "message": "Session has expired"}})] * 500
+    for number in range(20):
+        await server.deliver(fakes.whatsapp.message("hello", chat=f"chat{number}"))
+    await server.deliver(fakes.dingtalk.message("let me in"))
+    page = await console(server)
+    await expect(page.locator("#sick")).to_contain_text("20 replies waiting")
+    await expect(page.locator("#sick")).to_contain_text("190")
+    await expect(page.locator("#count")).to_have_text("(1)")
+    await expect(page.locator("#results .state")).to_have_text(["done, reply waiting"] * 20)
+    await expect(page.locator("#denied li code")).to_have_text("ada")
+    (status,) = (await server.cli("status", "--json")).rows
+    assert [account["id"] for account in status["accounts"] if not account["healthy"]] == ["whatsapp/main"]
+    await server.kill()
+    await expect(page.locator("#offline")).to_contain_text("does not answer")

@@ -30,10 +30,22 @@ async def test_each_tool_call_is_shown_with_its_arguments_and_only_a_yes_runs_it
 async def test_a_graphs_approvals_can_go_to_a_manager(chat_with, model):
     model.script = [calling(("refund", {"order": "A", "amount": 5}))]
     async with chat_with("batched", approvals={"to": "test/main:user:boss"}) as chat:
-        (asked,) = await chat.say("refund A")
+        told, asked = sorted(await chat.say("refund A"))
+        assert told.startswith("I have asked someone else")
         assert (asked.to, asked.split("\n")[0], await chat.say("yes")) == ("test/main:user:boss", "test: `ada`", [])
         assert await chat.say("yes", sender="boss") == ["answer 2", "answer 3"]
     assert langchain_agents.calls == ["A"]
+
+
+async def test_a_new_conversation_withdraws_a_graphs_question_to_a_manager(chat_with, model):
+    model.script = [calling(("refund", {"order": "A", "amount": 5}))]
+    async with chat_with("batched", approvals={"to": "test/main:user:boss"}) as chat:
+        for text in ("refund A", "hi"):
+            await chat.say(text)
+        assert "My open question is cancelled" in str(await chat.say("/new"))
+        assert await chat.say("hello") == ["answer 2"]
+        await chat.say("yes", sender="boss")
+    assert langchain_agents.calls == []
 
 
 @pytest.mark.parametrize(

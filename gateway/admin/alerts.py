@@ -1,0 +1,61 @@
+"""Tells a chat that something needs a person. A digest is a send, whose key follows from the one before it."""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+
+from ..config.schema import AlertSettings
+from ..intake.sends import KeyReused, Sends
+from ..model.documents import IN_OUTBOX, Action, Record, Reply
+from ..model.queries import Filter
+from ..store.base import PAGE, Store
+from ..support.errors import StoreUnavailable
+from ..support.ids import derive
+from . import health
+
+KEYS = "alerts"
+SESSION = f"send|gateway|{KEYS}"
+LOOK_EVERY = 2
+STUCK_AFTER = 30
+MAX_LINES = 20
+
+
+async def watch(store: Store, sends: Sends, settings: AlertSettings) -> None:
+    while True:
+        await asyncio.sleep(LOOK_EVERY)
+        with suppress(StoreUnavailable, KeyReused):  # the second: another replica has just sent it
+            await _tell(store, sends, settings)
+
+
+async def _tell(store: Store, sends: Sends, settings: AlertSettings) -> None:
+    told: set[str] = set()
+    key = "first"
+    for last, message in await store.with_messages(await store.page(Record, Filter(session=SESSION), 1)):
+        parts = await store.view(lambda tx: tx.steps_of(Reply, last.id))  # noqa: B023
+        if abs(time.time() - last.received) < settings.every or any(part.state in IN_OUTBOX for part in parts):
+            return
+        told, key = set(message.raw.get("about", ())), f"after-{last.id}"
+    troubles = await _troubles(store)
+    if troubles.keys() - told:
+        counts = Counter(troubles.values()).most_common(MAX_LINES)
+        lines = [f"- {what}: {count}{'+' * (count >= PAGE)}" for what, count in counts]
+        text = "\n".join(["once-gateway needs a person:", "", *lines, "", "See the console, or `gateway status`."])
+        await sends.admit(key, settings.to, text, keys=KEYS, about=sorted(troubles))
+
+
+async def _troubles(store: Store) -> dict[str, str]:
+    """For a mark of each, what kind it is. No word of any message, nor a reason, which may quote one."""
+    needy, found = Filter(needs_person=True), {}
+    for record in await store.page(Record, needy, PAGE):
+        found[derive(record.id, record.attempts)[:10]] = f"{record.channel}, {record.state} messages"
+    for action in await store.page(Action, needy, PAGE):
+        found[derive(action.id, action.record_id)[:10]] = f"{action.channel}, unknown actions"
+    for reply in await store.page(Reply, needy, PAGE):
+        if not reply.message_key.startswith(SESSION):
+            found[derive(reply.id, reply.attempts)[:10]] = f"{reply.channel}, {reply.state} replies"
+    for account in await health.accounts(store):
+        if account["since"] and datetime.fromisoformat(account["since"]).timestamp() < time.time() - STUCK_AFTER:
+            found[derive(account["id"], account["since"])[:10]] = f"{account['id']}, stuck at its platform or agent"
+    return found

@@ -1,0 +1,56 @@
+"""How each account is doing, as far as the store shows."""
+
+from ..ledger.tx import Tx
+from ..model.documents import Record, Reply, Strangers, run_lane, send_lane
+from ..model.queries import Filter
+from ..store.base import Store
+from .views import View, iso
+
+COUNTED = 1000
+STRANGERS_SHOWN = 50
+
+
+async def accounts(store: Store) -> list[View]:
+    return [await _account(store, profile.id) for profile in await store.view(lambda tx: tx.profiles())]
+
+
+async def _account(store: Store, channel: str) -> View:
+    async def heads(tx: Tx) -> tuple[list[Reply], list[Record]]:
+        """Whatever is being tried again has its session's turn."""
+        sends, runs = send_lane(channel), run_lane(channel)
+        replies = await tx.due(Reply, sends, 50) + await tx.not_due(Reply, sends, 50)
+        return replies, await tx.due(Record, runs, 10) + await tx.not_due(Record, runs, 10)
+
+    replies, records = await store.view(heads)
+    waiting = await store.page(Reply, Filter(state="queued", channel=channel), COUNTED) if replies else []
+    failing = [reply for reply in replies if reply.attempts and reply.reason and reply.name != "edit"]
+    unreachable = [record for record in records if record.unreachable_since]
+    since = [*(reply.queued_at for reply in failing), *(record.unreachable_since or 0 for record in unreachable)]
+    causes = [reply.reason for reply in failing[:1]] + [record.reason for record in unreachable[:1]]
+    return {
+        "id": channel,
+        "healthy": not since,
+        "waiting_replies": len(waiting),
+        "cause": "; ".join(causes) or next((reply.reason for reply in replies if reply.reason), ""),
+        "since": iso(min(since)) if since else None,
+    }
+
+
+async def turned_away(store: Store) -> list[View]:
+    """The latest senders that are not in `allow_from`."""
+
+    async def read(tx: Tx) -> list[Strangers]:
+        return await tx.not_due(Strangers, "purge", STRANGERS_SHOWN)
+
+    found = [(stranger, bucket.id.split()[0]) for bucket in await store.view(read) for stranger in bucket.senders]
+    return [
+        {
+            "sender": s.sender,
+            "name": s.name,
+            "aliases": s.aliases,
+            "channel": channel,
+            "time": iso(s.at),
+            "count": s.count,
+        }
+        for s, channel in sorted(found, key=lambda pair: -pair[0].at)[:STRANGERS_SHOWN]
+    ]

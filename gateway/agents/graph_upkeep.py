@@ -1,0 +1,89 @@
+"""Deletes a graph's threads: those that are idle, and those of someone who is erased."""
+
+import asyncio
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+from ..ledger import erasure
+from ..ledger.tx import Tx
+from ..model.documents import GraphThread, Record
+from ..model.message import Message
+from ..model.queries import Filter
+from ..store.base import Store
+from ..store.sqlite.backup import scrub
+from ..support.ids import join
+
+
+def base_thread(message: Message) -> str:
+    return f"{message.session}|{join(message.sender)}" if message.group else message.session
+
+
+class ThreadIndex:
+    """The store lists the threads that the gateway has used, since a checkpointer may hold others too."""
+
+    def __init__(self, store: Store, saver: BaseCheckpointSaver[Any], agent: str, own_file: Path | None) -> None:
+        self._store = store
+        self._saver = saver
+        self._agent = agent
+        self._own_file = own_file
+
+    async def note(self, thread: str, people: list[str]) -> None:
+        async def note(tx: Tx) -> None:
+            known = await tx.get(GraphThread, thread) or GraphThread(thread, self._agent)
+            tx.put(GraphThread(thread, self._agent, sorted({*known.people, *people}), tx.now))
+
+        await self._store.transact_with_retry(note, _session(thread))
+
+    async def _adopt(self) -> None:
+        """The default file holds no other threads, so those from before the list began join it."""
+
+        def read(file: Path) -> list[str]:
+            with closing(sqlite3.connect(file, timeout=30)) as db:
+                return [thread for (thread,) in db.execute("SELECT DISTINCT thread_id FROM checkpoints")]
+
+        listed = {thread.id async for thread in self._store.every(GraphThread)}
+        for thread in await asyncio.to_thread(read, self._own_file) if self._own_file else ():
+            if thread not in listed:
+                await self.note(thread, [])
+
+    async def expire(self, ttl: float) -> None:
+        await self._adopt()
+        while True:
+            await asyncio.sleep(min(600, ttl / 2))
+            async for thread in self._store.every(GraphThread):
+                if thread.agent == self._agent and thread.used_at < time.time() - ttl and await self._is_idle(thread):
+                    await self._delete(thread.id)
+
+    async def _is_idle(self, thread: GraphThread) -> bool:
+        """A message that waits, or may be retried, goes on from its checkpoint."""
+        session = _session(thread.id)
+
+        async def is_unused(tx: Tx) -> bool:
+            return not any(await tx.queue_counts(session)) and await tx.get(GraphThread, thread.id) == thread
+
+        needy = await self._store.page(Record, Filter(session=session, needs_person=True), 1)
+        return not needy and await self._store.view(is_unused)
+
+    async def erase(self, people: set[str], messages: list[Message]) -> str:
+        await self._adopt()
+        bases = tuple({f"{base_thread(message)}|" for message in messages})
+        async for thread in self._store.every(GraphThread):
+            unlisted = not thread.people and (
+                f"{thread.id}|".startswith(bases) or people & {*thread.id.split("|")[2:4]}
+            )
+            if unlisted or (thread.agent == self._agent and people.intersection(thread.people)):
+                await self._delete(thread.id)
+        return await asyncio.to_thread(scrub, self._own_file) if self._own_file else ""
+
+    async def _delete(self, thread: str) -> None:
+        await self._saver.adelete_thread(thread)
+        await self._store.write(erasure.delete, GraphThread, thread)
+
+
+def _session(thread: str) -> str:
+    return "|".join(thread.split("|")[:3])

@@ -1,0 +1,131 @@
+"""Commands on the store as a whole."""
+
+import asyncio
+import sqlite3
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from ..admin import health
+from ..admin.erasure import Person
+from ..admin.operations import Operations
+from ..app import Gateway, load_config
+from ..config.load import load_store_settings
+from ..store.factory import store_path
+from ..store.sqlite import backup as backups
+from ..support import logs
+from ..support.errors import Refused, StoreUnavailable
+from . import common
+from .output import inert, local, print_json, print_table
+
+
+@click.group()
+def store() -> None:
+    """Back the store up, restore it, or move it."""
+
+
+def _on_the_file(path: Path, work: Callable[[Path], None]) -> None:
+    with common.exit_codes():
+        if (file := store_path(load_store_settings(path), path.resolve().parent)) is None:
+            raise Refused("this is for SQLite; back up a database server with its own tools")
+        try:
+            work(file)
+        except (OSError, sqlite3.Error) as error:
+            raise Refused(f"nothing was changed: {error}") from None
+
+
+@store.command()
+@common.config_option
+@click.argument("file", type=Path)
+def backup(path: Path, file: Path) -> None:
+    """Copy a SQLite store, with its graph checkpoints, to FILE. A server may be running."""
+
+    def work(source: Path) -> None:
+        if not source.exists():
+            raise StoreUnavailable(f"there is no store at {source}")
+        backups.write(source, file)
+
+    _on_the_file(path, work)
+    click.echo(f"Backed up to {inert(file)}")
+
+
+@store.command()
+@common.config_option
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def restore(path: Path, file: Path) -> None:
+    """Put the backup FILE in the store's place. Stop the server first."""
+    _on_the_file(path, lambda target: backups.restore(file, target))
+    click.echo("Restored. When it is first served, all that was unfinished in it is held for a person.")
+
+
+@click.command()
+@common.config_option
+@common.json_option
+def status(path: Path, as_json: bool) -> None:
+    """Show each account's health, how much needs a person, and who has been turned away."""
+
+    async def work(operations: Operations) -> None:
+        summary = await operations.store.summary()
+        accounts, strangers = await health.accounts(operations.store), await health.turned_away(operations.store)
+        needs = {"messages": summary.messages_needing_person, "actions": summary.actions_needing_person}
+        if as_json:
+            return print_json(
+                {"backlog": summary.backlog, "needs_person": needs, "accounts": accounts, "denied": strangers}
+            )
+        click.echo(
+            f"Unfinished: {summary.backlog}. "
+            f"Needing a person: {needs['messages']} messages, {needs['actions']} replies and actions.\n"
+        )
+        print_table(
+            ("ACCOUNT", "HEALTH", "WAITING REPLIES", "CAUSE"),
+            [
+                (
+                    a["id"],
+                    "ok" if a["healthy"] else f"stuck since {local(a['since'])}",
+                    a["waiting_replies"],
+                    a["cause"],
+                )
+                for a in accounts
+            ],
+        )
+        if strangers:
+            click.echo()
+            print_table(
+                ("TURNED AWAY", "ACCOUNT", "ID FOR allow_from", "NAME", "MESSAGES"),
+                [(local(s["time"]), s["channel"], s["sender"], s["name"], s["count"]) for s in strangers],
+            )
+        return None
+
+    common.with_operations(path, work)
+
+
+@click.command()
+@common.config_option
+@click.option("--sender", required=True, metavar="ID", help="Any one of their ids, or their phone number.")
+@common.yes_option
+def erase(path: Path, sender: str, yes: bool) -> None:
+    """Remove what one person wrote and was told. Their dedupe and business keys still hold."""
+    if not sender.strip():
+        raise click.BadParameter("is empty", param_hint="--sender")
+
+    async def main() -> list[str]:
+        gateway = Gateway(load_config(path))
+        async with gateway.opened(serve=False):
+            await gateway.store.upgrade()
+            person = await Person.find(gateway.store, sender.strip())
+            found = f"{len(person.messages)} messages with their replies, and {len(person.sent_to_them)} more replies"
+            common.confirm(f"Erase for good {found}, of {inert(', '.join(sorted(person.ids)))}?", yes)
+            await person.stop_runs(gateway.store, common.user())
+            left = [await agent.erase(person.ids, [*person.messages.values()]) for agent in gateway.agents.values()]
+            await person.erase(gateway.store, common.user())
+            click.echo(f"Erased {found}.")
+            return [*filter(None, [*left, await gateway.store.scrub()])]
+
+    logs.configure("warning")
+    with common.exit_codes():
+        left = asyncio.run(main())
+    for note in left:
+        click.echo(note, err=True)
+    sys.exit(int(bool(left)))

@@ -1,0 +1,31 @@
+"""A restored backup does not know what became of its unfinished work, so all of that waits for a person."""
+
+from ..model.documents import IN_OUTBOX, UNFINISHED, Action, Record, Reply
+from . import outbox, questions, session_queue
+from .tx import Tx
+
+REASON = "the store was restored from a backup, and this may have been done since"
+
+
+async def hold_messages(tx: Tx, ids: list[int]) -> None:
+    """Their senders are told nothing, since they may have had their answers."""
+    for id in ids:
+        record = await tx.need(Record, id)
+        if record.state not in UNFINISHED:
+            continue
+        if record.question:
+            await questions.withdraw(tx, record, REASON)
+        for action in await tx.get_many(Action, record.open_actions):
+            action.enter("unknown", tx.now, REASON)
+            if not action.idempotent:
+                action.blocked.append(record.id)
+                record.blocked_on.append(action.id)
+            tx.put(action)
+        record.open_actions, record.diverged, record.may_answer = [], True, False  # a retry asks for consent afresh
+        await session_queue.finish(tx, record, "interrupted", REASON)
+
+
+async def hold_replies(tx: Tx, ids: list[str]) -> None:
+    for id in ids:
+        if (reply := await tx.need(Reply, id)).state in IN_OUTBOX:
+            await outbox.close(tx, reply, "unknown", REASON)

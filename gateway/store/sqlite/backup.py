@@ -1,0 +1,108 @@
+"""A backup is a copy of the file that knows that it is one, with the graph's checkpoints inside it."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import filelock
+
+from ...support.errors import Refused
+from .schema import APPLICATION_ID
+
+PIECE = 2**20
+_BESIDE = ("", "-wal", "-shm")
+
+
+def checkpoints_of(store: Path) -> Path:
+    return store.with_name(f"{store.stem}-checkpoints.db")
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.touch(mode=0o600)
+    with closing(sqlite3.connect(source, timeout=30)) as db:
+        db.execute("VACUUM INTO ?", (str(target),))
+
+
+def write(store: Path, file: Path) -> None:
+    """Raises `OSError` or `sqlite3.Error`. The file appears whole or not at all."""
+    if file.resolve() in (store.resolve(), checkpoints_of(store).resolve()) or file.is_dir():
+        raise Refused(f"{file} is the store itself, or a folder; name a file for the backup")
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        copy, checkpoints, began = Path(folder, "store"), Path(folder, "checkpoints"), time.time()
+        _copy(store, copy)
+        with closing(sqlite3.connect(copy)) as db, db:
+            db.execute("CREATE TABLE IF NOT EXISTS backup (taken REAL, checkpoints BLOB)")
+            db.execute("INSERT INTO backup VALUES (?, x'')", (began,))
+            if checkpoints_of(store).exists():
+                _copy(checkpoints_of(store), checkpoints)
+                with checkpoints.open("rb") as stream:
+                    pieces = iter(partial(stream.read, PIECE), b"")
+                    db.executemany("INSERT INTO backup VALUES (?, ?)", ((began, piece) for piece in pieces))
+        os.replace(copy, file)
+
+
+def restore(file: Path, store: Path) -> None:
+    """Put a backup in the store's place. What was there is kept, under another name."""
+    with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as db:
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID or not is_backup(db):
+            raise Refused(f"{file} was not made by `gateway store backup`, or has been served since")
+    try:
+        with filelock.FileLock(f"{store.resolve()}.lock").acquire(blocking=False):
+            draft = store.with_name(f"{store.name}.restoring")
+            shutil.copy(file, draft)
+            _set_aside(store)
+            os.replace(draft, store)
+    except filelock.Timeout:
+        raise Refused("a gateway is serving this store; stop it first") from None
+
+
+def _set_aside(database: Path) -> None:
+    stamp = time.strftime("%Y%m%dT%H%M%S")
+    for suffix in _BESIDE:
+        if (file := Path(f"{database}{suffix}")).exists():
+            file.rename(f"{database}.before-{stamp}{suffix}")
+
+
+def is_backup(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'backup'").fetchall())
+
+
+def unpack_checkpoints(db: sqlite3.Connection, store: Path) -> None:
+    if is_backup(db) and db.execute("SELECT 1 FROM backup WHERE length(checkpoints)").fetchall():
+        _set_aside(target := checkpoints_of(store))
+        target.touch(mode=0o600)
+        with target.open("wb") as stream:
+            stream.writelines(piece for (piece,) in db.execute("SELECT checkpoints FROM backup ORDER BY rowid"))
+            stream.flush()
+            os.fsync(stream.fileno())
+
+
+def mark_restored(db: sqlite3.Connection, now: float) -> None:
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        db.execute("DROP TABLE backup")
+        db.execute("CREATE TABLE IF NOT EXISTS restores (at REAL)")
+        db.execute("INSERT INTO restores VALUES (?)", (now,))
+
+
+def restored_at(db: sqlite3.Connection) -> float:
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'restores'").fetchall():
+        return 0
+    return float(db.execute("SELECT max(at) FROM restores").fetchall()[0][0])
+
+
+def scrub(database: Path) -> str:
+    """Rewrite a file, so that nothing deleted is left in it. Returns what could not be done, if anything."""
+    try:
+        with closing(sqlite3.connect(database, timeout=60, isolation_level=None)) as db:
+            db.execute("VACUUM")
+            if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                return ""
+    except sqlite3.Error as error:
+        return f"{database} could not be rewritten ({error}), so old copies may be left in it; run this again"
+    return f"{database}-wal is being read, so old copies may be left in it; run this again"
