@@ -38,7 +38,7 @@ def test_the_example_loads_however_it_is_saved_and_sets_no_short_ttl(load, monke
 def test_ids_typed_without_quotes_keep_their_spelling(load):
     settings = load(WHATSAPP + "      allow_from: [+15550001111, 0042, 1_000, 2026-01-01]").accounts[0].settings
     assert settings.allow_from == ["+15550001111", "0042", "1_000", "2026-01-01"]
-    secrets = (settings.app_secret, settings.verify_token, settings.access_token)
+    secrets = (*settings.app_secret, *settings.verify_token, settings.access_token)
     assert [secret.get_secret_value() for secret in secrets] == ["0042", "1e3", "no"]
 
 
@@ -56,7 +56,7 @@ def test_references_are_filled_in_after_parsing_and_anchors_work(load, monkeypat
         "    a: &shared\n      token: ${TOKEN}\n      ttl: 5m\n    b:\n      <<: *shared\n      token: $${TOKEN}"
     )
     assert config.settings.server.port == 9000
-    assert [(a.settings.token.get_secret_value(), a.ttl) for a in config.accounts] == [
+    assert [(a.settings.token[0].get_secret_value(), a.ttl) for a in config.accounts] == [
         ("a: [b #${c}", 300),
         ("${TOKEN}", 300),
     ]
@@ -72,7 +72,7 @@ def test_references_are_filled_in_after_parsing_and_anchors_work(load, monkeypat
         (WEB + "      ttl: 1,5s", ":5 channels.web.main.ttl: not a duration"),
         (WEB + "      token: hunter2", ":5 channels.web.main.token: is also set on line 4"),
         (WEB + "      allow_from: [*]", ':5: not valid YAML; put a value that starts with * in quotes: "*"'),
-        (WEB + "      allow_from: a, b", ":5 channels.web.main.allow_from.0: holds a comma"),
+        (WEB + "      allow_from: a, b", ":5 channels.web.main.allow_from: holds a comma"),
         (WEB + "      allow_from:", ":5 channels.web.main.allow_from: has no value"),
         (WEB + "\tpage: true", ":5: not valid YAML; indent with spaces"),
         (WEB + "server:\n  port: 99999", ":6 server.port: must be less than or equal to 65535"),

@@ -116,10 +116,8 @@ async def test_an_action_cut_short_is_unknown_and_a_retry_does_not_repeat_it(ser
         await server.crash()
     await server.reaches("interrupted")
     server.open_gate()
-    await server.cli("messages", "retry", message.id)
-    await until(lambda: len(server.runs) == 2)
-    await server.reaches("interrupted")
-    assert server.effects == ["charge 42"]
+    assert "say first whether that happened" in (await server.cli("messages", "retry", message.id)).err
+    assert (await server.states(), server.effects) == (["interrupted"], ["charge 42"])
     assert [action["state"] for action in await own_actions(server)] == ["unknown"]
 
 

@@ -138,6 +138,7 @@ for (let isKnown = false, losses = 0; ;) {
     const isLost = error instanceof CookieLost;
     $("#status").textContent = isLost && losses++ ? "This chat needs cookies. Allow them for this site." : "Reconnecting…";
     showActivity("unseen");
+    outbox.flush();
     await pause(isLost && losses === 1 ? 0 : 2000);
     if (isLost) await fetch(base, { signal: AbortSignal.timeout(15000) }).catch(() => {});  // it sets a cookie
     isKnown &&= !isLost;

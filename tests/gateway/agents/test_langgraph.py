@@ -147,12 +147,12 @@ async def test_an_unknown_action_in_a_node_interrupts_and_carries_on_when_settle
 
 @pytest.mark.parametrize(
     ("name", "store", "cause"),
-    [("graph", "redis://127.0.0.1:1", "shared checkpointer"), ("forgetful", "a.db", "in-memory")],
+    [("graph", "", "shared checkpointer"), ("forgetful", "a.db", "in-memory")],
 )
-async def test_a_checkpointer_that_would_break_the_promises_is_refused(tmp_path, name, store, cause):
+async def test_a_checkpointer_that_would_break_the_promises_is_refused(tmp_path, shared_redis, name, store, cause):
     agent = {"type": "langgraph", "graph": f"tests.support.graph:{name}"}
     (tmp_path / "c.yaml").write_text(
-        json.dumps({"store": store, "agent": agent, "channels": {"web": {"a": {"token": "t"}}}})
+        json.dumps({"store": store or shared_redis.url, "agent": agent, "channels": {"web": {"a": {"token": "t"}}}})
     )
     result = await command(tmp_path, "check", "-c", tmp_path / "c.yaml")
     assert (result.code, cause in result.err) == (2, True)

@@ -141,5 +141,5 @@ async def test_previews_start_once_an_endpoint_is_known_to_mark_its_thoughts(
 
 async def test_the_first_answer_may_be_cut_short_if_the_model_is_known_not_to_reason(model):
     model.script = [said("For", "length")]
-    async with Chat(type="openai", base_url=model.origin, model="m", reasons=False) as chat:
+    async with Chat(type="openai", base_url=f"{model.origin}/v1", model="m", reasons=False) as chat:
         assert await chat.say("hi") == [f"For\n\n{CUT}"]
