@@ -36,7 +36,9 @@ async def _tell(store: Store, sends: Sends, settings: AlertSettings) -> None:
         parts = await store.view(lambda tx: tx.steps_of(Reply, last.id))  # noqa: B023
         if abs(time.time() - last.received) < settings.every or any(part.state in IN_OUTBOX for part in parts):
             return
-        told, key = set(message.raw.get("about", ())), f"after-{last.id}"
+        key = f"after-{last.id}"
+        if all(part.state != "failed" for part in parts):
+            told = set(message.raw.get("about", ()))
     troubles = await _troubles(store)
     if troubles.keys() - told:
         counts = Counter(troubles.values()).most_common(MAX_LINES)

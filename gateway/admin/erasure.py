@@ -1,6 +1,7 @@
 """Removes what one person wrote and was told."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ from typing import Self
 from ..ledger import erasure
 from ..ledger.tx import D
 from ..model.address import Address, plain_id
-from ..model.documents import Body, Contact, Conversation, Reply, Strangers
+from ..model.documents import Body, Contact, Conversation, Pace, Reply, Strangers, conversation_id
 from ..model.message import Message
 from ..store.base import Store
+from ..support.errors import Refused
 from .search import needle
 
 RUNS_END_WITHIN = 15
@@ -21,45 +23,76 @@ RUNS_END_WITHIN = 15
 @dataclass
 class Person:
     ids: set[str]
+    provider: str  # empty for any
+    spellings: set[str]
     messages: dict[int, Message] = field(default_factory=dict)  # by record
     sent_to_them: dict[str, Reply] = field(default_factory=dict)  # by other people's runs, or by a send
+    namesakes: set[str] = field(default_factory=set)  # the conversations of those with their id on other platforms
 
     @classmethod
-    async def find(cls, store: Store, id: str) -> Self:
+    async def find(cls, store: Store, id: str, provider: str = "") -> Self:
         """By any one of their ids."""
-        person, searched = cls({plain_id(id)}), set[str]()
+        person, searched = cls({plain_id(id)}, provider, {id}), set[str]()
         while person.ids != searched:
             searched = {*person.ids}
-            async for body in person.mentions(store, Body):
-                if not body.message.sender_ids.isdisjoint(searched):
-                    person.messages[body.id] = body.message
-                    person.ids |= body.message.sender_ids
-        chats = {session for message in person.messages.values() if not message.group for session in message.sessions}
-        for chat in {session.rpartition("|")[2].rpartition(":")[2] for session in chats} | person.ids:
-            async for reply in store.every(Reply, [needle(chat)]):
-                if reply.record_id not in person.messages and (reply.to in person.ids or reply.session in chats):
-                    person.sent_to_them[reply.id] = reply
+            async for body in person._mentions(store, Body):
+                if (message := body.message).sender_ids.isdisjoint(searched):
+                    continue
+                if person._is_on(message.provider):
+                    person.messages[body.id] = message
+                    person.ids |= message.sender_ids
+                else:
+                    person.namesakes.add(conversation_id(message.session, message.thread))
+        await person._find_replies(store)
+        if len(providers := {item.channel.partition("/")[0] for item in person._items()}) > 1:
+            raise Refused(f"{id} is on {' and '.join(sorted(providers))}, and may be several people; give --provider")
+        person.provider = provider or next(iter(providers), "")
         return person
 
-    def mentions(self, store: Store, kind: type[D]) -> AsyncIterator[D]:
-        return store.every(kind, [needle(id) for id in self.ids])
+    def _items(self) -> list[Message | Reply]:
+        return [*self.messages.values(), *self.sent_to_them.values()]
+
+    def _is_on(self, name: str) -> bool:
+        """`name` begins with a provider."""
+        return self.provider in ("", re.split("[|/]", name)[0])
+
+    def _mentions(self, store: Store, kind: type[D]) -> AsyncIterator[D]:
+        return store.every(kind, [needle(id) for id in self.ids | self.spellings])
+
+    async def _find_replies(self, store: Store) -> None:
+        direct = [
+            m for m in self.messages.values() if not (m.group or m.choice)
+        ]  # a tap may not say if it is a group's
+        chats = {session for message in direct for session in message.sessions}
+        names = {session.rpartition("|")[2].rpartition(":")[2] for session in chats} | self.ids | self.spellings
+        async for reply in store.every(Reply, [*map(needle, names)]):
+            is_theirs = plain_id(reply.to) in self.ids if reply.to else reply.session in chats
+            if is_theirs and reply.record_id not in self.messages and self._is_on(reply.channel):
+                self.sent_to_them[reply.id] = reply
 
     async def stop_runs(self, store: Store, who: str) -> None:
-        deadline = time.monotonic() + RUNS_END_WITHIN
-        for id in sorted(self.messages, reverse=True):
-            while await store.write(erasure.stop, id, who) and time.monotonic() < deadline:
-                await asyncio.sleep(0.2)
+        deadline, running = time.monotonic() + RUNS_END_WITHIN, sorted(self.messages, reverse=True)
+        while running := [id for id in running if await store.write(erasure.stop, id, who)]:
+            if time.monotonic() > deadline:
+                raise Refused(
+                    "an action of theirs is still under way, so nothing was erased; run this again when it ends"
+                )
+            await asyncio.sleep(0.2)
 
     async def erase(self, store: Store, who: str) -> None:
         """Their messages go last, so that it can be run again if it is cut short."""
         for reply in self.sent_to_them.values():
             await store.transact(partial(erasure.erase_reply, id=reply.id), reply.session)
-        async for conversation in self.mentions(store, Conversation):
-            await store.write(erasure.erase_turns, conversation.id, self.ids)
-        async for contact in self.mentions(store, Contact):
-            if Address.id_of_session(contact.id) in self.ids:
-                await store.write(erasure.delete, Contact, contact.id)
-        async for bucket in self.mentions(store, Strangers):
-            await store.write(erasure.erase_stranger, bucket.id, self.ids)
+        async for conversation in self._mentions(store, Conversation):
+            if conversation.id not in self.namesakes:
+                await store.write(erasure.erase_turns, conversation.id, self.ids)
+        kinds: tuple[type[Contact | Pace], ...] = (Contact, Pace)
+        for kind in kinds:
+            async for item in self._mentions(store, kind):
+                if Address.id_of_session(item.id.partition(" ")[0]) in self.ids and self._is_on(item.id):
+                    await store.write(erasure.delete, kind, item.id)
+        async for bucket in self._mentions(store, Strangers):
+            if self._is_on(bucket.id):
+                await store.write(erasure.erase_stranger, bucket.id, self.ids)
         for id, message in self.messages.items():
             await store.transact(partial(erasure.erase_message, id=id, who=who), message.session)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from copy import copy
+from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -175,25 +176,42 @@ class Operations:
         log.info("operator", command=command, key=record.key, by=self._who)
         return record
 
-    async def eligible(self, command: str, query: Query) -> list[Record]:
+    async def eligible(self, command: str, query: Query) -> list[str]:
         """What `retry` or `dismiss` takes among the matches, oldest first. The dismissed need a filter for them."""
         where, query = query.where, copy(query)
         more = command == "retry" and (where.dismissed or where.state == "ignored")
         query.where = replace(where, needs_person=where.needs_person or not more)
         found = [record async for page in self.records(query) for record in page]
-        return [record for record in reversed(found) if command != "retry" or record.state in (*TROUBLED, "ignored")]
+        if command == "retry":
+            found = [record for record in found if record.state in (*TROUBLED, "ignored")]
+        return [str(record.id) for record in reversed(found)]
 
-    async def change_all(self, command: str, records: list[Record]) -> View:
+    async def eligible_replies(self, command: str, where: Filter) -> list[str]:
+        """Oldest first. `resend` takes none that may have arrived."""
+        where = replace(where, needs_person=True, **({"state": "failed"} if command == "resend" else {}))
+        pages = in_pages(partial(self.store.page, Reply), where, 0)
+        return [reply.id async for page in pages for reply in page][::-1]
+
+    async def change_all(self, command: str, ids: list[str], *, replies: bool = False) -> View:
         """One after another, so that each session's run in the order of their arrival."""
         done, refused = [], []
-        for record in records:
+        for id in ids:
             try:
-                done.append(str((await self._change(command, record)).id))
+                if replies:
+                    await self._change_reply(command, id)
+                else:
+                    await self._change(command, await self.find_message(id))
+                done.append(id)
             except Refused as refusal:
-                refused.append(f"{record.key}: {refusal}")
-        past = {"retry": "Queued", "dismiss": "Dismissed", "undismiss": "Brought back"}[command]
-        outcome = f"{past} {len(done)} messages." + (f" {len(refused)} were refused:" if refused else "")
-        return {"outcome": outcome, "ids": done, "refused": refused}
+                refused.append(f"{id}: {refusal}")
+        past = {"dismiss": "Dismissed", "undismiss": "Brought back"}.get(command, "Queued")
+        outcome = f"{past} {len(done)} {'replies' if replies else 'messages'}."
+        return {"outcome": outcome + f" {len(refused)} were refused:" * bool(refused), "ids": done, "refused": refused}
+
+    async def _change_reply(self, command: str, id: str) -> None:
+        if command == "resend" and (await self.find_action(id)).state != "failed":
+            raise Refused("it has changed since it was counted")
+        await self.change_action("not-done" if command == "resend" else command, id)
 
     async def change_action(self, command: str, name: str, result: str | None = None) -> View:
         """`command` is done, not-done, dismiss, undismiss or remove."""

@@ -39,7 +39,10 @@ class Query:
     def __init__(self, where: Filter, text: str = "", sender: str = "") -> None:
         self.where, self.text, self.sender = where, text.strip(), plain_id(sender.strip())
         is_number = re.fullmatch(r"\+?[\d ().-]{6,}", self.text)
-        self._readings = [self.text.lower().split(), *([[re.sub(r"\D", "", self.text)]] if is_number else [])]
+        self._readings = [
+            [term.strip('"“”') or term for term in self.text.lower().split()],
+            *([[re.sub(r"\D", "", self.text)]] if is_number else []),
+        ]
 
     @property
     def needles(self) -> list[bytes]:

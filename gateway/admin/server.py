@@ -17,7 +17,7 @@ from ..channel.http import PAGE_HEADERS, problem, same_secret
 from ..config.fields import format_duration
 from ..intake.intake import Intake
 from ..ledger.tx import Tx
-from ..model.documents import Action, Record, Reply
+from ..model.documents import Action, Reply
 from ..model.queries import Filter
 from ..runtime.once import encode_result
 from ..store.base import Store
@@ -81,8 +81,8 @@ def admin_app(gateway: Observed, token: str | Sequence[str]) -> web.Application:
             web.get("/api/messages", console.search),
             web.get("/api/actions", console.actions),
             web.post("/api/rows", console.rows),
-            web.get("/api/all/{command:retry|dismiss}", console.eligible),
-            web.post("/api/all/{command:retry|dismiss|undismiss}", console.change_all),
+            web.get("/api/all/{command:retry|resend|dismiss}", console.eligible),
+            web.post("/api/all/{command:retry|resend|dismiss|undismiss}", console.change_all),
             web.get(r"/api/messages/{id:\d{1,18}}", console.show),
             web.post(
                 rf"/api/messages/{{id:\d{{1,18}}}}/{{command:{'|'.join(MESSAGE_COMMANDS)}}}", console.change_message
@@ -165,14 +165,17 @@ class _Console:
         return _json(views + await self._operations.effect_views(await self._store.view(read)))
 
     async def eligible(self, request: web.Request) -> web.Response:
-        records = await self._operations.eligible(request.match_info["command"], _query(request))
-        return _json([str(record.id) for record in records])
+        command, query = request.match_info["command"], _query(request)
+        if "replies" in request.query:
+            return _json(await self._operations.eligible_replies(command, query.where))
+        return _json(await self._operations.eligible(command, query))
 
     async def change_all(self, request: web.Request) -> web.Response:
         """Exactly those that were counted."""
-        ids = sorted(map(int, await _ids(request)))
-        records = await self._store.view(lambda tx: tx.get_many(Record, ids))
-        return _json(await self._operations.change_all(request.match_info["command"], records))
+        command, replies = request.match_info["command"], "replies" in request.query
+        if command == ("retry" if replies else "resend"):
+            raise ValueError("a message is retried, and a reply is resent")
+        return _json(await self._operations.change_all(command, await _ids(request), replies=replies))
 
     async def show(self, request: web.Request) -> web.Response:
         return _json(await self._operations.show(request.match_info["id"]))

@@ -137,6 +137,7 @@ def detail_view(
             | {
                 "text": texts.get(effect.id, ""),
                 "result": json.loads(effect.result or "null") if isinstance(effect, Action) else None,
+                "result_json": effect.result if isinstance(effect, Action) else None,  # a browser rounds long numbers
             }
             for effect in effects
         ],

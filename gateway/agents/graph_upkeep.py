@@ -26,10 +26,14 @@ def base_thread(message: Message) -> str:
 class ThreadIndex:
     """The store lists the threads that the gateway has used, since a checkpointer may hold others too."""
 
-    def __init__(self, store: Store, saver: BaseCheckpointSaver[Any], agent: str, own_file: Path | None) -> None:
+    def __init__(
+        self, store: Store, saver: BaseCheckpointSaver[Any], agent: str, others: set[str], own_file: Path | None
+    ) -> None:
+        """A thread is this agent's unless one of the `others` has used it, so it is found after a renaming."""
         self._store = store
         self._saver = saver
         self._agent = agent
+        self._others = others
         self._own_file = own_file
 
     async def note(self, thread: str, people: list[str]) -> None:
@@ -56,7 +60,11 @@ class ThreadIndex:
         while True:
             await asyncio.sleep(min(600, ttl / 2))
             async for thread in self._store.every(GraphThread):
-                if thread.agent == self._agent and thread.used_at < time.time() - ttl and await self._is_idle(thread):
+                if (
+                    thread.agent not in self._others
+                    and thread.used_at < time.time() - ttl
+                    and await self._is_idle(thread)
+                ):
                     await self._delete(thread.id)
 
     async def _is_idle(self, thread: GraphThread) -> bool:
@@ -69,14 +77,15 @@ class ThreadIndex:
         needy = await self._store.page(Record, Filter(session=session, needs_person=True), 1)
         return not needy and await self._store.view(is_unused)
 
-    async def erase(self, people: set[str], messages: list[Message]) -> str:
+    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> str:
         await self._adopt()
         bases = tuple({f"{base_thread(message)}|" for message in messages})
         async for thread in self._store.every(GraphThread):
             unlisted = not thread.people and (
                 f"{thread.id}|".startswith(bases) or people & {*thread.id.split("|")[2:4]}
             )
-            if unlisted or (thread.agent == self._agent and people.intersection(thread.people)):
+            listed = thread.agent not in self._others and people.intersection(thread.people)
+            if (listed or unlisted) and provider in ("", thread.id.partition("|")[0]):
                 await self._delete(thread.id)
         return await asyncio.to_thread(scrub, self._own_file) if self._own_file else ""
 

@@ -89,7 +89,9 @@ class LangGraph(Agent[LangGraphSettings]):
             await saver.setup()
             graph = graph.copy({"checkpointer": saver})
         assert isinstance(graph.checkpointer, BaseCheckpointSaver)
-        self._index = ThreadIndex(self.gateway.store, graph.checkpointer, str(self.place[-1]), path)
+        (own,) = (agent.name for agent in config.agents if agent.settings is self.settings)
+        others = {agent.name for agent in config.agents if agent.type is type(self)} - {own}
+        self._index = ThreadIndex(self.gateway.store, graph.checkpointer, own, others, path)
         self._graph: Pregel[Any, Any, Any, Any] = graph
         self._threads = Threads(graph)
         self._thinker = Thinker()
@@ -99,8 +101,8 @@ class LangGraph(Agent[LangGraphSettings]):
         if self.settings.thread_ttl:
             await self._index.expire(self.settings.thread_ttl)
 
-    async def erase(self, people: set[str], messages: list[Message]) -> str:
-        return await self._index.erase(people, messages)
+    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> str:
+        return await self._index.erase(people, provider, messages)
 
     async def handle(self, message: Message, run: Run) -> str | None:
         if isinstance(self._graph, CompiledStateGraph):

@@ -95,6 +95,25 @@ def remove(path: Path, name: str, as_json: bool) -> None:
     _mend(path, "remove", name, as_json)
 
 
+def _add_for_all_replies(command: str, help: str) -> None:
+    @actions.command(f"{command}-replies", help=help)
+    @common.config_option
+    @common.channel_option
+    @common.session_option
+    @common.yes_option
+    @common.json_option
+    def mend(path: Path, channel: str, session: str | None, yes: bool, as_json: bool) -> None:
+        async def work(operations: Operations) -> None:
+            ids = await operations.eligible_replies(command, Filter(channel=channel, session=session or ""))
+            await common.change_all(operations, command, ids, yes, as_json, replies=True)
+
+        common.with_operations(path, work)
+
+
+_add_for_all_replies("resend", "Send every failed reply again, oldest first. One that may have arrived is left.")
+_add_for_all_replies("dismiss", "Dismiss every reply that needs a person.")
+
+
 def _mend(path: Path, command: str, name: str, as_json: bool, result: str | None = None) -> None:
     async def work(operations: Operations) -> None:
         view = await operations.change_action(command, name, result)

@@ -18,7 +18,7 @@ from ..ledger.tx import Rules
 from ..store.factory import make_store, store_path
 from ..support import logs
 from ..support.errors import ConfigError, Refused, StoreUnavailable
-from .output import inert
+from .output import inert, print_json
 
 config_option = click.option(
     "-c",
@@ -65,6 +65,15 @@ def confirm(question: str, yes: bool) -> None:
         agreed = False
     if not agreed:
         raise Refused("nothing was changed; --yes goes ahead without asking")
+
+
+async def change_all(
+    operations: Operations, command: str, ids: list[str], yes: bool, as_json: bool, *, replies: bool = False
+) -> None:
+    if ids:
+        confirm(f"{command.title()} {len(ids)} {'replies' if replies else 'messages'}?", yes)
+    view = await operations.change_all(command, ids, replies=replies)
+    print_json(view) if as_json else click.echo("\n".join(map(inert, [view["outcome"], *view["refused"]])))
 
 
 @contextmanager

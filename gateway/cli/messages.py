@@ -142,11 +142,9 @@ def _add_bulk(command: str, help: str) -> None:
             return _mend_one(path, command, name, as_json)
 
         async def work(operations: Operations) -> None:
-            records = await operations.eligible(command, _query(**filters))
-            if records:
-                common.confirm(f"{command.title()} {len(records)} messages?", yes)
-            view = await operations.change_all(command, records)
-            print_json(view) if as_json else click.echo("\n".join(map(inert, [view["outcome"], *view["refused"]])))
+            await common.change_all(
+                operations, command, await operations.eligible(command, _query(**filters)), yes, as_json
+            )
 
         return common.with_operations(path, work)
 

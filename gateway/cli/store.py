@@ -104,8 +104,9 @@ def status(path: Path, as_json: bool) -> None:
 @click.command()
 @common.config_option
 @click.option("--sender", required=True, metavar="ID", help="Any one of their ids, or their phone number.")
+@click.option("--provider", default="", help="Such as feishu, if people on several platforms have that id.")
 @common.yes_option
-def erase(path: Path, sender: str, yes: bool) -> None:
+def erase(path: Path, sender: str, provider: str, yes: bool) -> None:
     """Remove what one person wrote and was told. Their dedupe and business keys still hold."""
     if not sender.strip():
         raise click.BadParameter("is empty", param_hint="--sender")
@@ -114,11 +115,15 @@ def erase(path: Path, sender: str, yes: bool) -> None:
         gateway = Gateway(load_config(path))
         async with gateway.opened(serve=False):
             await gateway.store.upgrade()
-            person = await Person.find(gateway.store, sender.strip())
+            if await gateway.store.is_backup():
+                raise Refused("this store is a backup that has not been served; start the gateway first")
+            person = await Person.find(gateway.store, sender.strip(), provider)
             found = f"{len(person.messages)} messages with their replies, and {len(person.sent_to_them)} more replies"
-            common.confirm(f"Erase for good {found}, of {inert(', '.join(sorted(person.ids)))}?", yes)
+            names = sorted(person.ids | {message.sender_name for message in person.messages.values()} - {""})
+            common.confirm(f"Erase for good {found}, sent or not, of {inert(', '.join(names))}?", yes)
             await person.stop_runs(gateway.store, common.user())
-            left = [await agent.erase(person.ids, [*person.messages.values()]) for agent in gateway.agents.values()]
+            said = [*person.messages.values()]
+            left = [await agent.erase(person.ids, person.provider, said) for agent in gateway.agents.values()]
             await person.erase(gateway.store, common.user())
             click.echo(f"Erased {found}.")
             return [*filter(None, [*left, await gateway.store.scrub()])]

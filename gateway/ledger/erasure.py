@@ -3,7 +3,18 @@
 from msgspec.structs import replace
 
 from ..model.address import plain_id
-from ..model.documents import UNFINISHED, Action, Body, Conversation, Event, Question, Record, Reply, Strangers
+from ..model.documents import (
+    IN_OUTBOX,
+    UNFINISHED,
+    Action,
+    Body,
+    Conversation,
+    Event,
+    Question,
+    Record,
+    Reply,
+    Strangers,
+)
 from ..model.message import Message
 from . import cancellation, files, outbox, session_queue
 from .tx import D, Tx
@@ -31,7 +42,7 @@ async def erase_message(tx: Tx, id: int, who: str) -> None:
     asker = await tx.newest(record.owner) if record.owner else None
     for question in await tx.steps_of(Question, asker.id) if asker else ():
         if question.answer_key == record.key:
-            tx.put(replace(question, answer="", answered_by="", answered_by_name=""))
+            tx.put(replace(question, answer="", answered_by="", answered_by_name="", standing="void"))
     if conversation := await tx.get(Conversation, record.conversation):
         conversation.turns = [turn for turn in conversation.turns if turn.by not in ("", record.sender)]
         conversation.state = {}
@@ -58,6 +69,10 @@ async def erase_reply(tx: Tx, id: str) -> None:
     if reply.file:
         await files.detach(tx, reply)
     blank = replace(reply, text="", hint="", choices=[], file=None, route={}, to="", address="", digest="", erased=True)
+    if reply.state not in IN_OUTBOX:
+        blank.outbox = ""  # it names their address
+    if (question := await tx.get(Question, reply.question) if reply.question else None) and question.state != "open":
+        tx.put(replace(question, text="", choices=[], by=[], session="", standing="void"))
     tx.put(replace(blank, timeline=_bare(reply.timeline), reason="", dismissed=reply.needs_person or reply.dismissed))
     record = await tx.get(Record, reply.record_id)
     if record and record.key.startswith("send|") and not record.erased:

@@ -136,7 +136,7 @@ async def close(tx: Tx, reply: Reply, state: ActionState, reason: str = "", paus
 def _needs_nobody(reply: Reply) -> bool:
     """Nothing is lost with it, or the reply that it is about needs a person already."""
     about_another = reply.step == "refused" or (reply.name == "invitation" and reply.state == "failed")
-    return about_another or reply.name in ("preview", "edit")
+    return about_another or reply.erased or reply.name in ("preview", "edit")
 
 
 async def any_failed(tx: Tx, ids: list[str]) -> bool:

@@ -12,6 +12,9 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Reply, Reply 
     """Record the intent to send what is due, each with the reply that it edits. Also the seconds until more is."""
     claimed = []
     for reply in await tx.due(Reply, lane, limit):
+        if reply.erased:
+            await outbox.withdraw(tx, reply.id, "it was erased")
+            continue
         if await outbox.question_is_closed(tx, reply):
             await outbox.withdraw(tx, reply.id, "the question is closed, or a reply that it covers has failed")
             continue

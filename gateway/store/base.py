@@ -99,6 +99,10 @@ class Store(ABC):
     async def scrub(self) -> str:
         """Get what has been deleted out of the store's files. Returns what is left to do by hand, if anything."""
 
+    async def is_backup(self) -> bool:
+        """One that has not been served yet."""
+        return False
+
     async def take_over_backup(self) -> None:
         """If this is a backup that has not been served, hold its unfinished work for a person."""
         return

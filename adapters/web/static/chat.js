@@ -4,14 +4,15 @@ import { base, CookieLost, events, lead, listen, pause, request } from "./stream
 
 const { $ } = log;
 const MAX_TEXT = 20000;
-const DRAFT = `draft ${base}`;
+const DRAFT = `draft ${base}`, VISITOR = `visitor ${base}`;
 const ACTIVITY = {  // what each is shown as, and after how long
   working: ["Working…", 1000],
   queued: ["Your message is waiting its turn…", 2000],
   unreachable: ["Your message is waiting: the assistant cannot be reached. It is tried again by itself.", 0],
 };
 
-let visitor, earliest, activity, activityTimer, isDraftSaved = true;
+let visitor = outbox.tryStorage(() => sessionStorage[VISITOR] ?? "");
+let earliest, activity, activityTimer, isDraftSaved = true;
 let seen = 0;  // the last reply on show; a message can answer no question after it
 let said = 0;  // every message up to this one is on show
 let latestSaid = 0, isCaughtUp = false;
@@ -68,9 +69,10 @@ async function begin() {
   const page = await history({});
   if (visitor && visitor !== page.visitor) {
     log.retireButtons();
-    log.note("This browser lost its cookie, so a new conversation begins here. Nothing above will be answered.");
+    log.note("This browser lost its cookie, so a new conversation begins here. Earlier messages will get no answer here.");
   }
   visitor = page.visitor;
+  outbox.tryStorage(() => sessionStorage.setItem(VISITOR, visitor));
   seen = earliest = page.from;
   said = latestSaid = page.messages.at(-1)?.seq ?? 0;
   log.keepPlace(() => ($("#earlier").hidden = !earliest));
@@ -96,15 +98,22 @@ $("#earlier").onclick = async () => {
 // True if it can be sent.
 function checkDraft() {
   const text = $("#text").value, excess = [...text.trim()].length - MAX_TEXT;
-  isDraftSaved = outbox.tryStorage(() => {
-    for (const storage of [sessionStorage, localStorage]) text ? storage.setItem(DRAFT, text) : storage.removeItem(DRAFT);
-  });
+  isDraftSaved = outbox.tryStorage(() => sessionStorage.setItem(DRAFT, text));
   $("#problem").hidden = excess <= 0;
   $("#problem").textContent = `This is too long to send, by ${excess.toLocaleString("en")} characters. Shorten or split it.`;
   return excess <= 0 && text.trim();
 }
 
-$("#text").value ||= outbox.tryStorage(() => sessionStorage[DRAFT] ?? localStorage[DRAFT] ?? "") || "";
+// A tab that closes leaves its draft to the next that opens without one.
+const left = () => JSON.parse(localStorage[DRAFT] ?? "[]");
+const leave = (drafts) => (drafts.length ? localStorage.setItem(DRAFT, JSON.stringify(drafts)) : localStorage.removeItem(DRAFT));
+function takeDraft() {
+  const text = ($("#text").value ||= sessionStorage[DRAFT] || left().at(-1) || "");
+  leave(left().filter((other) => other !== text));
+}
+outbox.tryStorage(takeDraft);
+window.onpageshow = (event) => event.persisted && outbox.tryStorage(takeDraft);
+window.onpagehide = () => $("#text").value && outbox.tryStorage(() => leave([...left(), $("#text").value]));
 $("#text").oninput = checkDraft;
 checkDraft();
 

@@ -10,6 +10,12 @@ export const toEnd = () => (main.scrollTop = main.scrollHeight);
 main.onscroll = () => isAtEnd() && ($("#newer").hidden = true);
 $("#newer").onclick = toEnd;
 
+let height = main.clientHeight;  // a phone's keyboard takes room from below
+new ResizeObserver(() => {
+  main.scrollTop += Math.max(0, height - main.clientHeight);
+  height = main.clientHeight;
+}).observe(main);
+
 // Only a reader who is at the end is moved, and no further than the first line of what is new.
 export function follow(change) {
   const wasAtEnd = isAtEnd(), count = bubbles.size;

@@ -86,7 +86,9 @@ async function timeline() {
     el("ol.timeline", message.timeline.map((step) =>
       el("li", el("time.muted", when(step.time)), el("span", el("strong", `${step.subject} ${step.event} `), step.detail))))));
   steps.show(message.actions);
-  if (!dialog.open) dialog.showModal();
+  if (dialog.open) return;
+  dialog.append($("#notices"));  // nothing outside it can be seen or reached
+  dialog.showModal();
 }
 
 function leaveTimeline() {
@@ -108,43 +110,56 @@ async function refresh() {
   }
 }
 
-function bulk(bar, query) {
-  const outcome = el("span");
+function bulk(bar, commands, query) {
+  const outcome = el("span"), isReplies = "resend" in commands;
+  const path = (command, filters) => `all/${command}?${new URLSearchParams({ ...filters, ...(isReplies && { replies: 1 }) })}`;
   const say = (...parts) => steadily(() => outcome.replaceChildren(...parts.filter(Boolean)));
   async function change(command, ids) {
     say("Working…");
-    const done = await api(`all/${command}`, JSON.stringify(ids)).finally(say);
-    say(`${done.outcome} ${done.refused.slice(0, 5).join("; ")} `,
+    const done = await api(path(command), JSON.stringify(ids)).finally(say);
+    say(`${done.outcome} ${done.refused.slice(0, 3).join("; ")} `,
       command === "dismiss" && onClick(el("button", "Undo"), () => change("undismiss", done.ids)));
     await refresh();
   }
-  async function offer(label, command) {
-    const ids = await api(`all/${command}?${new URLSearchParams(query())}`);
+  async function offer(command) {
+    const ids = await api(path(command, await query()));
+    const what = isReplies ? count(ids.length, "reply", "replies") : count(ids.length, "message");
     const warning = command === "retry" ? ` Each conversation's run in the order of their arrival. ${RETRY_WARNING}` : "";
-    if (!ids.length) say(`No message here is one to ${command}.`);
-    else if (confirm(`${label} ${count(ids.length, "message")}?${warning}`)) await change(command, ids);
+    if (!ids.length) say(`There are ${what} to ${command} here.`);
+    else if (confirm(`${command[0].toUpperCase()}${command.slice(1)} ${what}?${warning}`)) await change(command, ids);
   }
   outcome.role = "status";
-  bar.append(...["Retry", "Dismiss"].map((label) => onClick(el("button", `${label} all…`), () => offer(label, label.toLowerCase()))), outcome);
+  bar.append(...Object.entries(commands).map(([command, label]) => onClick(el("button", label), () => offer(command))), outcome);
 }
 
-bulk($("#all-troubled"), () => NEEDY);
-bulk($("#all-results"), () => results.query);
+async function search() {
+  const { since, before, state, ...query } = Object.fromEntries(new FormData($("#search")));
+  const id = (time, more = 0) => (time ? (new Date(time).getTime() + more) * 1000 : "");
+  const states = state === "dismissed" ? { dismissed: true } : { state };
+  await results.search({ ...query, ...states, q: query.q.trim(), since: id(since), before: id(before, 60000) });
+  return results.query;
+}
+
+const ON_MESSAGES = { retry: "Retry all…", dismiss: "Dismiss all…" };
+bulk($("#all-replies"), { resend: "Resend failed replies…", dismiss: "Dismiss replies…" }, () => NEEDY);
+bulk($("#all-troubled"), ON_MESSAGES, () => NEEDY);
+bulk($("#all-results"), ON_MESSAGES, search);  // by the filters as they stand
+
+effects.onchange = () => steadily(() => {
+  $("#all-replies").hidden &&= ![...effects.rows.values()].some((row) => row.item.kind === "reply");
+});
 
 results.onchange = () => {
   const { last, ids, query } = results;
-  const scanned = last?.before && query.q ? `Searched back to ${when(last.reached)}.` : "";
-  fill($("#scan"), last ? [!ids.size && (scanned ? "No match so far." : "No message matches."), scanned].filter(Boolean).join(" ") : "Searching…");
+  const scanned = last?.before && query.q && `Searched back to ${when(last.reached)}.`;
+  const none = !ids.size && (scanned ? "No match so far." : "No message matches.");
+  const age = last && results.isSettled && `As of ${when(results.readAt)}; Search finds newer ones.`;
+  steadily(() => fill($("#scan"), last ? [none, scanned, age].filter(Boolean).join(" ") : "Searching…"));
 };
 
-$("#search").onsubmit = (event) => {
-  event.preventDefault();
-  const { since, before, state, ...query } = Object.fromEntries(new FormData(event.target));
-  const id = (time, more = 0) => (time ? (new Date(time).getTime() + more) * 1000 : "");
-  const states = state === "dismissed" ? { dismissed: true } : { state };
-  results.search({ ...query, ...states, q: query.q.trim(), since: id(since), before: id(before, 60000) })
-    .catch((error) => showError(error.message));
-};
+$("#search").onsubmit = (event) => (event.preventDefault(), search().catch((error) => showError(error.message)));
+for (const select of document.querySelectorAll("#search select")) select.onchange = () => $("#search").requestSubmit();
+$("#find").onclick = () => $("[name=q]").focus();
 
 // Where storage is denied, the token lasts until a reload.
 function keepToken(token = sessionStorage.token ?? "") {
@@ -162,7 +177,8 @@ function signIn(token) {
 
 function signOut() {
   signIn("");
-  $("#token").value = "";
+  for (const form of document.forms) form.reset();
+  Object.assign(results, { query: {}, depth: 1 });
   for (const rows of [effects, troubled, results, subject, steps]) rows.clear(rows.turn++);
   for (const node of ["#summary", "#detail", "#sick", "#chart", "#denied ul"]) fill($(node));
   $("dialog").close();
@@ -172,7 +188,11 @@ $("#login").onsubmit = (event) => (event.preventDefault(), showError(""), signIn
 $("#sign-out").onclick = signOut;
 $("#error button").onclick = () => showError("");
 $("#close").onclick = () => $("dialog").close();
-$("dialog").onclose = () => session.token && !$("dialog").open && leaveTimeline();
+$("dialog").onclose = () => {
+  if ($("dialog").open) return;
+  document.body.append($("#notices"));
+  if (session.token) leaveTimeline();
+};
 document.addEventListener("changed", refresh);
 document.onvisibilitychange = () => document.hidden || refresh();
 (window.onhashchange = () => {

@@ -63,6 +63,11 @@ export function steadily(change) {
   const top = (node) => Math.round(node.getBoundingClientRect().top);
   const before = new Map([...scope.querySelectorAll("li .buttons"), anchor].filter(Boolean).map((node) => [node, top(node)]));
   change();
-  if (anchor?.offsetParent) ($("dialog[open]") ?? window).scrollBy(0, top(anchor) - before.get(anchor));
+  scope.style.paddingTop = "";
+  if (anchor?.offsetParent) {
+    ($("dialog[open]") ?? window).scrollBy(0, top(anchor) - before.get(anchor));
+    const short = before.get(anchor) - top(anchor);  // the page could not scroll back that far
+    if (short > 0) scope.style.paddingTop = `${short + parseFloat(getComputedStyle(scope).paddingTop)}px`;
+  }
   for (const [node, was] of before) if (Math.abs(top(node) - was) > 2) node.movedAt = performance.now();
 }

@@ -13,7 +13,7 @@ const confirmed = (question) => () => (confirm(question) ? "" : null);
 function askResult(action) {
   const hint = "The handler gets it from run.once. Write text, such as a receipt's number, or JSON; nothing stands for None.";
   const text = prompt(`What did ${action.name} return for ${who(action)}? ${hint}`,
-    action.state === "done" && action.result !== null ? JSON.stringify(action.result) : "")?.trim();
+    (action.state === "done" && action.result_json) || "")?.trim();
   if (text === undefined) return null;
   try {
     JSON.parse(text || "null");
@@ -62,7 +62,7 @@ function describe(item) {
   }
   const key = item.key === item.message_key ? "" : ` (${item.key})`;
   const title = item.kind === "reply" ? `${item.name}: ${item.text}` : `action: ${item.name}${key}`;
-  const result = item.result === undefined || item.result === null ? "" : `result ${JSON.stringify(item.result).slice(0, 200)}`;
+  const result = item.state === "done" && item.result_json && `result ${item.result_json.slice(0, 200)}`;
   return [title, when(item.time), item.channel, item.message_text && `for “${item.message_text.slice(0, 80)}”`, result];
 }
 
@@ -84,6 +84,7 @@ class Row {
   }
 
   update(item, place = this.after) {
+    if (this.actedAt === Infinity && item.state !== this.item.state) [this.outcome.textContent, this.actedAt] = ["", 0];
     const [title, ...facts] = describe((this.item = item));
     this.state.className = `state ${item.dismissed ? "ignored" : item.undelivered && item.state === "done" ? "unknown" : item.state}`;
     fill(this.state, [item.state, item.undelivered, item.dismissed && "dismissed"].filter(Boolean).join(", "));
@@ -178,7 +179,7 @@ export class Listing extends Rows {
     if (turn !== this.turn) return;
     this.show([...items, ...others.filter((item) => this.isSettled && this.ids.has(item.id))], others);
     this.ids = this.isSettled ? new Set([...this.ids, ...fresh]) : fresh;
-    this.last = last;
+    if (last !== this.last) [this.last, this.readAt] = [last, this.isSettled ? this.readAt ?? Date.now() : Date.now()];
     steadily(() => (this.more.hidden = !last.before));
     this.onchange?.();
   }
@@ -189,7 +190,7 @@ export class Listing extends Rows {
   }
 
   async search(query) {
-    Object.assign(this, { query, depth: 1, ids: new Set(), last: null, more: Object.assign(this.more, { hidden: true }) });
+    Object.assign(this, { query, depth: 1, ids: new Set(), last: null, readAt: null, more: Object.assign(this.more, { hidden: true }) });
     this.clear();
     this.onchange?.();
     await this.alone(() => this.page());

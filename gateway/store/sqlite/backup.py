@@ -1,11 +1,12 @@
 """A backup is a copy of the file that knows that it is one, with the graph's checkpoints inside it."""
 
+import glob
 import os
 import shutil
 import sqlite3
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -30,8 +31,9 @@ def _copy(source: Path, target: Path) -> None:
 
 def write(store: Path, file: Path) -> None:
     """Raises `OSError` or `sqlite3.Error`. The file appears whole or not at all."""
-    if file.resolve() in (store.resolve(), checkpoints_of(store).resolve()) or file.is_dir():
-        raise Refused(f"{file} is the store itself, or a folder; name a file for the backup")
+    in_use = {Path(f"{name}{end}").resolve() for name in (store, checkpoints_of(store)) for end in (*_BESIDE, ".lock")}
+    if file.resolve() in in_use or (file.exists() and not _is_backup_file(file)):
+        raise Refused(f"{file} belongs to the store, or is there already and is no backup; name another file")
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         copy, checkpoints, began = Path(folder, "store"), Path(folder, "checkpoints"), time.time()
         _copy(store, copy)
@@ -48,9 +50,8 @@ def write(store: Path, file: Path) -> None:
 
 def restore(file: Path, store: Path) -> None:
     """Put a backup in the store's place. What was there is kept, under another name."""
-    with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as db:
-        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID or not is_backup(db):
-            raise Refused(f"{file} was not made by `gateway store backup`, or has been served since")
+    if not _is_backup_file(file):
+        raise Refused(f"{file} was not made by `gateway store backup`, or has been served since")
     try:
         with filelock.FileLock(f"{store.resolve()}.lock").acquire(blocking=False):
             draft = store.with_name(f"{store.name}.restoring")
@@ -59,6 +60,12 @@ def restore(file: Path, store: Path) -> None:
             os.replace(draft, store)
     except filelock.Timeout:
         raise Refused("a gateway is serving this store; stop it first") from None
+
+
+def _is_backup_file(file: Path) -> bool:
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as db:
+        return db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID and is_backup(db)
+    return False
 
 
 def _set_aside(database: Path) -> None:
@@ -102,7 +109,8 @@ def scrub(database: Path) -> str:
         with closing(sqlite3.connect(database, timeout=60, isolation_level=None)) as db:
             db.execute("VACUUM")
             if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                return ""
+                old = sorted(map(str, database.parent.glob(f"{glob.escape(database.name)}.before-*")))
+                return f"a restore has set these aside, and they are unchanged: {', '.join(old)}" if old else ""
     except sqlite3.Error as error:
         return f"{database} could not be rewritten ({error}), so old copies may be left in it; run this again"
     return f"{database}-wal is being read, so old copies may be left in it; run this again"

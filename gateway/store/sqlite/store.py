@@ -207,8 +207,11 @@ class SqliteStore(Store):
     async def scrub(self) -> str:
         return await asyncio.to_thread(backup.scrub, self.path)
 
+    async def is_backup(self) -> bool:
+        return await self._writer.call(backup.is_backup)
+
     async def take_over_backup(self) -> None:
-        if await self._writer.call(backup.is_backup):
+        if await self.is_backup():
             log.warning("restoring", advice="its unfinished messages and replies now need a person")
             await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)
             await self._hold(Record, UNFINISHED, restoration.hold_messages)

@@ -133,3 +133,34 @@ async def test_either_of_two_secrets_is_taken(configure, channel):
     assert await channel.replies(server) == ["re: hello"]
     assert (await server.send("web/main:chat:a", "hi", "k")).status == 202
     assert "gateway_backlog" in await server.admin("/metrics")
+
+
+async def test_erasing_takes_nothing_of_a_namesake_or_of_a_group_that_was_tapped_in(serve, fakes):
+    server, fake = await serve(feishu={"buttons": True}), fakes.feishu
+    for delivery in (fakes.dingtalk.message("mine", sender="1001"), fakes.web.message("stays", chat="1001")):
+        await server.deliver(delivery)
+    for text, sender in (("stays", "bo"), ("go on", "ada")):
+        await server.deliver(fake.message(text, chat="team", group=True, sender=sender))
+    await server.deliver(fake.tap((await fake.sees(2))[1], "Yes", chat="team"))
+    await server.quiet()
+    assert "give --provider" in (await server.cli("erase", "--sender", "1001", "--yes")).err
+    for person in (("1001", "--provider", "dingtalk"), ("ou_ada",)):
+        assert (await server.cli("erase", "--sender", *person, "--yes")).code == 0
+    assert [reply["text"] for reply in await server.actions() if reply["text"]] == ["re: stays"] * 2
+
+
+async def test_a_backup_overwrites_only_a_backup(serve, tmp_path):
+    server = await serve()
+    names = ("gateway.db-wal", "config0.yaml", "copy.db", "copy.db")
+    assert [(await server.cli("store", "backup", tmp_path / name)).code for name in names] == [1, 1, 0, 0]
+
+
+async def test_failed_replies_are_resent_together_and_unknown_ones_are_not(serve, fakes):
+    server, fake = await serve(), fakes.whatsapp
+    fake.script += [(400, {"error": {"code": 131047}})] * 2 + [HANG_UP]
+    for text in "abc":
+        await server.deliver(fake.message(text))
+        await server.quiet()
+    assert "Queued 2 replies" in (await server.cli("actions", "resend-replies", "--yes")).out
+    assert await fake.sees(3) == ["re: c", "re: a", "re: b"]
+    assert "Dismissed 1 replies" in (await server.cli("actions", "dismiss-replies", "--yes")).out

@@ -152,3 +152,20 @@ async def test_stuck_replies_and_strangers_show_with_their_cause(serve, fakes, c
     assert [account["id"] for account in status["accounts"] if not account["healthy"]] == ["whatsapp/main"]
     await server.kill()
     await expect(page.locator("#offline")).to_contain_text("does not answer")
+
+
+async def test_a_row_stays_under_the_pointer_when_one_above_goes_and_bulk_follows_the_filters(serve, fakes, console):
+    server = await serve()
+    fakes.whatsapp.script += [(401, {"error": {"code": 190}})] * 500
+    for delivery in (fakes.whatsapp.message("hi"), fakes.feishu.message("raise a"), fakes.dingtalk.message("raise b")):
+        await server.deliver(delivery)
+    page = await console(server)
+    await expect(page.locator("#sick li")).to_have_count(1)
+    await (target := button(page.locator("#troubled li").first, "Dismiss")).hover()
+    before = await target.bounding_box()
+    fakes.whatsapp.script.clear()
+    await expect(page.locator("#sick li")).to_have_count(0)
+    assert (await target.bounding_box())["y"] == pytest.approx(before["y"], abs=2)
+    await page.fill("[name=q]", "dingtalk")
+    await button(page.locator("#all-results"), "Dismiss all…").click()
+    await expect(page.locator("#all-results")).to_contain_text("Dismissed 1 ")
