@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench soak
 
 run: $(VENV)/has-base $(VENV)/demo-token
 	@WEB_TOKEN=$$(cat $(VENV)/demo-token) exec $(BIN)/gateway serve -c examples/demo.yaml
@@ -18,6 +18,9 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 
 bench: $(VENV)/has-bench
 	$(BIN)/python -m tests.bench $(ARGS)
+
+soak: $(VENV)/has-bench
+	$(BIN)/python -m tests.bench.soak $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,5 +1,5 @@
 import uuid
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from types import SimpleNamespace
 
 import aiohttp
@@ -10,6 +10,7 @@ from playwright.async_api import async_playwright
 
 from tests.support import platforms, sockets
 from tests.support.model import Model
+from tests.support.postgres_server import Postgres
 from tests.support.process import AGENT, Server
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import program
@@ -71,27 +72,55 @@ def channel(request, fakes):
 
 @pytest.fixture(scope="session")
 def shared_redis(tmp_path_factory):
-    server = RedisServer(tmp_path_factory.mktemp("redis"), "--appendfsync", "no").start()
+    server = RedisServer(tmp_path_factory.mktemp("redis")).start()
     yield server
     server.kill()
 
 
+@pytest.fixture(scope="session")
+def shared_postgres():
+    with Postgres() as server:
+        yield server.start()
+
+
+@pytest.fixture
+def start_redis(tmp_path_factory):
+    servers = []
+
+    def start_redis(*options):
+        servers.append(RedisServer(tmp_path_factory.mktemp("redis"), *options).start())
+        return servers[-1]
+
+    yield start_redis
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def start_postgres():
+    with ExitStack() as servers:
+        yield lambda **settings: servers.enter_context(Postgres(**settings)).start()
+
+
 @pytest.fixture
 def new_store(request):
-    """Makes the configuration of an empty store: SQLite, or Redis too in tests marked `both_stores`."""
+    """Makes the configuration of an empty store: SQLite, or each kind in tests marked `every_store`."""
 
     def new_store():
-        if getattr(request, "param", "sqlite") == "sqlite":
+        if kind == "sqlite":
             return {"store": "gateway.db"}
-        return {"store": redis.url, "redis": {"prefix": uuid.uuid4().hex, "lease": 1.5}}
+        name = {"redis": "prefix", "postgres": "schema"}[kind]
+        return {"store": server.url, kind: {name: f"t{uuid.uuid4().hex}", "lease": 1.5}}
 
-    redis = request.getfixturevalue("shared_redis") if getattr(request, "param", "") == "redis" else None
+    kind = getattr(request, "param", "sqlite")
+    server = request.getfixturevalue(f"shared_{kind}") if kind != "sqlite" else None
     return new_store
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_stores") and "new_store" in metafunc.fixturenames:
-        metafunc.parametrize("new_store", ["sqlite", "redis"], indirect=True)
+    if (mark := metafunc.definition.get_closest_marker("every_store")) and "new_store" in metafunc.fixturenames:
+        kinds = [kind for kind in ("sqlite", "postgres", "redis") if kind != mark.kwargs.get("but")]
+        metafunc.parametrize("new_store", kinds, indirect=True)
 
 
 @pytest.fixture

@@ -122,8 +122,9 @@ class _Console:
 
     async def metrics(self, request: web.Request) -> web.Response:
         metrics = self._gateway.metrics
+        metrics.store_counts = self._store.counts
         try:
-            metrics.summary = await self._store.summary()
+            metrics.summary, _ = await asyncio.gather(self._store.summary(), self._store.ping())
         except StoreUnavailable:
             metrics.summary = None
         return web.Response(body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -12,6 +12,7 @@ from langgraph.types import Command, Interrupt, Overwrite
 
 from ..runtime.run import Run
 from ..support.ids import derive
+from .graph_checkpoints import copy, history
 from .remote import says_too_long
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
@@ -70,7 +71,9 @@ class Threads:
             return config_of(thread), False
         # Later turns have built on this one. Continuing here would drop them, so it finishes on a copy.
         side = f"{thread}|{run.id}"
-        await self._copy_up_to(address, side, run.id)
+        checkpoints = await history(self._saver, thread)
+        end = max(index for index, saved in enumerate(checkpoints) if saved.metadata.get(MARKER) == run.id)
+        await copy(checkpoints[: end + 1], self._saver, side)  # the copy's own later checkpoints stay the latest
         return config_of(side), True
 
     async def input(self, config: RunnableConfig, text: str, id: str) -> dict[str, Any]:
@@ -100,27 +103,6 @@ class Threads:
             return None
         await self._graph.aupdate_state(config, None, as_node="__copy__")  # a checkpoint takes only one overwrite
         return Command(update={"messages": Overwrite(kept)})
-
-    async def _copy_up_to(self, address: RunnableConfig, side: str, marker: str) -> None:
-        """Safe to repeat: the copy's own later checkpoints stay the latest."""
-        history = sorted(
-            [saved async for saved in self._saver.alist(address)], key=lambda saved: saved.checkpoint["id"]
-        )
-        end = max(index for index, saved in enumerate(history) if saved.metadata.get(MARKER) == marker)
-        for saved in history[: end + 1]:
-            parent = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
-            target: RunnableConfig = {
-                "configurable": {**saved.config["configurable"], "thread_id": side, "checkpoint_id": parent}
-            }
-            target = await self._saver.aput(
-                target, saved.checkpoint, saved.metadata, saved.checkpoint["channel_versions"]
-            )
-            present = await self._saver.aget_tuple(target)
-            writes: dict[str, list[tuple[str, Any]]] = {}
-            for task, channel, value in saved.pending_writes or ():
-                writes.setdefault(task, []).append((channel, value))
-            for task in writes.keys() - {task for task, _, _ in (present and present.pending_writes) or ()}:
-                await self._saver.aput_writes(target, writes[task], task)
 
     async def forget_answers(self, config: RunnableConfig, marker: str) -> None:
         """LangGraph gives a node its earlier answers by position, whatever it asks this time.

@@ -1,10 +1,7 @@
 """Deletes a graph's threads: those that are idle, and those of someone who is erased."""
 
 import asyncio
-import sqlite3
 import time
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -15,8 +12,8 @@ from ..model.documents import GraphThread, Record
 from ..model.message import Message
 from ..model.queries import Filter
 from ..store.base import Store
-from ..store.sqlite.backup import scrub
 from ..support.ids import join
+from .graph_checkpoints import Checkpoints
 
 
 def base_thread(message: Message) -> str:
@@ -27,14 +24,14 @@ class ThreadIndex:
     """The store lists the threads that the gateway has used, since a checkpointer may hold others too."""
 
     def __init__(
-        self, store: Store, saver: BaseCheckpointSaver[Any], agent: str, others: set[str], own_file: Path | None
+        self, store: Store, saver: BaseCheckpointSaver[Any], agent: str, others: set[str], default: Checkpoints | None
     ) -> None:
         """A thread is this agent's unless one of the `others` has used it, so it is found after a renaming."""
         self._store = store
         self._saver = saver
         self._agent = agent
         self._others = others
-        self._own_file = own_file
+        self._default = default
 
     async def note(self, thread: str, people: list[str]) -> None:
         async def note(tx: Tx) -> None:
@@ -44,14 +41,9 @@ class ThreadIndex:
         await self._store.transact_with_retry(note, _session(thread))
 
     async def _adopt(self) -> None:
-        """The default file holds no other threads, so those from before the list began join it."""
-
-        def read(file: Path) -> list[str]:
-            with closing(sqlite3.connect(file, timeout=30)) as db:
-                return [thread for (thread,) in db.execute("SELECT DISTINCT thread_id FROM checkpoints")]
-
+        """The default checkpointer holds no other threads, so those from before the list began join it."""
         listed = {thread.id async for thread in self._store.every(GraphThread)}
-        for thread in await asyncio.to_thread(read, self._own_file) if self._own_file else ():
+        for thread in await self._default.threads() if self._default else ():
             if thread not in listed:
                 await self.note(thread, [])
 
@@ -87,7 +79,7 @@ class ThreadIndex:
             listed = thread.agent not in self._others and people.intersection(thread.people)
             if (listed or unlisted) and provider in ("", thread.id.partition("|")[0]):
                 await self._delete(thread.id)
-        return await asyncio.to_thread(scrub, self._own_file) if self._own_file else ""
+        return await self._default.scrub() if self._default else ""
 
     async def _delete(self, thread: str) -> None:
         await self._saver.adelete_thread(thread)

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -21,11 +20,10 @@ from ..config.schema import AgentSettings
 from ..model.address import Address
 from ..model.message import Message, as_text
 from ..runtime.run import Run
-from ..store.factory import store_path
-from ..store.sqlite.backup import checkpoints_of
 from ..support.errors import AgentError
 from ..support.ids import derive, join
 from .base import Agent
+from .graph_checkpoints import open_checkpoints
 from .graph_output import Drafts, reply, this_turn
 from .graph_threads import ModelCalls, Threads
 from .graph_upkeep import ThreadIndex, base_thread
@@ -73,25 +71,20 @@ class LangGraph(Agent[LangGraphSettings]):
             raise config.error(
                 place, "an in-memory checkpointer forgets finished nodes; remove it, or use a durable one"
             )
-        path = None
+        default = None
         if not isinstance(graph.checkpointer, BaseCheckpointSaver):
-            store = store_path(config.settings, config.folder)
-            if store is None:
+            default = await open_checkpoints(config.settings, config.folder, resources)
+            if default is None:
                 raise config.error(
                     place,
-                    "with Redis, replicas need a shared checkpointer, and the default one is a file on each machine; "
-                    "compile the graph with one such as AsyncPostgresSaver",
+                    "with Redis there is no default checkpointer; compile the graph with a shared checkpointer, such "
+                    "as AsyncPostgresSaver, or use PostgreSQL as the store",
                 )
-            path = checkpoints_of(store)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(mode=0o600)
-            saver = await resources.enter_async_context(AsyncSqliteSaver.from_conn_string(str(path)))
-            await saver.setup()
-            graph = graph.copy({"checkpointer": saver})
+            graph = graph.copy({"checkpointer": default.saver})
         assert isinstance(graph.checkpointer, BaseCheckpointSaver)
         (own,) = (agent.name for agent in config.agents if agent.settings is self.settings)
         others = {agent.name for agent in config.agents if agent.type is type(self)} - {own}
-        self._index = ThreadIndex(self.gateway.store, graph.checkpointer, own, others, path)
+        self._index = ThreadIndex(self.gateway.store, graph.checkpointer, own, others, default)
         self._graph: Pregel[Any, Any, Any, Any] = graph
         self._threads = Threads(graph)
         self._thinker = Thinker()

@@ -77,6 +77,8 @@ def check(path: Path, live: bool, as_json: bool) -> None:
         async with gateway.opened(serve=False):
             if gateway.store.outdated:
                 click.echo("The store is of an older format. `serve` migrates it; stop older gateways first.", err=True)
+            if failover := await gateway.store.describe_failover():
+                click.echo(failover, err=True)
             for warning in gateway.warnings():
                 click.echo(f"warning: {warning}", err=True)
             return await asyncio.gather(*(_account(gateway, channel, live) for channel in gateway.channels.values()))

@@ -18,10 +18,11 @@ from ..store.sqlite import backup as backups
 from ..support import logs
 from ..support.errors import Refused, StoreUnavailable
 from . import common
+from .move import move
 from .output import inert, local, print_json, print_table
 
 
-@click.group()
+@click.group(commands=[move])
 def store() -> None:
     """Back the store up, restore it, or move it."""
 

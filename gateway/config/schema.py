@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 from yarl import URL
 
 from ..model.address import Address
@@ -17,6 +17,9 @@ Wording = Annotated[str, Field(pattern=r"\S")] | None
 Port = Annotated[int, Field(ge=0, le=65535)]
 
 
+_POSTGRES = ("postgresql://", "postgres://")
+
+
 def _store(value: str) -> str:
     if value.startswith(("redis://", "rediss://")):
         try:
@@ -25,8 +28,8 @@ def _store(value: str) -> str:
             raise ValueError(
                 "not a Redis URL; write redis://user:password@host:6379/0, with the password percent-escaped"
             ) from None
-    elif re.search(r"://|^:memory:$|:\d+(/\d*)?$", value):
-        raise ValueError("must be a file's path, or a URL that starts with redis:// or rediss://")
+    elif not value.startswith(_POSTGRES) and re.search(r"://|^:memory:$|:\d+(/\d*)?$|\b(host|dbname)=", value):
+        raise ValueError("must be a file's path, or a URL that starts with postgresql://, redis:// or rediss://")
     return value
 
 
@@ -68,7 +71,13 @@ class AlertSettings(Settings):
 class RedisSettings(Settings):
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]+$")] = "once"
     lease: Duration = 10
+    replicas: NonNegativeInt | None = None  # that must have each write; by default the most seen on this primary
     accept_data_loss: bool = False
+
+
+class PostgresSettings(Settings):
+    schema_name: Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_]{0,62}$", alias="schema")] = "once"
+    lease: Duration = 10
 
 
 class DedupeSettings(Settings):
@@ -143,8 +152,13 @@ class StoreSettings(Settings):
     """All that the operator's commands read, so that they work without the platforms' secrets."""
 
     store: Annotated[Word, AfterValidator(_store)] = "gateway.db"
+    postgres: PostgresSettings = Field(default_factory=PostgresSettings)
     redis: RedisSettings = Field(default_factory=RedisSettings)
     history: Duration = HISTORY
+
+    @property
+    def is_postgres(self) -> bool:
+        return self.store.startswith(_POSTGRES)
 
 
 class FileSettings(StoreSettings):

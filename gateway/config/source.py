@@ -197,7 +197,7 @@ def _explain(model: Any, error: ErrorDetails) -> str:
             model = model and model.annotation
         if re.search("[:：\xa0\u3000]", str(name)):
             return "unknown setting; indent with plain spaces, and put a space after a plain colon"
-        known = getattr(model, "model_fields", None)
+        known = [field.alias or name for name, field in getattr(model, "model_fields", {}).items()]
         return f"unknown setting; {suggest(str(name), known) if known else 'remove it'}"
     if error["input"] is None:
         return "has no value; give it one, or remove the line"

@@ -77,7 +77,8 @@ class Tx(ABC):
     def delete(self, item: Document) -> None: ...
 
     @abstractmethod
-    async def next_id(self) -> int: ...
+    async def next_id(self, session: str = "") -> int:
+        """From the clock, in microseconds. It is above every id that `session`, or any that was read, has had."""
 
     @abstractmethod
     async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:

@@ -406,13 +406,22 @@ class GraphThread(_Stored):
     used_at: float = 0
 
 
+class Origin(_Stored):
+    """Where the store itself has come from. There is at most one."""
+
+    id: str = "origin"
+    restored_at: float = 0  # when it was last served from a backup
+    move: str = ""  # the same in both stores of the latest move
+    has_moved: bool = False
+
+
 class Chunk(_Stored):
     id: str
     data: bytes
 
 
 Expiring = Conversation | Contact | Pace | StoredFile | Strangers
-Document = Record | Body | Action | Reply | Question | Profile | Chunk | GraphThread | Expiring
+Document = Record | Body | Action | Reply | Question | Profile | Chunk | GraphThread | Origin | Expiring
 
 _DECODERS: dict[type, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(kind) for kind in get_args(Document)}
 

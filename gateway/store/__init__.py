@@ -1,1 +1,1 @@
-"""Where records and actions are kept: SQLite for one server, Redis for several."""
+"""Where records and actions are kept: SQLite for one server, PostgreSQL or Redis for several."""

@@ -1,17 +1,34 @@
 """What every store offers: it runs the ledger's transactions, and finds documents for operators."""
 
 import asyncio
+import dataclasses
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..ledger.tx import D, Rules, Tx
-from ..model.documents import FORMAT, Action, Body, Record, Reply
+from ..model.documents import (
+    FORMAT,
+    Action,
+    Body,
+    Chunk,
+    Contact,
+    Conversation,
+    GraphThread,
+    Origin,
+    Pace,
+    Profile,
+    Question,
+    Record,
+    Reply,
+    StoredFile,
+    Strangers,
+)
 from ..model.message import Message
 from ..model.queries import Filter, Summary, Tally
 from ..support.clock import Clock
-from ..support.errors import StoreUnavailable
+from ..support.errors import NewerFormat, StoreUnavailable
 from ..support.logs import log
 from .signals import Signals
 
@@ -26,13 +43,40 @@ RETRY_PAUSE = 0.25
 COMPLAIN_EVERY = 30
 
 
-def newer_format(found: int) -> str:
-    return f"format {found} is newer than this program's {FORMAT}; upgrade once-gateway"
+TABLES: dict[type, str] = {
+    Record: "records",
+    Body: "bodies",
+    Action: "actions",
+    Reply: "replies",
+    Question: "questions",
+    Conversation: "conversations",
+    Profile: "profiles",
+    Contact: "contacts",
+    Pace: "paces",
+    StoredFile: "files",
+    Chunk: "chunks",
+    GraphThread: "graph_threads",
+    Strangers: "strangers",
+    Origin: "origin",
+}
+
+# In place of the format's number, so that every program refuses the store.
+LEFT = 1001
+ARRIVING = 1002
+_SEALED = {
+    LEFT: "it has been moved by `gateway store move`; set `store` to where it went, or finish the move",
+    ARRIVING: "a move into it is not finished; run `gateway store move` again",
+}
+
+
+async def origin_of(tx: Tx) -> Origin:
+    return await tx.get(Origin, Origin().id) or Origin()
 
 
 class Store(ABC):
     lease: float  # how long a claim holds unless it is renewed
     outdated = False
+    is_moving = False  # then it may be sealed
     poll: float  # how long a change can go unannounced
 
     def __init__(self, rules: Rules) -> None:
@@ -47,6 +91,17 @@ class Store(ABC):
 
         A store of an older format is left as it is, and `outdated` is set.
         """
+
+    def check_format(self, found: int) -> None:
+        if found > FORMAT and not (self.is_moving and found in _SEALED):
+            newer = f"format {found} is newer than this program's {FORMAT}; upgrade once-gateway"
+            raise NewerFormat(_SEALED.get(found, newer))
+
+    @abstractmethod
+    async def stored_format(self) -> int: ...
+
+    @abstractmethod
+    async def set_format(self, number: int) -> None: ...
 
     @abstractmethod
     async def upgrade(self) -> None:
@@ -66,6 +121,15 @@ class Store(ABC):
     async def check_durability(self) -> None:
         """Raises `ConfigError` if the server behind the store is set up in a way that breaks the promises."""
         return
+
+    async def describe_failover(self) -> str:
+        """What one would lose, for `gateway check`."""
+        return ""
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """Of what this process has asked of a database server."""
+        return {}
 
     @abstractmethod
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
@@ -99,13 +163,18 @@ class Store(ABC):
     async def scrub(self) -> str:
         """Get what has been deleted out of the store's files. Returns what is left to do by hand, if anything."""
 
+    async def has_checkpoints(self) -> bool:
+        """Whether the default checkpointer has kept a graph's threads beside it."""
+        return False
+
     async def is_backup(self) -> bool:
         """One that has not been served yet."""
         return False
 
     async def take_over_backup(self) -> None:
         """If this is a backup that has not been served, hold its unfinished work for a person."""
-        return
+        origin = await self._retry_outages(self.view, origin_of)
+        self.rules = dataclasses.replace(self.rules, restored_at=origin.restored_at)
 
     @abstractmethod
     async def summary(self) -> Summary: ...
@@ -130,10 +199,13 @@ class Store(ABC):
             try:
                 return await attempt(*args)
             except StoreUnavailable as error:
-                if time.monotonic() - self._complained_at > COMPLAIN_EVERY:
-                    self._complained_at = time.monotonic()
-                    log.error("store_unavailable", reason=str(error))
+                self.complain(error)
                 await asyncio.sleep(RETRY_PAUSE)
+
+    def complain(self, outage: StoreUnavailable) -> None:
+        if time.monotonic() - self._complained_at > COMPLAIN_EVERY:
+            self._complained_at = time.monotonic()
+            log.error("store_unavailable", reason=str(outage))
 
     def write(
         self, step: Callable[Concatenate[Tx, P], Awaitable[R]], *args: P.args, **kwargs: P.kwargs

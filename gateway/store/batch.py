@@ -10,6 +10,15 @@ ENOUGH = 256
 MAX_BATCH = 2000
 
 
+async def let_others_join(pending: Callable[[], int]) -> None:
+    """Work that the loop already has in hand. A request takes two turns from its socket to here."""
+    size = 0
+    while size < pending() < ENOUGH:
+        size = pending()
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+
+
 class Batcher(Generic[T]):
     def __init__(self, flush: Callable[[list[T]], Awaitable[list[Any]]]) -> None:
         """`flush` returns one result per item; a result that is an exception is raised to that item's caller."""
@@ -28,17 +37,9 @@ class Batcher(Generic[T]):
         if self._task:
             await self._task
 
-    async def _gather(self) -> None:
-        """Let work that the loop already has in hand join. A request takes two turns from its socket to here."""
-        size = 0
-        while size < len(self._pending) < ENOUGH:
-            size = len(self._pending)
-            await asyncio.sleep(0)
-            await asyncio.sleep(0)
-
     async def _drain(self) -> None:
         while self._pending:
-            await self._gather()
+            await let_others_join(lambda: len(self._pending))
             batch, self._pending = self._pending[:MAX_BATCH], self._pending[MAX_BATCH:]
             try:
                 results = await self._flush([item for item, _ in batch])

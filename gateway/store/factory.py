@@ -16,7 +16,12 @@ def make_store(settings: StoreSettings, folder: Path, rules: Rules) -> Store:
     if path := store_path(settings, folder):
         return SqliteStore(path, rules)
     try:
+        if settings.is_postgres:
+            from .postgres.store import PostgresStore
+
+            return PostgresStore(settings.store, settings.postgres, rules)
         from .redis.store import RedisStore
     except ModuleNotFoundError:
-        raise ConfigError("store: Redis needs redis-py; install once-gateway with its `redis` extra") from None
+        extra = "postgres" if settings.is_postgres else "redis"
+        raise ConfigError(f"store: its driver is missing; install once-gateway with its `{extra}` extra") from None
     return RedisStore(settings.store, settings.redis, rules)

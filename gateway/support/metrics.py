@@ -1,10 +1,10 @@
 """Prometheus metrics. Labels hold only configured accounts and fixed words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 _ACK_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 3, 10)
 _RUN_BUCKETS = (0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
@@ -21,6 +21,7 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         self.summary: Totals | None = None  # read from the store for each scrape
+        self.store_counts: Mapping[str, int] = {}
         self.deliveries = Counter(
             "gateway_deliveries", "Messages and requests, by outcome", ["channel", "outcome"], registry=registry
         )
@@ -44,9 +45,9 @@ class Metrics:
         registry.register(self)
 
     def collect(self) -> Iterable[Metric]:
-        yield GaugeMetricFamily(
-            "gateway_store_up", "1 if the store answered this scrape", int(self.summary is not None)
-        )
+        yield GaugeMetricFamily("gateway_store_up", "1 if the store takes writes", int(self.summary is not None))
+        for name, count in self.store_counts.items():
+            yield CounterMetricFamily(f"gateway_store_{name}", "Of this process, on PostgreSQL", count)
         if summary := self.summary:
             yield GaugeMetricFamily("gateway_backlog", "Unfinished messages", summary.backlog)
             yield GaugeMetricFamily(

@@ -86,7 +86,7 @@ async def test_replies_are_markdown_and_nothing_in_them_runs_or_loads(server, pa
     assert await page.locator("#log img, #log [href^=javascript]").count() == 0
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_long_run_shows_an_indicator(server, page):
     await say(page, "block")
     await expect(page.locator("#working")).to_be_visible()

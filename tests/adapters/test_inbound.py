@@ -197,7 +197,7 @@ def item(id, kind, content, upper=None):
     return body | ({"upper_message_id": upper} if upper else {})
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_feishus_quotes_and_forwards_are_fetched_after_the_ack_and_a_failure_is_told(serve, fakes):
     server, fake = await serve(agent={"function": "describe"}), fakes.feishu
     fake.stored["om_q"] = [item("om_q", "post", {"content": [[text("Totals")]], "files": [SHEET]})]

@@ -75,7 +75,7 @@ async def test_two_apps_that_get_one_message_id_each_run_it(configure, fakes):
     await server.reaches("done", "done")
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize("name", PLATFORMS)
 async def test_an_attachment_is_fetched_on_demand_within_its_limit(serve, fakes, name):
     server, fake = await serve(agent={"function": "fetch"}, account={"max_attachment_mb": 0.01}), getattr(fakes, name)

@@ -17,7 +17,7 @@ async def outcome(server, delivery):
     return response.status, body.get("state"), body.get("replies"), response.headers.get("Idempotent-Replayed")
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_caller_can_wait_and_a_repeat_gets_the_same_record(serve, fake):
     server, replies = await serve(), ["part 0", "part 1", "part 2", "end"]
     assert await outcome(server, fake.message("several", id="k", wait=30)) == (200, "done", replies, None)
@@ -78,7 +78,7 @@ async def test_half_an_emoji_is_readable_and_its_repeat_is_a_repeat(serve, fake)
         )
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_the_stream_resumes_after_a_crash_and_shows_only_its_session(serve, fake):
     server = await serve()
     async with fake.stream(server) as stream:

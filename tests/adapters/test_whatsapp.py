@@ -144,7 +144,7 @@ async def test_errors_are_told_apart_by_code(serve, fake, status, code, state):
     assert state == "done" or f"code {code}: why" in (await server.actions())[0]["reason"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize(
     ("statuses", "state"),
     [
@@ -164,7 +164,7 @@ async def test_a_status_settles_an_unknown_part(serve, fake, statuses, state):
     assert (await reply_states(server), len(fake.sends)) == ([state], 1)
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_status_may_overtake_the_response(serve, fake):
     server = await serve()
     fake.script.append(STALL)
@@ -175,7 +175,7 @@ async def test_a_status_may_overtake_the_response(serve, fake):
     assert await reply_states(server) == ["done", "done"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_failed_status_fails_a_sent_reply_but_not_its_replacement(serve, fake):
     server = await serve()
     await server.deliver(fake.message("hi"))
@@ -200,7 +200,7 @@ async def test_a_long_reply_arrives_whole_and_in_order(serve, fake):
     assert ("".join(fake.shown), len(fake.shown)) == (text, 5)
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_batch_of_a_thousand_keeps_its_order(serve, fake):
     server = await serve()
     items = [fake.item(f"silent {n} {'x' * 2800}", f"id{n}", sender=f"s{n % 10}", at=time.time()) for n in range(1000)]

@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from statistics import median
 
-import aiohttp
 import uvloop
 
 from tests.support.redis_server import RedisServer
@@ -17,30 +16,8 @@ from tests.support.releases import unpack_format_1
 from tests.support.waiting import until
 
 from . import load
-from .subjects import gateway, p99, peer, scratch, throughput
-
-ROUNDS = int(os.environ.get("ROUNDS", 5))
-MESSAGES = 20_000
-WARM_UP = 2_000
-
-
-async def warm_round(subject):
-    await throughput([subject], load.webhooks(WARM_UP))
-    return await throughput([subject], load.webhooks(MESSAGES))
-
-
-async def interleaved(starts):
-    """Each subject's medians over fresh processes, taken in turn."""
-    rounds = {name: [] for name in starts}
-    for _ in range(ROUNDS):
-        for name, start in starts.items():
-            async with start() as subject:
-                rounds[name].append(await warm_round(subject))
-    return {name: [median(column) for column in zip(*results, strict=True)] for name, results in rounds.items()}
-
-
-def report(name, rate, latency, megabytes, note=""):
-    print(f"  {name:34}{rate:8,.0f}/s   ack p99 {latency:4.0f} ms   {megabytes:4.0f} MB   {note}", flush=True)
+from .postgres import postgres, scaling
+from .subjects import MESSAGES, ROUNDS, gateway, interleaved, p99, peer, report, scratch, throughput
 
 
 async def peers():
@@ -117,7 +94,7 @@ async def keys():
             report(name, *figures, f"{figures[0] / results['empty'][0]:.2f} x empty")
         async with gateway(store=str(store)) as subject:
             print(f"  start-up {subject.startup:.2f} s")
-            await time_console(store)
+            await time_console(subject)
 
 
 async def migration():
@@ -132,20 +109,17 @@ async def migration():
             print(f"  1,000,000 keys of format 1 are served after {subject.startup:.0f} s; {sizes}")
 
 
-async def time_console(store):
-    link = await until(lambda: [*store.parent.glob(f"{store.name}.console")])
-    url, token = link[0].read_text().strip().split("/#token=")
+async def time_console(subject):
     session = f"whatsapp|{load.NUMBER}|US.{7:016}"
     paths = [
         "/api/overview",
         "/metrics",
         *(f"/api/messages?{q}" for q in ("", "state=failed", f"q={session}", "q=wamid.x")),
     ]
-    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}, raise_for_status=True) as http:
-        for path in paths:
-            began = time.monotonic()
-            await (await http.get(url + path)).read()
-            print(f"  {path[:40]:42}{1000 * (time.monotonic() - began):5.0f} ms")
+    for path in paths:
+        began = time.monotonic()
+        await subject.admin(path)
+        print(f"  {path[:40]:42}{1000 * (time.monotonic() - began):5.0f} ms")
 
 
 async def backlog():
@@ -176,7 +150,7 @@ async def flood():
             print(f"  beside a flood of {flooding:,}: a quiet message starts in {waited}")
 
 
-async def soak():
+async def steady():
     async with gateway(account={"ttl": 10}, history=10) as subject:
         began = time.monotonic()
         for second in range(1, 601):
@@ -199,7 +173,22 @@ async def idle():
 
 
 SCENARIOS = {
-    f.__name__: f for f in (peers, duplicates, replies, batch, redis, keys, migration, backlog, flood, soak, idle)
+    f.__name__: f
+    for f in (
+        peers,
+        duplicates,
+        replies,
+        batch,
+        postgres,
+        scaling,
+        redis,
+        keys,
+        migration,
+        backlog,
+        flood,
+        steady,
+        idle,
+    )
 }
 
 if __name__ == "__main__":

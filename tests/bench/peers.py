@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import os
 import sys
 
 from .handler import count
@@ -17,16 +18,20 @@ def serve_aiohttp(port, path, handler):
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, print=None, loop=uvloop.new_event_loop())
 
 
+def verified(request, body):
+    signature = "sha256=" + hmac.digest(SECRET.encode(), body, "sha256").hex()
+    is_authentic = hmac.compare_digest(signature, request.headers["X-Hub-Signature-256"])
+    return json.loads(body)["entry"][0]["changes"][0]["value"]["messages"] if is_authentic else None
+
+
 def bare(port):
     """Verifies, parses and calls the handler: the most that aiohttp can do."""
     from aiohttp import web
 
     async def webhook(request):
-        body = await request.read()
-        signature = "sha256=" + hmac.digest(SECRET.encode(), body, "sha256").hex()
-        if not hmac.compare_digest(signature, request.headers["X-Hub-Signature-256"]):
+        if (messages := verified(request, await request.read())) is None:
             return web.Response(status=401)
-        for _ in json.loads(body)["entry"][0]["changes"][0]["value"]["messages"]:
+        for _ in messages:
             count()
         return web.Response()
 
@@ -64,6 +69,35 @@ def pywa(port, access_log=True):
 
 def pywa_quiet(port):
     pywa(port, access_log=False)
+
+
+def dbos(port):
+    """Starts a workflow whose id is the message's key, and then acknowledges."""
+    import uvloop
+    from aiohttp import web
+    from dbos import DBOS, SetWorkflowID
+
+    DBOS(config={"name": "peer", "system_database_url": os.environ["BENCH_DATABASE"], "log_level": "WARNING"})
+
+    @DBOS.workflow()
+    async def handle(message):
+        count()
+
+    async def webhook(request):
+        if (messages := verified(request, await request.read())) is None:
+            return web.Response(status=401)
+        for message in messages:
+            with SetWorkflowID(f"whatsapp|{NUMBER}|{message['from']}|{message['id']}"):
+                await DBOS.start_workflow_async(handle, message)
+        return web.Response()
+
+    async def make_app():
+        DBOS.launch()
+        app = web.Application()
+        app.router.add_post(PATH, webhook)
+        return app
+
+    web.run_app(make_app(), host="127.0.0.1", port=port, access_log=None, print=None, loop=uvloop.new_event_loop())
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
+import aiohttp
 import psutil
 
 from tests.support.waiting import free_port, until
@@ -19,6 +21,8 @@ from . import load
 
 ROOT = Path(__file__).parents[2]
 MARK_EVERY = 100
+ROUNDS = int(os.environ.get("ROUNDS", 5))
+MESSAGES = 20_000
 
 
 @dataclass
@@ -27,6 +31,12 @@ class Subject:
     port: int
     process: psutil.Process
     startup: float
+    admin_port: int = 0
+
+    async def admin(self, path):
+        url, headers = f"http://127.0.0.1:{self.admin_port}{path}", {"Authorization": "Bearer bench"}
+        async with aiohttp.request("GET", url, headers=headers, raise_for_status=True) as response:
+            return await response.text()
 
     @property
     def megabytes(self):
@@ -76,10 +86,10 @@ async def peer(name):
 @asynccontextmanager
 async def gateway(handler="nothing", account=None, mark_every=MARK_EVERY, code=ROOT, **config):
     secrets = {"app_secret": load.SECRET, "verify_token": "v", "access_token": "t"}
-    port = free_port()
+    port, admin_port = free_port(), free_port()
     config |= {
         "server": {"port": port, "shutdown_grace": 1},
-        "admin": {"port": 0},
+        "admin": {"port": admin_port, "token": "bench"},
         "agent": {"type": "python", "handler": f"tests.bench.handler:{handler}"},
         "channels": {
             "whatsapp": {"main": {**secrets, "allow_from": ["*"], "api_base": "http://127.0.0.1:9", **(account or {})}}
@@ -88,7 +98,27 @@ async def gateway(handler="nothing", account=None, mark_every=MARK_EVERY, code=R
     with scratch() as folder:
         Path(folder, "config.yaml").write_text(json.dumps(config))
         async with running(["gateway", "serve"], Path(folder), port, mark_every, code) as subject:
+            subject.admin_port = admin_port
             yield subject
+
+
+async def warm_round(subject, messages=MESSAGES):
+    await throughput([subject], load.webhooks(messages // 10))
+    return await throughput([subject], load.webhooks(messages))
+
+
+async def interleaved(starts, messages=MESSAGES):
+    """Each subject's medians over fresh processes, taken in turn."""
+    rounds = {name: [] for name in starts}
+    for _ in range(ROUNDS):
+        for name, start in starts.items():
+            async with start() as subject:
+                rounds[name].append(await warm_round(subject, messages))
+    return {name: [median(column) for column in zip(*results, strict=True)] for name, results in rounds.items()}
+
+
+def report(name, rate, latency, megabytes, note=""):
+    print(f"  {name:34}{rate:8,.0f}/s   ack p99 {latency:4.0f} ms   {megabytes:4.0f} MB   {note}", flush=True)
 
 
 async def throughput(subjects, requests, counters=None, mark_every=MARK_EVERY, calls=None):

@@ -7,7 +7,7 @@ from tests.support.waiting import until
 NO_ACCOUNT = "its account is not in the configuration"
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_flood_on_one_account_does_not_delay_another(serve, fakes):
     server = await serve(agent={"concurrency": 1})
     for number, text in enumerate(("block", *["flood"] * 20)):
@@ -45,7 +45,7 @@ async def leave_work(server, fake):
     await server.kill()
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_the_work_of_a_removed_account_waits_visibly_and_goes_on_when_it_is_back(serve, fakes):
     server = await serve()
     await leave_work(server, fakes.whatsapp)

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.support.errors import Refused
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 
 async def handle(message, run):

@@ -22,7 +22,7 @@ async def said(server, fake, delivery, chat="chat1"):
     return (await fake.replies(server, chat))[before:]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_tap_answers_its_own_question_once_and_no_other(serve, channel):
     server = await serve(**BUTTONS)
     (first,) = await said(server, channel, channel.message("go 5"))
@@ -79,7 +79,7 @@ async def test_a_tap_comes_by_feishus_socket_and_the_card_then_shows_who_decided
     assert await fakes.whatsapp.sees(1) == ["approved"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_of_two_approvers_one_decides_and_neither_may_do_anything_else(serve, fakes):
     server, fake = await serve(feishu={"allow_from": ["ou_ada"], "buttons": True}), fakes.feishu
     await server.deliver(fakes.whatsapp.message("manager feishu/main:chat:oc_ops ou_bo ou_cy"))
@@ -120,7 +120,7 @@ async def office(world):
 BOSS = {"sender": "boss", "session_key": "theirs"}
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_with_several_open_a_bare_yes_gets_a_list_and_a_code_decides(office):
     for text in ("claim 5", "claim 5000"):
         assert await office.say(text) == [f"Pay {text}?"]

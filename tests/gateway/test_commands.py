@@ -9,7 +9,7 @@ from tests.support.waiting import until
 COMMANDS = {"agent": {"commands": {"stop": ["/stop", "停止"]}}}
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_stop_overtakes_the_senders_own_messages_and_no_others(serve, fakes):
     server, fake = await serve(**COMMANDS), fakes.feishu
     for text, sender in (("go", "ada"), ("block", "ada"), ("work", "ada"), ("hi", "bo")):
@@ -23,7 +23,7 @@ async def test_stop_overtakes_the_senders_own_messages_and_no_others(serve, fake
     assert (fake.shown[1:], server.effects) == (["Stopped.", "re: hi", "There is nothing to stop."], [])
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize("who", ["sender", "operator"])
 async def test_an_action_under_way_gets_its_true_outcome(serve, fakes, who):
     server, fake = await serve(**COMMANDS), fakes.feishu

@@ -128,7 +128,7 @@ async def test_the_words_can_be_extended(world, shop):
         assert await chat.say(text) == [outcome]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_question_mark_refuses_and_the_text_runs(chat):
     await chat.say("pay")
     assert await chat.say("sure?") == ["not paid", "re: sure?"]
@@ -140,7 +140,7 @@ async def test_a_yes_by_another_elsewhere_unseen_or_to_something_else_leaves_it_
     assert (await chat.say("yes", **elsewhere), (await chat.states())[0]) == (["re: yes"], "waiting")
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_yes_that_quotes_an_older_question_does_not_answer_the_open_one(chat, shop):
     for text in ("pay", "no"):
         await chat.say(text)
@@ -159,7 +159,7 @@ async def test_a_quote_without_an_id_is_known_by_its_text_unless_that_came_twice
     assert await chat.say("yes") == ["paid"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize(("text", "again"), [("bill", ["A is 5", "Pay it?"]), ("name", ["Name?"])])
 async def test_an_answer_after_other_talk_by_the_bot_gets_the_question_again_however_often(chat, text, again):
     for message in (chat.type(text), chat.type("hi")):
@@ -177,7 +177,7 @@ async def test_what_the_bot_says_to_others_does_not_come_between(chat):
     assert await chat.say("yes") == ["paid"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize("skew", [-200, -10, 0, 10, 200])
 @pytest.mark.parametrize("date", [float, int])
 async def test_written_after_does_not_depend_on_the_clocks_agreeing(chat, skew, date):
@@ -216,7 +216,7 @@ async def test_an_expired_question_says_so(chat):
     assert chat.texts[-1] == "||True"
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize("text", ["bill", "keyed", "child", "impatient"])
 async def test_a_yes_covers_the_replies_shown_with_it(chat, shop, text):
     await chat.say(text)
@@ -246,7 +246,7 @@ async def test_an_earlier_yes_that_was_not_acted_on_is_checked_too(chat, shop):
     assert await chat.say("home") == ["A is 900", "Pay it?"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_list_that_shrinks_does_not_hand_one_invoices_yes_to_the_next(chat, shop):
     for text in ("all", "yes", "no"):
         await chat.say(text)
@@ -325,7 +325,7 @@ async def test_a_reply_with_new_text_is_sent_on_a_retry(chat, shop):
     assert await chat.retry() == ["issued"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize("refused", ["A is 5", "Pay it?"])
 async def test_a_question_whose_text_is_refused_is_undelivered_at_once(chat, refused):
     chat.refuse = lambda text: Never("refused") if text == refused else None

@@ -56,8 +56,8 @@ async def crash_at(point, configure, tmp_path, fake, policy, *faults, talk):
     server = configure(
         agent={"on_crash": policy}, account={"buttons": policy == "resume", "preview": True}, folder=folder
     )
-    if "redis" in server.config:
-        server.config["redis"]["lease"] = 0.3
+    for shared in server.config.keys() & {"postgres", "redis"}:
+        server.config[shared]["lease"] = 0.3
     fake.shown.clear()
     await server.start(*faults, (child.die_at_write, point, folder / "killed"))
     acked = await talk(server, fake, chat)
@@ -106,12 +106,13 @@ async def sweep(configure, tmp_path, fake, policy, *faults):
     return states
 
 
-# A lease takes time to run out on Redis, so there the channels share the policies between them.
+# A lease takes time to run out on a shared store, so there the channels share the stores and policies between them.
 @pytest.mark.parametrize(
     ("new_store", "channel", "policy"),
     [
         *itertools.product(["sqlite"], CHANNELS, ["hold", "resume"]),
-        *zip(["redis"] * 4, CHANNELS, ["hold", "resume"] * 2, strict=True),
+        *zip(["postgres", "postgres", "redis", "redis"], CHANNELS, ["hold", "resume"] * 2, strict=True),
+        ("postgres", "whatsapp", "hold"),
     ],
     indirect=["new_store", "channel"],
 )
@@ -123,7 +124,11 @@ async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_p
 
 @pytest.mark.parametrize(
     ("new_store", "channel", "policy"),
-    [*zip(["sqlite"] * 4, CHANNELS, ["resume", "hold"] * 2, strict=True), ("redis", "feishu", "resume")],
+    [
+        *zip(["sqlite"] * 4, CHANNELS, ["resume", "hold"] * 2, strict=True),
+        ("postgres", "dingtalk", "hold"),
+        ("redis", "feishu", "resume"),
+    ],
     indirect=["new_store", "channel"],
 )
 async def test_no_crash_doubles_a_send_or_a_file_or_leaves_a_card_spinning(configure, tmp_path, channel, policy):

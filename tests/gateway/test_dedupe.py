@@ -12,7 +12,7 @@ from tests.support.waiting import until
 HOUR = 3600
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_ten_copies_at_once_give_one_run_and_one_reply(serve, channel):
     server = await serve()
     responses = await asyncio.gather(*(server.post(channel.message("hello", id="same")) for _ in range(10)))
@@ -58,7 +58,7 @@ async def test_copy_racing_the_first_is_not_acked_before_the_commit(serve, fakes
     assert await fakes.feishu.sees(1) == ["re: hi"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_ttl_from_yaml_is_obeyed_with_a_warning_and_the_new_admission_has_new_ids(serve, fakes):
     server = await serve(dedupe={"ttl": "1h"}, feishu={"ttl": "1s"})
     for pause in (1.1, 0):
@@ -71,7 +71,7 @@ async def test_a_ttl_from_yaml_is_obeyed_with_a_warning_and_the_new_admission_ha
     assert [line["risk"].split(":")[0] for line in server.events("short_ttl")] == ["feishu/main", "whatsapp/main"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_key_never_expires_while_its_message_is_unfinished(serve, fakes):
     server = await serve(account={"ttl": 0.1}, history=0.1)
     await server.deliver(fakes.web.message("block", id="same"))
@@ -103,7 +103,7 @@ async def test_a_replay_is_stale_and_runs_only_if_an_operator_says_so(serve, fak
     assert server.runs == ["delayed", "replay"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_history_is_deleted_but_what_needs_a_person_stays(serve, fakes):
     server = await serve(history=0.5, account={"ttl": 0.5}, web={"ttl": "1h"})
     fakes.whatsapp.script.append((400, {"error": {"code": 131047}}))

@@ -9,7 +9,7 @@ from tests.support import child
 from tests.support.platforms import STALL
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 FAILED = "Sorry, something went wrong while handling your message."
 

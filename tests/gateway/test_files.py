@@ -11,7 +11,7 @@ from tests.support.agent import PICTURE, contents
 from tests.support.platforms import HANG_UP, Visitor
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_file_and_a_picture_arrive_whole_after_their_text(serve, channel):
     server = await serve()
     await server.deliver(channel.message("file 报告.pdf 1200000"))
@@ -64,7 +64,7 @@ async def test_a_file_is_served_only_to_its_session_and_never_as_a_page(serve, f
     assert (await server.get(f"/chat/main/files/{id}", headers=stranger.headers)).status == 404
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_the_bytes_are_kept_for_as_long_as_they_may_be_sent_and_no_longer(world):
     async def is_stored():
         chat.clock.now += files.LOOK_AGAIN

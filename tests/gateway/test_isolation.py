@@ -45,7 +45,7 @@ async def test_a_handler_that_fails_oddly_runs_once_and_frees_its_session(serve,
     assert await server.stop() == 0
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_an_action_that_raises_in_a_task_group_interrupts_and_its_sibling_finishes(serve, fakes):
     server = await serve(agent=UNRULY)
     message = await server.deliver(fakes.feishu.message("group_once"))
@@ -66,7 +66,7 @@ async def test_a_stopped_run_ends_long_before_its_timeout_whatever_the_handler_c
     assert sorted((await fakes.feishu.sees(5))[3:]) == ["I am group_ask", "I am insist_ask"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_an_action_that_was_never_called_is_not_unknown(serve, fakes):
     server = await serve(agent=UNRULY)
     for text in ("withdrawn", "no_thread"):

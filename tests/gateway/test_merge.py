@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 
 async def test_a_burst_is_one_run_owned_by_its_first_message(serve, channel):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 
 async def own_actions(server):

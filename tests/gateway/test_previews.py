@@ -65,10 +65,10 @@ async def test_previews_are_off_by_default_and_where_there_are_none(serve, fakes
         assert (await fake.sees(1), len(fake.sends), fake.frames) == (["all"], 1, [])
 
 
-@pytest.mark.parametrize("new_store", ["redis"], indirect=True)
+@pytest.mark.every_store(but="sqlite")
 async def test_a_stream_on_another_replica_gets_the_draft(serve, configure, fakes):
     server = await serve(**PREVIEW)
-    other = configure(**PREVIEW, **{name: server.config[name] for name in ("store", "redis")})
+    other = configure(**PREVIEW, **server.store)
     await other.start()
     async with fakes.web.stream(server) as one, fakes.web.stream(other) as two:
         for stream in (one, two):

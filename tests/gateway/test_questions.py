@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 
 async def test_a_question_holds_no_worker_survives_a_crash_and_repeats_nothing(serve, channel):

@@ -13,7 +13,7 @@ from tests.support.world import Platform
 TEMPLATE = {"template": {"name": "news", "language": "en_US"}}
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_five_copies_at_once_show_once_and_an_address_keeps_its_order(serve, channel):
     server = await serve()
     copies = await asyncio.gather(*(server.send(channel.address(), "first", "k") for _ in range(5)))
@@ -52,7 +52,7 @@ async def test_without_a_token_there_is_no_endpoint(serve):
     assert (await (await serve(send={})).send("web/main:chat:a", "hi", "k")).status == 404
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_the_command_stores_while_no_server_is_up_and_shares_its_keys(configure, fakes, tmp_path):
     server, fake = configure(), fakes.feishu
     (tmp_path / "报表.csv").write_text("a,b")
@@ -101,7 +101,7 @@ async def test_whatsapp_sends_from_the_number_that_was_last_written_to(serve, fa
     ]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_outside_the_window_one_template_goes_and_the_texts_wait_for_an_answer(serve, fakes):
     server, fake = await serve(whatsapp=TEMPLATE), fakes.whatsapp
     held = await server.send(fake.address(), "one", "1", wait=30)
@@ -125,7 +125,7 @@ async def test_what_cannot_pass_the_window_fails_with_that_cause(serve, fakes, c
     assert [action["text"] for action in await server.actions("--needs-person")] == ["hi"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_burst_keeps_within_the_accounts_rate_and_each_chats(world, monkeypatch):
     monkeypatch.setattr(Platform, "rates", (Rate(10, 1), Rate(3, 60, "chat")))
     chat, times = await world(None), {}

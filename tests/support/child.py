@@ -13,6 +13,7 @@ from pathlib import Path
 from gateway.cli import main
 from gateway.intake.intake import Intake
 from gateway.ledger import actions
+from gateway.store.postgres.database import Connection
 from gateway.store.redis.store import RedisStore
 from gateway.store.sqlite.store import SqliteStore
 
@@ -55,6 +56,14 @@ def die_at_write(point, trace):
             edge()
         return applied
 
+    async def script_postgres(self, sql):
+        if sql == "COMMIT":
+            edge()
+        await postgres_script(self, sql)
+        if sql == "COMMIT":
+            edge()
+
+    postgres_script, Connection.script = Connection.script, script_postgres
     SqliteStore._commit, RedisStore._commit = commit_sqlite, commit_redis
 
 

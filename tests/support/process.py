@@ -39,9 +39,9 @@ class Result:
         return [json.loads(line) for line in self.out.splitlines()]
 
 
-async def command(folder, *args, env=None):
+async def command(folder, *args, env=None, setup=()):
     out, err = (folder / f"{uuid.uuid4().hex}.{name}" for name in ("out", "err"))
-    process = _forks.Process(target=child.run, args=([*map(str, args)], env or {}, out, err, ()), daemon=True)
+    process = _forks.Process(target=child.run, args=([*map(str, args)], env or {}, out, err, setup), daemon=True)
     process.start()
     await until(lambda: process.exitcode is not None)
     result = Result(process.exitcode, out.read_text(), err.read_text())
@@ -63,6 +63,11 @@ class Server:
         self.env = {"TEST_FOLDER": str(folder)}
         self.process = None
         self.save()
+
+    @property
+    def store(self):
+        """The settings with which another replica shares its store."""
+        return {name: self.config[name] for name in ("store", "postgres", "redis") if name in self.config}
 
     def save(self):
         self.path.write_text(json.dumps(self.config, indent=1, ensure_ascii=False))
@@ -143,7 +148,7 @@ class Server:
         """Oldest first. Tests poll these, so an unfiltered list is read without starting a process."""
         if filters:
             return (await self.cli(command, "list", "--json", "--limit", "0", *filters)).rows[::-1]
-        settings = StoreSettings(**{name: self.config[name] for name in ("store", "redis") if name in self.config})
+        settings = StoreSettings(**self.store)
         operations = Operations(store := make_store(settings, self.folder, Rules(vocabulary=None)), "test")
         try:
             await store.open(serve=False)
@@ -195,3 +200,9 @@ class Server:
 
     def open_gate(self, name="gate"):
         (self.folder / name).touch()
+
+
+async def run_with(folder, name, **config):
+    path = folder / "check.yaml"
+    path.write_text(json.dumps({"channels": {"web": {"main": {"token": "t"}}}, **config}))
+    return await command(folder, name, "-c", path)

@@ -3,7 +3,9 @@ import socket
 import subprocess
 import time
 
-from .waiting import free_port, program
+import redis
+
+from .waiting import free_port, program, until
 
 
 class RedisServer:
@@ -12,7 +14,8 @@ class RedisServer:
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self._options = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(folder), "--save", ""]
-        self._options += ["--appendonly", "yes", *options]
+        self._options += ["--appendonly", "yes", "--appendfsync", "always", "--repl-diskless-sync-delay", "0", *options]
+        self.client = redis.Redis(port=self.port)
 
     def start(self):
         self.process = subprocess.Popen([self._program, *self._options], stdout=subprocess.DEVNULL)
@@ -28,6 +31,10 @@ class RedisServer:
                 return not connection.recv(100).startswith(b"-LOADING")
         except OSError:
             return False
+
+    async def follow(self, port):
+        self.client.replicaof("127.0.0.1", port)
+        await until(lambda: self.client.info("replication")["master_link_status"] == "up")
 
     def kill(self):
         self.process.send_signal(signal.SIGKILL)

@@ -7,6 +7,7 @@ import gateway.agents.http
 import gateway.agents.langgraph
 import gateway.agents.openai
 import gateway.agents.python
+import gateway.store.postgres.store
 from adapters import dingtalk, feishu, web, whatsapp  # noqa: F401
 from adapters.feishu import stream  # noqa: F401
 from gateway.config import fields, load

@@ -7,7 +7,7 @@ import re
 import secrets
 import time
 from collections.abc import Awaitable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -17,6 +17,7 @@ from redis import asyncio as redis
 from redis import exceptions
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from yarl import URL
 
 from ...config.schema import RedisSettings
 from ...ledger.tx import D, Rules
@@ -25,12 +26,14 @@ from ...model.queries import Filter, Summary, Tally
 from ...support.clock import elapsed
 from ...support.errors import ConfigError, NewerFormat, StoreUnavailable
 from ...support.logs import log
-from ..base import RETRY_PAUSE, START, Listed, R, Store, Work, newer_format
+from ..base import RETRY_PAUSE, START, Listed, R, Store, Work
 from ..batch import Batcher
 from . import migrate
+from .durability import Durability
 from .tx import NAMES, Command, RedisTx, index_of
 
 TIMEOUT = 2.0
+CONFIRM_WITHIN = 3.0  # under `everysec`, it can take a second to join a wait of a second
 MARKER_LIFE = 86400
 STRETCH = 200
 _FAILURES = (exceptions.RedisError, OSError)
@@ -56,7 +59,11 @@ class RedisStore(Store):
         self._prefix = f"{{{settings.prefix}}}:"
         try:
             self._client = redis.Redis.from_url(
-                url, protocol=2, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=Retry(NoBackoff(), 0)
+                str(URL(url).without_query_params("protocol", "decode_responses")),  # they would change the replies
+                protocol=2,
+                socket_timeout=TIMEOUT,
+                socket_connect_timeout=TIMEOUT,
+                retry=Retry(NoBackoff(), 0),
             )
         except ValueError:
             raise ConfigError("store: not a Redis URL; write redis://user:password@host:6379/0") from None
@@ -64,21 +71,39 @@ class RedisStore(Store):
         self._changes = f"2:changes:{self._client.connection_pool.connection_kwargs.get('db', 0)}"
         self._client.response_callbacks.clear()  # the commit script compares replies as Redis gives them
         self._batcher: Batcher[Command] = Batcher(self._flush)
+        self._durability = Durability(self._pipeline, self._prefix, settings)
+        self._confirmations: Batcher[str] = Batcher(self._durability.confirm)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._spent_markers: list[str] = []
         self._timed_out_at = -float("inf")
-        self._listener: asyncio.Task[None] | None = None
+        self._tasks: list[asyncio.Task[None]] = []
 
     async def open(self, *, serve: bool) -> None:
         if (found := await self._send("GET", f"{self._prefix}format")) is None:
             await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
-        elif int(found) > FORMAT:
-            raise ConfigError(f"store: {newer_format(int(found))}")
-        else:
-            self.outdated = int(found) < FORMAT or bool(await self._send("EXISTS", f"{self._prefix}migrating"))
+            return
+        try:
+            self.check_format(int(found))
+        except NewerFormat as error:
+            raise ConfigError(f"store: {error}") from None
+        self.outdated = int(found) < FORMAT or bool(await self._send("EXISTS", f"{self._prefix}migrating"))
+
+    async def stored_format(self) -> int:
+        return int(await self._send("GET", f"{self._prefix}format"))
+
+    async def set_format(self, number: int) -> None:
+        await self._send("SET", f"{self._prefix}format", number)
+        await self._confirm()
 
     async def attach(self) -> None:
-        self._listener = asyncio.create_task(self._listen())
+        self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._watch_replicas())]
+
+    async def _watch_replicas(self) -> None:
+        """So that a replica of Redis counts even if it comes and goes while nothing is written."""
+        while True:
+            with suppress(StoreUnavailable):
+                await self._confirm()
+            await asyncio.sleep(1)
 
     async def upgrade(self) -> None:
         if not self.outdated:
@@ -104,47 +129,49 @@ class RedisStore(Store):
             await self._send("PUBLISH", self._prefix + self._changes, "[]")
         except StoreUnavailable as error:
             raise ConfigError(f"store: {error}; the user needs the keys and channels {self._prefix}*") from None
-        try:
-            report = await self._send("INFO", "server", "memory", "persistence")
-        except StoreUnavailable:
-            report = b""
-        info = dict(line.split(":", 1) for line in report.decode().splitlines() if ":" in line)
-        if int(info.get("redis_version", "7").partition(".")[0]) < 7:
-            raise ConfigError(f"store: Redis {info['redis_version']} is too old; use Redis 7 or Valkey")
-        policy, append_only = info.get("maxmemory_policy"), info.get("aof_enabled")
-        if policy is None or append_only is None:
-            log.warning("redis_settings_hidden", advice="make sure of maxmemory-policy noeviction and appendonly yes")
-        risks = []
-        if policy not in (None, "noeviction"):
-            risks.append(f"maxmemory-policy is {policy}, so Redis may evict keys; set it to noeviction")
-        if append_only == "0":
-            risks.append("appendonly is no, so a restart of Redis forgets messages; set it to yes")
+        await self._durability.inspect()
+        if self._durability.version < (7,):
+            raise ConfigError("store: this Redis is too old; use Redis 7 or Valkey")
+        risks = self._durability.risks
         if risks and not self._accept_loss:
             raise ConfigError("\n".join(f"store: {risk} (or set redis.accept_data_loss: true)" for risk in risks))
         for risk in risks:
             log.warning("redis_may_lose_data", risk=risk)
 
+    async def describe_failover(self) -> str:
+        try:
+            await self._confirm()
+        except StoreUnavailable as error:
+            return f"{error}. Meanwhile webhooks get 503 and nothing runs."
+        if count := self._durability.replicas:
+            return f"Commits wait for {count} of Redis's replicas. A failover to one that has them loses nothing."
+        return "Commits wait for no replica of Redis, so a failover could lose them."
+
     async def close(self) -> None:
-        if self._listener:
-            self._listener.cancel()
-            await asyncio.wait([self._listener])
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._batcher.idle()
+        await self._confirmations.idle()
         await self._client.aclose()
 
     def _send(self, *command: Any) -> Awaitable[Any]:
         return self._batcher.submit(command)
 
     async def _flush(self, commands: list[Command]) -> list[Any]:
+        spent, self._spent_markers = self._spent_markers, []
+        return (await self._pipeline([*commands, ("DEL", *spent)] if spent else commands))[: len(commands)]
+
+    async def _pipeline(self, commands: list[Command]) -> list[Any]:
         if time.monotonic() - self._timed_out_at < RETRY_PAUSE:  # those who queued behind it do not each wait again
             raise StoreUnavailable("Redis does not answer")
         pipeline = self._client.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
-        if self._spent_markers:
-            pipeline.execute_command("DEL", *self._spent_markers)
-            self._spent_markers.clear()
         try:
-            replies = (await pipeline.execute(raise_on_error=False))[: len(commands)]
+            replies = await pipeline.execute(raise_on_error=False)
+            if any(isinstance(reply, exceptions.ReadOnlyError) for reply in replies):
+                await self._client.connection_pool.disconnect()  # it has been demoted; its name may lead elsewhere now
         except _FAILURES as error:
             if isinstance(error, exceptions.TimeoutError):
                 self._timed_out_at = time.monotonic()
@@ -179,10 +206,9 @@ class RedisStore(Store):
         )
         if found is None:  # it has been emptied, which `accept_data_loss` allows for
             await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
-        elif int(found) != FORMAT:
-            raise NewerFormat(newer_format(int(found)))
+        self.check_format(format := int(found or FORMAT))
         clock = self.clock.read(int(seconds) + int(microseconds) / 1e6, asked)
-        return RedisTx(self._send, self._prefix, self.rules, self.lease, clock)
+        return RedisTx(self._send, self._prefix, self.rules, self.lease, clock, format)
 
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
         return self._attempt(work, session, [])
@@ -225,13 +251,22 @@ class RedisStore(Store):
         return _Commit(tx.script(marker, writes), marker, result)
 
     async def _commit(self, commit: _Commit) -> bool:
-        return bool(await self._send(*commit.script))
+        if commit.marker and self._durability.is_failing:
+            await self._confirm()
+        return bool(await self._send(*commit.script)) and (not commit.marker or await self._confirm(commit.marker))
+
+    async def _confirm(self, marker: str = "format") -> bool:
+        try:
+            return bool(await asyncio.wait_for(self._confirmations.submit(marker), CONFIRM_WITHIN))
+        except TimeoutError:
+            raise StoreUnavailable("Redis: a write has not reached its disk and its replicas in time") from None
 
     async def view(self, work: Work[R]) -> R:
         return await work(await self._begin())
 
     async def ping(self) -> None:
         await self._send("SET", f"{self._prefix}ping", 1, "EX", 60)
+        await self._confirm()
 
     async def page(self, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
         narrowest_first = (

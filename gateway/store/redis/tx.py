@@ -13,7 +13,6 @@ from typing import Any, get_args
 
 from ...ledger.tx import D, Rules, Step, Timed, Tx
 from ...model.documents import (
-    FORMAT,
     IN_OUTBOX,
     IN_QUEUE,
     Body,
@@ -21,6 +20,7 @@ from ...model.documents import (
     Document,
     Expiring,
     GraphThread,
+    Origin,
     Profile,
     Question,
     Record,
@@ -69,7 +69,7 @@ def index_of(kind: type, name: str) -> str:
 
 def _indexes(item: Document | None) -> dict[str, float]:
     """The sorted sets that hold a document's id, with its score in each."""
-    if item is None or isinstance(item, Body | Chunk | GraphThread):
+    if item is None or isinstance(item, Body | Chunk | GraphThread | Origin):
         return {}
     if isinstance(item, Profile):
         return {index_of(Profile, "all"): 0}
@@ -107,11 +107,11 @@ def _digest(found: bytes | int | list[bytes] | None) -> str:
 
 
 class RedisTx(Tx):
-    def __init__(self, send: Send, prefix: str, rules: Rules, lease: float, clock: Reading) -> None:
+    def __init__(self, send: Send, prefix: str, rules: Rules, lease: float, clock: Reading, format: int) -> None:
         super().__init__(rules, lease, clock)
         self._send = send
         self._prefix = prefix
-        self._seen: dict[Command, Any] = {("GET", "format"): FORMAT}  # checked again at the commit
+        self._seen: dict[Command, Any] = {("GET", "format"): format}  # checked again at the commit
         self.also: list[Command] = []  # writes that are not of documents
         self._written: dict[str, bytes | None] = {}
         self._before: dict[str, dict[str, float]] = {}  # each written document's indexes as Redis has them
@@ -192,7 +192,7 @@ class RedisTx(Tx):
         header = "#!lua" if self.tallies else "#!lua flags=allow-oom"
         return ("EVAL", header + COMMIT, len(keys), *(self._prefix + key for key in keys), *words)
 
-    async def next_id(self) -> int:
+    async def next_id(self, session: str = "") -> int:
         return int(await self._send("EVAL", NEXT_ID, 1, self._prefix + LAST_ID, int(self.now * 1e6)))
 
     async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:

@@ -89,20 +89,6 @@ def unpack_checkpoints(db: sqlite3.Connection, store: Path) -> None:
             os.fsync(stream.fileno())
 
 
-def mark_restored(db: sqlite3.Connection, now: float) -> None:
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        db.execute("DROP TABLE backup")
-        db.execute("CREATE TABLE IF NOT EXISTS restores (at REAL)")
-        db.execute("INSERT INTO restores VALUES (?)", (now,))
-
-
-def restored_at(db: sqlite3.Connection) -> float:
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'restores'").fetchall():
-        return 0
-    return float(db.execute("SELECT max(at) FROM restores").fetchall()[0][0])
-
-
 def scrub(database: Path) -> str:
     """Rewrite a file, so that nothing deleted is left in it. Returns what could not be done, if anything."""
     try:

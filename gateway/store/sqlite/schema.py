@@ -9,36 +9,16 @@ from ...model.documents import (
     Action,
     Body,
     Chunk,
-    Contact,
-    Conversation,
     Expiring,
     GraphThread,
-    Pace,
+    Origin,
     Profile,
     Question,
-    Record,
     Reply,
-    StoredFile,
-    Strangers,
 )
+from ..base import TABLES
 
 APPLICATION_ID = int.from_bytes(b"once")
-
-TABLES: dict[type, str] = {
-    Record: "records",
-    Body: "bodies",
-    Action: "actions",
-    Reply: "replies",
-    Question: "questions",
-    Conversation: "conversations",
-    Profile: "profiles",
-    Contact: "contacts",
-    Pace: "paces",
-    StoredFile: "files",
-    Chunk: "chunks",
-    GraphThread: "graph_threads",
-    Strangers: "strangers",
-}
 
 _SCHEMA = """
 CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, session TEXT, channel TEXT,
@@ -77,6 +57,7 @@ CREATE INDEX questions_open_in ON questions (session) WHERE state = 'open';
 
 CREATE TABLE profiles (id TEXT PRIMARY KEY, doc BLOB);
 CREATE TABLE graph_threads (id TEXT PRIMARY KEY, doc BLOB);
+CREATE TABLE origin (id TEXT PRIMARY KEY, doc BLOB);
 CREATE TABLE chunks (id TEXT PRIMARY KEY, doc BLOB);
 
 CREATE TABLE IF NOT EXISTS tallies (hour INTEGER, channel TEXT, what TEXT, count INTEGER,
@@ -98,6 +79,7 @@ COLUMNS: dict[type, tuple[str, ...]] = {
     Question: ("id", "record_id", "session", "state"),
     Profile: ("id",),
     Chunk: ("id",),
+    Origin: ("id",),
     GraphThread: ("id",),
     **dict.fromkeys(get_args(Expiring), ("id", "lane", "due")),
 }

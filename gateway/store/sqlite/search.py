@@ -9,8 +9,8 @@ from msgspec.structs import asdict, replace
 from ...ledger.tx import D
 from ...model.documents import Chunk, Record, decode
 from ...model.queries import Filter
-from ..base import Listed
-from .schema import TABLES, key_digest
+from ..base import TABLES, Listed
+from .schema import key_digest
 
 _ID_BITS = 2**32 - 1
 STRETCH = 2000

@@ -1,7 +1,6 @@
 """The SQLite store: one writer thread, many transactions to a commit."""
 
 import asyncio
-import dataclasses
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,11 +12,11 @@ import filelock
 
 from ...ledger import restoration
 from ...ledger.tx import D, Rules, Tx
-from ...model.documents import FORMAT, IN_OUTBOX, UNFINISHED, Record, Reply
+from ...model.documents import FORMAT, IN_OUTBOX, UNFINISHED, Origin, Record, Reply
 from ...model.queries import Filter, Summary, Tally
-from ...support.errors import ConfigError, Refused, StoreUnavailable
+from ...support.errors import ConfigError, NewerFormat, Refused, StoreUnavailable
 from ...support.logs import log
-from ..base import PAGE, Listed, R, Store, Work, newer_format
+from ..base import PAGE, Listed, R, Store, Work
 from ..batch import Batcher
 from . import backup, migrate
 from .schema import APPLICATION_ID, create_schema
@@ -51,13 +50,17 @@ class _Connection:
 
 
 def _complete(work: Awaitable[R]) -> R:
-    """Run a coroutine that never suspends. The ledger is async only for the sake of Redis."""
+    """Run a coroutine that never suspends. The ledger is async only for the sake of the other stores."""
     try:
         next(work.__await__())
     except StopIteration as stop:
         result: R = stop.value
         return result
     raise RuntimeError("a transaction may await nothing but its Tx")
+
+
+def _format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchall()[0][0])
 
 
 class SqliteStore(Store):
@@ -86,12 +89,20 @@ class SqliteStore(Store):
             self.outdated = await self._writer.call(self._prepare)
             if serve:
                 await self._writer.call(backup.unpack_checkpoints, self.path)
+        except NewerFormat as error:
+            raise ConfigError(f"{self.path}: {error}") from None
         except filelock.Timeout:
             raise ConfigError(
-                f"{self.path}: another gateway is serving this store; stop it, or use Redis for several replicas"
+                f"{self.path}: another gateway is serving this store; stop it, or use PostgreSQL for several replicas"
             ) from None
         except (OSError, sqlite3.Error, StoreUnavailable) as error:
             raise ConfigError(f"{self.path}: cannot open the store ({error}); check `store`") from None
+
+    async def stored_format(self) -> int:
+        return await self._writer.call(_format)
+
+    async def set_format(self, number: int) -> None:
+        await self._writer.call(lambda db: db.executescript(f"PRAGMA user_version = {number}"))
 
     async def attach(self) -> None:
         await self.transact(_end_leases)
@@ -130,8 +141,7 @@ class SqliteStore(Store):
                     create_schema(db)
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise ConfigError(f"{self.path}: this database belongs to another program; give `store` a path of its own")
-        if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise ConfigError(f"{self.path}: {newer_format(found)}")
+        self.check_format(found := _format(db))
         db.execute("PRAGMA journal_mode = WAL")  # a restored backup may not be
         db.execute("PRAGMA wal_autocheckpoint = 4000")  # it delays an ack, so `_flush` gets there first
         db.execute("PRAGMA journal_size_limit = 67108864")
@@ -169,7 +179,7 @@ class SqliteStore(Store):
         results: list[Any] = []
         with db:  # rolls back on an error
             db.execute("BEGIN IMMEDIATE")
-            tx = SqliteTx(db, self.rules, self.lease, self.clock.read_local())
+            tx = self._begin(db)
             for work in batch:
                 before = (db.total_changes, tx.backlog_change)
                 try:
@@ -182,6 +192,10 @@ class SqliteStore(Store):
             self._commit(db)
         return results, tx.topics
 
+    def _begin(self, db: sqlite3.Connection) -> SqliteTx:
+        self.check_format(_format(db))
+        return SqliteTx(db, self.rules, self.lease, self.clock.read_local())
+
     def _commit(self, db: sqlite3.Connection) -> None:
         db.commit()
 
@@ -189,7 +203,7 @@ class SqliteStore(Store):
         def read(db: sqlite3.Connection) -> R:
             with db:
                 db.execute("BEGIN")
-                return _complete(work(SqliteTx(db, self.rules, self.lease, self.clock.read_local())))
+                return _complete(work(self._begin(db)))
 
         return await self._reader.call(read)
 
@@ -207,6 +221,9 @@ class SqliteStore(Store):
     async def scrub(self) -> str:
         return await asyncio.to_thread(backup.scrub, self.path)
 
+    async def has_checkpoints(self) -> bool:
+        return backup.checkpoints_of(self.path).exists()
+
     async def is_backup(self) -> bool:
         return await self._writer.call(backup.is_backup)
 
@@ -216,8 +233,8 @@ class SqliteStore(Store):
             await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)
             await self._hold(Record, UNFINISHED, restoration.hold_messages)
             await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)  # the edits that closing those has queued
-            await self._writer.call(backup.mark_restored, time.time())
-        self.rules = dataclasses.replace(self.rules, restored_at=await self._writer.call(backup.restored_at))
+            await self.transact(_mark_restored)
+        await super().take_over_backup()
 
     async def _hold(
         self, kind: type[Listed], states: Sequence[str], hold: Callable[[Tx, Any], Awaitable[None]]
@@ -237,6 +254,12 @@ class SqliteStore(Store):
         since = (time.time() // 3600 - hours,)
         rows = await self._reader.call(lambda db: db.execute("SELECT * FROM tallies WHERE hour > ?", since).fetchall())
         return [Tally(*row) for row in rows]
+
+
+async def _mark_restored(tx: Tx) -> None:
+    assert isinstance(tx, SqliteTx)
+    tx.put(Origin(restored_at=tx.now))
+    tx.sql("DROP TABLE backup")
 
 
 async def _end_leases(tx: Tx) -> None:

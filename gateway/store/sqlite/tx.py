@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ledger.tx import D, Rules, Step, Timed, Tx
-from ...model.documents import FORMAT, Document, Profile, Question, Record, Reply, decode
+from ...model.documents import Document, Profile, Question, Record, Reply, decode
 from ...model.queries import TALLY_HOURS
 from ...support.clock import Reading
-from ...support.errors import NewerFormat
 from ...support.jsonio import encode
-from ..base import newer_format
-from .schema import COLUMNS, TABLES, key_digest
+from ..base import TABLES
+from .schema import COLUMNS, key_digest
 
 _IN_QUEUE = "INDEXED BY records_in_queue WHERE session = ?1 AND (state = 'queued' OR state = 'running')"
 _BY_DIGEST = "SELECT doc FROM records WHERE digest = ? ORDER BY id DESC"
@@ -41,8 +40,6 @@ class SqliteTx(Tx):
     def __init__(self, db: sqlite3.Connection, rules: Rules, lease: float, clock: Reading) -> None:
         super().__init__(rules, lease, clock)
         self.sql = db.cursor().execute
-        if (found := self.sql("PRAGMA user_version").fetchall()[0][0]) > FORMAT:
-            raise NewerFormat(newer_format(found))
         self._totals: tuple[int, int] = self.sql("SELECT last_id, backlog FROM totals").fetchall()[0]
         self._last_id: int = self._totals[0]
         self._added: set[int] = set()
@@ -81,7 +78,7 @@ class SqliteTx(Tx):
     def delete(self, item: Document) -> None:
         self.sql(f"DELETE FROM {TABLES[type(item)]} WHERE id = ?", (item.id,))
 
-    async def next_id(self) -> int:
+    async def next_id(self, session: str = "") -> int:
         self._last_id = max(self._last_id + 1, int(self.now * 1e6))
         return self._last_id
 

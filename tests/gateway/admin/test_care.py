@@ -16,7 +16,7 @@ GRAPH = {"type": "langgraph", "graph": "tests.support.graph:graph"}
 QUICK = (child.patch, alerts.__name__, "LOOK_EVERY", 0.05)
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_digest_goes_once_at_a_bounded_rate_with_no_text_and_not_about_itself(configure, fakes, new_store):
     store = new_store()
     config = {**store, "alerts": {"to": "whatsapp/main:user:15550009999", "every": 2}}
@@ -76,7 +76,7 @@ def stored(folder):
     return b"".join(file.read_bytes() for file in folder.glob("gateway*.db*"))
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_erasing_a_person_leaves_their_keys_and_everyone_else(serve, fakes, tmp_path):
     server, fake = await serve(), fakes.dingtalk
     server.open_gate()

@@ -56,7 +56,7 @@ async def test_a_port_in_use_is_named(serve, configure, tmp_path):
     assert (result.code, "server.port: cannot listen" in result.err) == (2, True)
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_an_operator_can_see_and_mend_with_the_server_down_and_no_secrets(serve, fakes):
     server, fake = await serve(), fakes.dingtalk
     fake.script.append(HANG_UP)
@@ -115,7 +115,7 @@ async def test_an_operator_can_see_and_mend_with_the_server_down_and_no_secrets(
     assert fake.shown[4] == fake.shown[0]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_what_would_run_twice_is_refused(serve, fakes):
     server = await serve()
     await server.deliver(fakes.web.message("block", id="busy", chat="other"))

@@ -31,7 +31,7 @@ async def test_nothing_is_served_without_the_token_and_one_is_generated(serve, f
     assert (await server.get("/metrics")).status == 404
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_metrics_count_and_no_label_grows_with_users(serve, fakes):
     server = await serve()
     for delivery in (

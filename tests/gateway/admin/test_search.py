@@ -7,7 +7,7 @@ from gateway.model.queries import Filter
 from gateway.store.sqlite import search as sqlite_search
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_message_is_found_by_whatever_is_known_of_it(serve, fakes):
     server = await serve()
     server.open_gate()

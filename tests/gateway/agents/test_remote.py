@@ -82,7 +82,7 @@ async def test_a_refused_connection_and_retry_on_leave_the_message_queued(serve,
     assert len({headers.get("webhook-id") for headers, _ in endpoint.requests}) == 1
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 @pytest.mark.parametrize(("history", "expected"), [(2, ["b", "answer 2", "c", "answer 3", "d"]), ("off", ["d"])])
 async def test_history_is_bounded_kept_per_session_and_survives_a_crash(serve, fakes, endpoint, history, expected):
     extra = {"temperature": 0.5, "stop": ["1"], "think": False}
@@ -100,7 +100,7 @@ async def test_history_is_bounded_kept_per_session_and_survives_a_crash(serve, f
     assert endpoint.requests[0][0]["Authorization"] == "Bearer sk-s3cret"
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_vision_model_gets_the_picture_and_thoughts_stay_private(serve, fakes, endpoint):
     server, fake = await serve(agent=endpoint.agent("openai", vision=True)), fakes.dingtalk
     fake.files["code"] = PNG
@@ -131,7 +131,7 @@ async def test_the_post_is_signed_as_standard_webhooks_says(serve, fakes, endpoi
     assert await fakes.dingtalk.sees(1) == ["half \ufffd"]
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_the_endpoint_fetches_attachments_without_the_platforms_credentials(serve, fakes, endpoint):
     server = await serve(agent=endpoint.agent("http"))
     fakes.whatsapp.files["code"] = PNG

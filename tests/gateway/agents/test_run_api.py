@@ -57,7 +57,7 @@ async def remote(listen):
     return remote
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_a_pending_run_outlives_a_crash_and_every_call_can_be_repeated(serve, fakes, remote):
     server, fake = await serve(agent=remote.agent("http")), fakes.feishu
     await server.deliver(fake.message("hi"))
@@ -105,18 +105,18 @@ async def test_a_yes_covers_what_was_shown_here_too(serve, fakes, remote, change
         assert (await fake.sees(4))[2:] == ["It is 5000.", "Pay?"]
 
 
-@pytest.mark.parametrize("new_store", ["redis"], indirect=True)
+@pytest.mark.every_store(but="sqlite")
 async def test_any_replica_takes_the_calls(serve, fakes, remote):
     server = await serve(agent=remote.agent("http"))
     await server.deliver(fakes.feishu.message("hi"))
     call = await remote.entry(server)
     await server.stop()
-    other = await serve(**{name: server.config[name] for name in ("agent", "store", "redis")})
-    await asyncio.sleep(2 * server.config["redis"]["lease"])
+    other = await serve(agent=server.config["agent"], **server.store)
+    await asyncio.sleep(3)
     assert (await call("/finish", other, reply="done"), await fakes.feishu.sees(1)) == ({}, ["done"])
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store
 async def test_at_its_timeout_a_pending_run_fails_and_an_action_that_has_not_ended_is_unknown(serve, fakes, remote):
     server = await serve(agent=remote.agent("http", timeout=3))
     await server.deliver(fakes.feishu.message("acts"))

@@ -1,4 +1,4 @@
-"""One suite for both stores, through aiocache's interface and the ledger."""
+"""One suite for every store, through aiocache's interface and the ledger."""
 
 import asyncio
 import math
@@ -18,7 +18,7 @@ from gateway.store.cache import StoreCache
 from gateway.store.factory import make_store
 from gateway.support.errors import Fenced, Refused
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 
 @pytest.fixture

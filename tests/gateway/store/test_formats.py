@@ -23,7 +23,7 @@ def restore(server):
         db.close()
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store(but="postgres")
 @pytest.mark.parametrize("killed_at", [None, 0, 1, 3, 6, 9])
 async def test_format_1_even_if_its_migration_is_killed(configure, fakes, killed_at):
     server, web = configure(), fakes.web

@@ -32,7 +32,7 @@ from gateway.store.factory import make_store
 from gateway.support.clock import Reading
 from gateway.support.errors import Refused
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 CHANNEL = "p/main"
 NOTICES = {name: [name] for name in ("failed", "interrupted", "overflow")}

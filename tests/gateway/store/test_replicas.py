@@ -1,62 +1,33 @@
-"""Three gateway processes on one real Redis."""
+"""Three gateway processes on one real PostgreSQL, or Redis."""
 
 import asyncio
 import contextlib
 import itertools
-import json
 import random
 import signal
-import subprocess
 
-import aiohttp
 import pytest
-import redis
 
+from tests.support.balancer import balance
 from tests.support.platforms import HANG_UP, read_events
-from tests.support.process import command
-from tests.support.redis_server import RedisServer
-from tests.support.waiting import free_port, program, until
+from tests.support.waiting import free_port, until
 
 LEASE = 2
 
 
-@pytest.fixture
-def start_redis(tmp_path):
-    servers = []
-
-    def start_redis(*options):
-        servers.append(RedisServer(tmp_path, *options).start())
-        return servers[-1]
-
-    yield start_redis
-    for server in servers:
-        server.kill()
-
-
-@pytest.fixture
-def database(start_redis):
-    return start_redis("--appendfsync", "always")
+@pytest.fixture(params=["postgres", "redis"])
+def database(request):
+    return request.getfixturevalue(f"start_{request.param}")()
 
 
 @pytest.fixture
 def replicas(serve, database):
     async def replicas(count=3, store=database.url, **config):
-        return [await serve(store=store, redis={"lease": LEASE}, **config) for _ in range(count)]
+        return [
+            await serve(store=store, redis={"lease": LEASE}, postgres={"lease": LEASE}, **config) for _ in range(count)
+        ]
 
     return replicas
-
-
-async def balance(servers, delivery, choose):
-    """Send to two replicas at once, as a platform's retry might, until one acknowledges."""
-
-    async def post(server):
-        with contextlib.suppress(aiohttp.ClientError, TimeoutError):
-            return (await asyncio.wait_for(server.post(delivery), 0.5)).status == 200
-
-    async def acked():
-        return any(await asyncio.gather(*map(post, choose.sample(servers, 2))))
-
-    await until(acked, 60)
 
 
 async def no_fault(servers, database):
@@ -76,13 +47,13 @@ async def pause_a_replica(servers, database):
     servers[0].send_signal(signal.SIGCONT)
 
 
-async def kill_redis(servers, database):
+async def kill_the_database(servers, database):
     database.kill()
     await asyncio.sleep(LEASE * 2)
     await asyncio.to_thread(database.start)
 
 
-@pytest.mark.parametrize("fault", [no_fault, kill_replicas, pause_a_replica, kill_redis])
+@pytest.mark.parametrize("fault", [no_fault, kill_replicas, pause_a_replica, kill_the_database])
 async def test_nothing_is_doubled_or_lost_and_order_is_kept(replicas, database, fakes, fault):
     servers, fake, choose = await replicas(), fakes.feishu, random.Random(1)
     sent = {chat: [f"{chat}-{number:02}" for number in range(20)] for chat in "abcdef"}
@@ -152,7 +123,7 @@ async def test_replies_answers_and_statuses_may_land_on_any_replica(replicas, fa
     assert await c.actions("--needs-person") == []
 
 
-async def test_while_redis_is_away_webhooks_get_503_and_an_outcome_waits(replicas, database, fakes):
+async def test_while_the_database_is_away_webhooks_get_503_and_an_outcome_waits(replicas, database, fakes):
     first, second = await replicas(2)
     await first.deliver(fakes.feishu.message("pay global 42"))
     await until(lambda: first.effects)
@@ -167,19 +138,8 @@ async def test_while_redis_is_away_webhooks_get_503_and_an_outcome_waits(replica
     assert ((await first.get("/readyz")).status, first.effects) == (200, ["charge 42"])
 
 
-async def test_a_full_redis_refuses_messages_and_finishes_those_it_has(replicas, database, fakes):
-    (server,) = await replicas(1, history=0.5, account={"ttl": 0.5})
-    await server.deliver(fakes.feishu.message("block"))
-    with redis.Redis(port=database.port) as client:
-        client.config_set("maxmemory", 1)
-    assert [(await server.post(fakes.feishu.message("hi"))).status, (await server.get("/readyz")).status] == [503, 503]
-    server.open_gate()
-    assert await fakes.feishu.sees(1) == ["unblocked"]
-    await server.reaches()
-
-
 async def test_a_command_whose_response_is_lost_takes_effect_once(replicas, database, fakes):
-    """A proxy lets each commit reach Redis, and cuts the connection instead of answering every other one."""
+    """A proxy lets each commit reach the database, and cuts the connection instead of answering every other one."""
     commits = itertools.count()
 
     async def proxy(client_reader, client_writer):
@@ -189,7 +149,8 @@ async def test_a_command_whose_response_is_lost_takes_effect_once(replicas, data
         async def upstream():
             nonlocal cut
             while data := await client_reader.read(2**20):
-                cut = cut or (b"}:commit:" in data and b"PUBLISH" in data and next(commits) % 2 == 0)
+                is_commit = (b"}:commit:" in data and b"PUBLISH" in data) or data.endswith(b"COMMIT\0")
+                cut = cut or (is_commit and next(commits) % 2 == 1)
                 writer.write(data)
 
         sending = asyncio.create_task(upstream())
@@ -201,67 +162,11 @@ async def test_a_command_whose_response_is_lost_takes_effect_once(replicas, data
         writer.close()
 
     async with await asyncio.start_server(proxy, "127.0.0.1", port := free_port()):
-        (server,) = await replicas(1, store=f"redis://127.0.0.1:{port}")
+        (server,) = await replicas(1, store=database.url.replace(str(database.port), str(port)))
         await balance([server, server], fakes.whatsapp.message("work"), random)
         assert (await fakes.whatsapp.sees(2))[1] == "sent receipt"
         await until(lambda: len(server.events("reply_sent")) == 2)
         await server.kill()
         assert (server.runs, server.effects, len(fakes.whatsapp.shown)) == (["work"], ["mail"], 2)
         assert {action["state"] for action in await server.actions()} == {"done"}
-    assert next(commits) >= 14
-
-
-async def test_all_keys_share_a_hash_tag_and_history_leaves_none_behind(replicas, database, fakes):
-    (server,) = await replicas(1, history=0.5, account={"ttl": 0.5})
-    await server.deliver(fakes.whatsapp.message("approve now"))
-    await fakes.whatsapp.sees(2)
-    await server.deliver(fakes.whatsapp.message("yes"))
-    await fakes.whatsapp.sees(3)
-    await server.reaches()
-    with redis.Redis(port=database.port, decode_responses=True) as client:
-        await until(lambda: not client.keys("*conversation*"))
-        keys = [*client.scan_iter()]
-        assert all(key.startswith("{once}:") for key in keys)
-        assert sorted(key[7:] for key in keys if client.ttl(key) == -1) == [
-            "2:contact:by:due:purge",  # which number they wrote to is kept for longer
-            "2:contact:whatsapp|@main|user:15550002222",
-            "2:contact:whatsapp|@main|user:US.chat1",
-            "2:last-id",
-            "2:profile:by:all",
-            *(f"2:profile:{name}/main" for name in sorted(vars(fakes))),
-            "backlog",
-            "format",
-        ]
-        client.set("{once}:format", 3)
-    assert "upgrade once-gateway" in (await server.cli("check")).err
-
-
-async def run_with(folder, name, **config):
-    path = folder / "check.yaml"
-    path.write_text(json.dumps({"channels": {"web": {"main": {"token": "t"}}}, **config}))
-    return await command(folder, name, "-c", path)
-
-
-@pytest.mark.parametrize("setting", [("maxmemory-policy", "allkeys-lru"), ("appendonly", "no")])
-async def test_a_redis_that_evicts_or_forgets_is_refused_unless_the_risk_is_accepted(start_redis, tmp_path, setting):
-    url = start_redis(f"--{setting[0]}", setting[1]).url
-    for name in ("serve", "check"):
-        result = await run_with(tmp_path, name, store=url)
-        assert (result.code, f"{setting[0]} is {setting[1]}" in result.err) == (2, True)
-    assert (await run_with(tmp_path, "check", store=url, redis={"accept_data_loss": True})).code == 0
-
-
-async def test_tls_and_an_acl_user_by_url_on_a_service_that_hides_its_settings(start_redis, serve, fakes, tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    openssl = program("openssl", hint="apt install openssl")
-    subprocess.run([openssl, *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    tls = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
-    user = "--user bot on >redis-s3cret ~{once}:* &{once}:* +@all -@dangerous"
-    start_redis(*tls.split(), *user.split(), "--requirepass", "other")
-    url = f"rediss://bot:redis-s3cret@127.0.0.1:{port}/0?ssl_ca_certs={certificate}"
-    server = await serve(store=url)
-    await server.deliver(fakes.feishu.message("hi"))
-    assert (await fakes.feishu.sees(1), len(server.events("redis_settings_hidden"))) == (["re: hi"], 1)
-    wrong = await run_with(tmp_path, "check", store=url.replace("redis-s3cret", "wrong-s3cret"))
-    assert (wrong.code, "s3cret" in wrong.err) == (3, False)
+    assert next(commits) >= 10

@@ -11,7 +11,7 @@ from gateway.model.queries import Filter
 from gateway.store.factory import make_store
 from gateway.support import clock
 
-pytestmark = pytest.mark.both_stores
+pytestmark = pytest.mark.every_store
 
 
 class Ledger:

@@ -53,7 +53,7 @@ def kill(process):
     process.wait()
 
 
-@pytest.mark.both_stores
+@pytest.mark.every_store(but="postgres")
 async def test_a_store_in_mid_flight(configure, start_release, fakes):
     server = configure(agent={"type": "python", "handler": f"{AGENT}:handle", "on_crash": "resume"})
     old, web, feishu, whatsapp = await start_release(server), fakes.web, fakes.feishu, fakes.whatsapp
@@ -117,14 +117,17 @@ async def test_history_and_graph_threads(configure, start_release, fakes, listen
     assert await web.replies(graph) == ["one", "Name?", "Town?", "one+ask+Ada+Oslo"]
 
 
-@pytest.mark.both_stores
-async def test_a_running_gateway_that_meets_a_newer_format_writes_nothing(serve, fakes):
+@pytest.mark.every_store
+async def test_a_running_gateway_that_meets_a_newer_format_writes_nothing(serve, fakes, request):
     server = await serve()
     first = await server.deliver(fakes.web.message("hi", wait=30))
 
     def set_format(number):
         if "redis" in server.config:
             redis.from_url(server.config["store"]).set(f"{{{server.config['redis']['prefix']}}}:format", number)
+        elif "postgres" in server.config:
+            schema = server.config["postgres"]["schema"]
+            request.getfixturevalue("shared_postgres").sql(f"UPDATE {schema}.format SET number = {number}")
         else:
             sqlite3.connect(server.folder / "gateway.db").execute(f"PRAGMA user_version = {number}").connection.close()
 

@@ -1,0 +1,132 @@
+"""The checkpointer that a graph gets if it brings none: a file beside SQLite's, or tables beside PostgreSQL's."""
+
+import asyncio
+import sqlite3
+from abc import ABC, abstractmethod
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from psycopg.rows import DictRow, dict_row
+from psycopg_pool import AsyncConnectionPool
+
+from ..config.schema import StoreSettings
+from ..store.factory import store_path
+from ..store.sqlite import backup
+from ..support.errors import Refused, StoreUnavailable
+
+_THREADS = "SELECT DISTINCT thread_id FROM checkpoints"
+
+
+class Checkpoints(ABC):
+    saver: BaseCheckpointSaver[Any]
+
+    @abstractmethod
+    async def open(self, resources: AsyncExitStack) -> None: ...
+
+    @abstractmethod
+    async def threads(self) -> list[str]: ...
+
+    async def scrub(self) -> str:
+        return ""
+
+
+class _InAFile(Checkpoints):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        self._path.touch(mode=0o600)
+        self.saver = saver = await resources.enter_async_context(AsyncSqliteSaver.from_conn_string(str(self._path)))
+        await saver.setup()
+
+    async def threads(self) -> list[str]:
+        def read() -> list[str]:
+            with closing(sqlite3.connect(self._path, timeout=30)) as db:
+                return [thread for (thread,) in db.execute(_THREADS)]
+
+        return await asyncio.to_thread(read)
+
+    async def scrub(self) -> str:
+        return await asyncio.to_thread(backup.scrub, self._path)
+
+
+class _InPostgres(Checkpoints):
+    def __init__(self, url: str, schema: str) -> None:
+        options = f'-c search_path="{schema}" -c synchronous_commit=on'
+        self._pool: AsyncConnectionPool[psycopg.AsyncConnection[DictRow]] = AsyncConnectionPool(
+            url,
+            kwargs={"autocommit": True, "row_factory": dict_row, "options": options}
+            | {"target_session_attrs": "read-write", "connect_timeout": 2, "tcp_user_timeout": 10_000},
+            min_size=1,
+            max_size=2,  # the saver uses one at a time
+            check=AsyncConnectionPool.check_connection,
+            timeout=120,  # a run waits out a failover
+            open=False,
+        )
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        await resources.enter_async_context(self._pool)
+        self.saver = AsyncPostgresSaver(self._pool)
+        try:
+            async with self._pool.connection(timeout=10) as connection:
+                # Its set-up builds indexes concurrently, which would wait for a replica that waited for this lock.
+                take = "SELECT WHERE pg_try_advisory_lock(hashtext(current_schema()), 0)"
+                while not (await connection.execute(take)).rowcount:
+                    await asyncio.sleep(0.1)
+                await AsyncPostgresSaver(connection).setup()
+                await connection.execute("SELECT pg_advisory_unlock_all()")
+        except psycopg.Error as error:
+            raise StoreUnavailable(f"PostgreSQL, for the graph's checkpoints: {error}") from None
+
+    async def threads(self) -> list[str]:
+        async with self._pool.connection() as connection:
+            return [row["thread_id"] async for row in await connection.execute(_THREADS)]
+
+
+async def open_checkpoints(settings: StoreSettings, folder: Path, resources: AsyncExitStack) -> Checkpoints | None:
+    """None on Redis."""
+    checkpoints: Checkpoints
+    if path := store_path(settings, folder):
+        checkpoints = _InAFile(backup.checkpoints_of(path))
+    elif settings.is_postgres:
+        checkpoints = _InPostgres(settings.store, settings.postgres.schema_name)
+    else:
+        return None
+    await checkpoints.open(resources)
+    return checkpoints
+
+
+async def history(saver: BaseCheckpointSaver[Any], thread: str) -> list[CheckpointTuple]:
+    """Oldest first, with those of its subgraphs."""
+    found = [saved async for saved in saver.alist({"configurable": {"thread_id": thread}})]
+    return sorted(found, key=lambda saved: saved.checkpoint["id"])
+
+
+async def copy(checkpoints: list[CheckpointTuple], saver: BaseCheckpointSaver[Any], thread: str) -> None:
+    """Safe to repeat."""
+    for saved in checkpoints:
+        parent = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
+        target: RunnableConfig = {
+            "configurable": {**saved.config["configurable"], "thread_id": thread, "checkpoint_id": parent}
+        }
+        target = await saver.aput(target, saved.checkpoint, saved.metadata, saved.checkpoint["channel_versions"])
+        present = await saver.aget_tuple(target)
+        writes: dict[str, list[tuple[str, Any]]] = {}
+        for task, channel, value in saved.pending_writes or ():
+            writes.setdefault(task, []).append((channel, value))
+        for task in writes.keys() - {task for task, _, _ in (present and present.pending_writes) or ()}:
+            await saver.aput_writes(target, writes[task], task)
+
+
+async def move_threads(source: Checkpoints, target: Checkpoints) -> int:
+    for thread in (threads := await source.threads()):
+        await copy(checkpoints := await history(source.saver, thread), target.saver, thread)
+        if len(await history(target.saver, thread)) != len(checkpoints):
+            raise Refused(f"the target holds other checkpoints for the thread {thread}")
+    return len(threads)

@@ -1,0 +1,83 @@
+"""`gateway store move`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+
+import click
+from pydantic import ValidationError
+
+from ..config.load import load_store_settings
+from ..config.schema import StoreSettings
+from ..ledger.tx import Rules
+from ..store import move as moving
+from ..store.base import Store
+from ..store.factory import make_store, store_path
+from ..support import logs
+from ..support.errors import Refused, StoreUnavailable
+from . import common
+from .output import inert
+
+
+@click.command()
+@common.config_option
+@click.argument("url")
+def move(path: Path, url: str) -> None:
+    """Take everything to the empty store at URL, or in that file. Stop every gateway first.
+
+    It can be run again if it is cut short. Afterwards only the new store can serve.
+    """
+
+    async def main() -> None:
+        settings, folder = load_store_settings(path), path.resolve().parent
+        try:
+            place = StoreSettings(store=url if "://" in url else str(Path(url).resolve())).store
+        except ValidationError as error:
+            raise click.BadParameter(
+                str(error.errors()[0]["msg"]).removeprefix("Value error, "), param_hint="URL"
+            ) from None
+        there = settings.model_copy(update={"store": place})
+        if (file := store_path(settings, folder)) and not file.exists():
+            raise StoreUnavailable(f"there is no store at {file}")
+        async with AsyncExitStack() as resources:
+            source, target = [await _open_to_move(one, folder, resources) for one in (settings, there)]
+            await target.check_durability()
+            counts = await moving.move(source, target, await _thread_mover(source, settings, there, folder, resources))
+        click.echo(f"Moved {', '.join(f'{count} {name}' for name, count in counts.items() if count) or 'nothing'}.")
+        click.echo(f"Now set `store` in {inert(path)} to the new one. The old one cannot serve any more.")
+
+    logs.configure("warning")
+    with common.exit_codes():
+        asyncio.run(main())
+
+
+async def _open_to_move(settings: StoreSettings, folder: Path, resources: AsyncExitStack) -> Store:
+    opened = make_store(settings, folder, Rules(history=settings.history))
+    opened.is_moving = True
+    resources.push_async_callback(opened.close)
+    await opened.open(serve=True)
+    await opened.upgrade()
+    await opened.take_over_backup()
+    return opened
+
+
+async def _thread_mover(
+    source: Store, here: StoreSettings, there: StoreSettings, folder: Path, resources: AsyncExitStack
+) -> Callable[[], Awaitable[None]]:
+    """What moves the default checkpointer's threads. Raises `Refused` now if they could not be moved."""
+    if not await source.has_checkpoints():
+        return partial(asyncio.sleep, 0)
+    try:
+        from ..agents.graph_checkpoints import move_threads, open_checkpoints
+    except ModuleNotFoundError:
+        raise Refused("the store has graph threads; install once-gateway with its `langgraph` extra") from None
+    old, new = [await open_checkpoints(one, folder, resources) for one in (here, there)]
+    if not (old and new):
+        raise Refused("the store has graph threads, and Redis has no place for them")
+
+    async def move_all() -> None:
+        click.echo(f"Moved {await move_threads(old, new)} graph threads.")
+
+    return move_all

@@ -1,0 +1,112 @@
+"""Takes everything from one store to another. While it is under way, neither can serve."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..ledger.tx import Tx
+from ..model.documents import FORMAT, UNFINISHED, Action, Document, Origin, Profile, Record, Reply
+from ..model.queries import TALLY_HOURS, Tally
+from ..support.errors import Refused
+from .base import ARRIVING, LEFT, START, TABLES, Store, origin_of
+
+KINDS: list[Any] = [kind for kind in TABLES if kind is not Origin]
+
+
+async def move(source: Store, target: Store, also: Callable[[], Awaitable[None]]) -> Counter[str]:
+    """`also` moves what is kept beside the store. Returns how many of each kind there are."""
+    await _pair(source, target)
+    if await target.stored_format() != ARRIVING:
+        raise Refused("it has been moved there already")
+    await _continue_ids(source, target)
+    counts: Counter[str] = Counter()
+    unfinished = 0
+    for kind in KINDS:
+        found, position = await source.skim(kind, (), START)
+        while found or position:
+            unfinished += sum(isinstance(item, Record) and item.state in UNFINISHED for item in found)
+            await target.transact_with_retry(partial(_put, items=found))
+            found, position = await source.skim(kind, (), position) if position else ([], 0)
+        counts[TABLES[kind]], arrived = await asyncio.gather(_count(source, kind), _count(target, kind))
+        if arrived != counts[TABLES[kind]]:
+            raise Refused(f"{arrived} of {counts[TABLES[kind]]} {TABLES[kind]} have arrived; run this again")
+    await target.transact_with_retry(partial(_set_backlog, count=unfinished))
+    await _copy_tallies(source, target)
+    await also()
+    await source.write(_put, [replace(await source.view(origin_of), has_moved=True)])
+    await target.set_format(FORMAT)
+    return counts
+
+
+async def _pair(source: Store, target: Store) -> None:
+    """Seal both, under a token that ties the source to this one target."""
+    origin, has_left = await source.view(origin_of), await source.stored_format() == LEFT
+    if has_left and (await target.view(origin_of)).move == origin.move:
+        return
+    if has_left and origin.has_moved:
+        raise Refused("this store has been moved elsewhere; move on from there")
+    if await source.stored_format() == ARRIVING:
+        raise Refused("a move into this store is not finished; finish that first")
+    for store in (source, target):
+        for profile in await store.view(lambda tx: tx.profiles()):
+            if await store.is_served(profile.id):
+                raise Refused(f"a gateway is serving the {'source' if store is source else 'target'}; stop it first")
+    for kind in KINDS:
+        async for _ in target.every(kind):
+            if kind is not Profile:
+                raise Refused("the target is not empty")
+    origin = Origin(restored_at=origin.restored_at, move=secrets.token_hex(16))
+    await source.write(_put, [origin])
+    if (await target.view(origin_of)).move == origin.move:
+        raise Refused("that is the store itself")
+    await target.set_format(ARRIVING)
+    await target.write(_drop_profiles)
+    await target.write(_put, [origin])
+    await source.set_format(LEFT)
+
+
+async def _put(tx: Tx, items: list[Document]) -> None:
+    for item in items:
+        tx.write(item)
+
+
+async def _drop_profiles(tx: Tx) -> None:
+    """Those that a gateway has left, which was tried on the empty target."""
+    for profile in await tx.profiles():
+        tx.delete(profile)
+
+
+async def _count(store: Store, kind: type[Document]) -> int:
+    if kind in (Record, Action, Reply):
+        return sum([1 async for _ in store.every(kind)])
+    return len({item.id async for item in store.every(kind)})  # a scan of Redis can give one twice
+
+
+async def _continue_ids(source: Store, target: Store) -> None:
+    last = await source.transact(lambda tx: tx.next_id())
+
+    async def pass_it(tx: Tx) -> None:
+        tx.now = max(tx.now, last / 1e6 + 0.001)
+        await tx.next_id()
+
+    await target.transact(pass_it)
+
+
+async def _set_backlog(tx: Tx, count: int) -> None:
+    tx.backlog_change += count - await tx.backlog()
+
+
+async def _copy_tallies(source: Store, target: Store) -> None:
+    async def add(tx: Tx, tally: Tally) -> None:
+        tx.now = tally.hour * 3600
+        tx.tallies[tally.channel, tally.what] += tally.count
+
+    copied = await target.tallies(TALLY_HOURS)
+    for tally in await source.tallies(TALLY_HOURS):
+        if tally not in copied:
+            await target.write(add, tally)

@@ -1,0 +1,217 @@
+"""Gathers transactions into batches, and sees each batch through to a commit whose outcome is known."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextvars import Context
+from dataclasses import dataclass
+from typing import Any
+
+from ...support.clock import elapsed
+from ...support.errors import StoreUnavailable
+from ...support.logs import log
+from ..base import RETRY_PAUSE, Store, Work
+from ..batch import let_others_join
+from .batch import Batch, GiveWay
+from .database import Connection, Database, Deadlock
+from .schema import lock_number
+from .tx import PostgresTx
+
+MAX_JOBS = 256  # each takes a few of the server's locks, of which it has some 6,400 by default
+MAX_OF_A_SESSION = 32  # they run one after another, and the rest of the batch waits for them
+PATIENCE = 1.4  # seconds, before a caller who can try again is told to
+TICK = 0.1
+
+_BEGIN = """SELECT extract(epoch FROM clock_timestamp())::float8, number, current_setting('fsync'),
+    (SELECT coalesce(sum(backlog), 0)::bigint FROM writers) FROM format"""
+_MARK = """WITH tallied AS (
+      INSERT INTO tallies SELECT hour, channel, what, $1, count
+      FROM unnest($4::int[], $5::text[], $6::text[], $7::bigint[]) added(hour, channel, what, count)
+      ON CONFLICT (hour, channel, what, writer) DO UPDATE SET count = tallies.count + excluded.count)
+    INSERT INTO writers VALUES ($1, $2, $3, now())
+    ON CONFLICT (id) DO UPDATE SET commits = $2, backlog = writers.backlog + $3, seen = now()"""
+# It waits for the commit in doubt to end. Being a write, it also waits for the standby to have that commit.
+_LAST_COMMIT = """INSERT INTO writers VALUES ($1, 0, 0, now()) ON CONFLICT (id) DO UPDATE SET seen = now()
+    RETURNING commits"""
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    work: Work[Any]
+    session: str
+    waits_out_doubt: bool
+    future: asyncio.Future[Any]
+    result: Any = None
+    has_run: bool = False
+    refused: str = ""  # the lock at which it last gave way
+    refusals: int = 0
+    refused_since: float = 0
+    has_failed: bool = False
+
+    def fail(self, error: Exception) -> None:
+        self.has_failed = True
+        if not self.future.done():
+            self.future.set_exception(error)
+
+
+class Queue:
+    def __init__(self, store: Store, database: Database, announce: Callable[[set[str]], None] | None) -> None:
+        """Without `announce`, it only reads."""
+        self._store, self._database, self._announce = store, database, announce
+        self._pending: list[_Job] = []
+        self._running: list[_Job] = []
+        self._task: asyncio.Task[None] | None = None
+        self._silent_ticks = 0
+        self._writer, self._commits = secrets.token_hex(12), 0
+        self.counts: Counter[str] = Counter()
+
+    def submit(self, work: Work[Any], session: str = "", *, waits_out_doubt: bool = False) -> asyncio.Future[Any]:
+        job = _Job(work, session, waits_out_doubt, asyncio.get_running_loop().create_future())
+        self._pending.append(job)
+        if self._task is None:
+            self._task = asyncio.create_task(self._drain(), context=Context())  # it is not its first caller's
+        return job.future
+
+    async def close(self) -> None:
+        if task := self._task:
+            await asyncio.wait([task], timeout=PATIENCE)
+            task.cancel()
+            await asyncio.wait([task])
+
+    def _answered(self) -> None:
+        self._silent_ticks = 0
+        self.counts["round_trips"] += 1
+
+    def _tick(self) -> None:
+        """Counted, not timed, so that a handler which blocks the event loop is not taken for a silent server."""
+        self._timer = asyncio.get_running_loop().call_later(TICK, self._tick)
+        self._silent_ticks += 1
+        if self._silent_ticks * TICK > PATIENCE:
+            for job in (*self._running, *self._pending):
+                if not job.waits_out_doubt:
+                    job.fail(StoreUnavailable("PostgreSQL does not answer, or waits for its synchronous standby"))
+
+    async def _drain(self) -> None:
+        self._silent_ticks = 0
+        self._tick()
+        try:
+            while self._pending:
+                await let_others_join(lambda: len(self._pending))
+                if jobs := self._take():
+                    await self._settle(jobs)
+        finally:
+            self._timer.cancel()
+            self._task = None
+
+    def _take(self) -> list[_Job]:
+        taken: Counter[str] = Counter()
+        later: list[_Job] = []
+        self._running = []
+        for job in self._pending:
+            if not job.has_failed:
+                taken[job.session] += bool(job.session)
+                has_room = len(self._running) < MAX_JOBS and taken[job.session] <= MAX_OF_A_SESSION
+                (self._running if has_room else later).append(job)
+        self._pending = later
+        return self._running
+
+    async def _settle(self, jobs: list[_Job]) -> None:
+        try:
+            await self._run_and_commit(jobs)
+        except Deadlock:
+            self._pending[:0] = jobs
+            return
+        except Exception as error:
+            for job in jobs:
+                job.fail(error)
+            return
+        self._pending[:0] = [job for job in jobs if not job.has_run]
+        for job in jobs:
+            if job.has_run and not job.future.done():
+                (job.future.set_exception if isinstance(job.result, Exception) else job.future.set_result)(job.result)
+
+    async def _run_and_commit(self, jobs: list[_Job]) -> None:
+        is_committing = False
+        try:
+            async with self._database.connection(answered=self._answered) as connection:
+                batch = await self._run(connection, jobs)
+                if not batch.has_changes:
+                    await connection.script("ROLLBACK")
+                    return
+                await batch.write_rows()
+                self._commits += 1
+                tallies = [[*column] for column in zip(*batch.tallies, strict=True)] or [[], [], []]
+                marks = (self._writer, self._commits, batch.backlog_change)
+                await connection.fetch(_MARK, *marks, *tallies, [*batch.tallies.values()])
+                is_committing = True
+                await connection.script("COMMIT")
+        except StoreUnavailable as error:
+            if not (is_committing and await self._was_committed(error)):
+                raise
+        self.counts["commits"] += 1
+        if self._announce:
+            self._announce(batch.topics)
+
+    async def _was_committed(self, error: StoreUnavailable) -> bool:
+        """Nothing else is written until this is known."""
+        log.warning("commit_in_doubt", reason=str(error))
+        while True:
+            try:
+                async with self._database.connection() as connection:
+                    return bool(await connection.value(_LAST_COMMIT, self._writer) == self._commits)
+            except StoreUnavailable as outage:
+                self._store.complain(outage)
+                await asyncio.sleep(RETRY_PAUSE)
+
+    async def _run(self, connection: Connection, jobs: list[_Job]) -> Batch:
+        writes = self._announce is not None
+        await connection.script("BEGIN" if writes else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        await self._wait_for_refused_locks(connection, jobs)
+        asked = elapsed()
+        ((now, format, fsync, backlog),) = await connection.fetch(_BEGIN)
+        self._store.check_format(format)
+        if writes and fsync != "on":
+            raise StoreUnavailable("PostgreSQL: fsync is off; set it to on")
+        batch = Batch(connection, self._store.clock.read(now, asked), backlog, writes=writes)
+        by_session = defaultdict(list)
+        for job in jobs:
+            job.has_run = False
+            by_session[job.session].append(job)
+        claims_and_upkeep = by_session.pop("", [])  # last, so that they find what the others have queued
+        await batch.run([self._in_order(batch, same) for same in by_session.values()])
+        await batch.run([self._in_order(batch, [job]) for job in claims_and_upkeep])
+        return batch
+
+    async def _wait_for_refused_locks(self, connection: Connection, jobs: list[_Job]) -> None:
+        """So that no job starves. No other lock is held yet, and all wait in one order, so none can deadlock."""
+        refused = {job.session or id(job) for job in jobs if job.refused}
+        has_other_work = any((job.session or id(job)) not in refused for job in jobs)
+        if numbers := sorted({lock_number(job.refused) for job in jobs if job.refusals > has_other_work}):
+            self.counts["lock_waits"] += 1
+            await connection.fetch("SELECT wait_for_locks($1)", numbers)
+
+    async def _in_order(self, batch: Batch, jobs: list[_Job]) -> None:
+        for job in jobs:
+            tx = PostgresTx(batch, self._store.rules, self._store.lease)
+            try:
+                await tx.lock(job.session)
+                job.result = await job.work(tx)
+                await tx.keep()
+            except GiveWay as refusal:
+                return self._put_off(jobs, job, refusal.lock)
+            except Exception as error:
+                job.result = error
+            finally:
+                tx.release()
+            job.has_run = True
+        return None
+
+    def _put_off(self, jobs: list[_Job], first: _Job, lock: str) -> None:
+        self.counts["lock_refusals"] += 1
+        first.refused, first.refusals = lock, first.refusals + 1
+        for job in jobs[jobs.index(first) :]:
+            job.refused_since = job.refused_since or time.monotonic()
+            if time.monotonic() - job.refused_since > PATIENCE and first.refusals > 3 and not job.waits_out_doubt:
+                job.fail(StoreUnavailable("PostgreSQL: another process keeps this session locked"))

@@ -1,0 +1,52 @@
+"""An operator's filters and scans as SQL."""
+
+from collections.abc import Sequence
+
+from ...ledger.tx import D
+from ...model.documents import Chunk, Record, decode
+from ...model.queries import Filter
+from ..base import TABLES, Listed
+from .database import Connection
+from .schema import UNINDEXED, digest
+
+STRETCH = 2000
+
+
+async def page(connection: Connection, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
+    narrowest_first = {
+        "message": where.message_id if kind is Record else "",
+        "person": "needed" if where.needs_person else "",
+        "session": where.session,
+        "state": "" if where.state == "done" else where.state,
+        "channel" if "/" in where.channel else "provider": where.channel,
+    }
+    tags = {tag: digest(name) for tag, name in narrowest_first.items() if name}
+    terms: list[str] = [f"{tag} BETWEEN ${number} AND ${number}" for number, tag in enumerate(tags, 4)]
+    if where.state == "done" or (where.dismissed and kind is Record):
+        terms.append("state IS NULL" if where.state == "done" else "state IS NOT NULL")
+    order = next((f"{tag} DESC, " for tag in tags if (kind, tag) not in UNINDEXED), "")
+    sql = f"""SELECT doc FROM {TABLES[kind]} WHERE {" AND ".join(["seq >= $1 AND seq < $2", *terms])}
+        ORDER BY {order}seq DESC LIMIT $3"""
+    found: list[Listed] = []
+    while len(found) < limit:
+        items = [
+            decode(kind, row[0])
+            for row in await connection.fetch(sql, where.since, where.before, limit, *tags.values())
+        ]
+        found += filter(where.matches, items)
+        if len(items) < limit:
+            break
+        where = where.after(items[-1])
+    return found[:limit]
+
+
+async def skim(connection: Connection, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
+    """`escape` gives ASCII, whatever the database's encoding."""
+    table, needles = TABLES[kind], needles if all(needles) else ()
+    stretch = STRETCH if needles else 1 if kind is Chunk else STRETCH // 10
+    sql = f"SELECT coalesce((SELECT seq FROM {table} WHERE seq < $1 ORDER BY seq DESC LIMIT 1 OFFSET $2), 0)"
+    reached: int = await connection.value(sql, before, stretch - 1)
+    text = """lower(encode(doc, 'escape') COLLATE "C")"""
+    holds = " OR ".join(f"strpos({text}, encode(${number}, 'escape')) > 0" for number in range(3, 3 + len(needles)))
+    sql = f"SELECT doc FROM {table} WHERE seq >= $1 AND seq < $2 AND ({holds or 'true'}) ORDER BY seq DESC"
+    return [decode(kind, row[0]) for row in await connection.fetch(sql, reached, before, *needles)], reached

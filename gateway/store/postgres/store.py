@@ -1,0 +1,168 @@
+"""The PostgreSQL store: any number of replicas share it."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ...config.schema import PostgresSettings
+from ...ledger.tx import D, Rules
+from ...model.queries import TALLY_HOURS, Filter, Summary, Tally
+from ...support.errors import ConfigError, NewerFormat, StoreUnavailable
+from ..base import TABLES, Listed, R, Store, Work
+from . import schema, search
+from .database import Connection, Database
+from .news import News
+from .queue import Queue
+
+OLDEST_VERSION = 13
+SEARCH_TIMEOUT = 60
+
+_SUMMARY = """SELECT (SELECT coalesce(sum(backlog), 0)::bigint FROM writers),
+    extract(epoch FROM now())::float8
+      - (SELECT seq FROM records WHERE state BETWEEN $1 AND $1 ORDER BY state, seq LIMIT 1) / 1e6::float8,
+    (SELECT count(*) FROM records WHERE person IS NOT NULL),
+    (SELECT count(*) FROM actions WHERE person IS NOT NULL) + (SELECT count(*) FROM replies WHERE person IS NOT NULL)"""
+_TALLIES = """SELECT hour, channel, what, sum(count)::bigint FROM tallies
+    WHERE hour > extract(epoch FROM now())::bigint / 3600 - $1 GROUP BY 1, 2, 3"""
+_TIDY = f"""WITH old AS (DELETE FROM tallies WHERE hour < extract(epoch FROM now())::bigint / 3600 - {TALLY_HOURS}),
+    gone AS (DELETE FROM writers WHERE seen < now() - interval '1 day' RETURNING backlog)
+    INSERT INTO writers SELECT 'former', 0, sum(backlog), now() FROM gone HAVING count(*) > 0
+    ON CONFLICT (id) DO UPDATE SET backlog = writers.backlog + excluded.backlog"""
+_STANDBYS = """SELECT current_setting('synchronous_standby_names'), count(*), count(sync_state),
+    count(*) FILTER (WHERE sync_state IN ('sync', 'quorum')) FROM pg_stat_replication"""
+
+
+class PostgresStore(Store):
+    poll = 3.0  # a replica can die between a commit and its announcement
+
+    def __init__(self, url: str, settings: PostgresSettings, rules: Rules) -> None:
+        super().__init__(rules)
+        self.lease = settings.lease
+        self._database = Database(url, settings.schema_name)
+        self._news = News(self._database, self.signals)
+        self._writes = Queue(self, self._database, self._news.announce)
+        self._reads = Queue(self, self._database, None)
+        self._searches = asyncio.Semaphore(2)  # the other two connections are the queues'
+        self._tidying: asyncio.Task[None] | None = None
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        return self._writes.counts + self._reads.counts
+
+    async def open(self, *, serve: bool) -> None:
+        await self._database.open()
+        async with self._database.connection() as connection:
+            if (version := int(await connection.value("SHOW server_version_num")) // 10_000) < OLDEST_VERSION:
+                raise ConfigError(f"store: PostgreSQL {version} is too old; use {OLDEST_VERSION} or later")
+            await self._create_schema(connection)
+        try:
+            self.check_format(await self.stored_format())
+        except NewerFormat as error:
+            raise ConfigError(f"store: {error}") from None
+
+    async def _create_schema(self, connection: Connection) -> None:
+        name = self._database.schema
+        await connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({schema.lock_number(f'schema {name}')})")
+        tables = {
+            row[0] for row in await connection.fetch("SELECT tablename FROM pg_tables WHERE schemaname = $1", name)
+        }
+        if not tables >= {"format", "writers"}:
+            if tables & {"format", "writers", "tallies", *TABLES.values()}:
+                raise ConfigError(f"store: the schema {name} holds another program's tables; set postgres.schema")
+            if not await connection.fetch("SELECT FROM pg_namespace WHERE nspname = $1", name):
+                await connection.script(f'CREATE SCHEMA "{name}"')
+            await connection.script(schema.CREATE)
+        await connection.script("COMMIT")
+
+    async def _fetch(self, sql: str, *arguments: Any) -> list[Any]:
+        async with self._searches, self._database.connection() as connection:
+            return await connection.fetch(sql, *arguments)
+
+    async def stored_format(self) -> int:
+        return int((await self._fetch("SELECT number FROM format"))[0][0])
+
+    async def set_format(self, number: int) -> None:
+        await self._fetch("UPDATE format SET number = $1", number)
+
+    async def upgrade(self) -> None:
+        """Format 2 is its first."""
+
+    async def attach(self) -> None:
+        self._news.start([*self.rules.accounts])
+        self._tidying = asyncio.create_task(self._tidy())
+
+    async def _tidy(self) -> None:
+        while True:
+            with suppress(StoreUnavailable):
+                await self._fetch(_TIDY)
+            await asyncio.sleep(3600)
+
+    async def is_served(self, account: str) -> bool:
+        return not (await self._fetch("SELECT pg_try_advisory_xact_lock($1)", self._news.presence(account)))[0][0]
+
+    async def check_durability(self) -> None:
+        if (await self._fetch("SHOW fsync"))[0][0] != "on":
+            raise ConfigError("store: fsync is off, so a crash of PostgreSQL's machine can lose anything; set it to on")
+
+    async def describe_failover(self) -> str:
+        ((named, connected, visible, synchronous),) = await self._fetch(_STANDBYS)
+        if not named:
+            return (
+                f"No standby is synchronous ({connected} connected). A restart of PostgreSQL loses nothing, but a "
+                "failover loses what the standby lacks: acknowledged messages vanish, and actions can run twice. Set "
+                "synchronous_standby_names, unless your service replicates its storage."
+            )
+        if not connected or (visible and not synchronous):
+            return f"No synchronous standby ({named}) is connected. Until one is, webhooks get 503 and nothing runs."
+        return f"Commits wait for a synchronous standby ({named}). A failover to it loses nothing."
+
+    async def close(self) -> None:
+        if self._tidying:
+            self._tidying.cancel()
+            await asyncio.wait([self._tidying])
+        await asyncio.gather(self._writes.close(), self._reads.close())
+        await self._news.close()
+        await self._database.close()
+
+    def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
+        return self._writes.submit(work, session)
+
+    def transact_with_retry(self, work: Work[R], session: str = "") -> Awaitable[R]:
+        return self._retry_outages(partial(self._writes.submit, waits_out_doubt=True), work, session)
+
+    async def view(self, work: Work[R]) -> R:
+        result: R = await self._reads.submit(work)
+        return result
+
+    async def share_draft(self, session: str, text: str) -> None:
+        self._news.share_draft(session, text)
+
+    async def ping(self) -> None:
+        await self.transact(lambda tx: tx.next_id())
+
+    async def page(self, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
+        async with self._searches, self._database.connection(SEARCH_TIMEOUT) as connection:
+            return await search.page(connection, kind, where, limit)
+
+    async def skim(self, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
+        async with self._searches, self._database.connection(SEARCH_TIMEOUT) as connection:
+            return await search.skim(connection, kind, needles, before)
+
+    async def has_checkpoints(self) -> bool:
+        return bool((await self._fetch("SELECT to_regclass('checkpoints') IS NOT NULL"))[0][0])
+
+    async def scrub(self) -> str:
+        return (
+            "PostgreSQL's files still hold old copies, until their space is used again. To be rid of them now, run "
+            f"`vacuumdb --full` on the tables of the schema {self._database.schema}; webhooks get 503 meanwhile. Its "
+            "write-ahead log and backups keep them until they expire."
+        )
+
+    async def summary(self) -> Summary:
+        ((backlog, oldest, *needs),) = await self._fetch(_SUMMARY, schema.digest("queued"))
+        return Summary(backlog, max(0, oldest or 0), *needs)
+
+    async def tallies(self, hours: int) -> list[Tally]:
+        return [Tally(*row) for row in await self._fetch(_TALLIES, hours)]

@@ -1,0 +1,225 @@
+"""The ledger's reads and writes on PostgreSQL. Writes wait for the commit, so a read lays them over what is stored."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from ...ledger.tx import D, Rules, Step, Timed, Tx
+from ...model.documents import Body, Document, Profile, Question, Record, Reply, decode
+from ...model.key import session_of
+from ..base import TABLES
+from .batch import Batch
+from .schema import Row, digest, lock_of, primary_key, seq_of, stored_id
+
+ALL = 2**31 - 1
+SKIPPED = 1000  # the most that a claim passes over because other replicas have it
+
+_IN_SESSION = """SELECT ROW(ARRAY(SELECT seq FROM records WHERE queue = name),
+    ARRAY(SELECT seq FROM records WHERE waiting = name)) FROM unnest($1::bytea[]) name"""
+_SENT = """SELECT ARRAY(SELECT doc FROM replies WHERE session BETWEEN name AND name AND (session, seq) > (name, after)
+    AND state IS NULL ORDER BY session, seq LIMIT most)
+    FROM unnest($1::bytea[], $2::bigint[], $3::int[]) asked(name, after, most)"""
+_LANES = "FROM unnest($1::text[], $2::float8[], $3::int[]) asked(name, now, most)"
+
+
+def _by_id(kind: type) -> str:
+    column, type = primary_key(kind)
+    return f"SELECT (SELECT doc FROM {TABLES[kind]} WHERE {column} = wanted) FROM unnest($1::{type}[]) wanted"
+
+
+def _by_tag(kind: type, tag: str, newest: bool) -> str:
+    """With `=`, the planner could drop the tag from the order, and walk the whole table by `seq`."""
+    order = f"{tag} DESC, seq DESC" if newest else f"{tag}, seq"
+    return f"""SELECT ARRAY(SELECT doc FROM {TABLES[kind]} WHERE {tag} BETWEEN name AND name ORDER BY {order}
+        LIMIT most) FROM unnest($1::bytea[], $2::int[]) asked(name, most)"""
+
+
+def _by_time(kind: type, columns: str, rest: str) -> str:
+    return f"SELECT ARRAY(SELECT {columns} FROM {TABLES[kind]} WHERE lane = name AND {rest} LIMIT most) {_LANES}"
+
+
+def _claim(kind: type) -> str:
+    """FOR UPDATE gives the row as it is after its lock was taken, not as the statement first saw it."""
+    table, (id, _) = TABLES[kind], primary_key(kind)
+    return f"""SELECT ARRAY(SELECT taken.doc FROM
+        (SELECT {id}, lock FROM {table} WHERE lane = name AND due <= now ORDER BY due LIMIT most + {SKIPPED}) ready,
+        LATERAL (SELECT doc FROM {table} WHERE {id} = ready.{id} AND pg_try_advisory_xact_lock(ready.lock)
+                 FOR UPDATE SKIP LOCKED) taken
+        LIMIT most) {_LANES}"""
+
+
+class PostgresTx(Tx):
+    def __init__(self, batch: Batch, rules: Rules, lease: float) -> None:
+        super().__init__(rules, lease, batch.clock)
+        self._batch = batch
+        self._held: set[str] = set()
+        self._rows: dict[tuple[type, int | str], Row] = {}
+        self._seen: dict[tuple[type, int | str], bytes | None] = {}  # as stored
+
+    async def lock(self, *names: str) -> bool:
+        """Whether all were held already."""
+        if new := [name for name in names if name and name not in self._held] if self._batch.writes else ():
+            await self._batch.lock(self, new, self._held)
+        return not new
+
+    async def keep(self) -> None:
+        """Hand its changes to the batch."""
+        batch = self._batch
+        await self.lock(*(row.lock for row in self._rows.values()))
+        batch.keep(self._rows.values())
+        batch.backlog_change += self.backlog_change
+        batch.topics |= self.topics
+        for (channel, what), count in self.tallies.items():
+            batch.tallies[int(self.now // 3600), channel, what] += count
+
+    def release(self) -> None:
+        self._batch.release(self._held)
+
+    def write(self, item: Document) -> None:
+        self._rows[type(item), item.id] = Row.of(item)
+
+    def delete(self, item: Document) -> None:
+        self._rows[type(item), item.id] = Row.without(item)
+
+    def _change(self, kind: type, id: int | str) -> Row | None:
+        return self._rows.get((kind, id)) or self._batch.rows[kind].get(id)
+
+    def _changes(self, kind: type, lock: str = "") -> list[Row]:
+        earlier = self._batch.rows_under[lock] if lock else self._batch.rows[kind]
+        found = {row.id: row for row in earlier.values() if row.kind is kind}
+        found |= {row.id: row for row in self._rows.values() if row.kind is kind and lock in ("", row.lock)}
+        return [*found.values()]
+
+    def _unchanged(self, kind: type[D], docs: Iterable[bytes]) -> dict[bytes, D]:
+        return {doc: item for doc in docs if not self._change(kind, (item := decode(kind, doc)).id)}
+
+    async def _is_current(self, found: dict[bytes, D]) -> bool:
+        """What was read before its lock was held must be read again."""
+        if is_current := await self.lock(*map(lock_of, found.values())):
+            self._seen.update({(type(item), item.id): doc for doc, item in found.items()})
+        return is_current
+
+    async def next_id(self, session: str = "") -> int:
+        await self.lock(session)
+        return await self._batch.next_id(int(self.now * 1e6), self._held)
+
+    async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:
+        read = self._batch.read
+        if kind not in (Record, Body, Reply, Question, Profile):
+            await self.lock(*map(str, ids))
+            read = self._batch.read_locked
+        while True:
+            unread = [id for id in ids if (kind, id) not in self._seen and not self._change(kind, id)]
+            stored = await read(_by_id(kind), [(stored_id(id),) for id in unread]) if unread else []
+            fresh = dict(zip(unread, stored, strict=True))
+            docs = (
+                row.doc if (row := self._change(kind, id)) else fresh.get(id) or self._seen.get((kind, id))
+                for id in ids
+            )
+            items: list[D] = [decode(kind, doc) for doc in docs if doc]
+            if await self.lock(*map(lock_of, items)):
+                self._seen.update({(kind, id): doc for id, doc in fresh.items()})
+                return items
+
+    async def _find(
+        self, kind: type[D], tag: str, name: str, limit: int = ALL, *, newest: bool = False, lock: str = ""
+    ) -> list[D]:
+        """`lock` is that of all that it can find, if that is known beforehand."""
+        await self.lock(lock)
+        read = self._batch.read_locked if lock else self._batch.read
+        while True:
+            spare = len(self._changes(kind, lock))  # a change may take a row out of the answer
+            (docs,) = await read(_by_tag(kind, tag, newest), [(digest(name), min(ALL, limit + spare))])
+            changes = self._changes(kind, lock)
+            changed = sorted(
+                (row for row in changes if row.tags.get(tag) == name), key=lambda row: row.seq, reverse=newest
+            )
+            found = self._unchanged(kind, docs) | {row.doc: decode(kind, row.doc) for row in changed[:limit]}
+            if await self._is_current(found):
+                return sorted(found.values(), key=seq_of, reverse=newest)[:limit]
+
+    async def due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
+        batch = self._batch
+        sql = _claim(kind) if batch.writes else _by_time(kind, "doc", "due <= now ORDER BY due")
+        (docs,) = await batch.read(sql, [(lane, self.now, limit)])
+        changed = [
+            row for row in self._changes(kind) if row.lane == lane and row.due is not None and row.due <= self.now
+        ]
+        found = self._unchanged(kind, docs) | {row.doc: decode(kind, row.doc) for row in changed}
+        ready = [(item.due, doc, item) for doc, item in found.items() if item.lane == lane and item.due is not None]
+        taken: list[Timed] = []
+        for due, doc, item in sorted(ready, key=lambda entry: entry[0]):
+            if (
+                due <= self.now
+                and len(taken) < limit
+                and (not batch.writes or batch.adopt(self, lock_of(item), self._held))
+            ):
+                self._seen[kind, item.id] = doc
+                taken.append(item)
+        return taken
+
+    async def not_due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
+        while True:
+            (docs,) = await self._batch.read(
+                _by_time(kind, "doc", "due > now ORDER BY due DESC"), [(lane, self.now, limit)]
+            )
+            if await self._is_current(found := self._unchanged(kind, docs)):
+                return [*found.values()]
+
+    async def next_due(self, kind: type[Timed], lane: str) -> float:
+        sql = _by_time(kind, "ROW(seq, due)", "due IS NOT NULL ORDER BY due")
+        (stored,) = await self._batch.read(sql, [(lane, self.now, len(self._changes(kind)) + 1)])
+        times: dict[int, float | None] = dict(stored)
+        times |= {row.seq: row.due if row.lane == lane else None for row in self._changes(kind)}
+        return min((due for due in times.values() if due is not None), default=math.inf) - self.now
+
+    async def backlog(self) -> int:
+        return self._batch.backlog + self._batch.backlog_change + self.backlog_change
+
+    async def profiles(self) -> list[Profile]:
+        return await self._find(Profile, "every", "profile")
+
+    async def newest(self, key: str) -> Record | None:
+        return next(iter(await self._find(Record, "key", key, 1, newest=True, lock=session_of(key))), None)
+
+    async def recent_records(self, channel: str, limit: int) -> list[Record]:
+        (docs,) = await self._batch.read(_by_tag(Record, "channel", True), [(digest(channel), limit)])
+        return [decode(Record, doc) for doc in docs]
+
+    async def queue_counts(self, session: str) -> tuple[int, int]:
+        await self.lock(session)
+        ((queue, waiting),) = await self._batch.read_locked(_IN_SESSION, [(digest(session),)])
+        in_queue, in_waiting = len(queue), len(waiting)
+        for row in self._changes(Record, session):
+            in_queue += bool(row.tags.get("queue")) - (row.seq in queue)
+            in_waiting += bool(row.tags.get("waiting")) - (row.seq in waiting)
+        return in_queue, in_waiting
+
+    async def session_queue(self, session: str, limit: int) -> list[Record]:
+        return await self._find(Record, "queue", session, limit, lock=session)
+
+    async def waiting(self, session: str) -> list[Record]:
+        return await self._find(Record, "waiting", session, lock=session)
+
+    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
+        return await self._find(kind, "record", str(record_id))
+
+    async def open_questions(self, sessions: Sequence[str]) -> list[Question]:
+        await self.lock(*sessions)
+        stored = await self._batch.read_locked(_by_tag(Question, "open", False), [(digest(s), ALL) for s in sessions])
+        found = [*self._unchanged(Question, (doc for docs in stored for doc in docs)).values()]
+        found += [decode(Question, row.doc) for row in self._changes(Question) if row.tags.get("open") in sessions]
+        return sorted(found, key=seq_of)
+
+    async def outbox_head(self, session: str) -> Reply | None:
+        return next(iter(await self._find(Reply, "outbox", session, 1, lock=session)), None)
+
+    async def reply_known_as(self, platform_id: str) -> Reply | None:
+        found = await self._find(Reply, "platform", platform_id, 1, newest=True) if platform_id else []
+        return next(iter(found), None)
+
+    async def recent_replies(self, session: str, limit: int) -> list[Reply]:
+        return await self._find(Reply, "session", session, limit, newest=True, lock=session)
+
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
+        (docs,) = await self._batch.read(_SENT, [(digest(session), after, limit)])
+        return [decode(Reply, doc) for doc in docs]

@@ -1,0 +1,73 @@
+"""The primary dies under load while its standby lags, and the standby is promoted."""
+
+import asyncio
+import random
+
+import pytest
+
+from tests.support.balancer import Forwarder, balance
+from tests.support.waiting import until
+
+
+@pytest.fixture
+async def postgres(start_postgres):
+    primary = start_postgres()
+    async with Forwarder(primary.port) as link:
+        standby = start_postgres(standby_of=primary, primary_conninfo=f"host=127.0.0.1 port={link.port} user=postgres")
+        primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.sql("SELECT pg_reload_conf()")
+
+        def fail_over():
+            primary.kill()
+            standby.sql("SELECT pg_promote()")
+
+        yield f"postgresql://postgres@127.0.0.1:{primary.port},127.0.0.1:{standby.port}/postgres", link, fail_over
+
+
+@pytest.fixture
+async def redis(start_redis):
+    primary, replica = start_redis(), start_redis()
+    async with Forwarder(primary.port) as link, Forwarder(primary.port) as address:
+        await replica.follow(link.port)
+
+        def fail_over():
+            primary.kill()
+            replica.client.replicaof("NO", "ONE")
+            address.target = replica.port
+
+        yield f"redis://127.0.0.1:{address.port}", link, fail_over
+
+
+@pytest.fixture(params=["postgres", "redis"])
+def cluster(request):
+    return request.getfixturevalue(request.param)
+
+
+async def test_no_acknowledged_message_is_lost_and_nothing_is_doubled(cluster, serve, fakes):
+    url, link, fail_over = cluster
+    servers, fake, choose = [await serve(store=url) for _ in range(2)], fakes.whatsapp, random.Random(1)
+    servers[0].open_gate()
+
+    async def is_safe():
+        return "loses nothing" in (await servers[0].cli("check")).err
+
+    await until(is_safe)
+    orders = {chat: [f"{chat}{number}" for number in range(15)] for chat in "abcdefgh"}
+
+    async def talk(chat):
+        for order in orders[chat]:
+            await balance(servers, fake.message(f"pay message {order}", chat=chat), choose)
+            await asyncio.sleep(0.05)
+
+    talking = asyncio.gather(*map(talk, orders))
+    await fake.sees(10)
+    link.flowing.clear()
+    assert (await servers[0].post(fake.message("silent", chat="late"))).status == 503
+    await asyncio.to_thread(fail_over)
+    await talking
+    await servers[1].quiet()
+
+    everything = sorted(order for chat in orders.values() for order in chat)
+    assert sorted(servers[0].effects) == [f"charge {order}" for order in everything]
+    assert sorted(fake.shown) == [f"paid ch_{order}" for order in everything]
+    assert set(await servers[0].states()) == {"done"}

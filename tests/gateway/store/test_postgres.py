@@ -1,0 +1,136 @@
+"""What is particular to PostgreSQL."""
+
+import asyncio
+import signal
+from functools import partial
+
+import asyncpg
+import pytest
+
+from gateway.config.schema import StoreSettings
+from gateway.ledger import outbox
+from gateway.ledger.tx import Rules
+from gateway.model.documents import Conversation, Record, Reply
+from gateway.store.factory import make_store
+from gateway.store.postgres.tx import PostgresTx
+from tests.support.platforms import read_events
+from tests.support.process import run_with
+from tests.support.waiting import until
+
+on_postgres = pytest.mark.parametrize("new_store", ["postgres"], indirect=True)
+
+
+@pytest.fixture
+async def stores(new_store, tmp_path):
+    settings = StoreSettings(**new_store())
+    stores = [make_store(settings, tmp_path, Rules()) for _ in range(3)]
+    await asyncio.gather(*(store.open(serve=False) for store in stores))
+    yield stores
+    await asyncio.gather(*(store.close() for store in stores))
+
+
+@on_postgres
+async def test_transactions_that_take_the_same_locks_in_any_order_lose_no_update(stores):
+    async def count(tx, names):
+        for name in names:
+            item = await tx.get(Conversation, name) or Conversation(name, state={"n": "0"})
+            item.state["n"] = str(int(item.state["n"]) + 1)
+            tx.put(item)
+
+    orders = ["abc", "cba", "bca", "acb"] * 10
+    await asyncio.gather(*(s.transact_with_retry(partial(count, names=names)) for s in stores for names in orders))
+    assert [item.state["n"] for item in await stores[0].view(lambda tx: tx.get_many(Conversation, "abc"))] == [
+        "120"
+    ] * 3
+
+
+@on_postgres
+async def test_a_reader_that_resumes_misses_no_reply_of_any_replica(stores):
+    async def post(tx, number):
+        record = Record(await tx.next_id(), f"p|a|s{number}|m", "p/main", "done", 0, 0, [])
+        target = outbox.Target("p/main", "p|a|shared", {})
+        (id,) = await outbox.post(tx, record, outbox.Content("reply", "", ["hi"], target=target))
+        await outbox.close(tx, await tx.need(Reply, id), "done")
+
+    async def write(store, numbers):
+        for number in numbers:
+            await store.transact_with_retry(partial(post, number=number))
+
+    writing, seen = asyncio.gather(*(write(s, range(n * 60, n * 60 + 60)) for n, s in enumerate(stores))), [0]
+    for is_last in iter(writing.done, None):
+        found = await stores[0].view(partial(PostgresTx.sent_replies, session="p|a|shared", after=seen[-1], limit=200))
+        seen += [reply.seq for reply in found]
+        if is_last:
+            break
+    assert len(seen) == 181
+
+
+@on_postgres
+async def test_a_deadlock_is_retried(stores, shared_postgres):
+    schema, store = stores[0]._database.schema, stores[0]
+
+    async def put(tx):
+        tx.put(Conversation("a"))
+
+    await store.transact(put)
+    other = await asyncpg.connect(shared_postgres.url, server_settings={"deadlock_timeout": "60s"})
+    await other.execute(f"BEGIN; SELECT FROM {schema}.writers FOR UPDATE")
+    writing = store.transact(put)
+    await until(lambda: other.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    await other.execute(f"SELECT FROM {schema}.conversations FOR UPDATE; COMMIT")
+    await other.close()
+    assert await writing is None
+
+
+@on_postgres
+async def test_long_and_odd_names_and_a_long_preview_reach_another_replica(serve, fakes):
+    first = await serve(web={"preview": True})
+    second, chat = await serve(web={"preview": True}, **first.store), "😀|%" * 85
+    async with fakes.web.stream(second, chat) as stream:
+        await read_events(stream)
+        await first.deliver(fakes.web.message(text := "a\0b" + "长" * 20_000, chat=chat, id="k" * 255))
+        assert (await until(lambda: read_events(stream)))[0]["data"]["text"] == f"re: {text}"
+
+
+@on_postgres
+async def test_replicas_share_a_graphs_checkpoints_with_no_set_up(configure, new_store, fakes):
+    config = {"agent": {"type": "langgraph", "graph": "tests.support.graph:graph"}, **new_store()}
+    servers = await asyncio.gather(*(configure(**config).start() for _ in range(2)))
+    for server, text in zip(servers, "ab", strict=True):
+        await server.deliver(fakes.web.message(text, wait=30))
+        replies = await fakes.web.replies(server)
+        await server.stop()
+    assert replies == ["a", "a+b"]
+
+
+async def test_commits_are_synchronous_and_a_hung_or_full_server_gives_503(start_postgres, serve, fakes):
+    database = start_postgres(synchronous_commit="off")
+    server = await serve(store=database.url)
+    database.sql("""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF position('full' IN NEW.doc) > 0 THEN RAISE disk_full; END IF;
+        ASSERT current_setting('synchronous_commit') = 'on'; RETURN NEW; END $$;
+        CREATE TRIGGER refuse BEFORE INSERT ON once.bodies FOR EACH ROW EXECUTE FUNCTION refuse()""")
+    assert (await server.post(fakes.feishu.message("full"))).status == 503
+    database.send_signal(signal.SIGSTOP)
+    delivery = fakes.feishu.message("hi")
+    assert (await server.post(delivery)).status == 503
+    assert (await server.get("/readyz")).status == 503
+    database.send_signal(signal.SIGCONT)
+    await fakes.feishu.sees(1)
+    await server.deliver(delivery)
+    assert server.runs == ["hi"]
+    assert "No standby is synchronous" in (await server.cli("check")).err
+
+
+async def test_a_server_or_a_url_that_cannot_do_is_refused_with_the_cause(start_postgres, tmp_path):
+    database = start_postgres(fsync="off")
+    database.sql("CREATE TABLE records (id int)")
+    for config, code, cause in (
+        ({"store": database.url}, 2, "fsync is off"),
+        ({"store": database.url, "postgres": {"schema": "public"}}, 2, "another program's tables"),
+        ({"store": database.url, "postgres": {"shema": "a"}}, 2, "did you mean schema?"),
+        ({"store": database.url + "x"}, 3, 'database "postgresx" does not exist'),
+        ({"store": "postgresql://bot:a/s3cret@127.0.0.1/db"}, 2, "percent-escape"),
+    ):
+        result = await run_with(tmp_path, "check", **config)
+        assert (result.code, cause in result.err, "s3cret" in result.err) == (code, True, False), result.err
