@@ -10,7 +10,7 @@ admin:                     # console and /metrics
   port: 8081
   token: ${ADMIN_TOKEN}    # leave out to have one generated at each start
 
-store: gateway.db          # relative to this file; or redis://… for several replicas
+store: gateway.db          # relative to this file; or postgresql://… for several replicas
 
 # Turns on POST /send, with which your other systems have the bot speak first:
 # send: {token: "${SEND_TOKEN}"}

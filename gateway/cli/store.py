@@ -105,7 +105,7 @@ def status(path: Path, as_json: bool) -> None:
 @click.command()
 @common.config_option
 @click.option("--sender", required=True, metavar="ID", help="Any one of their ids, or their phone number.")
-@click.option("--provider", default="", help="Such as feishu, if people on several platforms have that id.")
+@click.option("--provider", default="", help="Theirs, if people on several platforms have that id.")
 @common.yes_option
 def erase(path: Path, sender: str, provider: str, yes: bool) -> None:
     """Remove what one person wrote and was told. Their dedupe and business keys still hold."""

@@ -76,7 +76,7 @@ def test_references_are_filled_in_after_parsing_and_anchors_work(load, monkeypat
         (WEB + "      allow_from:", ":5 channels.web.main.allow_from: has no value"),
         (WEB + "\tpage: true", ":5: not valid YAML; indent with spaces"),
         (WEB + "server:\n  port: 99999", ":6 server.port: must be less than or equal to 65535"),
-        (WEB + "store: postgres://u:hunter2@h", ":5 store: must be a file's path, or a URL"),
+        (WEB + "store: mysql://u:hunter2@h", ":5 store: must be a file's path, or a URL"),
         (WEB + "agent: {type: pyton}", ":5 agent.type: unknown agent type; did you mean python?"),
         (WEB + "agent: {type: python}", ":5 agent.handler: is required"),
         (WEB + "agent: {handler: a.py:f}", ":5 agent.type: is required"),

@@ -111,8 +111,7 @@ async def sweep(configure, tmp_path, fake, policy, *faults):
     ("new_store", "channel", "policy"),
     [
         *itertools.product(["sqlite"], CHANNELS, ["hold", "resume"]),
-        *zip(["postgres", "postgres", "redis", "redis"], CHANNELS, ["hold", "resume"] * 2, strict=True),
-        ("postgres", "whatsapp", "hold"),
+        *zip(["redis", "redis", "postgres", "postgres"], CHANNELS, ["hold", "resume"] * 2, strict=True),
     ],
     indirect=["new_store", "channel"],
 )

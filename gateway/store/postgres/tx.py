@@ -13,8 +13,8 @@ from .schema import Row, digest, lock_of, primary_key, seq_of, stored_id
 ALL = 2**31 - 1
 SKIPPED = 1000  # the most that a claim passes over because other replicas have it
 
-_IN_SESSION = """SELECT ROW(ARRAY(SELECT seq FROM records WHERE queue = name),
-    ARRAY(SELECT seq FROM records WHERE waiting = name)) FROM unnest($1::bytea[]) name"""
+_IN_SESSION = """SELECT ARRAY(SELECT seq FROM records WHERE queue = name
+    UNION ALL SELECT -seq FROM records WHERE waiting = name) FROM unnest($1::bytea[]) name"""  # the waiting, negated
 _SENT = """SELECT ARRAY(SELECT doc FROM replies WHERE session BETWEEN name AND name AND (session, seq) > (name, after)
     AND state IS NULL ORDER BY session, seq LIMIT most)
     FROM unnest($1::bytea[], $2::bigint[], $3::int[]) asked(name, after, most)"""
@@ -187,11 +187,12 @@ class PostgresTx(Tx):
 
     async def queue_counts(self, session: str) -> tuple[int, int]:
         await self.lock(session)
-        ((queue, waiting),) = await self._batch.read_locked(_IN_SESSION, [(digest(session),)])
-        in_queue, in_waiting = len(queue), len(waiting)
+        (stored,) = await self._batch.read_locked(_IN_SESSION, [(digest(session),)])
+        in_waiting = sum(seq < 0 for seq in stored)
+        in_queue = len(stored) - in_waiting
         for row in self._changes(Record, session):
-            in_queue += bool(row.tags.get("queue")) - (row.seq in queue)
-            in_waiting += bool(row.tags.get("waiting")) - (row.seq in waiting)
+            in_queue += bool(row.tags.get("queue")) - (row.seq in stored)
+            in_waiting += bool(row.tags.get("waiting")) - (-row.seq in stored)
         return in_queue, in_waiting
 
     async def session_queue(self, session: str, limit: int) -> list[Record]:
