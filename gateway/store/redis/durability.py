@@ -107,7 +107,9 @@ class Durability:
         if self._settings.replicas is not None:
             return True
         primary, _, count = noted.decode().partition(" ")
-        known = int(count) if primary == self._primary and count else 0
+        # A primary that has only been restarted has another `run_id` too, and its replicas are about to return.
+        is_promoted = primary != self._primary and info.get("second_repl_offset", "-1") != "-1"
+        known = int(count) if count and not is_promoted else 0
         most = max(known, sum("state=online" in value for name, value in info.items() if name.startswith("slave")))
         if most > known or (noted and primary != self._primary):
             await self._pipeline([("SET", f"{self._prefix}replicas", f"{self._primary} {most}")])

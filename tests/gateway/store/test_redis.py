@@ -114,6 +114,8 @@ async def test_a_replica_that_was_seen_is_waited_for_even_after_a_restart(start_
     await server.deliver(fakes.web.message("one", wait=30))
     replica.kill()
     assert (await server.post(fakes.web.message("two"))).status == 503
+    primary.kill()
+    primary.start()
     assert "0 of 1 replicas" in (await server.cli("check")).err
     assert server.runs == ["one"]
     server.config["redis"] = {"replicas": 0}
