@@ -10,7 +10,6 @@ from typing import Any
 import psycopg
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from psycopg.rows import DictRow, dict_row
 from psycopg_pool import AsyncConnectionPool
@@ -19,6 +18,7 @@ from ..config.schema import StoreSettings
 from ..store.factory import store_path
 from ..store.sqlite import backup
 from ..support.errors import Refused, StoreUnavailable
+from .postgres_saver import Saver
 
 _THREADS = "SELECT DISTINCT thread_id FROM checkpoints"
 
@@ -66,20 +66,19 @@ class _InPostgres(Checkpoints):
             min_size=1,
             max_size=2,  # the saver uses one at a time
             check=AsyncConnectionPool.check_connection,
-            timeout=120,  # a run waits out a failover
             open=False,
         )
 
     async def open(self, resources: AsyncExitStack) -> None:
         await resources.enter_async_context(self._pool)
-        self.saver = AsyncPostgresSaver(self._pool)
+        self.saver = Saver(self._pool)
         try:
             async with self._pool.connection(timeout=10) as connection:
                 # Its set-up builds indexes concurrently, which would wait for a replica that waited for this lock.
                 take = "SELECT WHERE pg_try_advisory_lock(hashtext(current_schema()), 0)"
                 while not (await connection.execute(take)).rowcount:
                     await asyncio.sleep(0.1)
-                await AsyncPostgresSaver(connection).setup()
+                await Saver(connection).setup()
                 await connection.execute("SELECT pg_advisory_unlock_all()")
         except psycopg.Error as error:
             raise StoreUnavailable(f"PostgreSQL, for the graph's checkpoints: {error}") from None

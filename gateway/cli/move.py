@@ -78,6 +78,6 @@ async def _thread_mover(
         raise Refused("the store has graph threads, and Redis has no place for them")
 
     async def move_all() -> None:
-        click.echo(f"Moved {await move_threads(old, new)} graph threads.")
+        click.echo(f"Moved the checkpoints of {await move_threads(old, new)} graph threads.")
 
     return move_all

@@ -61,6 +61,24 @@ def restore(path: Path, file: Path) -> None:
     click.echo("Restored. When it is first served, all that was unfinished in it is held for a person.")
 
 
+@store.command()
+@common.config_option
+@common.yes_option
+def restored(path: Path, yes: bool) -> None:
+    """Say that PostgreSQL or Redis has been restored with its own tools. Run it before any gateway starts."""
+
+    async def work(operations: Operations) -> None:
+        if store_path(load_store_settings(path), path.resolve().parent):
+            raise Refused("this is for a database server; restore SQLite with `gateway store restore FILE`")
+        if await operations.store.has_server():
+            raise Refused("a gateway is serving this store; stop it first")
+        common.confirm("Hold every unfinished message and unsent reply for a person?", yes)
+        await operations.store.hold_unfinished()
+        click.echo("All that was unfinished is held for a person.")
+
+    common.with_operations(path, work)
+
+
 @click.command()
 @common.config_option
 @common.json_option

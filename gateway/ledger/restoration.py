@@ -1,6 +1,6 @@
 """A restored backup does not know what became of its unfinished work, so all of that waits for a person."""
 
-from ..model.documents import IN_OUTBOX, UNFINISHED, Action, Record, Reply
+from ..model.documents import IN_OUTBOX, UNFINISHED, Action, Origin, Record, Reply
 from . import outbox, questions, session_queue
 from .tx import Tx
 
@@ -29,3 +29,7 @@ async def hold_replies(tx: Tx, ids: list[str]) -> None:
     for id in ids:
         if (reply := await tx.need(Reply, id)).state in IN_OUTBOX:
             await outbox.close(tx, reply, "unknown", REASON)
+
+
+async def note_time(tx: Tx) -> None:
+    tx.put(Origin(restored_at=tx.now))

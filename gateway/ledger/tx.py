@@ -122,8 +122,8 @@ class Tx(ABC):
     async def waiting(self, session: str) -> list[Record]: ...
 
     @abstractmethod
-    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
-        """A record's actions, replies or questions, oldest first."""
+    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+        """Each record's actions, replies or questions, oldest first. To change a shared action, `get` it."""
 
     @abstractmethod
     async def open_questions(self, sessions: Sequence[str]) -> list[Question]:

@@ -1,5 +1,7 @@
 """What time does: leases end, questions expire, history is deleted."""
 
+from itertools import takewhile
+
 from ..model.documents import (
     IN_OUTBOX,
     PURGE,
@@ -20,7 +22,7 @@ from ..model.documents import (
 from ..support.clock import TOLERANCE
 from ..support.errors import Fenced
 from . import contacts, conversations, files, keys, pacing, questions, runs, sending
-from .tx import Tx
+from .tx import D, Tx
 
 BATCH = 200
 
@@ -41,9 +43,15 @@ async def renew(tx: Tx, claimed: Record | Reply) -> None:
 
 async def give_up(tx: Tx, claimed: Record | Reply) -> None:
     """End a lease, so that the crash table applies."""
-    item = await _held(tx, claimed)
-    item.due, item.overdue = tx.now, True
-    tx.put(item)
+    tx.put(without_lease(await _held(tx, claimed)))
+
+
+def without_lease(item: D) -> D:
+    """For when its holder is known to be gone."""
+    is_running = isinstance(item, Record) and item.state == "running" and not item.is_pending
+    if isinstance(item, Record | Reply) and (is_running or item.state == "started"):
+        item.due, item.overdue = 0, True
+    return item
 
 
 async def watch(tx: Tx) -> tuple[list[Record], float]:
@@ -106,12 +114,10 @@ async def shorten_lease(tx: Tx, claimed: Record | Reply) -> None:
 async def purge(tx: Tx) -> bool:
     """Delete a small batch of what has run out. True if there may be more."""
     more, records = await files.purge(tx), await tx.due(Record, PURGE, BATCH)
-    for record in records:
-        if keys.may_be_live(tx, record):
-            return more
-        await _purge_record(tx, record)
-    more |= len(records) == BATCH
-    if tx.clock.may_be_ahead(tx.rules.history):
+    surely_old = [*takewhile(lambda record: not keys.may_be_live(tx, record), records)]
+    await _purge_records(tx, surely_old)
+    more |= len(surely_old) == BATCH
+    if len(surely_old) < len(records) or tx.clock.may_be_ahead(tx.rules.history):
         return more
     kinds: tuple[type[Action | Expiring], ...] = (Action, Conversation, Contact, Pace, Strangers)
     for kind in kinds:
@@ -122,18 +128,23 @@ async def purge(tx: Tx) -> bool:
     return more
 
 
-async def _purge_record(tx: Tx, record: Record) -> None:
-    if (expiry := await keys.expiry(tx, record)) > tx.now:
-        record.due = expiry
-        tx.put(record)
-        return
-    effects: list[Action | Reply] = [*await tx.steps_of(Reply, record.id)]
-    effects += [action for action in await tx.steps_of(Action, record.id) if action.scope == "message"]
-    if any(effect.needs_person or effect.state in IN_OUTBOX for effect in effects):
-        record.due = tx.now + min(tx.rules.history, 3600)
-        tx.put(record)
-        return
+async def _purge_records(tx: Tx, records: list[Record]) -> None:
+    """All that they own is read at once, since acks wait meanwhile."""
+    ids = [record.id for record in records]
+    effects: list[Action | Reply] = [*await tx.steps_of(Reply, *ids)]
+    effects += [action for action in await tx.steps_of(Action, *ids) if action.scope == "message"]
+    needed = {effect.record_id for effect in effects if effect.needs_person or effect.state in IN_OUTBOX}
+    spent = set()
+    for record in records:
+        expiry = await keys.expiry(tx, record)
+        if expiry > tx.now or record.id in needed:
+            record.due = expiry if expiry > tx.now else tx.now + min(tx.rules.history, 3600)
+            tx.put(record)
+        else:
+            spent.add(record.id)
+            tx.delete(record)
+    effects = [effect for effect in effects if effect.record_id in spent]
     for file in {effect.file for effect in effects if isinstance(effect, Reply) and effect.file}:
         await files.release(tx, file)
-    for item in (*effects, *await tx.steps_of(Question, record.id), await tx.need(Body, record.id), record):
+    for item in (*effects, *await tx.steps_of(Question, *spent), *await tx.get_many(Body, [*spent])):
         tx.delete(item)

@@ -7,9 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from ..ledger import restoration
 from ..ledger.tx import D, Rules, Tx
 from ..model.documents import (
     FORMAT,
+    IN_OUTBOX,
+    UNFINISHED,
     Action,
     Body,
     Chunk,
@@ -175,6 +178,24 @@ class Store(ABC):
         """If this is a backup that has not been served, hold its unfinished work for a person."""
         origin = await self._retry_outages(self.view, origin_of)
         self.rules = dataclasses.replace(self.rules, restored_at=origin.restored_at)
+
+    async def hold_unfinished(self) -> None:
+        """The store has been put back to an earlier time, and nothing serves it."""
+        log.warning("restoring", advice="its unfinished messages and replies now need a person")
+        await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)
+        await self._hold(Record, UNFINISHED, restoration.hold_messages)
+        await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)  # the edits that closing those has queued
+        await self.write(restoration.note_time)
+
+    async def _hold(
+        self, kind: type[Listed], states: Sequence[str], hold: Callable[[Tx, Any], Awaitable[None]]
+    ) -> None:
+        while found := [item for state in states for item in await self.page(kind, Filter(state=state), PAGE)]:
+            await self.write(hold, [item.id for item in found])
+
+    async def has_server(self) -> bool:
+        """Whether another process serves any of its accounts."""
+        return any([await self.is_served(profile.id) for profile in await self.view(lambda tx: tx.profiles())])
 
     @abstractmethod
     async def summary(self) -> Summary: ...

@@ -10,17 +10,19 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..ledger.tx import Tx
+from ..ledger.upkeep import without_lease
 from ..model.documents import FORMAT, UNFINISHED, Action, Document, Origin, Profile, Record, Reply
 from ..model.queries import TALLY_HOURS, Tally
 from ..support.errors import Refused
 from .base import ARRIVING, LEFT, START, TABLES, Store, origin_of
 
+MOVED_ELSEWHERE = "this store has been moved elsewhere; move on from there"
 KINDS: list[Any] = [kind for kind in TABLES if kind is not Origin]
 
 
 async def move(source: Store, target: Store, also: Callable[[], Awaitable[None]]) -> Counter[str]:
     """`also` moves what is kept beside the store. Returns how many of each kind there are."""
-    await _pair(source, target)
+    token = await _pair(source, target)
     if await target.stored_format() != ARRIVING:
         raise Refused("it has been moved there already")
     await _continue_ids(source, target)
@@ -38,41 +40,54 @@ async def move(source: Store, target: Store, also: Callable[[], Awaitable[None]]
     await target.transact_with_retry(partial(_set_backlog, count=unfinished))
     await _copy_tallies(source, target)
     await also()
-    await source.write(_put, [replace(await source.view(origin_of), has_moved=True)])
+    await source.write(_finish, token)
     await target.set_format(FORMAT)
     return counts
 
 
-async def _pair(source: Store, target: Store) -> None:
+async def _pair(source: Store, target: Store) -> str:
     """Seal both, under a token that ties the source to this one target."""
     origin, has_left = await source.view(origin_of), await source.stored_format() == LEFT
     if has_left and (await target.view(origin_of)).move == origin.move:
-        return
-    if has_left and origin.has_moved:
-        raise Refused("this store has been moved elsewhere; move on from there")
+        return origin.move
+    if origin.has_moved:
+        raise Refused(MOVED_ELSEWHERE)
     if await source.stored_format() == ARRIVING:
         raise Refused("a move into this store is not finished; finish that first")
     for store in (source, target):
-        for profile in await store.view(lambda tx: tx.profiles()):
-            if await store.is_served(profile.id):
-                raise Refused(f"a gateway is serving the {'source' if store is source else 'target'}; stop it first")
+        if await store.has_server():
+            raise Refused(f"a gateway is serving the {'source' if store is source else 'target'}; stop it first")
     for kind in KINDS:
         async for _ in target.every(kind):
             if kind is not Profile:
                 raise Refused("the target is not empty")
     origin = Origin(restored_at=origin.restored_at, move=secrets.token_hex(16))
-    await source.write(_put, [origin])
+    await source.write(_begin, origin)
     if (await target.view(origin_of)).move == origin.move:
         raise Refused("that is the store itself")
     await target.set_format(ARRIVING)
     await target.write(_drop_profiles)
     await target.write(_put, [origin])
     await source.set_format(LEFT)
+    return origin.move
+
+
+async def _begin(tx: Tx, origin: Origin) -> None:
+    if (await origin_of(tx)).has_moved:
+        raise Refused(MOVED_ELSEWHERE)
+    tx.put(origin)
+
+
+async def _finish(tx: Tx, token: str) -> None:
+    """Of two moves at once, only the later gets past this."""
+    if (origin := await origin_of(tx)).move != token:
+        raise Refused("another move of this store has begun meanwhile; this target cannot serve, so delete it")
+    tx.put(replace(origin, has_moved=True))
 
 
 async def _put(tx: Tx, items: list[Document]) -> None:
     for item in items:
-        tx.write(item)
+        tx.write(without_lease(item))
 
 
 async def _drop_profiles(tx: Tx) -> None:

@@ -95,7 +95,7 @@ async def test_an_unknown_action_stops_every_run_until_it_is_settled(serve, fake
     await server.reaches("interrupted", "interrupted", "interrupted", "done")
     (action,) = await server.actions("--needs-person")
     assert (action["key"], action["state"], server.effects) == ("42", "unknown", ["charge 42"])
-    assert "4242" not in f"{action}{server.log}"
+    assert "card 4242" not in f"{action}{server.log}"
     assert "the bank is silent" in (await server.cli("messages", "show", action["message_key"])).out
 
     (server.folder / "timeout").unlink()

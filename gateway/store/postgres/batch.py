@@ -78,6 +78,8 @@ class Batch:
 
     async def read(self, sql: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         """`sql` takes an array for each argument, and gives one value for each of their elements."""
+        if not arguments:
+            return []
         wanted = self._wanted_reads[sql]
         start = len(wanted)
         wanted += arguments

@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 import asyncpg
 
@@ -12,6 +14,7 @@ from ...support.errors import ConfigError, StoreUnavailable
 CONNECT_TIMEOUT = 2
 TIMEOUT = 10
 FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+NOT_A_URL = "store: write postgresql://user:password@host:5432/database, and percent-escape the password"
 
 _SETTINGS = {
     "application_name": "once-gateway",
@@ -72,6 +75,8 @@ def _each_host(url: str) -> list[str]:
     scheme, _, rest = url.partition("://")
     authority = rest.partition("/")[0].partition("?")[0]
     user, at, hosts = authority.rpartition("@")
+    if "@" in user:  # the driver would look the rest of the password up as a host
+        raise ConfigError(NOT_A_URL)
     return [f"{scheme}://{user}{at}{host}{rest[len(authority) :]}" for host in hosts.split(",")]
 
 
@@ -86,6 +91,10 @@ class Database:
         self._pool: Any = None
 
     async def open(self) -> None:
+        query = dict(parse_qsl(self._urls[0].partition("?")[2]))
+        for name in ("sslrootcert", "sslcert", "sslkey"):
+            if name in query and not Path(query[name]).is_file():
+                raise ConfigError(f"store: {name} in the URL must be the path of a certificate's or key's file")
         self._pool = await asyncpg.create_pool(min_size=0, max_size=4, connect=self.connect, reset=_keep_as_is)
 
     async def close(self) -> None:
@@ -100,11 +109,12 @@ class Database:
         for url in self._urls:
             try:
                 raw = await asyncpg.connect(url, target_session_attrs="read-write", **options)
+            except asyncpg.ClientConfigurationError as error:
+                raise ConfigError(f"store: {error}") from None
+            except asyncpg.UndefinedObjectError as error:  # the driver passes on to the server what it does not know
+                raise ConfigError(f"store: {error}; remove it from the URL") from None
             except (ValueError, IndexError, OverflowError):
-                raise ConfigError(
-                    "store: not a PostgreSQL URL; write postgresql://user:password@host:5432/database, and "
-                    "percent-escape the password"
-                ) from None
+                raise ConfigError(NOT_A_URL) from None
             except asyncpg.TargetServerAttributeNotMatched:
                 problems.append("PostgreSQL: it is a standby, or read-only")
             except FAILURES as error:

@@ -49,7 +49,7 @@ def lock_number(name: str) -> int:
 
 def lock_of(item: Document) -> str:
     """Empty for a body, which its record's lock guards, and for a profile, which every transaction may read."""
-    if isinstance(item, Record | Reply | Question):
+    if isinstance(item, Record | Reply | Question) or (isinstance(item, Action) and item.scope == "message"):
         return item.session
     return "" if isinstance(item, Body | Profile) else item.id
 

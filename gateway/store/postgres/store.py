@@ -30,6 +30,10 @@ _TIDY = f"""WITH old AS (DELETE FROM tallies WHERE hour < extract(epoch FROM now
     gone AS (DELETE FROM writers WHERE seen < now() - interval '1 day' RETURNING backlog)
     INSERT INTO writers SELECT 'former', 0, sum(backlog), now() FROM gone HAVING count(*) > 0
     ON CONFLICT (id) DO UPDATE SET backlog = writers.backlog + excluded.backlog"""
+# Between preparing a statement and running it, a transaction does not count as idle, so no timeout ends it.
+_END_STALLED = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE (datname, usename, application_name) = (current_database(), user, current_setting('application_name'))
+    AND state = 'active' AND wait_event = 'ClientRead' AND state_change < clock_timestamp() - interval '3s'"""
 _STANDBYS = """SELECT current_setting('synchronous_standby_names'), count(*), count(sync_state),
     count(*) FILTER (WHERE sync_state IN ('sync', 'quorum')) FROM pg_stat_replication"""
 
@@ -45,7 +49,7 @@ class PostgresStore(Store):
         self._writes = Queue(self, self._database, self._news.announce)
         self._reads = Queue(self, self._database, None)
         self._searches = asyncio.Semaphore(2)  # the other two connections are the queues'
-        self._tidying: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
 
     @property
     def counts(self) -> Mapping[str, int]:
@@ -72,6 +76,8 @@ class PostgresStore(Store):
             if tables & {"format", "writers", "tallies", *TABLES.values()}:
                 raise ConfigError(f"store: the schema {name} holds another program's tables; set postgres.schema")
             if not await connection.fetch("SELECT FROM pg_namespace WHERE nspname = $1", name):
+                if not await connection.value("SELECT has_database_privilege(current_database(), 'CREATE')"):
+                    raise ConfigError(f"store: grant its user CREATE on the database, or make it a schema named {name}")
                 await connection.script(f'CREATE SCHEMA "{name}"')
             await connection.script(schema.CREATE)
         await connection.script("COMMIT")
@@ -84,20 +90,21 @@ class PostgresStore(Store):
         return int((await self._fetch("SELECT number FROM format"))[0][0])
 
     async def set_format(self, number: int) -> None:
-        await self._fetch("UPDATE format SET number = $1", number)
+        async with self._database.connection() as connection:  # the lock waits for those who have read the old one
+            await connection.script(f"BEGIN; LOCK TABLE format; UPDATE format SET number = {number}; COMMIT")
 
     async def upgrade(self) -> None:
         """Format 2 is its first."""
 
     async def attach(self) -> None:
         self._news.start([*self.rules.accounts])
-        self._tidying = asyncio.create_task(self._tidy())
+        self._chores = [asyncio.create_task(self._repeat(*chore)) for chore in ((_TIDY, 3600), (_END_STALLED, 2))]
 
-    async def _tidy(self) -> None:
+    async def _repeat(self, sql: str, every: float) -> None:
         while True:
             with suppress(StoreUnavailable):
-                await self._fetch(_TIDY)
-            await asyncio.sleep(3600)
+                await self._fetch(sql)
+            await asyncio.sleep(every)
 
     async def is_served(self, account: str) -> bool:
         return not (await self._fetch("SELECT pg_try_advisory_xact_lock($1)", self._news.presence(account)))[0][0]
@@ -119,9 +126,9 @@ class PostgresStore(Store):
         return f"Commits wait for a synchronous standby ({named}). A failover to it loses nothing."
 
     async def close(self) -> None:
-        if self._tidying:
-            self._tidying.cancel()
-            await asyncio.wait([self._tidying])
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
         await asyncio.gather(self._writes.close(), self._reads.close())
         await self._news.close()
         await self._database.close()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ...ledger.tx import D, Rules, Step, Timed, Tx
-from ...model.documents import Body, Document, Profile, Question, Record, Reply, decode
+from ...model.documents import Action, Body, Document, Profile, Question, Record, Reply, decode
 from ...model.key import session_of
 from ..base import TABLES
 from .batch import Batch
@@ -104,19 +104,20 @@ class PostgresTx(Tx):
 
     async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:
         read = self._batch.read
-        if kind not in (Record, Body, Reply, Question, Profile):
+        if kind not in (Record, Body, Action, Reply, Question, Profile):
             await self.lock(*map(str, ids))
             read = self._batch.read_locked
         while True:
             unread = [id for id in ids if (kind, id) not in self._seen and not self._change(kind, id)]
-            stored = await read(_by_id(kind), [(stored_id(id),) for id in unread]) if unread else []
+            stored = await read(_by_id(kind), [(stored_id(id),) for id in unread])
             fresh = dict(zip(unread, stored, strict=True))
             docs = (
                 row.doc if (row := self._change(kind, id)) else fresh.get(id) or self._seen.get((kind, id))
                 for id in ids
             )
             items: list[D] = [decode(kind, doc) for doc in docs if doc]
-            if await self.lock(*map(lock_of, items)):
+            absent = {*map(str, ids)} - {str(item.id) for item in items} if kind is Action else ()  # so none begins it
+            if await self.lock(*map(lock_of, items), *absent):
                 self._seen.update({(kind, id): doc for id, doc in fresh.items()})
                 return items
 
@@ -201,8 +202,15 @@ class PostgresTx(Tx):
     async def waiting(self, session: str) -> list[Record]:
         return await self._find(Record, "waiting", session, lock=session)
 
-    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
-        return await self._find(kind, "record", str(record_id))
+    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+        """Shared actions are not locked: a run can have more of them than the server has locks."""
+        names = {*map(str, record_ids)}
+        while True:
+            stored = await self._batch.read(_by_tag(kind, "record", False), [(digest(name), ALL) for name in names])
+            found = self._unchanged(kind, (doc for docs in stored for doc in docs))
+            found |= {row.doc: decode(kind, row.doc) for row in self._changes(kind) if row.tags.get("record") in names}
+            if await self._is_current({doc: item for doc, item in found.items() if lock_of(item) == item.session}):
+                return sorted(found.values(), key=seq_of)
 
     async def open_questions(self, sessions: Sequence[str]) -> list[Question]:
         await self.lock(*sessions)

@@ -14,6 +14,11 @@ LOOK_AGAIN = 10  # at the server's settings
 Pipeline = Callable[[list[Command]], Awaitable[list[Any]]]  # on one connection; a refusal is returned, not raised
 
 
+def _set(key: str, *words: object) -> Command:
+    """Even in a full Redis, where runs must go on."""
+    return ("EVAL", "#!lua flags=allow-oom\nreturn redis.call('SET', KEYS[1], unpack(ARGV))", 1, key, *words)
+
+
 def _fields(report: object) -> dict[str, str]:
     lines = report.decode().splitlines() if isinstance(report, bytes) else []
     return dict(line.split(":", 1) for line in lines if ":" in line)
@@ -80,7 +85,7 @@ class Durability:
         waits: list[Command] = [("WAITAOF", 1, 0, WAIT_MS)] if self._waits_for_disk else []
         waits += [("WAIT", self.replicas, WAIT_MS)] if self.replicas else []
         # A wait covers all that came before its own connection's last write.
-        write: list[Command] = [("SET", f"{self._prefix}ping", 1, "EX", 60)] if waits else []
+        write: list[Command] = [_set(f"{self._prefix}ping", 1, "EX", 60)] if waits else []
         keys = [self._prefix + name for name in ("replicas", *markers)]
         report, values, *replies = await self._pipeline(
             [("INFO", "server", "replication"), ("MGET", *keys), *write, *waits]
@@ -112,6 +117,6 @@ class Durability:
         known = int(count) if count and not is_promoted else 0
         most = max(known, sum("state=online" in value for name, value in info.items() if name.startswith("slave")))
         if most > known or (noted and primary != self._primary):
-            await self._pipeline([("SET", f"{self._prefix}replicas", f"{self._primary} {most}")])
+            await self._pipeline([_set(f"{self._prefix}replicas", f"{self._primary} {most}")])
         expected, self.replicas = self.replicas, most
         return expected == most

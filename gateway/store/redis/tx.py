@@ -245,8 +245,9 @@ class RedisTx(Tx):
         found = await asyncio.gather(*(self.peek("GET", f"{NAMES[Record]}:{id.decode()}") for id in ids))
         return [decode(Record, data) for data in found if data]
 
-    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
-        return await self._first(kind, f"of:{record_id}")
+    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+        found = await asyncio.gather(*(self._first(kind, f"of:{id}") for id in record_ids))
+        return [step for steps in found for step in steps]
 
     async def open_questions(self, sessions: Sequence[str]) -> list[Question]:
         found = await asyncio.gather(*(self._first(Question, f"open:{session}") for session in {*sessions}))

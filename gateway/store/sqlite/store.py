@@ -10,13 +10,12 @@ from typing import Any
 
 import filelock
 
-from ...ledger import restoration
+from ...ledger import upkeep
 from ...ledger.tx import D, Rules, Tx
-from ...model.documents import FORMAT, IN_OUTBOX, UNFINISHED, Origin, Record, Reply
+from ...model.documents import FORMAT, Record, Reply
 from ...model.queries import Filter, Summary, Tally
 from ...support.errors import ConfigError, NewerFormat, Refused, StoreUnavailable
-from ...support.logs import log
-from ..base import PAGE, Listed, R, Store, Work
+from ..base import Listed, R, Store, Work
 from ..batch import Batcher
 from . import backup, migrate
 from .schema import APPLICATION_ID, create_schema
@@ -229,18 +228,9 @@ class SqliteStore(Store):
 
     async def take_over_backup(self) -> None:
         if await self.is_backup():
-            log.warning("restoring", advice="its unfinished messages and replies now need a person")
-            await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)
-            await self._hold(Record, UNFINISHED, restoration.hold_messages)
-            await self._hold(Reply, IN_OUTBOX, restoration.hold_replies)  # the edits that closing those has queued
-            await self.transact(_mark_restored)
+            await self.hold_unfinished()
+            await self._writer.call(lambda db: db.executescript("DROP TABLE backup"))
         await super().take_over_backup()
-
-    async def _hold(
-        self, kind: type[Listed], states: Sequence[str], hold: Callable[[Tx, Any], Awaitable[None]]
-    ) -> None:
-        while found := [item for state in states for item in await self.page(kind, Filter(state=state), PAGE)]:
-            await self.write(hold, [item.id for item in found])
 
     async def summary(self) -> Summary:
         sql = """SELECT backlog, (SELECT min(id) FROM records WHERE state = 'queued' AND state != 'done'),
@@ -256,12 +246,6 @@ class SqliteStore(Store):
         return [Tally(*row) for row in rows]
 
 
-async def _mark_restored(tx: Tx) -> None:
-    assert isinstance(tx, SqliteTx)
-    tx.put(Origin(restored_at=tx.now))
-    tx.sql("DROP TABLE backup")
-
-
 async def _end_leases(tx: Tx) -> None:
     """This process has the file lock, so whoever held a lease is dead."""
     assert isinstance(tx, SqliteTx)
@@ -270,6 +254,4 @@ async def _end_leases(tx: Tx) -> None:
         *tx.select(Reply, "SELECT doc FROM replies WHERE state = 'started' AND state != 'done'"),
     ]
     for item in held:
-        if not (isinstance(item, Record) and item.is_pending):
-            item.due, item.overdue = 0, True
-            tx.put(item)
+        tx.put(upkeep.without_lease(item))

@@ -128,8 +128,9 @@ class SqliteTx(Tx):
     async def recent_records(self, channel: str, limit: int) -> list[Record]:
         return self.select(Record, "SELECT doc FROM records WHERE channel = ? ORDER BY id DESC LIMIT ?", channel, limit)
 
-    async def steps_of(self, kind: type[Step], record_id: int) -> list[Step]:
-        return self.select(kind, f"SELECT doc FROM {TABLES[kind]} WHERE record_id = ? ORDER BY rowid", record_id)
+    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+        sql = f"SELECT doc FROM {TABLES[kind]} WHERE record_id IN ({', '.join('?' * len(record_ids))}) ORDER BY rowid"
+        return self.select(kind, sql, *record_ids)
 
     async def open_questions(self, sessions: Sequence[str]) -> list[Question]:
         sql = f"""SELECT doc FROM questions INDEXED BY questions_open_in

@@ -1,12 +1,21 @@
 """`gateway store move`."""
 
+import asyncio
 import itertools
 import uuid
 
 import pytest
 
+from gateway.config.schema import StoreSettings
+from gateway.ledger.tx import Rules
+from gateway.model.documents import FORMAT, Record
+from gateway.store.base import ARRIVING, LEFT
+from gateway.store.factory import make_store
+from gateway.store.move import move
+from gateway.support.errors import Refused
 from tests.support import child
 from tests.support.process import command
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -62,9 +71,26 @@ async def test_a_move_that_is_killed_at_any_write_goes_on_with_a_waiting_graph(s
         )
         if result.code >= 0:
             break
-    assert (point > 10, "Moved 1 graph threads" in result.out or "already" in result.err) == (True, True)
+    assert (point > 10, "of 1 graph threads" in result.out or "already" in result.err) == (True, True)
     server.config["store"] = places["postgres"]
     await server.start()
     await server.deliver(fakes.web.message("yes"))
     await server.quiet()
     assert (server.effects, await server.states()) == (["transferred"], ["done"] * 3)
+
+
+async def test_of_two_moves_at_once_only_one_target_serves_and_it_ends_the_leases(serve, fakes, places, tmp_path):
+    server = await serve(store=places["sqlite"])
+    await server.deliver(fakes.web.message("block"))
+    await until(lambda: server.runs)
+    await server.kill()
+    stores = [make_store(StoreSettings(store=name), tmp_path, Rules()) for name in ("moved.db", "a.db", "b.db")]
+    source, first, second = stores
+    for store in stores:
+        store.is_moving = True
+        await store.open(serve=True)
+    with pytest.raises(Refused, match="another move"):
+        await move(source, first, lambda: move(source, second, lambda: asyncio.sleep(0)))
+    assert [await store.stored_format() for store in stores] == [LEFT, ARRIVING, FORMAT]
+    assert [(record.state, record.due) async for record in second.every(Record)] == [("running", 0)]
+    await asyncio.gather(*(store.close() for store in stores))

@@ -2,16 +2,23 @@
 
 import asyncio
 import signal
+from collections import Counter
+from contextlib import AsyncExitStack
 from functools import partial
+from pathlib import Path
+from typing import TypedDict
 
 import asyncpg
 import pytest
+from langgraph.graph import StateGraph
 
+from gateway.agents.graph_checkpoints import open_checkpoints
 from gateway.config.schema import StoreSettings
-from gateway.ledger import outbox
+from gateway.ledger import outbox, upkeep
 from gateway.ledger.tx import Rules
-from gateway.model.documents import Conversation, Record, Reply
+from gateway.model.documents import Action, Conversation, Record, Reply
 from gateway.store.factory import make_store
+from gateway.store.postgres.schema import lock_number
 from gateway.store.postgres.tx import PostgresTx
 from tests.support.platforms import read_events
 from tests.support.process import run_with
@@ -124,13 +131,85 @@ async def test_commits_are_synchronous_and_a_hung_or_full_server_gives_503(start
 
 async def test_a_server_or_a_url_that_cannot_do_is_refused_with_the_cause(start_postgres, tmp_path):
     database = start_postgres(fsync="off")
-    database.sql("CREATE TABLE records (id int)")
+    database.sql("CREATE TABLE records (id int); CREATE USER guest")
     for config, code, cause in (
         ({"store": database.url}, 2, "fsync is off"),
         ({"store": database.url, "postgres": {"schema": "public"}}, 2, "another program's tables"),
         ({"store": database.url, "postgres": {"shema": "a"}}, 2, "did you mean schema?"),
+        ({"store": f"{database.url}?channel_binding=require"}, 2, '"channel_binding"; remove it'),
+        ({"store": f"{database.url}?sslmode=verify-full"}, 2, "root certificate file"),
+        ({"store": f"{database.url}?sslmode=verify-full&sslrootcert=system"}, 2, "sslrootcert in the URL"),
+        ({"store": database.url.replace("postgres@", "guest@"), "postgres": {"schema": "new"}}, 2, "grant its user"),
         ({"store": database.url + "x"}, 3, 'database "postgresx" does not exist'),
         ({"store": "postgresql://bot:a/s3cret@127.0.0.1/db"}, 2, "percent-escape"),
     ):
         result = await run_with(tmp_path, "check", **config)
         assert (result.code, cause in result.err, "s3cret" in result.err) == (code, True, False), result.err
+
+
+@on_postgres
+async def test_history_with_more_actions_than_the_server_has_locks_is_deleted_in_a_few_trips(stores):
+    store = stores[0]
+
+    async def fill(tx, numbers):
+        for number in numbers:
+            tx.put(record := Record(await tx.next_id(), f"p|a|s{number}|m", "p/main", "done", 0, 0, [], due=0))
+            for step in range(80):
+                names = {"name": "pay", "message_key": record.key, "channel": "p/main", "state": "done"}
+                scope = "global" if step % 2 else "message"
+                tx.put(Action(id=f"{number} {step}", seq=await tx.next_id(), record_id=record.id, scope=scope, **names))
+
+    for start in range(0, 200, 20):
+        await store.write(fill, range(start, start + 20))
+    before = store.counts["round_trips"]
+    await store.write(upkeep.purge)
+    assert store.counts["round_trips"] - before < 30
+    assert Counter([action.scope async for action in store.every(Action)]) == {"global": 8000}
+
+
+@on_postgres
+async def test_a_replica_that_is_paused_inside_a_statement_does_not_keep_its_session(stores, shared_postgres):
+    async def next_id(tx):
+        return await tx.next_id()
+
+    paused = await stores[1]._database.connect()
+    await paused.execute(f"BEGIN; SELECT pg_advisory_xact_lock({lock_number('p|a|s')})")
+    await paused.prepare("SELECT 1")
+    await stores[0].attach()
+    assert await stores[0].transact_with_retry(next_id, "p|a|s")
+    await until(paused.is_closed)
+
+
+async def test_a_graphs_checkpoints_take_any_text_and_outlast_a_restart(start_postgres):
+    class State(TypedDict):
+        text: str
+
+    def restart(state):
+        database.sql("""CREATE SEQUENCE calls; CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF nextval('public.calls') = 1 THEN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9); END IF;
+            RETURN NEW; END $$;
+            CREATE TRIGGER die BEFORE INSERT ON once.checkpoints FOR EACH ROW EXECUTE FUNCTION die()""")
+        return {"text": "a\0b"}
+
+    database, thread = start_postgres(), {"configurable": {"thread_id": "t"}}
+    database.sql("CREATE SCHEMA once")
+    async with AsyncExitStack() as resources:
+        checkpoints = await open_checkpoints(StoreSettings(store=database.url), Path(), resources)
+        graph = StateGraph(State).add_node(restart).set_entry_point("restart").compile(checkpoints.saver)
+        await graph.ainvoke({"text": "restart"}, thread, durability="sync")
+        assert (await graph.aget_state(thread)).values == {"text": "a\0b"}
+    assert "terminating connection" in (database.folder / "log").read_text()
+
+
+@pytest.mark.parametrize("new_store", ["postgres", "redis"], indirect=True)
+async def test_a_database_that_is_said_to_be_restored_runs_nothing_again(serve, fakes):
+    server = await serve(agent={"on_crash": "resume"})
+    for text in ("block", "queued"):
+        await server.deliver(fakes.feishu.message(text))
+    await until(lambda: server.runs)
+    assert "stop it first" in (await server.cli("store", "restored", "--yes")).err
+    await server.kill()
+    assert (await server.cli("store", "restored", "--yes")).code == 0
+    await server.start()
+    await server.deliver(fakes.web.message("new", wait=30))
+    assert (server.runs, await server.states()) == (["block", "new"], ["interrupted", "interrupted", "done"])

@@ -11,7 +11,7 @@ from tests.support.waiting import free_port, program, until
 
 
 async def test_a_full_redis_refuses_messages_and_finishes_those_it_has(serve, start_redis, fakes):
-    database = start_redis()
+    await start_redis().follow((database := start_redis()).port)
     server = await serve(store=database.url, history=0.5, account={"ttl": 0.5})
     await server.deliver(fakes.feishu.message("block"))
     with redis.Redis(port=database.port) as client:

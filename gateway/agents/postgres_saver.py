@@ -1,0 +1,66 @@
+"""LangGraph's saver for PostgreSQL, made to wait out a restart and to take any state that SQLite's takes."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import psycopg
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from ..store.base import RETRY_PAUSE
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Blob:
+    """The saver keeps a plain value in JSONB, which takes no NUL and no NaN. Anything else goes to its serializer."""
+
+    value: str | float
+
+
+def _fit(value: Any) -> Any:
+    is_odd = "\0" in value if isinstance(value, str) else isinstance(value, float) and not math.isfinite(value)
+    return _Blob(value) if is_odd else value
+
+
+class _Serializer(JsonPlusSerializer):
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        return super().dumps_typed(obj.value if isinstance(obj, _Blob) else obj)
+
+
+async def _retry_outages(call: Callable[[], Awaitable[T]]) -> T:
+    """Each of the saver's calls is safe to repeat."""
+    while True:
+        try:
+            return await call()
+        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
+            await asyncio.sleep(RETRY_PAUSE)
+
+
+class Saver(AsyncPostgresSaver):
+    serde = _Serializer()
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await _retry_outages(partial(super().aget_tuple, config))
+
+    async def alist(self, config: RunnableConfig | None, **options: Any) -> AsyncIterator[CheckpointTuple]:
+        async def read() -> list[CheckpointTuple]:
+            return [saved async for saved in AsyncPostgresSaver.alist(self, config, **options)]
+
+        for saved in await _retry_outages(read):
+            yield saved
+
+    async def aput(self, config: RunnableConfig, checkpoint: Checkpoint, *rest: Any, **named: Any) -> RunnableConfig:
+        checkpoint = checkpoint.copy()
+        checkpoint["channel_values"] = {name: _fit(value) for name, value in checkpoint["channel_values"].items()}
+        return await _retry_outages(partial(super().aput, config, checkpoint, *rest, **named))
+
+    async def aput_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:
+        await _retry_outages(partial(super().aput_writes, config, writes, task_id, task_path))
