@@ -73,7 +73,7 @@ class WhatsApp(Adapter[WhatsAppSettings]):
     def __init__(self, settings: WhatsAppSettings, host: Host) -> None:
         super().__init__(settings, host)
         self.invites = settings.template is not None
-        self._keys = [secret.get_secret_value().encode() for secret in settings.app_secret]
+        self._signers = [hmac.new(key.get_secret_value().encode(), digestmod="sha256") for key in settings.app_secret]
         self._api = Api(
             host,
             settings.api_base,
@@ -91,10 +91,12 @@ class WhatsApp(Adapter[WhatsAppSettings]):
             ):
                 raise Rejected("wrong verify token")
             return web.Response(text=query.get("hub.challenge", ""), headers={"X-Content-Type-Options": "nosniff"})
-        signatures = [f"sha256={hmac.digest(key, delivery.body, 'sha256').hex()}" for key in self._keys]
-        if not same_secret(delivery.headers.get("X-Hub-Signature-256"), signatures):
-            raise Rejected("wrong signature")
-        return delivery.json()
+        for signer in self._signers:
+            signer = signer.copy()  # it is quicker than keying another
+            signer.update(delivery.body)
+            if same_secret(delivery.headers.get("X-Hub-Signature-256"), f"sha256={signer.hexdigest()}"):
+                return delivery.json()
+        raise Rejected("wrong signature")
 
     async def parse(self, event: dict[str, Any]) -> list[Message | Receipt]:
         return [*self._each(event["entry"], self._entry)]

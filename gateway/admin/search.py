@@ -53,9 +53,7 @@ class Query:
     def matches(self, message: Message) -> bool:
         if self.sender and self.sender not in message.sender_ids:
             return False
-        to = message.raw.get("to") if message.provider == "send" and message.raw else ""
-        names = (message.key, message.session_key, message.sender_name, message.sender, *message.sender_aliases, to)
-        seen = "\n".join([*names, message.text, *(file.name for file in message.attachments)]).lower()
+        seen = "\n".join(message.words).lower()
         return any(all(term in seen for term in terms) for terms in self._readings)
 
 

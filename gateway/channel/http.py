@@ -35,7 +35,7 @@ PAGE_HEADERS = {
 
 def same_secret(given: object, expected: str | SecretStr | Sequence[str | SecretStr]) -> bool:
     """Compare in constant time, whatever was sent, with one secret or any of several."""
-    if not isinstance(expected, str | SecretStr):
+    if not isinstance(expected, (str, SecretStr)):
         return any(same_secret(given, one) for one in expected)
     secret = expected.get_secret_value() if isinstance(expected, SecretStr) else expected
     return isinstance(given, str) and hmac.compare_digest(given.encode(errors="surrogatepass"), secret.encode())

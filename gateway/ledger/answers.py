@@ -38,6 +38,8 @@ async def match(tx: Tx, record: Record, message: Message) -> Match | None:
     """What an arriving or deferred message means for the open questions, if anything."""
     if named := await taps.named_by(tx, message):
         return await _match_named(tx, record, message, named)
+    if not tx.may_have_open_questions:
+        return None
     asked = [q for q in await tx.open_questions(message.sessions) if await _is_put_to(tx, record, message, q)]
     if not asked:
         return None

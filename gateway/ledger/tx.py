@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
 from ..model.answers import Vocabulary
@@ -28,11 +28,20 @@ class Rules:
     accounts: dict[str, Profile] = field(default_factory=dict)  # those that this process serves
 
 
+class Vacancies(NamedTuple):
+    """The workers that a claim has found no work for. What joins `claimed` before the commit is theirs."""
+
+    claimed: list[Any]
+    most: int
+
+
 class Tx(ABC):
     """All of it happens or none. A read sees earlier writes, and returns a copy: `put` it to change it.
 
     A transaction may be run more than once, so the code in it must have no other effect.
     """
+
+    may_have_open_questions = True  # a store that can tell at no cost spares each admission the search
 
     def __init__(self, rules: Rules, lease: float, clock: Reading) -> None:
         self.rules = rules
@@ -42,15 +51,16 @@ class Tx(ABC):
         self.backlog_change = 0
         self.tallies: Counter[tuple[str, str]] = Counter()
         self.topics: set[str] = set()  # announced after the commit
+        self.vacancies: dict[str, Vacancies] = {}  # by lane; of use where a commit's transactions share a Tx
 
     def put(self, item: Document) -> None:
-        if isinstance(item, Record | Reply):
+        if isinstance(item, (Record, Reply)):
             self.topics.add(item.session)
+            # Fresh leases are left out: upkeep looks often enough to see each before it ends.
+            if item.due is not None and (item.overdue or item.state in ("queued", "waiting")):
+                self.topics.add(item.lane)
             if isinstance(item, Reply) and item.outbox:
                 self.topics.add(item.message_key)
-            # Fresh leases are left out: upkeep looks often enough to see each before it ends.
-            if item.due is not None and (item.overdue or item.state not in ("running", "started")):
-                self.topics.add(item.lane)
         elif isinstance(item, Action):
             self.topics.add(item.id)
         elif isinstance(item, Question):

@@ -13,7 +13,7 @@ _PHONE = re.compile(r"\+[\d ().-]+")
 
 def plain_id(id: str) -> str:
     """A phone number is the same with or without its plus and its punctuation."""
-    return re.sub(r"\D", "", id) if _PHONE.fullmatch(id) else id
+    return re.sub(r"\D", "", id) if id.startswith("+") and _PHONE.fullmatch(id) else id
 
 
 def is_address(text: str) -> bool:
@@ -41,9 +41,13 @@ class Address(NamedTuple):
 
     @property
     def session(self) -> str:
-        """What is sent to an address queues in a session of its own, since the chat's may not be known yet."""
-        provider, name = self.channel.split("/")
-        return join(provider, f"@{name}", f"{self.kind}:{plain_id(self.id)}")  # no account's name has an @
+        return session_of_address(*self)
+
+
+def session_of_address(channel: str, kind: str, id: str) -> str:
+    """What is sent to an address queues in a session of its own, since the chat's may not be known yet."""
+    provider, _, name = channel.partition("/")
+    return join(provider, f"@{name}", f"{kind}:{plain_id(id)}")  # no account's name has an @
 
 
 class Destination(NamedTuple):

@@ -426,8 +426,8 @@ Document = Record | Body | Action | Reply | Question | Profile | Chunk | GraphTh
 _DECODERS: dict[type, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(kind) for kind in get_args(Document)}
 
 
-def decode(kind: type, data: bytes) -> Any:
+def decode(kind: type, data: bytes, decoder: msgspec.msgpack.Decoder[Any] | None = None) -> Any:
     try:
-        return _DECODERS[kind].decode(data)
+        return (decoder or _DECODERS[kind]).decode(data)
     except msgspec.ValidationError as error:
         raise NewerFormat(f"a {kind.__name__.lower()} is not of format {FORMAT} ({error})") from None

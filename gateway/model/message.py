@@ -1,13 +1,13 @@
 """What adapters hand to the gateway, and what they get back to send."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Literal
 
 import msgspec
 
 from ..support.errors import AttachmentError
 from ..support.ids import join
-from .address import Address, plain_id
+from .address import plain_id, session_of_address
 from .key import session_of
 
 MAX_KEY_LENGTH = 4096
@@ -92,15 +92,25 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         return f"{self.channel}:user:{self.sender}" if self.by_sender else f"{self.channel}:chat:{self.session_key}"
 
     @property
+    def words(self) -> list[str]:
+        """All that an operator can find it by."""
+        to = [self.raw["to"]] if self.provider == "send" and self.raw else []
+        ids = [id for id in (self.session_key, self.sender, *self.sender_aliases, *to) if id not in self.key]
+        return [self.key, *ids, self.sender_name, *[file.name for file in self.attachments], self.text]
+
+    @property
     def sender_ids(self) -> set[str]:
         return {plain_id(id) for id in (self.sender, *filter(None, self.sender_aliases))}
 
     @property
-    def contact_ids(self) -> list[str]:
+    def contact_ids(self) -> Iterator[str]:
         """The sessions of the addresses that lead to its chat."""
-        people = () if self.group else dict.fromkeys(filter(None, (self.sender, *self.sender_aliases)))
-        names = [*(("user", id) for id in people), *([] if self.by_sender else [("chat", self.session_key)])]
-        return [Address(self.channel or f"{self.provider}/", *name).session for name in names]
+        channel = self.channel or f"{self.provider}/"
+        for id in () if self.group else dict.fromkeys((self.sender, *self.sender_aliases)):
+            if id:
+                yield session_of_address(channel, "user", id)
+        if not self.by_sender:
+            yield session_of_address(channel, "chat", self.session_key)
 
     @property
     def sessions(self) -> list[str]:

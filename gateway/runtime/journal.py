@@ -1,7 +1,6 @@
 """Matches what one entry into the handler does with what earlier entries did. It reads and writes nothing itself."""
 
 import itertools
-from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -48,17 +47,19 @@ class Step(msgspec.Struct, omit_defaults=True):
 class Journal:
     def __init__(self, record: Record, replies: list[Reply], questions: list[Question]) -> None:
         self._migrated = record.migrated
-        self.asked_before_upgrade = any(question.migrated for question in questions)
-        self._stored = {(reply.step, reply.digest) for reply in replies}
-        self._steps = {reply.step for reply in replies}
-        self._in_doubt = {reply.id for reply in replies if reply.state in ("unknown", "failed")}
         self._questions = questions
-        valid = [question for question in questions if question.standing == "valid"]
-        self._by_step = {question.step: question for question in valid}
-        self._by_key = {(question.key, question.approval): question for question in valid if question.key}
+        self.asked_before_upgrade = False
+        self._stored: set[tuple[str, str]] = set()
+        self._steps: set[str] = set()
+        self._in_doubt: set[str] = set()
+        self._by_step: dict[str, Question] = {}
+        self._by_key: dict[tuple[str, bool], Question] = {}
+        self._latest: Question | None = None  # the stretch before it is closed until this entry gets there
+        for reply in replies:
+            self._take_reply(reply)
+        for question in questions:
+            self._take_question(question)
 
-        # The stretch before the latest question is closed until this entry gets there.
-        self._latest = next((question for question in reversed(valid) if not question.task), None)
         self._approved = False  # an approval has returned true
         # An earlier answer whose text has changed may now stand for something else. A yes is trusted again once an
         # action after it turns out to be done.
@@ -67,7 +68,7 @@ class Journal:
         self.own_task: object = None  # the asyncio task that the handler was entered in
         self.child_tasks: Callable[[], int] = int  # how many it has started
         self.graph_task: Callable[[], str] = str
-        self._counts: Counter[tuple[str, ...]] = Counter()
+        self._counts: dict[tuple[str, ...], int] = {}
         self._made: dict[object, list[_Made]] = {}  # by asyncio task
         self._numbers = itertools.count()
         self._acted = False
@@ -75,6 +76,21 @@ class Journal:
         self._met: dict[int, Question] = {}
         self.steps: list[Step] = []  # of this call, once `resume` has been called
         self._keeps_steps = False
+
+    def _take_reply(self, reply: Reply) -> None:
+        self._stored.add((reply.step, reply.digest))
+        self._steps.add(reply.step)
+        if reply.state in ("unknown", "failed"):
+            self._in_doubt.add(reply.id)
+
+    def _take_question(self, question: Question) -> None:
+        self.asked_before_upgrade |= question.migrated
+        if question.standing == "valid":
+            self._by_step[question.step] = question
+            if question.key:
+                self._by_key[question.key, question.approval] = question
+            if not question.task:
+                self._latest = question
 
     def resume(self, steps: list[Step]) -> None:
         """Go on from where an entry's earlier calls have got to."""
@@ -97,11 +113,11 @@ class Journal:
     def start_over(self, graph_task: Callable[[], str]) -> None:
         """The same code is about to be executed again within this entry."""
         self.graph_task = graph_task
-        self._counts = Counter({what: n for what, n in self._counts.items() if not what[1]})
+        self._counts = {what: n for what, n in self._counts.items() if not what[1]}
         self._made = {task: [made for made in own if not made.graph_task] for task, own in self._made.items()}
 
     def _count(self, *what: str) -> int:
-        self._counts[what] += 1
+        self._counts[what] = self._counts.get(what, 0) + 1
         return self._counts[what]
 
     def reply(

@@ -81,7 +81,7 @@ class Runner:
         self._left_behind: set[asyncio.Task[Any]] = set()
 
     async def __call__(self, lease: Lease[Record], body: Body) -> None:
-        journal = await _read_journal(lease)
+        journal = await _read_journal(lease) if lease.item.attempts > 1 else Journal(lease.item, [], [])
         channel = self._channels[lease.item.channel]
         await complete(lease, channel, body)
         await lease.confirm()
@@ -133,6 +133,7 @@ class Runner:
         finally:
             entry.calls.ended = not outcome.stopped and outcome.error is None
             outcome.stopped = True
+            journal.own_task = None  # its context holds the journal, and a cycle for each run keeps the collector busy
             del self._entries[handler]
             if entry.typing:
                 entry.typing.cancel()
@@ -219,7 +220,7 @@ async def _read_journal(lease: Lease[Record]) -> Journal:
     async def read(tx: Tx) -> Journal:
         return Journal(record, await tx.steps_of(Reply, record.id), await tx.steps_of(Question, record.id))
 
-    return await lease.write(read) if record.attempts > 1 else Journal(record, [], [])
+    return await lease.write(read)
 
 
 def _report(record: Record, outcome: RunOutcome) -> None:

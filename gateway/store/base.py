@@ -141,6 +141,10 @@ class Store(ABC):
         Calls that name one session take effect in the order they were made. If `work` raises, nothing is written.
         """
 
+    def admit(self, work: Work[R], session: str, lane: str) -> Awaitable[R]:
+        """`transact`, for an admission into a lane. It keeps its order only among admissions."""
+        return self.transact(work, session)
+
     @abstractmethod
     async def view(self, work: Work[R]) -> R:
         """Run `work`, which only reads, without holding up writers."""
@@ -152,7 +156,8 @@ class Store(ABC):
     async def skim(self, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
         """The next stretch of documents whose JSON, in lower case, holds any of the needles; and where it ends, or 0.
 
-        Begin at `START`. Records, bodies, actions and replies come newest first, and a position is an id or a `seq`.
+        Of a body, only its message's `words` are sure to be searched. Begin at `START`.
+        Records, bodies, actions and replies come newest first, and a position is an id or a `seq`.
         """
 
     async def every(self, kind: type[D], needles: Sequence[bytes] = ()) -> AsyncIterator[D]:

@@ -1,13 +1,16 @@
 """`make bench` compares the gateway with its peers. `make bench ARGS=all`, or ARGS="batch redis", measures more."""
 
 import asyncio
+import json
 import os
 import platform
+import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import uvloop
 
@@ -16,8 +19,9 @@ from tests.support.releases import unpack_format_1
 from tests.support.waiting import until
 
 from . import load
+from .growth import files, questions, sends
 from .postgres import postgres, scaling
-from .subjects import MESSAGES, ROUNDS, gateway, interleaved, p99, peer, report, scratch, throughput
+from .subjects import MESSAGES, ROUNDS, answering, gateway, interleaved, p99, peer, report, scratch, throughput
 
 
 async def peers():
@@ -25,7 +29,7 @@ async def peers():
         {
             "aiohttp alone": lambda: peer("bare"),
             "pywa": lambda: peer("pywa"),
-            "pywa, access log off": lambda: peer("pywa_quiet"),
+            "pywa with uvicorn's access log": lambda: peer("pywa_logging"),
             "once-gateway on SQLite": gateway,
         }
     )
@@ -42,8 +46,18 @@ async def duplicates():
 
 
 async def replies():
-    async with peer("platform") as fake, gateway("reply", {"api_base": f"http://127.0.0.1:{fake.port}"}) as subject:
-        report("until the last reply has arrived", *await throughput([subject], load.webhooks(MESSAGES), [fake]))
+    async with answering("reply") as (subject, platform):
+        report("until the last reply has arrived", *await throughput([subject], load.webhooks(MESSAGES), [platform]))
+
+
+async def fsync():
+    """On a disk that takes 2 ms more for each."""
+    with scratch() as folder, patch.dict(os.environ):
+        library = f"{folder}/slow.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("slow_fsync.c")], check=True)
+        os.environ["LD_PRELOAD"] = library
+        report("no reply", *(await interleaved({"": gateway}))[""])
+        await replies()
 
 
 async def time_batches(name, **config):
@@ -77,8 +91,8 @@ async def redis():
             server.kill()
 
 
-async def fill(subject):
-    for _ in range(100):
+async def fill(subject, count=1_000_000):
+    for _ in range(count // 10_000):
         batches = [load.webhook(range(start, start + 200)) for start in [*range(0, load.SESSIONS, 200)] * 5]
         await throughput([subject], batches, calls=10_000)
 
@@ -87,7 +101,9 @@ async def keys():
     with scratch() as folder:
         store = Path(folder, "full.db")
         async with gateway(store=str(store)) as subject:
-            await fill(subject)
+            for count in (100_000, 900_000):
+                await fill(subject, count)
+                await time_search(subject)
         print(f"  1,000,000 live keys take {store.stat().st_size / 1e6:,.0f} MB")
         results = await interleaved({"empty": gateway, "full": lambda: gateway(store=str(store))})
         for name, figures in results.items():
@@ -107,6 +123,14 @@ async def migration():
         async with gateway(store=str(store)) as subject:
             sizes = f"{before / 1e6:,.0f} MB before and {store.stat().st_size / 1e6:,.0f} MB after"
             print(f"  1,000,000 keys of format 1 are served after {subject.startup:.0f} s; {sizes}")
+
+
+async def time_search(subject):
+    began, pages, cursor = time.monotonic(), 0, ""
+    while cursor is not None:
+        page = json.loads(await subject.admin(f"/api/messages?q=nowhere{cursor}"))
+        pages, cursor = pages + 1, f"&before={page['before']}" if page["before"] else None
+    print(f"  a word that no message has is searched for in {time.monotonic() - began:.1f} s, {pages} pages")
 
 
 async def time_console(subject):
@@ -178,6 +202,7 @@ SCENARIOS = {
         peers,
         duplicates,
         replies,
+        fsync,
         batch,
         postgres,
         scaling,
@@ -185,6 +210,9 @@ SCENARIOS = {
         keys,
         migration,
         backlog,
+        sends,
+        files,
+        questions,
         flood,
         steady,
         idle,

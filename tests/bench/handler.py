@@ -24,6 +24,12 @@ async def reply(message, run):
     return "A short reply."
 
 
+async def ask(message, run):
+    if message.text != "ask":
+        return count()
+    return "Done." if await run.approve("Go on?") else None
+
+
 async def stall(message, run):
     await asyncio.Future()
 

@@ -25,8 +25,12 @@ def webhook(sessions, text="Could you send me the report for last week?"):
     entry = {"id": "100000000000001", "changes": [{"field": "messages", "value": value}]}
     body = json.dumps({"object": "whatsapp_business_account", "entry": [entry]}).encode()
     signature = hmac.digest(SECRET.encode(), body, "sha256").hex()
-    head = f"POST {PATH} HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n"
-    return f"{head}X-Hub-Signature-256: sha256={signature}\r\n\r\n".encode() + body
+    return post(PATH, body, f"X-Hub-Signature-256: sha256={signature}")
+
+
+def post(path, body, *headers):
+    lines = [f"POST {path} HTTP/1.1", "Host: bench", "Content-Type: application/json", f"Content-Length: {len(body)}"]
+    return "\r\n".join([*lines, *headers, "", ""]).encode() + body
 
 
 def webhooks(count):
@@ -43,7 +47,7 @@ async def send(ports, requests, connections=CONNECTIONS):
             began = time.monotonic()
             writer.write(request)
             head = (await reader.readuntil(b"\r\n\r\n")).lower()
-            assert head.startswith(b"http/1.1 200"), head
+            assert head.startswith((b"http/1.1 200", b"http/1.1 202")), head
             await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
             latencies.append(time.monotonic() - began)
         writer.close()

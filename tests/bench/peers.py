@@ -50,7 +50,7 @@ def platform(port):
     serve_aiohttp(port, "/{path:.*}", send)
 
 
-def pywa(port, access_log=True):
+def pywa(port, access_log=False):
     import fastapi
     import uvicorn
     from pywa_async import WhatsApp
@@ -67,8 +67,8 @@ def pywa(port, access_log=True):
     uvicorn.run(app, host="127.0.0.1", port=port, access_log=access_log)
 
 
-def pywa_quiet(port):
-    pywa(port, access_log=False)
+def pywa_logging(port):
+    pywa(port, access_log=True)
 
 
 def dbos(port):

@@ -92,7 +92,8 @@ async def gateway(handler="nothing", account=None, mark_every=MARK_EVERY, code=R
         "admin": {"port": admin_port, "token": "bench"},
         "agent": {"type": "python", "handler": f"tests.bench.handler:{handler}"},
         "channels": {
-            "whatsapp": {"main": {**secrets, "allow_from": ["*"], "api_base": "http://127.0.0.1:9", **(account or {})}}
+            "whatsapp": {"main": {**secrets, "allow_from": ["*"], "api_base": "http://127.0.0.1:9", **(account or {})}},
+            **config.get("channels", {}),
         },
     }
     with scratch() as folder:
@@ -100,6 +101,13 @@ async def gateway(handler="nothing", account=None, mark_every=MARK_EVERY, code=R
         async with running(["gateway", "serve"], Path(folder), port, mark_every, code) as subject:
             subject.admin_port = admin_port
             yield subject
+
+
+@asynccontextmanager
+async def answering(handler):
+    """A gateway, and the fake platform that takes its replies."""
+    async with peer("platform") as fake, gateway(handler, {"api_base": f"http://127.0.0.1:{fake.port}"}) as subject:
+        yield subject, fake
 
 
 async def warm_round(subject, messages=MESSAGES):

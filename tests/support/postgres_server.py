@@ -34,8 +34,9 @@ class Postgres:
         self.stop(signal.SIGQUIT)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _run(self, name, *arguments, check=True):
-        result = subprocess.run([self._bin / name, *map(str, arguments)], capture_output=True, text=True, **self._as)
+    def _run(self, name, *arguments, check=True, input=None):
+        command = [self._bin / name, *map(str, arguments)]
+        result = subprocess.run(command, input=input, capture_output=True, encoding="utf-8", **self._as)
         assert not (check and result.returncode), result.stderr
         return result
 
@@ -51,7 +52,7 @@ class Postgres:
         return self
 
     def sql(self, statement):
-        return self._run("psql", "-XAtq", "-d", self.url, "-c", statement).stdout.strip()
+        return self._run("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-d", self.url, input=statement).stdout.strip()
 
     def _processes(self):
         children = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True).stdout

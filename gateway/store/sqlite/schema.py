@@ -21,7 +21,7 @@ from ..base import TABLES
 APPLICATION_ID = int.from_bytes(b"once")
 
 _SCHEMA = """
-CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, session TEXT, channel TEXT,
+CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, channel TEXT, session TEXT,  -- while it is unfinished
                       state TEXT, lane TEXT, due REAL, needs_person INTEGER, doc BLOB);
 CREATE INDEX records_by_digest ON records (digest);
 CREATE INDEX records_by_channel ON records (channel);

@@ -7,9 +7,10 @@ from contextlib import closing
 from msgspec.structs import asdict, replace
 
 from ...ledger.tx import D
-from ...model.documents import Chunk, Record, decode
+from ...model.documents import Body, Chunk, Record
 from ...model.queries import Filter
 from ..base import TABLES, Listed
+from .packing import END_OF_WORDS, unpack
 from .schema import key_digest
 
 _ID_BITS = 2**32 - 1
@@ -30,7 +31,7 @@ def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) 
     ) as ids:
         while len(found) < limit and (id := ids.fetchone()):
             rows = db.execute(f"SELECT doc FROM {table} WHERE {order} = ?", id).fetchall()
-            found += [item for (data,) in rows if where.matches(item := decode(kind, data))]
+            found += [item for (data,) in rows if where.matches(item := unpack(kind, data))]
     return found
 
 
@@ -39,10 +40,11 @@ def skim(db: sqlite3.Connection, kind: type[D], needles: Sequence[bytes], before
     table, stretch = TABLES[kind], STRETCH if needles and all(needles) else 1 if kind is Chunk else STRETCH // 10
     sql = f"SELECT rowid FROM {table} WHERE rowid < ? ORDER BY rowid DESC LIMIT 1 OFFSET ?"
     reached = next((id for (id,) in db.execute(sql, (before, stretch - 1)).fetchall()), 0)
-    holds = " OR ".join(["instr(CAST(lower(doc) AS BLOB), ?)"] * len(needles)) if all(needles) else ""
+    text = f"substr(doc, 1, instr(doc, x'{END_OF_WORDS.hex()}'))" if kind is Body else "doc"
+    holds = " OR ".join([f"instr(CAST(lower({text}) AS BLOB), ?)"] * len(needles)) if all(needles) else ""
     sql = f"SELECT doc FROM {table} WHERE rowid >= ? AND rowid < ? AND ({holds or 1}) ORDER BY rowid DESC"
     rows = db.execute(sql, (reached, before, *(needles if holds else ()))).fetchall()
-    return [decode(kind, data) for (data,) in rows], reached
+    return [unpack(kind, data) for (data,) in rows], reached
 
 
 def _narrow(table: str, where: Filter) -> tuple[str, str]:

@@ -3,17 +3,19 @@
 import math
 import sqlite3
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from ...ledger.tx import D, Rules, Step, Timed, Tx
-from ...model.documents import Document, Profile, Question, Record, Reply, decode
+from ...model.documents import UNFINISHED, Document, Profile, Question, Record, Reply
 from ...model.queries import TALLY_HOURS
 from ...support.clock import Reading
-from ...support.jsonio import encode
 from ..base import TABLES
+from .packing import pack, unpack
 from .schema import COLUMNS, key_digest
 
 _IN_QUEUE = "INDEXED BY records_in_queue WHERE session = ?1 AND (state = 'queued' OR state = 'running')"
+_BEGIN = "SELECT last_id, backlog, EXISTS (SELECT 1 FROM questions WHERE state = 'open') FROM totals"
 _BY_DIGEST = "SELECT doc FROM records WHERE digest = ? ORDER BY id DESC"
 _QUEUE = f"SELECT doc FROM records {_IN_QUEUE} ORDER BY id LIMIT ?2"
 _COUNTS = f"""SELECT (SELECT count(*) FROM records {_IN_QUEUE}),
@@ -21,14 +23,18 @@ _COUNTS = f"""SELECT (SELECT count(*) FROM records {_IN_QUEUE}),
 _GET = {kind: f"SELECT doc FROM {table} WHERE id = ?" for kind, table in TABLES.items()}
 # OR FAIL spares SQLite a journal for each statement; an error rolls back the whole transaction anyway.
 _ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_SET_RECORD = "UPDATE OR FAIL records SET state = ?, lane = ?, due = ?, needs_person = ?, doc = ? WHERE id = ?"
+_SET_RECORD = (
+    "UPDATE OR FAIL records SET session = ?, state = ?, lane = ?, due = ?, needs_person = ?, doc = ? WHERE id = ?"
+)
 
 
-def _upsert(kind: type) -> tuple[str, Callable[[Any], list[Any]]]:
-    columns = COLUMNS[kind]
-    updates = ", ".join(f"{name} = excluded.{name}" for name in (*columns, "doc") if name not in ("seq", "id"))
-    sql = f"INSERT INTO {TABLES[kind]} VALUES ({'?, ' * len(columns)}?) ON CONFLICT (id) DO UPDATE SET {updates}"
-    return sql, lambda item: [*(getattr(item, name) for name in columns), encode(item)]
+def _upsert(kind: type) -> tuple[str, Callable[[Any], tuple[Any, ...]]]:
+    """The statement, and what gives its values after `doc`."""
+    columns = ("doc", *COLUMNS[kind])
+    updates = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in ("seq", "id"))
+    sql = f"""INSERT OR FAIL INTO {TABLES[kind]} ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})
+        ON CONFLICT (id) DO UPDATE SET {updates}"""
+    return sql, attrgetter(*columns[1:]) if columns[2:] else lambda item: (item.id,)
 
 
 _UPSERTS = {kind: _upsert(kind) for kind in COLUMNS}
@@ -40,8 +46,9 @@ class SqliteTx(Tx):
     def __init__(self, db: sqlite3.Connection, rules: Rules, lease: float, clock: Reading) -> None:
         super().__init__(rules, lease, clock)
         self.sql = db.cursor().execute
-        self._totals: tuple[int, int] = self.sql("SELECT last_id, backlog FROM totals").fetchall()[0]
-        self._last_id: int = self._totals[0]
+        ((last_id, backlog, self.may_have_open_questions),) = self.sql(_BEGIN).fetchall()
+        self._totals: tuple[int, int] = last_id, backlog
+        self._last_id: int = last_id
         self._added: set[int] = set()
 
     def write_totals(self) -> None:
@@ -58,22 +65,27 @@ class SqliteTx(Tx):
             self.sql("DELETE FROM tallies WHERE hour < ?", (hour - TALLY_HOURS,))
 
     def select(self, kind: type[D], sql: str, *values: Any) -> list[D]:
-        return [decode(kind, data) for (data,) in self.sql(sql, values).fetchall()]
+        return [unpack(kind, data) for (data,) in self.sql(sql, values).fetchall()]
 
     def _one(self, kind: type[D], sql: str, *values: Any) -> D | None:
         rows = self.sql(sql, values).fetchall()
-        return decode(kind, rows[0][0]) if rows else None
+        return unpack(kind, rows[0][0]) if rows else None
 
     def write(self, item: Document) -> None:
-        if not isinstance(item, Record):
-            sql, values = _UPSERTS[type(item)]
-            self.sql(sql, values(item))
-            return
-        changing = (item.state, item.lane, item.due, item.needs_person, encode(item))
+        if isinstance(item, Record):
+            return self._write_record(item)
+        self.may_have_open_questions |= isinstance(item, Question)
+        sql, columns = _UPSERTS[type(item)]
+        self.sql(sql, (pack(item), *columns(item)))
+        return None
+
+    def _write_record(self, item: Record) -> None:
+        session = item.session if item.state in UNFINISHED else None
+        changing = (session, item.state, item.lane, item.due, int(item.needs_person), pack(item))
         is_new = item.id > self._totals[0] and item.id not in self._added
         if is_new or not self.sql(_SET_RECORD, (*changing, item.id)).rowcount:  # a migration adds old ids
             self._added.add(item.id)
-            self.sql(_ADD_RECORD, (item.id, key_digest(item.key), item.session, item.channel, *changing))
+            self.sql(_ADD_RECORD, (item.id, key_digest(item.key), item.channel, *changing))
 
     def delete(self, item: Document) -> None:
         self.sql(f"DELETE FROM {TABLES[type(item)]} WHERE id = ?", (item.id,))
@@ -106,7 +118,7 @@ class SqliteTx(Tx):
 
     async def newest(self, key: str) -> Record | None:
         for (data,) in self.sql(_BY_DIGEST, (key_digest(key),)).fetchall():
-            record: Record = decode(Record, data)
+            record: Record = unpack(Record, data)
             if record.key == key:
                 return record
         return None

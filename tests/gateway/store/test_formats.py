@@ -3,23 +3,34 @@
 import json
 import sqlite3
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import redis
 
+from gateway.config.schema import StoreSettings
+from gateway.ledger.tx import Rules
+from gateway.model.documents import Document
+from gateway.store.base import TABLES
+from gateway.store.factory import make_store
 from tests.support import child
 
-STORED = Path(__file__).with_name("format_1")
+
+def stored(name):
+    return Path(__file__).with_name(name).read_text("utf-8")
 
 
-def restore(server):
+def restore(server, format, postgres=None):
     if "redis" in server.config:
         with redis.from_url(server.config["store"]) as client:
-            for name, key, *values in map(json.loads, STORED.with_suffix(".jsonl").read_text("utf-8").splitlines()):
+            for name, key, *values in map(json.loads, stored(f"format_{format}.jsonl").splitlines()):
                 client.execute_command(name, f"{{{server.config['redis']['prefix']}}}:{key}", *values)
+    elif "postgres" in server.config:
+        postgres.sql(stored(f"format_{format}.postgres.sql"))
+        postgres.sql(f"ALTER SCHEMA frozen RENAME TO {server.config['postgres']['schema']}")
     else:
         db = sqlite3.connect(server.folder / "gateway.db")
-        db.executescript(STORED.with_suffix(".sql").read_text("utf-8"))
+        db.executescript(stored(f"format_{format}.sql"))
         db.close()
 
 
@@ -27,7 +38,7 @@ def restore(server):
 @pytest.mark.parametrize("killed_at", [None, 0, 1, 3, 6, 9])
 async def test_format_1_even_if_its_migration_is_killed(configure, fakes, killed_at):
     server, web = configure(), fakes.web
-    restore(server)
+    restore(server, 1)
     if killed_at is not None:
         one_by_one = [
             (child.patch, f"gateway.store.{name}", "BATCH", 1) for name in ("migrations.format1", "redis.migrate")
@@ -46,3 +57,31 @@ async def test_format_1_even_if_its_migration_is_killed(configure, fakes, killed
     assert await web.replies(server, "a") == ["paid ch_42"] * 2
     assert (await web.replies(server, "b"))[1:] == ["Go now?", "approved now"]
     assert (await web.replies(server, "d"))[1] == "re: 你好"
+
+
+@pytest.mark.every_store
+async def test_format_2(configure, fakes, shared_postgres):
+    server, web = configure(), fakes.web
+    restore(server, 2, shared_postgres)
+    store = make_store(StoreSettings(**server.store), server.folder, Rules())
+    await store.open(serve=False)
+    kinds = {kind.__name__ for kind in TABLES if [item async for item in store.every(kind)]}
+    await store.close()
+    assert kinds == {kind.__name__ for kind in get_args(Document)}
+    states = ["done", "done", "done", "done", "waiting", "interrupted", "running", "queued"]
+    assert await server.states() == states
+    assert [message["key"] for message in await server.messages("--text", "你好")] == ["web|main|d|next"]
+
+    await server.start()
+    await server.deliver(web.message("pay global 42", id="paid", chat="a"))
+    for text, chat in (("pay global 42", "a"), ("remember more", "e"), ("yes", "b")):
+        await server.deliver(web.message(text, chat=chat))
+    assert (await server.cli("actions", "resolve", "web|main|c|unsure", "--done")).code == 0
+    await server.reaches(*["done"] * 6, "interrupted", *["done"] * 4)
+    await server.quiet()
+    assert sorted(server.effects) == ["next", "went now"]
+    assert await web.replies(server, "a") == ["paid ch_42"] * 2
+    assert await web.replies(server, "b") == ["checking", "Go now?", "approved now"]
+    assert (await web.replies(server, "d"))[1] == "re: 你好"
+    remembered = await web.replies(server, "e")
+    assert (remembered[1].data, remembered[-1]) == (b"this", "after 2")

@@ -2,6 +2,15 @@ import sqlite3
 import stat
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from gateway import Message
+from gateway.model.documents import Body, Event, Record, decode
+from gateway.store.sqlite.packing import pack, unpack
+from gateway.support.jsonio import encode
+from tests.bench import load
+from tests.support.waiting import until
 
 
 async def test_one_server_owns_a_file_at_a_time(serve, configure):
@@ -51,3 +60,32 @@ async def test_a_file_that_it_does_not_know_is_refused_untouched(serve, sql, cau
         result = await server.cli(*command)
         assert (result.code, cause in result.err, "Traceback" in result.err) == (2, True, False)
     assert path.read_bytes() == before
+
+
+async def test_a_finished_message_takes_under_a_kilobyte(serve):
+    server = await serve(agent={"function": "describe"}, whatsapp={"app_secret": load.SECRET})
+    await server.stop()
+    empty = (server.folder / "gateway.db").stat().st_size
+    await server.start()
+    await load.send([server.config["server"]["port"]], [load.webhook([number % 64]) for number in range(3000)], 16)
+    await until(lambda: len(server.runs) == 3000)
+    await server.stop()
+    assert (server.folder / "gateway.db").stat().st_size - empty < 3000 * 1000
+
+
+async def test_a_message_starts_in_the_write_that_admits_it_only_if_a_worker_is_free(serve, fakes):
+    server = await serve(agent={"concurrency": 1})
+    for chat in "ab":
+        await server.deliver(fakes.web.message("block", chat=chat))
+    assert [event["state"] for event in server.events("accepted")] == ["running", "queued"]
+    server.open_gate()
+    await server.reaches("done", "done")
+
+
+@given(st.text(), st.integers())
+@example("\ud83d\n", 2**70)
+def test_what_is_packed_reads_as_its_json_would(text, number):
+    message = Message(provider="p", account_id="a", session_key=f"s{text}", id="m", text=text, raw=[text, number])
+    record = Record(1, message.key, "p/main", "failed", 0, 0, [Event(0, "failed", text)], route={"to": number})
+    for item in (record, Body(1, message, [message])):
+        assert unpack(type(item), pack(item)) == decode(type(item), encode(item))

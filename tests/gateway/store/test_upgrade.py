@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 import redis
 
@@ -141,8 +142,9 @@ async def test_a_field_that_is_not_known_is_not_stripped(serve, fakes):
     server = await serve()
     first = await server.deliver(fakes.web.message("hi", wait=30))
     with sqlite3.connect(server.folder / "gateway.db") as db:
-        db.execute("UPDATE records SET doc = CAST(json_set(CAST(doc AS TEXT), '$.later', 1) AS BLOB)")
+        record = msgspec.msgpack.decode(db.execute("SELECT doc FROM records").fetchone()[0])
+        db.execute("UPDATE records SET doc = ?", [msgspec.msgpack.encode(record | {"later": 1})])
     assert (await server.post(first)).status == 503
     await server.deliver(fakes.feishu.message("others go on"))
-    assert b'"later"' in db.execute("SELECT doc FROM records ORDER BY id").fetchone()[0]
+    assert b"later" in db.execute("SELECT doc FROM records ORDER BY id").fetchone()[0]
     db.close()

@@ -1,0 +1,42 @@
+"""Documents as the file holds them. Records and bodies, which are nearly all of it, are made smaller than JSON."""
+
+from typing import Any
+
+import lz4.block
+import msgspec
+
+from ...model.documents import Body, Document, Record, decode
+from ...support.jsonio import encode
+
+# LZ4's dictionary. It is part of the stored format: after any change to it, no stored body could be read.
+_BODY = (
+    b'{"id":,"message":{"provider":"","account_id":"","session_key":"","id":"","sender":"","text":"","raw":{"from":"",'
+    b'"from_user_id":"","timestamp":"","type":"text","text":{"body":""}},"sender_name":"","sender_aliases":[""],'
+    b'"by_sender":true,"sent_at":.0,"route":{"number":"","recipient":{"recipient_type":"individual","to":"+"}},'
+    b'"channel":"/main","key":"'
+)
+_RECORD = msgspec.msgpack.Decoder(Record)
+END_OF_WORDS = b"\n"  # JSON holds none
+
+
+def pack(item: Document) -> bytes:
+    """A body starts with its words, which SQL can search. The rest points back to them, so none is stored twice."""
+    if isinstance(item, Record):
+        try:
+            return msgspec.msgpack.encode(item)
+        except (UnicodeEncodeError, OverflowError):  # half an emoji, or a number of over 64 bits in its route
+            return encode(item)
+    if not isinstance(item, Body):
+        return encode(item)
+    words = encode(item.message.words)
+    compressed: bytes = lz4.block.compress(encode(item), dict=_BODY + words)
+    return words + END_OF_WORDS + compressed
+
+
+def unpack(kind: type, data: bytes) -> Any:
+    if kind is Record and not data.startswith(b"{"):
+        return decode(kind, data, _RECORD)
+    if kind is Body:
+        words, _, compressed = data.partition(END_OF_WORDS)
+        data = lz4.block.decompress(compressed, dict=_BODY + words)
+    return decode(kind, data)
