@@ -21,12 +21,8 @@ from ..support.jsonio import encode
 from ..support.logs import log, trace
 from ..support.metrics import Metrics
 from .access import Access
+from .chain import accepted
 from .dedupe import Dedupe
-
-
-async def _accepted(message: Message) -> Outcome:
-    """The end of the chain. The store's `add` has queued the message, and the dispatcher takes it from there."""
-    return Outcome.ACCEPTED
 
 
 class Intake:
@@ -94,7 +90,7 @@ class Intake:
         try:
             if self.closing:
                 raise StoreUnavailable("the gateway is stopping")
-            outcome = await self._access(message, lambda message: self._dedupe(message, _accepted))
+            outcome = await self._access(message, lambda message: self._dedupe(message, accepted))
         except StoreUnavailable as error:
             raise self._unavailable(error, key=message.key) from error
         self._counters[outcome].inc()

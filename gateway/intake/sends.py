@@ -14,13 +14,13 @@ from ..ledger.sends import Send
 from ..ledger.tx import Tx
 from ..model.content import File
 from ..model.documents import IN_OUTBOX, Reply
-from ..model.message import Message
 from ..model.outcome import Outcome
 from ..store.base import Store
 from ..store.cache import StoreCache
 from ..store.files import reference, save_file
 from ..support.errors import Refused, StoreUnavailable
 from ..support.jsonio import well_formed
+from .chain import accepted
 from .dedupe import Dedupe
 
 LEAST_TTL = 86400
@@ -28,10 +28,6 @@ LEAST_TTL = 86400
 
 class KeyReused(Refused):
     pass
-
-
-async def _accepted(message: Message) -> Outcome:
-    return Outcome.ACCEPTED
 
 
 class Sends:
@@ -59,7 +55,7 @@ class Sends:
         if files and not await self._store.view(lambda tx: holder(tx, send.key)):
             for file, ref in zip(files, refs, strict=True):
                 await save_file(self._store.transact, file, ref)
-        outcome = await Dedupe(StoreCache(self._store), ttl=max(LEAST_TTL, channel.account.ttl))(send, _accepted)
+        outcome = await Dedupe(StoreCache(self._store), ttl=max(LEAST_TTL, channel.account.ttl))(send, accepted)
         if outcome is Outcome.DUPLICATE:
             first = await StoreCache(self._store).get(send.key)
             if first and first.raw and (first.text, first.raw) != (send.text, send.raw):

@@ -1,4 +1,4 @@
-"""What a store holds. These structs, as JSON, are the stored format: see `FORMAT`."""
+"""What a store holds. These structs are the stored format: see `FORMAT`."""
 
 from typing import Any, Literal, get_args
 
