@@ -24,7 +24,6 @@ async def answer(host: Host, message: Message, outcome: Outcome, wait: float | N
     if outcome is Outcome.DENIED:
         return web.json_response({"key": message.key, "state": "ignored", "replies": []}, status=202)
     deadline = time.monotonic() + (wait or 0)
-    fingerprint = _fingerprint(message)  # before its handler can change it
 
     def may_wait() -> bool:
         return not host.closing and time.monotonic() < deadline
@@ -34,7 +33,7 @@ async def answer(host: Host, message: Message, outcome: Outcome, wait: float | N
             progress = await host.sessions.progress(message.key)
             if progress is None:
                 raise StoreUnavailable("the record has just been deleted")
-            if progress.message.text and _fingerprint(progress.message) != fingerprint:  # unless erased
+            if progress.message.text and _fingerprint(progress.message) != _fingerprint(message):  # unless erased
                 return problem(422, "this Idempotency-Key was used for another message in this session")
             if _rests(progress) or not may_wait():
                 break

@@ -15,7 +15,7 @@ from ..model.documents import Body, Contact, Conversation, Pace, Reply, Stranger
 from ..model.message import Message
 from ..store.base import Store
 from ..support.errors import Refused
-from .search import needle
+from .search import id_needles, needle
 
 RUNS_END_WITHIN = 15
 
@@ -57,7 +57,7 @@ class Person:
         return self.provider in ("", re.split("[|/]", name)[0])
 
     def _mentions(self, store: Store, kind: type[D]) -> AsyncIterator[D]:
-        return store.every(kind, [needle(id) for id in self.ids | self.spellings])
+        return store.every(kind, [*{piece for id in self.ids | self.spellings for piece in id_needles(id)}])
 
     async def _find_replies(self, store: Store) -> None:
         direct = [

@@ -33,6 +33,11 @@ def needle(term: str) -> bytes:
     return encode(max(pieces, key=len))[1:-1].lower()
 
 
+def id_needles(id: str) -> list[bytes]:
+    """A phone number may be stored with any punctuation, so all that begin with a plus are looked at."""
+    return [needle(id), *([b'"sender":"+', b'["+', b',"+', b"|+"] if id.isdecimal() else [])]
+
+
 class Query:
     """`text` is words, a name, any id, a phone number or a business key. `sender` is one of a sender's ids."""
 
@@ -47,7 +52,7 @@ class Query:
     @property
     def needles(self) -> list[bytes]:
         if self.sender:
-            return [needle(self.sender)]
+            return id_needles(self.sender)
         return [max(map(needle, terms), key=len) for terms in self._readings]
 
     def matches(self, message: Message) -> bool:

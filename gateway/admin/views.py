@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..ledger.accounts import NO_ACCOUNT
-from ..model.documents import Action, Event, Question, Record, Reply
+from ..model.documents import UNFINISHED, Action, Event, Question, Record, Reply
 from ..model.message import Message
 
 View = dict[str, Any]
@@ -36,7 +36,7 @@ def record_view(record: Record, message: Message, replies: list[Reply]) -> View:
         "session": record.session,
         "sender": message.sender,
         "sender_name": message.sender_name,
-        "to": next((reply.address for reply in replies), "") if message.provider == "send" else "",
+        "to": message.sent_to,
         "text": message.text[:PREVIEW],
         "undelivered": undelivered,
         "dismissed": record.dismissed,
@@ -127,7 +127,7 @@ def detail_view(
         "text": message.text,
         "attachments": [{"kind": item.kind, "name": item.name} for item in message.attachments],
         "raw": message.raw if message.unreadable or message.ignored else None,
-        "key_expires": iso(expiry),
+        "key_expires": None if record.state in UNFINISHED else iso(expiry),
         "timeline": [
             {"time": iso(e.at), "subject": subject, "event": e.what, "detail": e.detail} for e, subject in events
         ],

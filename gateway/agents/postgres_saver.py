@@ -1,7 +1,7 @@
-"""LangGraph's saver for PostgreSQL, made to wait out a restart and to take any state that SQLite's takes."""
+"""LangGraph's saver for PostgreSQL, made to wait out a restart, and to keep values that JSONB cannot."""
 
 import asyncio
-import math
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,21 +12,24 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from psycopg_pool import PoolClosed
 
 from ..store.base import RETRY_PAUSE
+from ..support.logs import log
 
 T = TypeVar("T")
+_NOT_IN_JSONB = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass
 class _Blob:
-    """The saver keeps a plain value in JSONB, which takes no NUL and no NaN. Anything else goes to its serializer."""
+    """The saver keeps a plain value in JSONB, which refuses some text and changes floats. This is kept whole."""
 
     value: str | float
 
 
 def _fit(value: Any) -> Any:
-    is_odd = "\0" in value if isinstance(value, str) else isinstance(value, float) and not math.isfinite(value)
+    is_odd = _NOT_IN_JSONB.search(value) if isinstance(value, str) else isinstance(value, float)
     return _Blob(value) if is_odd else value
 
 
@@ -37,10 +40,16 @@ class _Serializer(JsonPlusSerializer):
 
 async def _retry_outages(call: Callable[[], Awaitable[T]]) -> T:
     """Each of the saver's calls is safe to repeat."""
+    attempts = 0
     while True:
         try:
             return await call()
-        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
+        except (PoolClosed, psycopg.errors.ProgramLimitExceeded):
+            raise
+        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+            if not attempts % 100:
+                log.error("store_unavailable", reason=f"the graph's checkpoints: {type(error).__name__}")
+            attempts += 1
             await asyncio.sleep(RETRY_PAUSE)
 
 

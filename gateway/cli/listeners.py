@@ -45,7 +45,8 @@ async def serve_until_signal(config: Config) -> None:
         for channel in gateway.channels.values():
             if channel.adapter.page:
                 log.info("chat_page", url=gateway.url + channel.adapter.page)
-        log.info("console", url=console, **({} if admin.token else {"advice": "`gateway console` prints its link"}))
+        advice = f"`gateway console -c {config.source.path}` prints its link"
+        log.info("console", url=console, **({} if admin.token else {"advice": advice}))
         if not admin.token and sys.stderr.isatty():
             print(f"The console: {link}", file=sys.stderr)
         await stop.wait()

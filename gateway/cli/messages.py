@@ -93,7 +93,7 @@ def show(path: Path, name: str, as_json: bool) -> None:
         if as_json:
             print_json(view)
             return
-        view |= {"key_expires": local(view["key_expires"]), "state": _state(view)}
+        view |= {"key_expires": view["key_expires"] and local(view["key_expires"]), "state": _state(view)}
         print_table(("", ""), [(name.replace("_", " "), view[name]) for name in _SHOWN if view[name]])
         click.echo()
         print_table(

@@ -68,14 +68,16 @@ def restored(path: Path, yes: bool) -> None:
     """Say that PostgreSQL or Redis has been restored with its own tools. Run it before any gateway starts."""
 
     async def work(operations: Operations) -> None:
-        if store_path(load_store_settings(path), path.resolve().parent):
-            raise Refused("this is for a database server; restore SQLite with `gateway store restore FILE`")
+        unfinished = (await operations.store.summary()).backlog
+        common.confirm(f"Hold its {unfinished} unfinished messages, and its unsent replies, for a person?", yes)
         if await operations.store.has_server():
             raise Refused("a gateway is serving this store; stop it first")
-        common.confirm("Hold every unfinished message and unsent reply for a person?", yes)
         await operations.store.hold_unfinished()
-        click.echo("All that was unfinished is held for a person.")
+        click.echo(f"{unfinished} messages, and any unsent replies, are held for a person.")
 
+    with common.exit_codes():
+        if store_path(load_store_settings(path), path.resolve().parent):
+            raise Refused("this is for a database server; restore SQLite with `gateway store restore FILE`")
     common.with_operations(path, work)
 
 

@@ -13,7 +13,6 @@ from . import (
     keys,
     outbox,
     restoration,
-    runs,
     sends,
     session_queue,
     strangers,
@@ -68,7 +67,7 @@ async def _take(tx: Tx, record: Record, message: Message, profile: Profile, plac
     in_queue, waiting = await tx.queue_counts(record.session)
     is_answer = found is not None and found.meaning is not Meaning.UNDECIDED  # an answer always fits
     overflows = record.state == "queued" and not is_answer and await _overflows(tx, in_queue + waiting)
-    tx.put(body := Body(record.id, message))
+    tx.put(Body(record.id, message))
     if overflows:
         record.state = "ignored"
         record.reason = f"its session already has {tx.rules.session_backlog} unfinished messages"
@@ -80,8 +79,6 @@ async def _take(tx: Tx, record: Record, message: Message, profile: Profile, plac
     if record.state == "queued":
         tx.backlog_change += 1
         record.due = None if in_queue else tx.now
-        if not (in_queue or found or profile.merge):
-            runs.join_claim(tx, record, body)
         tx.put(record)
     else:
         record.timeline.append(Event(tx.now, record.state, record.reason or outcome))

@@ -22,25 +22,13 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Body]
             continue
         profile = await tx.profile(record.channel)
         if not profile.merge or await _gather_burst(tx, record, profile):
-            _start(tx, record)
+            session_queue.enter(tx, record, "running")
+            record.attempts, record.remote = record.attempts + 1, None
+            record.due = tx.now + tx.lease
             started.append(record)
         tx.put(record)
     bodies = await tx.get_many(Body, [record.id for record in started])
     return [*zip(started, bodies, strict=True)], await tx.next_due(Record, lane)
-
-
-def join_claim(tx: Tx, record: Record, body: Body) -> None:
-    """Start a message as it is admitted, if this commit holds a claim with a worker to spare. That saves a write."""
-    vacancies = tx.vacancies.get(record.lane)
-    if vacancies and len(vacancies.claimed) < vacancies.most:
-        _start(tx, record)
-        vacancies.claimed.append((record, body))
-
-
-def _start(tx: Tx, record: Record) -> None:
-    session_queue.enter(tx, record, "running")
-    record.attempts, record.remote = record.attempts + 1, None
-    record.due = tx.now + tx.lease
 
 
 async def _gather_burst(tx: Tx, first: Record, rules: Profile) -> bool:

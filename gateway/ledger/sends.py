@@ -17,6 +17,6 @@ async def store(tx: Tx, record: Record, send: Send) -> None:
     fields = asdict(send)
     tx.put(Body(record.id, Message(**{name: fields[name] for name in Message.__struct_fields__})))
     record.state = "done"
-    record.timeline.append(Event(tx.now, "done", f"to be sent to {send.raw['to']}"))
+    record.timeline.append(Event(tx.now, "done", f"to be sent to {send.sent_to}"))
     session_queue.store_finished(tx, record)
     await outbox.post(tx, record, send.content)

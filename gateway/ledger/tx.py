@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
 from ..model.answers import Vocabulary
@@ -28,13 +28,6 @@ class Rules:
     accounts: dict[str, Profile] = field(default_factory=dict)  # those that this process serves
 
 
-class Vacancies(NamedTuple):
-    """The workers that a claim has found no work for. What joins `claimed` before the commit is theirs."""
-
-    claimed: list[Any]
-    most: int
-
-
 class Tx(ABC):
     """All of it happens or none. A read sees earlier writes, and returns a copy: `put` it to change it.
 
@@ -51,7 +44,6 @@ class Tx(ABC):
         self.backlog_change = 0
         self.tallies: Counter[tuple[str, str]] = Counter()
         self.topics: set[str] = set()  # announced after the commit
-        self.vacancies: dict[str, Vacancies] = {}  # by lane; of use where a commit's transactions share a Tx
 
     def put(self, item: Document) -> None:
         if isinstance(item, (Record, Reply)):

@@ -92,10 +92,14 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         return f"{self.channel}:user:{self.sender}" if self.by_sender else f"{self.channel}:chat:{self.session_key}"
 
     @property
+    def sent_to(self) -> str:
+        """The address, if this is no message from a platform but a send of the bot's own."""
+        return str(self.raw.get("to", "")) if self.provider == "send" and isinstance(self.raw, dict) else ""
+
+    @property
     def words(self) -> list[str]:
         """All that an operator can find it by."""
-        to = [self.raw["to"]] if self.provider == "send" and self.raw else []
-        ids = [id for id in (self.session_key, self.sender, *self.sender_aliases, *to) if id not in self.key]
+        ids = [id for id in (self.session_key, self.sender, *self.sender_aliases, self.sent_to) if id not in self.key]
         return [self.key, *ids, self.sender_name, *[file.name for file in self.attachments], self.text]
 
     @property

@@ -189,6 +189,8 @@ class Runner:
                         entry.deadline = min(entry.deadline, now + (0 if entry.called_off else UNWIND_AFTER_STOP))
                     if now >= entry.deadline and not entry.overdue:
                         entry.overdue = entry.worker.cancel()
+                        if entry.outcome.stopped and not entry.called_off:
+                            log.warning("handler_cancelled", key=entry.message.key, reason="it went on after its run")
                     if now - entry.began >= TYPING_AFTER and not entry.typing:
                         entry.typing = asyncio.create_task(entry.channel.show_working(entry.message))
                         signs.add(entry.typing)  # it may tidy up after its run has ended

@@ -141,10 +141,6 @@ class Store(ABC):
         Calls that name one session take effect in the order they were made. If `work` raises, nothing is written.
         """
 
-    def admit(self, work: Work[R], session: str, lane: str) -> Awaitable[R]:
-        """`transact`, for an admission into a lane. It keeps its order only among admissions."""
-        return self.transact(work, session)
-
     @abstractmethod
     async def view(self, work: Work[R]) -> R:
         """Run `work`, which only reads, without holding up writers."""

@@ -7,7 +7,7 @@ from aiocache.serializers import NullSerializer
 
 from ..ledger import admission, keys, operator
 from ..ledger.tx import Tx
-from ..model.documents import Body, run_lane
+from ..model.documents import Body
 from ..model.key import session_of
 from ..model.message import Message
 from ..model.outcome import Outcome
@@ -28,8 +28,7 @@ class StoreCache(BaseCache):  # type: ignore[misc]
         """Without aiocache's wrappers: they can skip the write, and cost as much as it does."""
         if key != value.key or not ttl:
             raise TypeError("add takes a message's own key, the message and a ttl")
-        lane = run_lane(value.channel)
-        record = await self._store.admit(lambda tx: admission.admit(tx, value, ttl), session_of(key), lane)
+        record = await self._store.transact(lambda tx: admission.admit(tx, value, ttl), session_of(key))
         if record is Outcome.DENIED:
             raise Denied
         if isinstance(record, Outcome):

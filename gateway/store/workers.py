@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ..ledger import upkeep
-from ..ledger.tx import Tx, Vacancies
+from ..ledger.tx import Tx
 from ..support.errors import Fenced
 from ..support.logs import log, trace
 from .base import Store
@@ -126,10 +126,6 @@ class WorkerPool(Generic[Leased, C]):
             share = min(math.ceil(room / (len(lanes) - len(claims))), self._most_for_a_lane - self._working[lane])
             claims.append(await self._claim(tx, lane, share))
             room -= len(claims[-1][0])
-        for lane, (items, next_due) in zip(lanes, claims, strict=False):
-            if next_due > 0:  # or a newcomer would go first
-                most = min(len(items) + room // len(claims), self._most_for_a_lane - self._working[lane])
-                tx.vacancies[lane] = Vacancies(items, most)
         return claims
 
     def _release_worker(self, lane: str) -> None:

@@ -1,10 +1,12 @@
 """Recalls and edits."""
 
+import asyncio
 import itertools
 
 import pytest
 
 from gateway.support.errors import Refused
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.every_store
 
@@ -71,3 +73,14 @@ async def test_nobody_changes_anothers_message_and_a_lone_edit_never_runs(chat):
     assert await chat.say("lone", edits="lost") == []
     with pytest.raises(Refused):
         await chat.operations.change_message("retry", "lost")
+
+
+@pytest.mark.every_store(but="redis")  # there, no two messages of a session share a commit
+async def test_one_that_comes_together_with_its_message_is_in_time(chat):
+    chat.gateway.start()
+    for change in ("recalls", "edits"):
+        original = chat.type("old")
+        await asyncio.gather(chat.deliver(original), chat.deliver(chat.type("new", **{change: original.id})))
+    await until(lambda: chat.texts)
+    await chat.gateway.stop()
+    assert chat.texts == ["re: new"]

@@ -116,7 +116,8 @@ class PostgresTx(Tx):
                 for id in ids
             )
             items: list[D] = [decode(kind, doc) for doc in docs if doc]
-            absent = {*map(str, ids)} - {str(item.id) for item in items} if kind is Action else ()  # so none begins it
+            # An action that is not there is locked by its id, or two replicas could both begin it.
+            absent = {*map(str, ids)} - {str(item.id) for item in items} if kind is Action else ()
             if await self.lock(*map(lock_of, items), *absent):
                 self._seen.update({(kind, id): doc for id, doc in fresh.items()})
                 return items

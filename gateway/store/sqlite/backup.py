@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 import sqlite3
 import tempfile
 import time
@@ -16,6 +15,7 @@ from ...support.errors import Refused
 from .schema import APPLICATION_ID
 
 PIECE = 2**20
+_MARK = "CREATE TABLE IF NOT EXISTS backup (taken REAL, checkpoints BLOB)"
 _BESIDE = ("", "-wal", "-shm")
 
 
@@ -32,13 +32,13 @@ def _copy(source: Path, target: Path) -> None:
 def write(store: Path, file: Path) -> None:
     """Raises `OSError` or `sqlite3.Error`. The file appears whole or not at all."""
     in_use = {Path(f"{name}{end}").resolve() for name in (store, checkpoints_of(store)) for end in (*_BESIDE, ".lock")}
-    if file.resolve() in in_use or (file.exists() and not _is_backup_file(file)):
+    if file.resolve() in in_use or (file.exists() and not _is_store_file(file, backup=True)):
         raise Refused(f"{file} belongs to the store, or is there already and is no backup; name another file")
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         copy, checkpoints, began = Path(folder, "store"), Path(folder, "checkpoints"), time.time()
         _copy(store, copy)
         with closing(sqlite3.connect(copy)) as db, db:
-            db.execute("CREATE TABLE IF NOT EXISTS backup (taken REAL, checkpoints BLOB)")
+            db.execute(_MARK)
             db.execute("INSERT INTO backup VALUES (?, x'')", (began,))
             if checkpoints_of(store).exists():
                 _copy(checkpoints_of(store), checkpoints)
@@ -49,22 +49,25 @@ def write(store: Path, file: Path) -> None:
 
 
 def restore(file: Path, store: Path) -> None:
-    """Put a backup in the store's place. What was there is kept, under another name."""
-    if not _is_backup_file(file):
-        raise Refused(f"{file} was not made by `gateway store backup`, or has been served since")
+    """Put a backup, or any other copy of a store, in the store's place. What was there is kept, under another name."""
+    if not _is_store_file(file):
+        raise Refused(f"{file} is no copy of a gateway's store")
     try:
         with filelock.FileLock(f"{store.resolve()}.lock").acquire(blocking=False):
             draft = store.with_name(f"{store.name}.restoring")
-            shutil.copy(file, draft)
+            draft.unlink(missing_ok=True)
+            _copy(file, draft)
+            with closing(sqlite3.connect(draft)) as db:
+                db.execute(_MARK)
             _set_aside(store)
             os.replace(draft, store)
     except filelock.Timeout:
         raise Refused("a gateway is serving this store; stop it first") from None
 
 
-def _is_backup_file(file: Path) -> bool:
+def _is_store_file(file: Path, *, backup: bool = False) -> bool:
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as db:
-        return db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID and is_backup(db)
+        return db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID and (not backup or is_backup(db))
     return False
 
 

@@ -20,7 +20,7 @@ END_OF_WORDS = b"\n"  # JSON holds none
 
 
 def pack(item: Document) -> bytes:
-    """A body starts with its words, which SQL can search. The rest points back to them, so none is stored twice."""
+    """A body starts with its words, which SQL can search. The rest points back to them, so it need not repeat them."""
     if isinstance(item, Record):
         try:
             return msgspec.msgpack.encode(item)

@@ -1,6 +1,8 @@
 """The tables. `doc` is a whole document; the other columns repeat what the indexes need of it."""
 
 import sqlite3
+from functools import lru_cache
+from hashlib import blake2b
 from typing import get_args
 from zlib import crc32
 
@@ -21,7 +23,7 @@ from ..base import TABLES
 APPLICATION_ID = int.from_bytes(b"once")
 
 _SCHEMA = """
-CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, channel TEXT, session TEXT,  -- while it is unfinished
+CREATE TABLE records (id INTEGER PRIMARY KEY, digest INTEGER, session INTEGER, channel TEXT,
                       state TEXT, lane TEXT, due REAL, needs_person INTEGER, doc BLOB);
 CREATE INDEX records_by_digest ON records (digest);
 CREATE INDEX records_by_channel ON records (channel);
@@ -100,3 +102,9 @@ def key_digest(key: str) -> int:
     """
     session, _, message_id = key.encode(errors="replace").rpartition(b"|")
     return crc32(session) >> 1 << 32 | crc32(message_id)
+
+
+@lru_cache(1024)
+def session_number(session: str) -> int:
+    """Stands for a record's session. It does decide, so nobody may be able to find a name with another's number."""
+    return int.from_bytes(blake2b(session.encode(errors="surrogatepass"), digest_size=8).digest(), signed=True)

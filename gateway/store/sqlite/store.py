@@ -70,7 +70,7 @@ class SqliteStore(Store):
         super().__init__(rules)
         self.path = path.resolve()
         self._lock = filelock.FileLock(f"{self.path}.lock", thread_local=False)
-        self._batcher: Batcher[Work[Any]] = Batcher(self._flush, turns=5)  # a short run takes that many
+        self._batcher: Batcher[Work[Any]] = Batcher(self._flush)
         self._connections: list[_Connection] = []
         self._failed_at = -float("inf")
         self._since_checkpoint = 0
@@ -154,11 +154,6 @@ class SqliteStore(Store):
 
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
         return self._batcher.submit(work)
-
-    def admit(self, work: Work[R], session: str, lane: str) -> Awaitable[R]:
-        """The lane's workers are called now, so that their claim is in this commit and the message can join it."""
-        self.signals.announce([lane])
-        return self._batcher.submit(work, last=True)
 
     async def _flush(self, batch: list[Work[Any]]) -> list[Any]:
         try:

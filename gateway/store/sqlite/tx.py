@@ -7,12 +7,12 @@ from operator import attrgetter
 from typing import Any
 
 from ...ledger.tx import D, Rules, Step, Timed, Tx
-from ...model.documents import UNFINISHED, Document, Profile, Question, Record, Reply
+from ...model.documents import Document, Profile, Question, Record, Reply
 from ...model.queries import TALLY_HOURS
 from ...support.clock import Reading
 from ..base import TABLES
 from .packing import pack, unpack
-from .schema import COLUMNS, key_digest
+from .schema import COLUMNS, key_digest, session_number
 
 _IN_QUEUE = "INDEXED BY records_in_queue WHERE session = ?1 AND (state = 'queued' OR state = 'running')"
 _BEGIN = "SELECT last_id, backlog, EXISTS (SELECT 1 FROM questions WHERE state = 'open') FROM totals"
@@ -23,9 +23,7 @@ _COUNTS = f"""SELECT (SELECT count(*) FROM records {_IN_QUEUE}),
 _GET = {kind: f"SELECT doc FROM {table} WHERE id = ?" for kind, table in TABLES.items()}
 # OR FAIL spares SQLite a journal for each statement; an error rolls back the whole transaction anyway.
 _ADD_RECORD = "INSERT OR FAIL INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_SET_RECORD = (
-    "UPDATE OR FAIL records SET session = ?, state = ?, lane = ?, due = ?, needs_person = ?, doc = ? WHERE id = ?"
-)
+_SET_RECORD = "UPDATE OR FAIL records SET state = ?, lane = ?, due = ?, needs_person = ?, doc = ? WHERE id = ?"
 
 
 def _upsert(kind: type) -> tuple[str, Callable[[Any], tuple[Any, ...]]]:
@@ -80,12 +78,12 @@ class SqliteTx(Tx):
         return None
 
     def _write_record(self, item: Record) -> None:
-        session = item.session if item.state in UNFINISHED else None
-        changing = (session, item.state, item.lane, item.due, int(item.needs_person), pack(item))
+        changing = (item.state, item.lane, item.due, int(item.needs_person), pack(item))
         is_new = item.id > self._totals[0] and item.id not in self._added
         if is_new or not self.sql(_SET_RECORD, (*changing, item.id)).rowcount:  # a migration adds old ids
             self._added.add(item.id)
-            self.sql(_ADD_RECORD, (item.id, key_digest(item.key), item.channel, *changing))
+            fixed = (item.id, key_digest(item.key), session_number(item.session), item.channel)
+            self.sql(_ADD_RECORD, fixed + changing)
 
     def delete(self, item: Document) -> None:
         self.sql(f"DELETE FROM {TABLES[type(item)]} WHERE id = ?", (item.id,))
@@ -124,15 +122,15 @@ class SqliteTx(Tx):
         return None
 
     async def queue_counts(self, session: str) -> tuple[int, int]:
-        in_queue, waiting = self.sql(_COUNTS, (session,)).fetchall()[0]
+        in_queue, waiting = self.sql(_COUNTS, (session_number(session),)).fetchall()[0]
         return in_queue, waiting
 
     async def session_queue(self, session: str, limit: int) -> list[Record]:
-        return self.select(Record, _QUEUE, session, limit)
+        return self.select(Record, _QUEUE, session_number(session), limit)
 
     async def waiting(self, session: str) -> list[Record]:
         sql = "SELECT doc FROM records INDEXED BY records_waiting_in WHERE session = ? AND state = 'waiting'"
-        return self.select(Record, sql, session)
+        return self.select(Record, sql, session_number(session))
 
     async def profiles(self) -> list[Profile]:
         return self.select(Profile, "SELECT doc FROM profiles")

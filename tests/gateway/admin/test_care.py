@@ -164,3 +164,12 @@ async def test_failed_replies_are_resent_together_and_unknown_ones_are_not(serve
     assert "Queued 2 replies" in (await server.cli("actions", "resend-replies", "--yes")).out
     assert await fake.sees(3) == ["re: c", "re: a", "re: b"]
     assert "Dismissed 1 replies" in (await server.cli("actions", "dismiss-replies", "--yes")).out
+
+
+@pytest.mark.every_store
+async def test_a_phone_number_is_found_however_it_was_punctuated(serve, fakes):
+    server = await serve()
+    for chat in ("+1 555-010-0111", "+1 555-010-0112"):
+        await server.deliver(fakes.web.message("hi", chat=chat, wait=30))
+    assert len(await server.messages("--sender", "+15550100111")) == 1
+    assert "Erased 1 messages" in (await server.cli("erase", "--sender", "+15550100111", "--yes")).out

@@ -22,7 +22,7 @@ async def test_one_server_owns_a_file_at_a_time(serve, configure):
     assert (await first.cli("check")).code == 0
 
 
-async def test_the_file_is_private_and_a_backup_of_a_live_store_serves(serve, fakes):
+async def test_the_file_is_private_and_a_plain_copy_of_a_live_store_can_be_restored(serve, fakes):
     server = await serve()
     delivery = await server.deliver(fakes.feishu.message("hi"))
     await server.quiet()
@@ -31,10 +31,12 @@ async def test_the_file_is_private_and_a_backup_of_a_live_store_serves(serve, fa
     } == {0o600}
     with sqlite3.connect(server.folder / "gateway.db") as db:
         db.execute("VACUUM INTO ?", (str(server.folder / "backup.db"),))
-    server.config["store"] = "backup.db"
-    await server.crash()
+    await server.stop()
+    assert (await server.cli("store", "restore", server.folder / "backup.db")).code == 0
+    await server.start()
     await server.deliver(delivery)
     assert [message["duplicates"] for message in await server.messages()] == [1]
+    assert server.events("restoring")
 
 
 @pytest.mark.parametrize(
@@ -71,15 +73,6 @@ async def test_a_finished_message_takes_under_a_kilobyte(serve):
     await until(lambda: len(server.runs) == 3000)
     await server.stop()
     assert (server.folder / "gateway.db").stat().st_size - empty < 3000 * 1000
-
-
-async def test_a_message_starts_in_the_write_that_admits_it_only_if_a_worker_is_free(serve, fakes):
-    server = await serve(agent={"concurrency": 1})
-    for chat in "ab":
-        await server.deliver(fakes.web.message("block", chat=chat))
-    assert [event["state"] for event in server.events("accepted")] == ["running", "queued"]
-    server.open_gate()
-    await server.reaches("done", "done")
 
 
 @given(st.text(), st.integers())
