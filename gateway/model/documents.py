@@ -64,7 +64,12 @@ class Remote(_Stored):
     steps: list[Any] = []  # where its journal has got to
 
 
-class Record(_Stored):
+# The fields that every record has. In full, their names would be an eighth of it.
+SHORT_NAMES = {"channel": "c", "state": "s", "received": "r", "expires": "e", "timeline": "t"}
+SHORT_NAMES |= {"sender": "by", "sent_at": "at", "attempts": "n"}
+
+
+class Record(_Stored, rename=SHORT_NAMES):
     """One admission of a message. Its journal is its replies, actions and questions."""
 
     id: int  # microseconds of the store's clock, strictly rising; also the place in the session's queue

@@ -14,6 +14,7 @@ from ...model.address import plain_id
 from ...model.answers import Vocabulary
 from ...model.documents import (
     IN_OUTBOX,
+    SHORT_NAMES,
     Action,
     Body,
     Conversation,
@@ -53,7 +54,7 @@ async def add_record(tx: Tx, old: Old, effects: list[Old], floor: Old | None) ->
     body = _convert(Body, {"id": old["id"], "message": old.pop("body"), "merged": old.pop("merged", [])})
     asked, message = old.pop("questions", []), body.message
     old |= {"timeline": old.pop("steps"), "in_question_queue": bool(old.pop("floor", "")), "migrated": True}
-    record = _convert(Record, old)
+    record = _convert(Record, {SHORT_NAMES.get(name, name): value for name, value in old.items()})
     record.sender, record.sent_at, record.thread = message.sender, message.sent_at, _topic(message)
     if record.needs_person:
         record.due = None
