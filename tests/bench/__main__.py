@@ -19,7 +19,7 @@ from tests.support.releases import unpack_format_1
 from tests.support.waiting import until
 
 from . import load
-from .growth import files, questions, sends
+from .growth import files, questions, sends, steady, steady_postgres
 from .postgres import postgres, scaling
 from .subjects import MESSAGES, ROUNDS, answering, gateway, interleaved, p99, peer, report, scratch, throughput
 
@@ -174,20 +174,6 @@ async def flood():
             print(f"  beside a flood of {flooding:,}: a quiet message starts in {waited}")
 
 
-async def steady():
-    async with gateway(account={"ttl": 10}, history=10) as subject:
-        began = time.monotonic()
-        for second in range(1, 601):
-            await load.send([subject.port], load.webhooks(1000))
-            await asyncio.sleep(began + second - time.monotonic())
-            if second % 60 == 0:
-                size = sum(path.stat().st_size for path in subject.folder.glob("gateway.db*")) / 1e6
-                print(
-                    f"  minute {second // 60:2} at 1,000/s: store {size:.0f} MB, process {subject.megabytes:.0f} MB",
-                    flush=True,
-                )
-
-
 async def idle():
     async with gateway() as subject:
         await asyncio.sleep(1)
@@ -215,6 +201,7 @@ SCENARIOS = {
         questions,
         flood,
         steady,
+        steady_postgres,
         idle,
     )
 }

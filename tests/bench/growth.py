@@ -1,4 +1,4 @@
-"""Each load at a usual size and at ten times that. The rate should not fall, nor the memory grow."""
+"""Loads at a usual size and at ten times that, or for long. The rate should not fall, nor the memory grow."""
 
 import asyncio
 import base64
@@ -6,6 +6,7 @@ import json
 import os
 import time
 
+from tests.support.postgres_server import Postgres
 from tests.support.waiting import until
 
 from . import load
@@ -51,3 +52,24 @@ async def questions():
             report("  other messages meanwhile", *await throughput([subject], load.webhooks(10_000)))
             await asyncio.sleep(1)  # an answer is dated to the second
             report("  answered", *await throughput([subject], [load.webhook([n], "yes") for n in askers], [platform]))
+
+
+async def keep_up(rate, size, **config):
+    """For ten minutes, with all that is older than 10 s deleted."""
+    async with gateway(account={"ttl": 10}, history=10, **config) as subject:
+        began = time.monotonic()
+        for second in range(1, 601):
+            await load.send([subject.port], load.webhooks(rate))
+            await asyncio.sleep(began + second - time.monotonic())
+            if second % 60 == 0:
+                sizes = f"store {size(subject) / 1e6:.0f} MB, process {subject.megabytes:.0f} MB"
+                print(f"  after {time.monotonic() - began:3.0f} s at {rate:,}/s: {sizes}", flush=True)
+
+
+async def steady():
+    await keep_up(1000, lambda subject: sum(path.stat().st_size for path in subject.folder.glob("gateway.db*")))
+
+
+async def steady_postgres():
+    with Postgres() as server:
+        await keep_up(500, lambda _: int(server.sql("SELECT pg_database_size('postgres')")), store=server.start().url)
