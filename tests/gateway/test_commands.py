@@ -12,7 +12,9 @@ COMMANDS = {"agent": {"commands": {"stop": ["/stop", "停止"]}}}
 @pytest.mark.every_store
 async def test_stop_overtakes_the_senders_own_messages_and_no_others(serve, fakes):
     server, fake = await serve(**COMMANDS), fakes.feishu
-    for text, sender in (("go", "ada"), ("block", "ada"), ("work", "ada"), ("hi", "bo")):
+    await server.deliver(fake.message("manager feishu/main:user:ou_boss", group=True))
+    await fake.sees(1)
+    for text, sender in (("block", "ada"), ("work", "ada"), ("hi", "bo")):
         await server.deliver(fake.message(text, sender=sender, group=True))
     await until(lambda: "block" in server.runs)
     stop = await server.deliver(fake.message("停止", group=True))
