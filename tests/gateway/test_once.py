@@ -1,5 +1,7 @@
 """`run.once` and the action log."""
 
+import re
+
 import pytest
 
 from tests.support.waiting import until
@@ -95,7 +97,7 @@ async def test_an_unknown_action_stops_every_run_until_it_is_settled(serve, fake
     await server.reaches("interrupted", "interrupted", "interrupted", "done")
     (action,) = await server.actions("--needs-person")
     assert (action["key"], action["state"], server.effects) == ("42", "unknown", ["charge 42"])
-    assert "card 4242" not in f"{action}{server.log}"
+    assert not re.search(r"\b4242\b", f"{action}{server.log}")  # a time or an id may hold those digits
     assert "the bank is silent" in (await server.cli("messages", "show", action["message_key"])).out
 
     (server.folder / "timeout").unlink()

@@ -20,12 +20,13 @@ def stored(name):
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-def restore(server, format, postgres=None):
+def restore(server, format, request=None):
     if "redis" in server.config:
         with redis.from_url(server.config["store"]) as client:
             for name, key, *values in map(json.loads, stored(f"format_{format}.jsonl").splitlines()):
                 client.execute_command(name, f"{{{server.config['redis']['prefix']}}}:{key}", *values)
     elif "postgres" in server.config:
+        postgres = request.getfixturevalue("shared_postgres")
         postgres.sql(stored(f"format_{format}.postgres.sql"))
         postgres.sql(f"ALTER SCHEMA frozen RENAME TO {server.config['postgres']['schema']}")
     else:
@@ -60,9 +61,9 @@ async def test_format_1_even_if_its_migration_is_killed(configure, fakes, killed
 
 
 @pytest.mark.every_store
-async def test_format_2(configure, fakes, shared_postgres):
+async def test_format_2(configure, fakes, request):
     server, web = configure(), fakes.web
-    restore(server, 2, shared_postgres)
+    restore(server, 2, request)
     store = make_store(StoreSettings(**server.store), server.folder, Rules())
     await store.open(serve=False)
     kinds = {kind.__name__ for kind in TABLES if [item async for item in store.every(kind)]}
