@@ -31,7 +31,7 @@ from ..model.documents import (
 from ..model.message import Message
 from ..model.queries import Filter, Summary, Tally
 from ..support.clock import Clock
-from ..support.errors import NewerFormat, StoreUnavailable
+from ..support.errors import ConfigError, NewerFormat, StoreUnavailable
 from ..support.logs import log
 from .signals import Signals
 
@@ -42,6 +42,7 @@ Work = Callable[[Tx], Awaitable[R]]
 
 PAGE = 500
 START = 2**53
+STRETCH = 2000
 RETRY_PAUSE = 0.25
 COMPLAIN_EVERY = 30
 
@@ -72,6 +73,11 @@ _SEALED = {
 }
 
 
+def stretch_of(kind: type, needles: Sequence[bytes]) -> int:
+    """How many rows a SQL store skims at once: fewer if it must return them all."""
+    return STRETCH if needles and all(needles) else 1 if kind is Chunk else STRETCH // 10
+
+
 async def origin_of(tx: Tx) -> Origin:
     return await tx.get(Origin, Origin().id) or Origin()
 
@@ -99,6 +105,12 @@ class Store(ABC):
         if found > FORMAT and not (self.is_moving and found in _SEALED):
             newer = f"format {found} is newer than this program's {FORMAT}; upgrade once-gateway"
             raise NewerFormat(_SEALED.get(found, newer))
+
+    def check_format_at_start(self, found: int, place: object = "store") -> None:
+        try:
+            self.check_format(found)
+        except NewerFormat as error:
+            raise ConfigError(f"{place}: {error}") from None
 
     @abstractmethod
     async def stored_format(self) -> int: ...

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 
 from ...ledger.tx import D
-from ...model.documents import Chunk, Record, decode
+from ...model.documents import Record, decode
 from ...model.queries import Filter
-from ..base import TABLES, Listed
+from ..base import TABLES, Listed, stretch_of
 from .database import Connection
 from .schema import UNINDEXED, digest
-
-STRETCH = 2000
 
 
 async def page(connection: Connection, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
@@ -43,9 +41,8 @@ async def page(connection: Connection, kind: type[Listed], where: Filter, limit:
 async def skim(connection: Connection, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
     """`escape` gives ASCII, whatever the database's encoding."""
     table, needles = TABLES[kind], needles if all(needles) else ()
-    stretch = STRETCH if needles else 1 if kind is Chunk else STRETCH // 10
     sql = f"SELECT coalesce((SELECT seq FROM {table} WHERE seq < $1 ORDER BY seq DESC LIMIT 1 OFFSET $2), 0)"
-    reached: int = await connection.value(sql, before, stretch - 1)
+    reached: int = await connection.value(sql, before, stretch_of(kind, needles) - 1)
     text = """lower(encode(doc, 'escape') COLLATE "C")"""
     holds = " OR ".join(f"strpos({text}, encode(${number}, 'escape')) > 0" for number in range(3, 3 + len(needles)))
     sql = f"SELECT doc FROM {table} WHERE seq >= $1 AND seq < $2 AND ({holds or 'true'}) ORDER BY seq DESC"

@@ -9,7 +9,7 @@ from typing import Any
 from ...config.schema import PostgresSettings
 from ...ledger.tx import D, Rules
 from ...model.queries import TALLY_HOURS, Filter, Summary, Tally
-from ...support.errors import ConfigError, NewerFormat, StoreUnavailable
+from ...support.errors import ConfigError, StoreUnavailable
 from ..base import TABLES, Listed, R, Store, Work
 from . import schema, search
 from .database import Connection, Database
@@ -61,10 +61,7 @@ class PostgresStore(Store):
             if (version := int(await connection.value("SHOW server_version_num")) // 10_000) < OLDEST_VERSION:
                 raise ConfigError(f"store: PostgreSQL {version} is too old; use {OLDEST_VERSION} or later")
             await self._create_schema(connection)
-        try:
-            self.check_format(await self.stored_format())
-        except NewerFormat as error:
-            raise ConfigError(f"store: {error}") from None
+        self.check_format_at_start(await self.stored_format())
 
     async def _create_schema(self, connection: Connection) -> None:
         name = self._database.schema

@@ -24,7 +24,7 @@ from ...ledger.tx import D, Rules
 from ...model.documents import FORMAT, Action, Body, Record, Reply, decode
 from ...model.queries import Filter, Summary, Tally
 from ...support.clock import elapsed
-from ...support.errors import ConfigError, NewerFormat, StoreUnavailable
+from ...support.errors import ConfigError, StoreUnavailable
 from ...support.logs import log
 from ..base import RETRY_PAUSE, START, Listed, R, Store, Work
 from ..batch import Batcher
@@ -82,10 +82,7 @@ class RedisStore(Store):
         if (found := await self._send("GET", f"{self._prefix}format")) is None:
             await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
             return
-        try:
-            self.check_format(int(found))
-        except NewerFormat as error:
-            raise ConfigError(f"store: {error}") from None
+        self.check_format_at_start(int(found))
         self.outdated = int(found) < FORMAT or bool(await self._send("EXISTS", f"{self._prefix}migrating"))
 
     async def stored_format(self) -> int:

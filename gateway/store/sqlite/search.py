@@ -7,14 +7,13 @@ from contextlib import closing
 from msgspec.structs import asdict, replace
 
 from ...ledger.tx import D
-from ...model.documents import Body, Chunk, Record
+from ...model.documents import Body, Record
 from ...model.queries import Filter
-from ..base import TABLES, Listed
+from ..base import TABLES, Listed, stretch_of
 from .packing import END_OF_WORDS, unpack
 from .schema import key_digest
 
 _ID_BITS = 2**32 - 1
-STRETCH = 2000
 
 
 def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) -> list[Listed]:
@@ -37,7 +36,7 @@ def page(db: sqlite3.Connection, kind: type[Listed], where: Filter, limit: int) 
 
 def skim(db: sqlite3.Connection, kind: type[D], needles: Sequence[bytes], before: int) -> tuple[list[D], int]:
     """SQLite does the matching, so that the interpreter is free meanwhile."""
-    table, stretch = TABLES[kind], STRETCH if needles and all(needles) else 1 if kind is Chunk else STRETCH // 10
+    table, stretch = TABLES[kind], stretch_of(kind, needles)
     sql = f"SELECT rowid FROM {table} WHERE rowid < ? ORDER BY rowid DESC LIMIT 1 OFFSET ?"
     reached = next((id for (id,) in db.execute(sql, (before, stretch - 1)).fetchall()), 0)
     text = f"substr(doc, 1, instr(doc, x'{END_OF_WORDS.hex()}'))" if kind is Body else "doc"

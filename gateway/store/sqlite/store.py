@@ -14,7 +14,7 @@ from ...ledger import upkeep
 from ...ledger.tx import D, Rules, Tx
 from ...model.documents import FORMAT, Record, Reply
 from ...model.queries import Filter, Summary, Tally
-from ...support.errors import ConfigError, NewerFormat, Refused, StoreUnavailable
+from ...support.errors import ConfigError, Refused, StoreUnavailable
 from ..base import Listed, R, Store, Work
 from ..batch import Batcher
 from . import backup, migrate
@@ -88,8 +88,6 @@ class SqliteStore(Store):
             self.outdated = await self._writer.call(self._prepare)
             if serve:
                 await self._writer.call(backup.unpack_checkpoints, self.path)
-        except NewerFormat as error:
-            raise ConfigError(f"{self.path}: {error}") from None
         except filelock.Timeout:
             raise ConfigError(
                 f"{self.path}: another gateway is serving this store; stop it, or use PostgreSQL for several replicas"
@@ -140,7 +138,7 @@ class SqliteStore(Store):
                     create_schema(db)
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise ConfigError(f"{self.path}: this database belongs to another program; give `store` a path of its own")
-        self.check_format(found := _format(db))
+        self.check_format_at_start(found := _format(db), self.path)
         db.execute("PRAGMA journal_mode = WAL")  # a restored backup may not be
         db.execute("PRAGMA wal_autocheckpoint = 4000")  # it delays an ack, so `_flush` gets there first
         db.execute("PRAGMA journal_size_limit = 67108864")
