@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from tests.conftest import CHANNELS
-from tests.support import child
+from tests.support import child, crashes
 from tests.support.agent import contents
 from tests.support.waiting import until
 
@@ -51,18 +51,20 @@ async def rests(server):
 
 
 async def crash_at(point, configure, tmp_path, fake, policy, *faults, talk):
-    """What the outside world saw, and the store's account of it. None if the path has fewer writes."""
-    chat, folder = f"chat{point}", tmp_path / str(point)
+    """What the outside world saw, and the store's account of it. None if every edge has been tried."""
+    chat, folder, tried = f"chat{point}", tmp_path / str(point), tmp_path / "tried"
+    tried.touch()
+    tried_before = tried.read_text()
     server = configure(
         agent={"on_crash": policy}, account={"buttons": policy == "resume", "preview": True}, folder=folder
     )
     for shared in server.config.keys() & {"postgres", "redis"}:
         server.config[shared]["lease"] = 0.3
     fake.shown.clear()
-    await server.start(*faults, (child.die_at_write, point, folder / "killed"))
+    await server.start(*faults, (crashes.die_at_untried_write, tried))
     acked = await talk(server, fake, chat)
     await server.kill()
-    if not (folder / "killed").exists():
+    if tried.read_text() == tried_before:
         return None
     assert len(await server.messages()) >= len(acked), "acknowledged before it was durable"
 
@@ -94,6 +96,7 @@ def check(policy, runs, effects, shown, messages, actions):
         assert replies[-1]["name"] == "notice", "the sender was not told"
     states = [action["state"] for action in actions if action["kind"] == "action"]
     assert states in ([["done"], ["unknown"]] if effects else [[], ["unknown"]]), "the log and the world disagree"
+    assert message["state"] != "done" or states == ["done"], "it went on past an action in doubt"
     if policy == "resume":
         assert message["state"] == "done" or states == ["unknown"] or in_doubt
 
@@ -119,6 +122,8 @@ async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_p
     states = await sweep(configure, tmp_path, channel, policy)
     assert len(states) >= 24
     assert {"done", "interrupted"} <= set(states)
+    around_the_effect = itertools.product(["before", "after"], ["started", "done"])
+    assert all(f"{side} Action 0 {state} 0" in (tmp_path / "tried").read_text() for side, state in around_the_effect)
 
 
 @pytest.mark.parametrize(

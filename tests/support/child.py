@@ -8,14 +8,10 @@ import signal
 import sys
 import threading
 import time
-from pathlib import Path
 
 from gateway.cli import main
 from gateway.intake.intake import Intake
 from gateway.ledger import actions
-from gateway.store.postgres.database import Connection
-from gateway.store.redis.store import RedisStore
-from gateway.store.sqlite.store import SqliteStore
 
 
 def run(args, env, out, err, setup):
@@ -26,45 +22,6 @@ def run(args, env, out, err, setup):
     for function, *arguments in setup:
         function(*arguments)
     main(args, prog_name="gateway")
-
-
-def die_at_write(point, trace):
-    """SIGKILL at the nth edge of a durable write: 0 is before the first, 1 after it, 2 before the second."""
-    edges, lock = iter(range(10**9)), threading.Lock()
-
-    def edge():
-        with lock:
-            if next(edges) == point:
-                Path(trace).touch()
-                os.kill(os.getpid(), signal.SIGKILL)
-
-    sqlite_commit, redis_commit, changes = SqliteStore._commit, RedisStore._commit, [0]
-
-    def commit_sqlite(self, db):
-        writes, changes[0] = db.total_changes != changes[0], db.total_changes
-        if writes:
-            edge()
-        sqlite_commit(self, db)
-        if writes:
-            edge()
-
-    async def commit_redis(self, commit):
-        if commit.marker:
-            edge()
-        applied = await redis_commit(self, commit)
-        if commit.marker:
-            edge()
-        return applied
-
-    async def script_postgres(self, sql):
-        if sql == "COMMIT":
-            edge()
-        await postgres_script(self, sql)
-        if sql == "COMMIT":
-            edge()
-
-    postgres_script, Connection.script = Connection.script, script_postgres
-    SqliteStore._commit, RedisStore._commit = commit_sqlite, commit_redis
 
 
 def skip_intent_write():

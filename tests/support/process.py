@@ -73,7 +73,7 @@ class Server:
         self.path.write_text(json.dumps(self.config, indent=1, ensure_ascii=False))
 
     async def start(self, *setup):
-        """`setup` holds functions of `child`, each with its arguments."""
+        """`setup` holds functions of `child` or `crashes`, each with its arguments."""
         self.save()
         self.log_path.touch()
         starts = len(self.events("listening"))

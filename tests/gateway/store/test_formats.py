@@ -13,7 +13,7 @@ from gateway.ledger.tx import Rules
 from gateway.model.documents import Document
 from gateway.store.base import TABLES
 from gateway.store.factory import make_store
-from tests.support import child
+from tests.support import child, crashes
 
 
 def stored(name):
@@ -44,7 +44,7 @@ async def test_format_1_even_if_its_migration_is_killed(configure, fakes, killed
         one_by_one = [
             (child.patch, f"gateway.store.{name}", "BATCH", 1) for name in ("migrations.format1", "redis.migrate")
         ]
-        await server.start(*one_by_one, (child.die_at_write, killed_at, server.folder / "killed"))
+        await server.start(*one_by_one, (crashes.die_at_write, killed_at))
         assert not (server.alive or server.events("listening"))
     assert await server.states() == ["done", "waiting", "interrupted", "running", "queued"]
     await server.start()

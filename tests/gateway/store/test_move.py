@@ -13,7 +13,7 @@ from gateway.store.base import ARRIVING, LEFT
 from gateway.store.factory import make_store
 from gateway.store.move import move
 from gateway.support.errors import Refused
-from tests.support import child
+from tests.support import crashes
 from tests.support.process import command
 from tests.support.waiting import until
 
@@ -65,7 +65,7 @@ async def test_a_move_that_is_killed_at_any_write_goes_on_with_a_waiting_graph(s
         await server.deliver(fakes.web.message(text, wait=30))
     await server.stop()
     for point in itertools.count():
-        setup = [(child.die_at_write, point, tmp_path / "killed")]
+        setup = [(crashes.die_at_write, point)]
         result = await command(
             tmp_path, "store", "move", places["postgres"], "-c", server.path, env=server.env, setup=setup
         )
