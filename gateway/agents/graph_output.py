@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from ..support.errors import AgentError
 from .completions import CUT_SHORT, check_finish
 from .interrupts import detail
-from .thoughts import Thinker, Throttle
+from .thoughts import Thinker, Throttle, without_thoughts
 
 
 def this_turn(values: Any, input_id: str) -> list[BaseMessage]:
@@ -45,22 +45,22 @@ class Drafts:
         return self._throttle.read(lambda: speaker.so_far(self._texts[chunk.id]))
 
     def learn(self, answer: BaseMessage, turn: list[BaseMessage]) -> None:
-        """A node that also made calls which it kept to itself is never shown."""
+        """A node is never shown again once a text of its own was kept back, or changed as by a guardrail."""
+        final = {message.id: message.text for message in turn}
         if (node := self._nodes.get(answer.id)) is not None:
-            calls = {id for id, its in self._nodes.items() if its == node}
-            speaker = self._speakers.setdefault(node, Thinker())
-            for id in calls:
-                speaker.whole(self._texts[id] if id in {message.id for message in turn} else "</think>")
+            self._speakers.setdefault(node, Thinker())
+        for id, node in self._nodes.items():
+            if speaker := self._speakers.get(node):
+                text = speaker.whole(self._texts[id])
+                if id not in final or text not in without_thoughts(final[id]):
+                    speaker.distrust()
 
 
 def reply(values: Any, turn: list[BaseMessage], drafts: Drafts, thinker: Thinker, cut_short: str) -> str | None:
     """Raises `AgentError` rather than pass off a preamble or half an answer as the result."""
     last = next((message for message in reversed(turn) if _says_something(message)), None)
     if isinstance(last, ToolMessage):
-        if last.status == "error":
-            raise AgentError("the graph ended on a tool's error")
-        is_structured = last.text.startswith("Returning structured response") or _gave(values, last, turn)
-        return detail("", values["structured_response"]) if is_structured else thinker.whole(last.text)
+        return _results(values, turn[: turn.index(last) + 1], thinker)
     if not isinstance(last, AIMessage):
         return None
     if last.invalid_tool_calls or last.tool_calls:
@@ -82,6 +82,19 @@ def reply(values: Any, turn: list[BaseMessage], drafts: Drafts, thinker: Thinker
         raise AgentError("the model answered with nothing but its thoughts, or with no text")
     drafts.learn(last, turn)
     return str(text)
+
+
+def _results(values: dict[str, Any], turn: list[BaseMessage], thinker: Thinker) -> str:
+    """Of the tools that a turn ends on. Several may have been called at once."""
+    results: list[ToolMessage] = []
+    for message in turn:
+        results = [*results, message] if isinstance(message, ToolMessage) else []
+    last = results[-1]
+    if last.status != "error" and (last.text.startswith("Returning structured response") or _gave(values, last, turn)):
+        return detail("", values["structured_response"])
+    if any(result.status == "error" for result in results):
+        raise AgentError("the graph ended on a tool's error")
+    return "\n\n".join(thinker.whole(result.text) for result in results)
 
 
 def _says_something(message: BaseMessage) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
@@ -24,8 +25,9 @@ from ..support.errors import AgentError
 from ..support.ids import derive, join
 from .base import Agent
 from .graph_checkpoints import open_checkpoints
+from .graph_history import ModelCalls, is_too_long
 from .graph_output import Drafts, reply, this_turn
-from .graph_threads import ModelCalls, Threads
+from .graph_threads import Threads
 from .graph_upkeep import ThreadIndex, base_thread
 from .interrupts import detail, read_format_1_interrupt, read_interrupt, split_approvers
 from .thoughts import Thinker
@@ -111,12 +113,20 @@ class LangGraph(Agent[LangGraphSettings]):
             await self._threads.forget_answers(config, run.id)
         while True:
             called = run.actions_called
-            calls = ModelCalls()
+            calls, stepped = ModelCalls(), {resumed}
+            run.count_steps_by(partial(_task_path, stepped))
             watched: RunnableConfig = {"callbacks": [calls, *([ToolsInOrder()] if started else [])]}
             try:
                 await self._invoke(step, config | watched, run, drafts)
             except Exception as error:
-                if (step := await self._threads.shortened(config, error, calls)) is None:
+                task = await self._threads.note_overflow(config) if is_too_long(error) else None
+                if not (task and calls.may_repeat(error, task.name)):
+                    raise
+                # What follows a yes must not run twice. Replies and actions are known again by their task's id.
+                has_steps = task.id in stepped
+                if has_steps and run.waits:
+                    raise
+                if (step := await self._threads.shortened(config, same_task=has_steps)) is None:
                     raise
                 continue
             state = await self._graph.aget_state(config)
@@ -134,7 +144,6 @@ class LangGraph(Agent[LangGraphSettings]):
             step, resumed = Command(resume={task.interrupts[0].id: answer}), task.id
 
     async def _invoke(self, step: Any, config: RunnableConfig, run: Run, drafts: Drafts) -> None:
-        run.count_steps_by(_task_path)
         if not run.previews:
             await self._graph.ainvoke(step, config, durability="sync")
             return
@@ -175,9 +184,11 @@ async def _thread_of(message: Message, run: Run) -> str:
     return f"{thread}|new|{start}" if (start := await run.fresh_start(own=True)) else thread
 
 
-def _task_path() -> str:
-    """Names the running node's task, alike on every attempt. A graph is not entered again from its top."""
+def _task_path(stepped: set[str]) -> str:
+    """Names the running node's task, alike on every attempt, and notes its id. A graph is not entered from its top."""
     try:
-        return str(get_config()["configurable"]["checkpoint_ns"])
+        path = str(get_config()["configurable"]["checkpoint_ns"])
     except RuntimeError:
         return ""
+    stepped.add(path.partition("|")[0].rpartition(":")[2])
+    return path

@@ -22,10 +22,13 @@ _TOO_LONG = re.compile(
     r"|超长|过长|(上下文|输入|最大).{0,10}长度",
     re.IGNORECASE,
 )
+_RATE_LIMIT = re.compile(r"rate[ _-]?limit|quota|per[ _](min|day)", re.IGNORECASE)
 
 
 def says_too_long(text: str) -> bool:
-    return bool(_TOO_LONG.search(text[:2000]))
+    """A rate limit speaks of tokens too. It passes by itself, unless one request alone is over it."""
+    text = text[:2000]
+    return "too large" in text.lower() if _RATE_LIMIT.search(text) else bool(_TOO_LONG.search(text))
 
 
 class Unreachable(NotStarted, AgentError):
@@ -63,9 +66,10 @@ async def post(
         async with client.open("POST", url, json=body, headers=own | headers, timeout=None) as response:
             if not 200 <= response.status < 300:
                 refusal, what = await read_response(response), f"the agent's endpoint answered HTTP {response.status}"
-                if response.status in settings.retry_on:
+                failure = reported(what, refusal.json or refusal.body[:300].decode(errors="replace"), response.status)
+                if response.status in settings.retry_on and not isinstance(failure, TooLong):
                     raise Unreachable(what, after=refusal.seconds())
-                raise reported(what, refusal.json or refusal.body[:300].decode(errors="replace"), response.status)
+                raise failure
             yield response
     except Retry as error:
         raise Unreachable(str(error)) from None

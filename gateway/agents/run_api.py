@@ -16,7 +16,7 @@ from ..runtime.remote import RemoteRun
 from ..store.base import Store
 from ..support.errors import Fenced, Rejected, StoreUnavailable
 from ..support.jsonio import encode
-from .thoughts import read, without_thoughts
+from .thoughts import ONLY_THOUGHTS, as_shown, without_thoughts
 
 DEADLINE = 20  # for the store; every call is safe to repeat
 
@@ -93,14 +93,6 @@ class RunApi:
         return await RemoteRun.load(self._store, self._channels, int(request.match_info["id"]), token)
 
 
-def _as_shown(text: str) -> str:
-    """A yes may rest on a reply, so a tag in someone's words must not hide a part of it."""
-    answer, met = read(text)
-    if met and ("bare" in met or not text.lstrip().startswith(("<", "[", "◁")) or read(text[: -len(answer)])[0]):
-        raise ValueError("the text holds a model's reasoning tag; remove the reasoning, or put the tag in backticks")
-    return answer
-
-
 async def _call(run: RemoteRun, path: Mapping[str, str], body: dict[str, Any]) -> dict[str, Any]:
     match path["call"]:
         case "actions" if "action" in path:
@@ -111,14 +103,18 @@ async def _call(run: RemoteRun, path: Mapping[str, str], body: dict[str, Any]) -
             return await run.begin(action.name, action.key, action.scope, action.idempotent)
         case "replies":
             reply = msgspec.convert(body, _Reply)
-            await run.reply(reply.to, _as_shown(reply.text), [file.file() for file in reply.files], reply.key)
+            await run.reply(reply.to, as_shown(reply.text), [file.file() for file in reply.files], reply.key)
         case "questions":
             asked = msgspec.convert(body, _Question)
             if asked.approval and asked.choices:
                 raise ValueError("an approval has no choices")
             options = QuestionOptions(asked.key, "", asked.by, asked.to, asked.timeout, asked.choices)
-            return await run.ask(asked.text, asked.approval, options)
+            return await run.ask(as_shown(asked.text), asked.approval, options)
         case _:
             end = msgspec.convert(body, _Finish)
-            await (run.finish(without_thoughts(end.reply or "")) if end.error is None else run.fail(end.error))
+            answer = without_thoughts(end.reply or "")
+            if end.error is None and (answer or not end.reply):
+                await run.finish(answer)
+            else:
+                await run.fail(ONLY_THOUGHTS if end.error is None else end.error)
     return {}

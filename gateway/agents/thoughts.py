@@ -6,28 +6,32 @@ from collections.abc import Callable
 from itertools import islice
 
 MAX_MARKS = 1000
+ONLY_THOUGHTS = "the text holds nothing but a model's thoughts"
 
 _FLAGS = re.IGNORECASE | re.VERBOSE
 # These mean reasoning wherever they stand.
 _THINK = r"(?:\w+[:_])?think(?:ing)?(?:_\w+)?"
-_OPENS = rf"""<{_THINK}(?:\s[^<>]{{0,80}})?> | ◁think▷ | \[THINK\] | <\|begin_of_thought\|> | <\|START_THINKING\|>
-    | <\|(?:think|inner_prefix)\|> | (?:<\|channel>|<unused94>)thought | <\|channel\|>(?:analysis|commentary)"""
+_OPENS = rf"""<{_THINK}(?:\s[^<>]{{0,80}})?> | ◁think▷ | (?-i:\[THINK\])(?!\() | <\|begin_of_thought\|>
+    | <\|(?:think|inner_prefix|START_THINKING)\|> | (?:<\|channel>|<unused94>)thought
+    | <\|channel\|>(?:analysis|commentary)"""
 _CLOSES = rf"""</{_THINK}\s*> | ◁/think▷ | \[/THINK\] | <\|end_of_thought\|> | <\|END_THINKING\|> | <\|inner_suffix\|>
     | <channel\|> | <unused95> | <\|channel\|>final<\|message\|> | <\|begin\|>assistant<\|content\|> | assistantfinal
     | (?-i:\[BEGIN\ FINAL\ RESPONSE\])"""
 _MARK = re.compile(rf"(?P<opens>{_OPENS}) | {_CLOSES}", _FLAGS)
 # These are ordinary words too, and mean reasoning only where the text begins.
+_WORD = "thoughts?|reasoning|reflection|scratchpad|inner_monologue|antthinking"
+_WORD_TAG = re.compile(rf"<(?P<closes>/)?(?:{_WORD})\b[^<>]{{0,80}}>", _FLAGS)
 _LEADING = re.compile(
-    r"""\s*(?: <(?P<tag>thoughts?|reasoning|reflection|scratchpad|inner_monologue|antthinking)>
+    rf"""\s*(?: <(?P<tag>{_WORD})>
        (?s:.*?)(?:</(?P=tag)>|\Z)
     | <details\ type="reasoning"(?s:.*?)(?:</details>|\Z)
     | Here\ is\ my\ thought\ process:(?s:.*?)(?:Here\ is\ my\ response:|\Z) )""",
     _FLAGS,
 )
-_FENCE = re.compile(r"^ *```[^`\n]*\n(?s:.{0,20000}?)^ *```", re.MULTILINE)
+_FENCE = re.compile(r"^ *(```|~~~)[^`\n]*\n(?s:.{0,20000}?)^ *\1", re.MULTILINE)
 _WRAPPING = re.compile(
-    r"""\A\s*(?:<(?:answer|response)>|<\|begin_of_solution\|>|<\|START_RESPONSE\|>|<\|start\|>assistant)
-    | (?:</(?:answer|response)>|<\|end_of_solution\|>|<\|END_RESPONSE\|>
+    r"""\A\s*(?:<(?:answer|response|output)>|<\|begin_of_solution\|>|<\|START_RESPONSE\|>|<\|start\|>assistant)
+    | (?:</(?:answer|response|output)>|<\|end_of_solution\|>|<\|END_RESPONSE\|>
        |<\|(?:return|end)\|>|\[END\ FINAL\ RESPONSE\])\s*\Z""",
     _FLAGS,
 )
@@ -46,11 +50,33 @@ def _is_quoted(text: str, mark: re.Match[str], fences: list[tuple[int, int]]) ->
     return is_wrapped or bool(fence and next(_MARK.finditer(text, *fence))["opens"])
 
 
+def _is_in_a_sentence(text: str, mark: re.Match[str]) -> bool:
+    """As in "it ends with </think> and then answers"."""
+    before, after = text[max(0, mark.start() - 2) : mark.start()], text[mark.end() : mark.end() + 2]
+    return bool(re.fullmatch("[a-z] ", before) and re.match(r" [a-z]|[.,;:?)](\s|$)", after))
+
+
+def _after_leading(text: str) -> str:
+    while leading := _LEADING.match(text):
+        text = text[leading.end() :]
+    return text
+
+
+def _after_bare_word_tag(text: str) -> str:
+    """The first such tag is a closing one if the model's template wrote the opening."""
+    tag = _WORD_TAG.search(text)
+    if not (tag and tag["closes"]) or _is_in_a_sentence(text, tag) or text[tag.end() :].startswith(("`", "'", '"')):
+        return text
+    is_fenced = any(fence.start() < tag.start() < fence.end() for fence in islice(_FENCE.finditer(text), MAX_MARKS))
+    return text if is_fenced else text[tag.end() :]
+
+
 def read(text: str, *, whole: bool = True) -> tuple[str, set[str]]:
     """The answer, and which marks were met: `opened`, or `bare` for a closing one whose opening the server left out."""
     met: set[str] = set()
-    while leading := _LEADING.match(text):
-        text, met = text[leading.end() :], {"opened"}
+    for kind, remove in (("bare", _after_bare_word_tag), ("opened", _after_leading)):
+        if len(rest := remove(text)) < len(text):
+            text, met = rest, met | {kind}
     kept: list[str] = []
     start, opening = 0, None
     marks = [*islice(_MARK.finditer(text), MAX_MARKS)]
@@ -64,35 +90,49 @@ def read(text: str, *, whole: bool = True) -> tuple[str, set[str]]:
             kept.append(text[start : opening.start()])
             start, opening = mark.end(), None
             met.add("opened")
-        elif not (met and text[mark.start() - 1 : mark.end() + 1] == f" {mark[0]} "):  # or it is being talked about
+        elif not (_is_in_a_sentence(text, mark) or (met and text[mark.start() - 1 : mark.end() + 1] == f" {mark[0]} ")):
             kept, start = [], mark.end()
             met.add("opened" if met else "bare")
     end = len(text)
-    if opening and not (whole and text[start : opening.start()].rpartition("\n")[2].strip()):
+    is_named = opening and text[start : opening.start()].rpartition("\n")[2].strip()
+    if opening and not (whole and is_named and not re.match(r"\n|[A-Za-z0-9]", text[opening.end() :])):
         end = opening.start()
         met.add("opened")
     answer = "".join([*kept, text[start:end]])
-    return (_WRAPPING.sub("", answer).strip() if met else answer), met
+    return (_WRAPPING.sub("", _after_leading(answer)).strip() if met else answer), met
 
 
 def without_thoughts(text: str) -> str:
     return read(text)[0]
 
 
+def as_shown(text: str) -> str:
+    """For a text that a yes may rest on. Raises `ValueError` where a tag in someone's words could hide a part."""
+    answer, met = read(text)
+    if met and not answer:
+        raise ValueError(ONLY_THOUGHTS)
+    if met and ("bare" in met or not text.lstrip().startswith(("<", "[", "◁")) or read(text[: -len(answer)])[0]):
+        raise ValueError("the text holds a model's reasoning tag; remove the reasoning, or put the tag in backticks")
+    return answer
+
+
 class Thinker:
     """What has been learnt of one source of text, since this process started."""
 
     def __init__(self, *, reasons: bool = True) -> None:
-        self._has_answered, self._omits_opening = not reasons, False
+        self._has_answered, self._is_unsafe = not reasons, False
 
     @property
     def marks_its_thoughts(self) -> bool:
         """Otherwise, text that has not ended cannot be told from thoughts."""
-        return self._has_answered and not self._omits_opening
+        return self._has_answered and not self._is_unsafe
+
+    def distrust(self) -> None:
+        self._is_unsafe = True
 
     def whole(self, text: str) -> str:
         answer, met = read(text)
-        self._omits_opening |= "bare" in met
+        self._is_unsafe |= "bare" in met
         self._has_answered |= bool(answer.strip())
         return answer.strip()
 

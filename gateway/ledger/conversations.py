@@ -62,6 +62,8 @@ async def remember(tx: Tx, record: Record, turn: tuple[str, str] | None, state: 
     if _has_moved_on(conversation, record):
         return
     if turn:
+        if sum(map(len, turn)) > MAX_HISTORY_CHARACTERS:  # or it would push out all others, and itself
+            turn = turn[0][: MAX_HISTORY_CHARACTERS // 4], turn[1][: MAX_HISTORY_CHARACTERS // 4]
         conversation.turns = _latest([*conversation.turns[1 - MAX_TURNS :], Turn(tx.now, *turn, record.sender)])
     conversation.state = {name: value for name, value in (conversation.state | state).items() if value != "null"}
     save(tx, conversation)

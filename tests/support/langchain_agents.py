@@ -3,10 +3,12 @@
 import os
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, after_agent
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from gateway import current_run
@@ -39,9 +41,42 @@ class Price(BaseModel):
     euros: int
 
 
+@tool(return_direct=True)
+def track(order: str) -> str:
+    """Say where an order is."""
+    return f"{order} has shipped"
+
+
+def _model():
+    return ChatOpenAI(model="m", base_url=f"{os.environ['MODEL_URL']}/v1", api_key="k", max_retries=0)
+
+
 def plain(**options):
-    model = ChatOpenAI(model="m", base_url=f"{os.environ['MODEL_URL']}/v1", api_key="k", max_retries=0)
-    return create_agent(model, [refund, careless, text_them, read_file], **options)
+    return create_agent(_model(), [refund, careless, text_them, read_file, track], **options)
+
+
+def guarded():
+    @after_agent
+    def withhold(state, runtime):
+        last = state["messages"][-1]
+        return {"messages": [last.model_copy(update={"content": "No."})]} if "SECRET" in last.text else None
+
+    return plain(middleware=[withhold])
+
+
+def acts_and_then_asks_the_model():
+    async def node(state):
+        text, run = state["messages"][-1].text, current_run()
+        if text == "work":
+            await run.reply("working")
+            await run.once("work", lambda: calls.append("work"))
+        if text == "pay" and interrupt({"approve": "<think>SECRET</think>Pay 10?"}):
+            calls.append("pay")
+        if text == "approve" and await run.approve("Pay 10?"):
+            calls.append("approve")
+        return {"messages": [await _model().ainvoke(state["messages"])]}
+
+    return StateGraph(MessagesState).add_node(node).add_edge(START, "node")
 
 
 def batched():

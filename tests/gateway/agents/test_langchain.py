@@ -6,6 +6,7 @@ from gateway.testing import Chat
 from tests.support.model import calling, said
 
 langchain_agents = pytest.importorskip("tests.support.langchain_agents")
+TOO_LONG = {"error": {"message": "the request exceeds the available context size"}}
 TWO_REFUNDS = calling(("refund", {"order": "A_1", "amount": 5}), ("refund", {"order": "B", "amount": 7}))
 
 
@@ -55,6 +56,7 @@ async def test_a_new_conversation_withdraws_a_graphs_question_to_a_manager(chat_
         ("plain", calling(("refund", "{oops"), content="Let me see."), "tool call that is malformed"),
         ("plain", calling(("careless", {"order": "A"})), "once_sync"),
         ("plain", said("<think>SECRET", "length"), "cut short"),
+        ("plain", calling(("track", {"order": "A"}), ("track", {"order": "B"})), "A has shipped\n\nB has shipped"),
         ("without_messages", said(""), "no `messages`"),
     ],
 )
@@ -97,3 +99,62 @@ async def test_a_message_that_the_endpoint_refuses_does_not_stay_in_the_thread(c
         for text in ("hi", "rude", "sorry"):
             await chat.say(text)
     assert model.prompts[-1] == ["hi", "hello", "sorry"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [TOO_LONG, (500, TOO_LONG), (413, {}), (429, {"error": {"message": "Request too large: tokens per min"}})],
+)
+async def test_a_thread_is_shortened_however_the_endpoint_refuses_it(chat_with, model, refusal):
+    model.script = [said("a"), refusal]
+    async with chat_with("plain") as chat:
+        assert (await chat.say("1"), await chat.say("2")) == (["a"], ["answer 3"])
+    assert model.prompts[-1] == ["2"]
+
+
+@pytest.mark.parametrize("refusals", [1, 2])
+async def test_a_node_that_runs_again_with_less_repeats_no_reply_and_no_action(chat_with, model, refusals):
+    async with chat_with("acts_and_then_asks_the_model") as chat:
+        for text in "123":
+            await chat.say(text)
+        model.script = [(400, TOO_LONG)] * refusals
+        working, last = await chat.say("work")
+        assert (working, last.startswith("answer"), langchain_agents.calls) == ("working", refusals == 1, ["work"])
+
+
+@pytest.mark.parametrize("way", ["pay", "approve"])
+async def test_a_node_that_has_had_a_yes_does_not_run_again_with_less(chat_with, model, way):
+    async with chat_with("acts_and_then_asks_the_model") as chat:
+        for text in "123":
+            await chat.say(text)
+        model.script = [(400, TOO_LONG)]
+        assert await chat.say(way) == ["Pay 10?"]
+        assert "went wrong" in (await chat.say("yes"))[0]
+        await chat.say("4")
+    assert (langchain_agents.calls, model.prompts[-1]) == ([way], ["3", "answer 3", "4"])
+
+
+async def test_a_message_that_is_too_long_by_itself_costs_the_thread_nothing(chat_with, model):
+    model.most_characters = 250
+    async with chat_with("plain") as chat:
+        for text in ("1", "2", "3", "4", "x" * 300, "y" * 300, "5"):
+            await chat.say(text)
+    assert model.prompts[-1][::2] == [*"12345"]
+
+
+@pytest.mark.parametrize("broken", [calling(("refund", "{oops")), said("", "length")])
+async def test_a_broken_answer_is_not_sent_back_to_the_model(chat_with, model, broken):
+    model.script = [broken]
+    async with chat_with("plain") as chat:
+        for text in "12":
+            await chat.say(text)
+    _, answer, _ = model.requests[-1]["messages"]
+    assert answer == {"role": "assistant", "content": "(I gave no answer.)"}
+
+
+async def test_an_endpoint_that_wants_the_roles_to_alternate_is_not_jammed_by_an_outage(chat_with, model):
+    model.script = [said("a"), (503, {}), (400, {"error": {"message": "roles must alternate"}})]
+    async with chat_with("plain") as chat:
+        for text in "1234":
+            await chat.say(text)
+    assert model.prompts[-1] == ["1", "a", "4"]

@@ -29,11 +29,13 @@ FORMS = [
     "<longcat_think>SECRET</longcat_think>Forty.",
     "<reasoning>SECRET</reasoning>\nForty.",
     '<details type="reasoning">SECRET</details>Forty.',
+    "<thinking>SECRET</thinking><reflection>SECRET</reflection><output>Forty.</output>",
 ]
 BARE = ["SECRET\n</think>\n\nForty.", "SECRET the ` key.</think>Forty.", "SECRET\n```py\nSECRET\n</think>\nForty.\n```"]
+BARE += ["SECRET\n</thought>\n\nForty.", "SECRET</reasoning>Forty.", "SECRET is the floor. </think> Forty."]
 
 
-@pytest.mark.parametrize("text", FORMS + BARE)
+@pytest.mark.parametrize("text", [*FORMS, *BARE, "Forty. <think>SECRET"])
 def test_only_the_answer_is_left(text):
     assert without_thoughts(text).removesuffix("\n```") == "Forty."
 
@@ -49,6 +51,11 @@ def test_only_the_answer_is_left(text):
         "Wrap it in <reasoning> and </reasoning>.",
         "```py\nx.split('</think>')\n```",
         "`<think>a</think>`",
+        "~~~\n<think>a</think>\n~~~",
+        "Two books:\n\n[Think](https://example.com/think) and another.",
+        "It ends its reasoning with </think> and then answers.",
+        "Close it with </thought>.",
+        "```xml\n  b</reasoning>\n```",
     ],
 )
 def test_an_answer_about_such_marks_is_left_alone(text):
@@ -107,6 +114,22 @@ async def test_a_history_that_is_too_long_is_shortened_until_it_fits(model):
     assert model.prompts[-1][-3][0] == "6"
 
 
+async def test_a_rate_limit_is_no_length_refusal_unless_one_request_is_over_it(model):
+    too_fast = (429, {"error": {"message": "Requests have exceeded token rate limit of your tier."}})
+    too_large = (429, {"error": {"code": "rate_limit_exceeded", "message": "Request too large on tokens per min"}})
+    model.script = [said("a"), too_fast, too_large]
+    async with Chat(**model.agent(retry_on=429)) as chat:
+        assert (await chat.say("1"), await chat.say("2"), await chat.wait(1)) == (["a"], [], ["answer 4"])
+    assert [len(prompt) for prompt in model.prompts] == [1, 3, 3, 1]
+
+
+async def test_one_very_long_turn_does_not_empty_the_history(model):
+    async with Chat(**model.agent()) as chat:
+        for text in ("first", "x" * 40_000, "third"):
+            await chat.say(text)
+    assert [text[:8] for text in model.prompts[-1]] == ["first", "answer 1", "x" * 8, "answer 2", "third"]
+
+
 async def test_retry_after_is_obeyed_and_azures_query_stays_last(model):
     model.script = [(429, {}, {"Retry-After": "20"})]
     async with Chat(**model.agent(retry_on=429, base_url=f"{model.origin}/v1/?api-version=2026-01")) as chat:
@@ -137,6 +160,18 @@ async def test_previews_start_once_an_endpoint_is_known_to_mark_its_thoughts(
     await server.deliver(fake.message("three"))
     await server.quiet()
     assert (fake.shown[1:], fake.frames[:1]) == (["Forty.", FAILED], ["For"] * previews)
+
+
+async def test_a_node_whose_text_a_guardrail_has_changed_is_not_previewed_again(configure, fakes, model):
+    agent = {"type": "langgraph", "graph": "tests.support.langchain_agents:guarded"}
+    server, fake = configure(agent=agent, account={"preview": True}), fakes.feishu
+    server.env["MODEL_URL"] = model.origin
+    await server.start()
+    model.script = [said("SECRET"), said("Hello."), said("SECRET")]
+    for text in "123":
+        await server.deliver(fake.message(text))
+    await server.quiet()
+    assert (fake.shown, fake.cards) == (["No.", "Hello.", "No."], {})
 
 
 async def test_the_first_answer_may_be_cut_short_if_the_model_is_known_not_to_reason(model):

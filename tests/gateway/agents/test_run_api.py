@@ -175,3 +175,18 @@ async def test_no_repeat_reuses_a_yes_or_ends_a_later_attempt(serve, fakes, remo
         == await call("/questions", text="Pay it?", approval=True)
         == 400
     )
+
+
+async def test_thoughts_reach_nobody_and_do_not_pass_for_an_answer(serve, fakes, remote):
+    server, fake = await serve(agent=remote.agent("http")), fakes.feishu
+    await server.deliver(fake.message("hi"))
+    call = await remote.entry(server)
+    assert await call("/replies", text="<think>SECRET") == 400
+    await call("/questions", text="<think>SECRET</think>Size?")
+    await fake.sees(1)
+    await server.deliver(fake.message("large"))
+    call = await remote.entry(server, 2)
+    assert (await call("/questions", text="<think>other</think>Size?"))["answer"] == "large"
+    await call("/finish", reply="<think>SECRET")
+    await server.reaches("failed", "done")
+    assert [text[:5] for text in await fake.sees(2)] == ["Size?", "Sorry"]

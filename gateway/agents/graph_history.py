@@ -1,0 +1,97 @@
+"""Keeps a thread's messages fit to be sent to a model, so that no history jams it."""
+
+import re
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+
+from .remote import says_too_long
+
+OVERFLOW = "ContextOverflow"  # as in the name of LangChain's own error
+_CUT_SHORT = "This call was cut short and may have taken effect. Do not repeat it unasked."
+_STOPPED = "(That request was stopped. I will not act on it unless I am asked again.)"
+_NO_ANSWER = "(I gave no answer.)"
+
+
+def _describe(error: object) -> str:
+    """A checkpoint may keep only an error's text."""
+    return f"{getattr(error, 'status_code', '')} {error!r} {getattr(error, 'body', '')}"
+
+
+def is_refusal(error: object) -> bool:
+    """Whether an endpoint refused a request, and would again."""
+    return is_too_long(error) or bool(re.search(r"\b(400|422)\b", _describe(error)))
+
+
+def is_too_long(error: object) -> bool:
+    text = _describe(error)
+    if OVERFLOW in text or text.startswith("413"):
+        return True
+    return says_too_long(text) and bool(re.search(r"\b(400|413|422|429|500)\b|APIError|context|token", text))
+
+
+class ModelCalls(AsyncCallbackHandler):
+    """Tells a model's error from a tool's, after which a node must not run again."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self._errors: list[BaseException] = []
+        self._nodes_with_tools: set[str] = set()
+
+    async def on_llm_error(self, error: BaseException, **more: Any) -> None:
+        self._errors.append(error)
+
+    async def on_tool_start(self, *args: Any, metadata: dict[str, Any] | None = None, **more: Any) -> None:
+        self._nodes_with_tools.add((metadata or {}).get("langgraph_node", ""))
+
+    def may_repeat(self, error: BaseException, node: str) -> bool:
+        return error in self._errors and node not in self._nodes_with_tools
+
+
+def turn_starts(messages: list[BaseMessage]) -> list[int]:
+    return [at for at, message in enumerate(messages) if message.type == "human"]
+
+
+def later_half(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Whole turns, always with the latest and with any system message."""
+    starts = turn_starts(messages)
+    cut = starts[len(starts) // 2] if len(starts) > 1 else 0
+    return [message for at, message in enumerate(messages) if at >= cut or message.type == "system"]
+
+
+def without_unanswered(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Any of them may be what was refused, and some models refuse two in a row."""
+    end = max((at + 1 for at, message in enumerate(messages) if message.type != "human"), default=0)
+    return messages[:end]
+
+
+def without_broken_answers(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Some endpoints refuse a history in which their own model said nothing, or made a malformed call."""
+    kept: list[BaseMessage] = []
+    malformed: set[str | None] = set()
+    for message in messages:
+        if isinstance(message, AIMessage):
+            malformed = {call["id"] for call in message.invalid_tool_calls}
+            if malformed:
+                extras = {name: value for name, value in message.additional_kwargs.items() if name != "tool_calls"}
+                message = message.model_copy(update={"invalid_tool_calls": [], "additional_kwargs": extras})
+            if message.response_metadata and not (message.content or message.tool_calls):
+                message = AIMessage(_NO_ANSWER, id=message.id)
+        if not (isinstance(message, ToolMessage) and message.tool_call_id in malformed):
+            kept.append(message)
+    return kept
+
+
+def close_turn(messages: list[BaseMessage], *, stopped: bool) -> list[BaseMessage]:
+    """Models refuse a history with an unanswered tool call, and may yet carry out a request that was stopped."""
+    if stopped and messages and messages[-1].type == "human":
+        return [AIMessage(_STOPPED)]
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            open_ids = [call["id"] for call in getattr(message, "tool_calls", ()) if call["id"] not in answered]
+            return [ToolMessage(_CUT_SHORT, tool_call_id=id, status="error") for id in open_ids if id]
+        answered.add(message.tool_call_id)
+    return []
