@@ -184,7 +184,7 @@ class Operations:
         found = [record async for page in self.records(query) for record in page]
         if command == "retry":
             found = [record for record in found if record.state in (*TROUBLED, "ignored")]
-        return [str(record.id) for record in reversed(found)]
+        return [str(record.id) for record in sorted(found, key=lambda record: record.id)]
 
     async def eligible_replies(self, command: str, where: Filter) -> list[str]:
         """Oldest first. `resend` takes none that may have arrived."""

@@ -18,6 +18,7 @@ from ..support.ids import join
 from ..support.jsonio import encode
 
 SECONDS = 2  # for one page
+SHORTEST_ID = 12  # the scan finds shorter ones
 REST = 2  # times as long as each stretch of scanning took, so that acks keep the processor
 
 
@@ -29,6 +30,7 @@ class Page:
 
 def needle(term: str) -> bytes:
     """A piece of the term that stands in stored JSON as it is, but for the case of ASCII letters."""
+    term = term.replace("i\u0307", "\0")  # what İ is in lower case
     pieces = "".join(c if c.isascii() or c.lower() == c.upper() else "\0" for c in term).split("\0")
     return encode(max(pieces, key=len))[1:-1].lower()
 
@@ -70,8 +72,11 @@ async def search(store: Store, query: Query, limit: int) -> Page:
         return Page(records[:limit], records[limit - 1].id if len(records) > limit else 0)
     if not query.sender and (named := await _named(store, query, limit + 1)):
         return Page(named[:limit], named[limit - 1].id if len(named) > limit else 0)
-    found: dict[int, Record] = {}
-    deadline, before, began = time.monotonic() + SECONDS, 0, time.monotonic()
+    # A caller chooses its messages' ids, so one may be a word or a business key too. The scan then goes on briefly.
+    may_be_an_id = len(query.text) >= SHORTEST_ID and not query.sender
+    with_id = await store.page(Record, replace(where, message_id=join(query.text)), limit) if may_be_an_id else []
+    found = {record.id: record for record in with_id}
+    deadline, before, began = time.monotonic() + SECONDS / (20 if found else 1), 0, time.monotonic()
     async for ids, before in _stretches(store, query):
         records = await store.view(lambda tx: tx.get_many(Record, ids))  # noqa: B023
         found |= {record.id: record for record in records if where.since <= record.id and where.matches(record)}
@@ -86,12 +91,13 @@ async def search(store: Store, query: Query, limit: int) -> Page:
 
 
 async def _named(store: Store, query: Query, limit: int) -> list[Record]:
-    """What an index finds: by a key, a session, or the id of a message, a record, a reply or an action."""
+    """What an index finds: by a key, a session, or the id of a record, a reply or an action."""
     text, where = query.text, query.where
     if text.count("|") in (2, 3):
         session, _, id = text.rpartition("|") if text.count("|") == 3 else (text, "", "")
-        return await store.page(Record, replace(where, session=session, message_id=id), limit)
-    if len(text) < 12:  # a short id may be a word too, and the scan finds both
+        if where.session in ("", session):
+            return await store.page(Record, replace(where, session=session, message_id=id), limit)
+    if len(text) < SHORTEST_ID:
         return []
 
     async def by_id(tx: Tx) -> list[Record]:
@@ -99,7 +105,7 @@ async def _named(store: Store, query: Query, limit: int) -> list[Record]:
         ids = [effect.record_id] if effect else [int(text)] if text.isdecimal() and len(text) < 19 else []
         return [record for record in await tx.get_many(Record, ids) if where.matches(record)]
 
-    return await store.view(by_id) or await store.page(Record, replace(where, message_id=join(text)), limit)
+    return await store.view(by_id)
 
 
 async def _stretches(store: Store, query: Query) -> AsyncIterator[tuple[list[int], int]]:

@@ -62,9 +62,9 @@ class Agent(ABC, Generic[S]):
         """Whatever it does in the background while the gateway serves."""
         return
 
-    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> str:
-        """Delete what it keeps of one person, known by these ids. Returns what is left to do by hand, if anything."""
-        return ""
+    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> None:
+        """Delete what it keeps of one person, known by these ids."""
+        return
 
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         return ()

@@ -69,7 +69,7 @@ class ThreadIndex:
         needy = await self._store.page(Record, Filter(session=session, needs_person=True), 1)
         return not needy and await self._store.view(is_unused)
 
-    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> str:
+    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> None:
         await self._adopt()
         bases = tuple({f"{base_thread(message)}|" for message in messages})
         async for thread in self._store.every(GraphThread):
@@ -79,11 +79,18 @@ class ThreadIndex:
             listed = thread.agent not in self._others and people.intersection(thread.people)
             if (listed or unlisted) and provider in ("", thread.id.partition("|")[0]):
                 await self._delete(thread.id)
-        return await self._default.scrub() if self._default else ""
 
     async def _delete(self, thread: str) -> None:
         await self._saver.adelete_thread(thread)
         await self._store.write(erasure.delete, GraphThread, thread)
+
+
+async def erase_default_threads(
+    store: Store, checkpoints: Checkpoints, people: set[str], provider: str, messages: list[Message]
+) -> str:
+    """Also those of a graph that is no longer configured. Returns what is left to do by hand, if anything."""
+    await ThreadIndex(store, checkpoints.saver, "", set(), checkpoints).erase(people, provider, messages)
+    return await checkpoints.scrub()
 
 
 def _session(thread: str) -> str:

@@ -96,8 +96,8 @@ class LangGraph(Agent[LangGraphSettings]):
         if self.settings.thread_ttl:
             await self._index.expire(self.settings.thread_ttl)
 
-    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> str:
-        return await self._index.erase(people, provider, messages)
+    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> None:
+        await self._index.erase(people, provider, messages)
 
     async def handle(self, message: Message, run: Run) -> str | None:
         if isinstance(self._graph, CompiledStateGraph):

@@ -3,10 +3,11 @@
 import click
 
 from .actions import actions
+from .erase import erase
 from .messages import messages
 from .send import send
 from .server import check, console, serve
-from .store import erase, status, store
+from .store import status, store
 
 
 @click.group(

@@ -43,10 +43,15 @@ def move(path: Path, url: str) -> None:
             raise StoreUnavailable(f"there is no store at {file}")
         async with AsyncExitStack() as resources:
             source, target = [await _open_to_move(one, folder, resources) for one in (settings, there)]
+            if target.outdated or await target.is_backup():
+                raise Refused("the target is not empty")
+            await source.upgrade()
+            await source.take_over_backup()
             await target.check_durability()
             counts = await moving.move(source, target, await _thread_mover(source, settings, there, folder, resources))
         click.echo(f"Moved {', '.join(f'{count} {name}' for name, count in counts.items() if count) or 'nothing'}.")
         click.echo(f"Now set `store` in {inert(path)} to the new one. The old one cannot serve any more.")
+        click.echo("It still holds what people wrote, and no `erase` reaches it. Delete it once the new one works.")
 
     logs.configure("warning")
     with common.exit_codes():
@@ -58,8 +63,6 @@ async def _open_to_move(settings: StoreSettings, folder: Path, resources: AsyncE
     opened.is_moving = True
     resources.push_async_callback(opened.close)
     await opened.open(serve=True)
-    await opened.upgrade()
-    await opened.take_over_backup()
     return opened
 
 

@@ -1,21 +1,16 @@
 """Commands on the store as a whole."""
 
-import asyncio
 import sqlite3
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from ..admin import health
-from ..admin.erasure import Person
 from ..admin.operations import Operations
-from ..app import Gateway, load_config
 from ..config.load import load_store_settings
 from ..store.factory import store_path
 from ..store.sqlite import backup as backups
-from ..support import logs
 from ..support.errors import Refused, StoreUnavailable
 from . import common
 from .move import move
@@ -120,38 +115,3 @@ def status(path: Path, as_json: bool) -> None:
         return None
 
     common.with_operations(path, work)
-
-
-@click.command()
-@common.config_option
-@click.option("--sender", required=True, metavar="ID", help="Any one of their ids, or their phone number.")
-@click.option("--provider", default="", help="Theirs, if people on several platforms have that id.")
-@common.yes_option
-def erase(path: Path, sender: str, provider: str, yes: bool) -> None:
-    """Remove what one person wrote and was told. Their dedupe and business keys still hold."""
-    if not sender.strip():
-        raise click.BadParameter("is empty", param_hint="--sender")
-
-    async def main() -> list[str]:
-        gateway = Gateway(load_config(path))
-        async with gateway.opened(serve=False):
-            await gateway.store.upgrade()
-            if await gateway.store.is_backup():
-                raise Refused("this store is a backup that has not been served; start the gateway first")
-            person = await Person.find(gateway.store, sender.strip(), provider)
-            found = f"{len(person.messages)} messages with their replies, and {len(person.sent_to_them)} more replies"
-            names = sorted(person.ids | {message.sender_name for message in person.messages.values()} - {""})
-            common.confirm(f"Erase for good {found}, sent or not, of {inert(', '.join(names))}?", yes)
-            await person.stop_runs(gateway.store, common.user())
-            said = [*person.messages.values()]
-            left = [await agent.erase(person.ids, person.provider, said) for agent in gateway.agents.values()]
-            await person.erase(gateway.store, common.user())
-            click.echo(f"Erased {found}.")
-            return [*filter(None, [*left, await gateway.store.scrub()])]
-
-    logs.configure("warning")
-    with common.exit_codes():
-        left = asyncio.run(main())
-    for note in left:
-        click.echo(note, err=True)
-    sys.exit(int(bool(left)))

@@ -16,7 +16,7 @@ from ..model.documents import (
     Strangers,
 )
 from ..model.message import Message
-from . import cancellation, files, outbox, session_queue
+from . import cancellation, files, outbox, questions, session_queue
 from .tx import D, Tx
 
 
@@ -71,12 +71,23 @@ async def erase_reply(tx: Tx, id: str) -> None:
     blank = replace(reply, text="", hint="", choices=[], file=None, route={}, to="", address="", digest="", erased=True)
     if reply.state not in IN_OUTBOX:
         blank.outbox = ""  # it names their address
-    if (question := await tx.get(Question, reply.question) if reply.question else None) and question.state != "open":
-        tx.put(replace(question, text="", choices=[], by=[], session="", standing="void"))
     tx.put(replace(blank, timeline=_bare(reply.timeline), reason="", dismissed=reply.needs_person or reply.dismissed))
     record = await tx.get(Record, reply.record_id)
+    if record and record.question:
+        await _withdraw_if_it_shows(tx, record, reply)
+    if question := await tx.get(Question, reply.question) if reply.question else None:
+        tx.put(replace(question, text="", choices=[], by=[], session="", standing="void"))
     if record and record.key.startswith("send|") and not record.erased:
         await _erase_body(tx, record, "its addressee")
+
+
+async def _withdraw_if_it_shows(tx: Tx, record: Record, reply: Reply) -> None:
+    """An open question could not be shown again without this reply, so its run asks afresh."""
+    question = await tx.need(Question, record.question)
+    if reply.question == question.id or reply.id in question.context:
+        tx.put(replace(question, standing="void"))
+        await questions.withdraw(tx, record, "what it showed was erased", quietly=True)
+        await session_queue.requeue(tx, record, "its question was erased")
 
 
 def _bare(timeline: list[Event]) -> list[Event]:

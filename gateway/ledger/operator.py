@@ -2,7 +2,7 @@
 
 from ..model.documents import IN_OUTBOX, TROUBLED, UNFINISHED, Action, Body, Event, Record, Reply
 from ..support.errors import Refused
-from . import cancellation, keys, outbox, questions, session_queue
+from . import cancellation, keys, outbox, questions, restoration, session_queue
 from .accounts import NO_ACCOUNT
 from .tx import D, Tx
 
@@ -35,9 +35,10 @@ async def retry(tx: Tx, id: int, who: str) -> Record:
         raise Refused("it has been erased")
     for action in await tx.get_many(Action, record.blocked_on):
         if action.state == "unknown":
+            then = "then retry it" if await restoration.is_held(tx, record) else "it carries on by itself"
             raise Refused(
-                f"it would stop again at the action {action.name!r}; say first whether that happened, and it carries "
-                f"on by itself: gateway actions resolve {action.id}"
+                f"it would stop again at the action {action.name!r}; say first whether that happened, and {then}: "
+                f"gateway actions resolve {action.id}"
             )
     if record.placeholder or (await tx.need(Body, id)).message.amends:
         raise Refused("it is a recall or an edit, and there is nothing to run")
@@ -171,7 +172,8 @@ async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, resul
         if record is None or action.id not in record.blocked_on:
             continue
         record.blocked_on.remove(action.id)
-        if record.needs_person and not record.blocked_on and not await _successor(tx, record):
+        is_free = record.needs_person and not record.blocked_on
+        if is_free and not (await _successor(tx, record) or await restoration.is_held(tx, record)):
             await session_queue.requeue(tx, record, f"{action.name} was {reason}")
         else:
             tx.put(record)

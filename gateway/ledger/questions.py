@@ -189,8 +189,8 @@ async def void_all(tx: Tx, record: Record) -> None:
         tx.put(question)
 
 
-async def withdraw(tx: Tx, record: Record, reason: str) -> None:
-    """Close the record's open question, which nobody need answer any more."""
+async def withdraw(tx: Tx, record: Record, reason: str, *, quietly: bool = False) -> None:
+    """Close the record's open question, which nobody need answer any more. `quietly` leaves its buttons as they are."""
     question = await tx.need(Question, record.question)
     question.state, record.question = "withdrawn", 0
     question.timeline.append(Event(tx.now, "withdrawn", reason))
@@ -198,4 +198,5 @@ async def withdraw(tx: Tx, record: Record, reason: str) -> None:
     tx.put(record)
     for id in question.parts:
         await outbox.withdraw(tx, id, reason, dismissed=True)
-    await edits.show_decision(tx, question)
+    if not quietly:
+        await edits.show_decision(tx, question)

@@ -33,3 +33,10 @@ async def hold_replies(tx: Tx, ids: list[str]) -> None:
 
 async def note_time(tx: Tx) -> None:
     tx.put(Origin(restored_at=tx.now))
+
+
+async def is_held(tx: Tx, record: Record) -> bool:
+    """Whether it stopped before the latest restore, and so may have got further than the store knows."""
+    origin = await tx.get(Origin, Origin().id)
+    stopped_at = max((event.at for event in record.timeline if event.what == "interrupted"), default=tx.now)
+    return origin is not None and stopped_at <= origin.restored_at

@@ -99,7 +99,8 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     @property
     def words(self) -> list[str]:
         """All that an operator can find it by."""
-        ids = [id for id in (self.session_key, self.sender, *self.sender_aliases, self.sent_to) if id not in self.key]
+        ids = [self.session_key, self.sender, *self.sender_aliases, self.sent_to]
+        ids = [id for id in ids if id not in self.key or id[:1] == "+"]  # a phone number is looked for by its plus
         return [self.key, *ids, self.sender_name, *[file.name for file in self.attachments], self.text]
 
     @property

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import filelock
 
+from ...model.documents import FORMAT
 from ...support.errors import Refused
 from .schema import APPLICATION_ID
 
@@ -20,7 +21,8 @@ _BESIDE = ("", "-wal", "-shm")
 
 
 def checkpoints_of(store: Path) -> Path:
-    return store.with_name(f"{store.stem}-checkpoints.db")
+    """Beside the path as it is configured, even if that is a link."""
+    return store.with_name(f"{store.stem}-checkpoints.db").resolve()
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -31,9 +33,10 @@ def _copy(source: Path, target: Path) -> None:
 
 def write(store: Path, file: Path) -> None:
     """Raises `OSError` or `sqlite3.Error`. The file appears whole or not at all."""
-    in_use = {Path(f"{name}{end}").resolve() for name in (store, checkpoints_of(store)) for end in (*_BESIDE, ".lock")}
+    in_use = {Path(f"{name}{end}") for name in (store.resolve(), checkpoints_of(store)) for end in (*_BESIDE, ".lock")}
     if file.resolve() in in_use or (file.exists() and not _is_store_file(file, backup=True)):
         raise Refused(f"{file} belongs to the store, or is there already and is no backup; name another file")
+    _check_format(store)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         copy, checkpoints, began = Path(folder, "store"), Path(folder, "checkpoints"), time.time()
         _copy(store, copy)
@@ -52,8 +55,10 @@ def restore(file: Path, store: Path) -> None:
     """Put a backup, or any other copy of a store, in the store's place. What was there is kept, under another name."""
     if not _is_store_file(file):
         raise Refused(f"{file} is no copy of a gateway's store")
+    _check_format(file)
+    store = store.resolve()
     try:
-        with filelock.FileLock(f"{store.resolve()}.lock").acquire(blocking=False):
+        with filelock.FileLock(f"{store}.lock").acquire(blocking=False):
             draft = store.with_name(f"{store.name}.restoring")
             draft.unlink(missing_ok=True)
             _copy(file, draft)
@@ -65,8 +70,18 @@ def restore(file: Path, store: Path) -> None:
         raise Refused("a gateway is serving this store; stop it first") from None
 
 
+def _check_format(file: Path) -> None:
+    with closing(_read(file)) as db:
+        if db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+            raise Refused(f"{file} cannot be served: `gateway store move` has sealed it, or it is of a newer release")
+
+
+def _read(file: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
+
+
 def _is_store_file(file: Path, *, backup: bool = False) -> bool:
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as db:
+    with suppress(sqlite3.Error), closing(_read(file)) as db:
         return db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID and (not backup or is_backup(db))
     return False
 
@@ -82,9 +97,9 @@ def is_backup(db: sqlite3.Connection) -> bool:
     return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'backup'").fetchall())
 
 
-def unpack_checkpoints(db: sqlite3.Connection, store: Path) -> None:
+def unpack_checkpoints(db: sqlite3.Connection, target: Path) -> None:
     if is_backup(db) and db.execute("SELECT 1 FROM backup WHERE length(checkpoints)").fetchall():
-        _set_aside(target := checkpoints_of(store))
+        _set_aside(target)
         target.touch(mode=0o600)
         with target.open("wb") as stream:
             stream.writelines(piece for (piece,) in db.execute("SELECT checkpoints FROM backup ORDER BY rowid"))

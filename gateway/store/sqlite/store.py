@@ -69,6 +69,7 @@ class SqliteStore(Store):
     def __init__(self, path: Path, rules: Rules) -> None:
         super().__init__(rules)
         self.path = path.resolve()
+        self._checkpoints = backup.checkpoints_of(path)
         self._lock = filelock.FileLock(f"{self.path}.lock", thread_local=False)
         self._batcher: Batcher[Work[Any]] = Batcher(self._flush)
         self._connections: list[_Connection] = []
@@ -87,7 +88,7 @@ class SqliteStore(Store):
             self._writer, self._reader, self._searcher = self._connections
             self.outdated = await self._writer.call(self._prepare)
             if serve:
-                await self._writer.call(backup.unpack_checkpoints, self.path)
+                await self._writer.call(backup.unpack_checkpoints, self._checkpoints)
         except filelock.Timeout:
             raise ConfigError(
                 f"{self.path}: another gateway is serving this store; stop it, or use PostgreSQL for several replicas"
@@ -219,7 +220,7 @@ class SqliteStore(Store):
         return await asyncio.to_thread(backup.scrub, self.path)
 
     async def has_checkpoints(self) -> bool:
-        return backup.checkpoints_of(self.path).exists()
+        return self._checkpoints.exists()
 
     async def is_backup(self) -> bool:
         return await self._writer.call(backup.is_backup)

@@ -57,6 +57,9 @@ async def test_a_restored_backup_repeats_nothing(serve, fakes, tmp_path):
     assert await server.states() == ["interrupted"] * 3 + ["done", "stale"]
     assert [action["state"] for action in await server.actions("--needs-person")] == ["unknown"] * 2
     assert (server.runs, fake.shown, fakes.dingtalk.shown) == (*before, [])
+    (charge,) = [action for action in await server.actions() if action["name"] == "charge"]
+    assert "until you retry it" in (await server.cli("actions", "resolve", charge["id"], "--done")).out
+    assert (await server.states())[1] == "interrupted"
     await server.deliver(fake.message("new", at=time.time() + 1))
     await until(lambda: "re: new" in fake.shown)
 
@@ -100,10 +103,28 @@ async def test_erasing_a_person_leaves_their_keys_and_everyone_else(serve, fakes
     assert fake.shown[-1] == "after 2"  # the question and the answer of one turn
 
 
-async def test_erasing_a_person_removes_their_graph_threads(serve, fakes, tmp_path):
+@pytest.mark.every_store
+async def test_a_question_that_is_erased_with_its_approver_takes_no_yes_and_is_asked_afresh(serve, fakes):
+    server, web = await serve(), fakes.web
+    await server.deliver(web.message("manager web/main:user:boss", chat="ada"))
+    await until(lambda: web.replies(server, "boss"))
+    assert "1 more replies" in (await server.cli("erase", "--sender", "boss", "--yes")).out
+    await server.quiet()
+    assert await web.replies(server, "boss") == ["Refund?"]
+    await server.send("web/main:user:boss", "Coffee?", "k")
+    await server.quiet()
+    await server.deliver(web.message("yes", chat="boss"))
+    await server.quiet()
+    assert (await web.replies(server, "boss"), server.effects) == (["Refund?", "Coffee?", "Refund?"], [])
+
+
+@pytest.mark.parametrize("agent_now", [GRAPH, {"type": "echo"}])
+async def test_erasing_a_person_removes_their_graph_threads(serve, fakes, tmp_path, agent_now):
     server = await serve(agent=GRAPH)
     for text, chat in (("SECRET", "ada"), ("stays", "bo")):
         await server.deliver(fakes.web.message(text, chat=chat, wait=30))
+    server.config["agent"] = agent_now
+    server.save()
     assert (await server.cli("erase", "--sender", "ada", "--yes")).code == 0
     assert b"SECRET" not in stored(tmp_path)
     await server.deliver(fakes.web.message("too", chat="bo", wait=30))
@@ -172,4 +193,7 @@ async def test_a_phone_number_is_found_however_it_was_punctuated(serve, fakes):
     for chat in ("+1 555-010-0111", "+1 555-010-0112"):
         await server.deliver(fakes.web.message("hi", chat=chat, wait=30))
     assert len(await server.messages("--sender", "+15550100111")) == 1
-    assert "Erased 1 messages" in (await server.cli("erase", "--sender", "+15550100111", "--yes")).out
+    await server.deliver(
+        fakes.web.message("hi", chat="sms:+1 555-010-0111", sender="+1 555-010-0111", group=True, wait=30)
+    )
+    assert "Erased 2 messages" in (await server.cli("erase", "--sender", "+15550100111", "--yes")).out

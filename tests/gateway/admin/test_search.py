@@ -11,7 +11,7 @@ async def test_a_message_is_found_by_whatever_is_known_of_it(serve, fakes):
     server = await serve()
     server.open_gate()
     wanted = [
-        fakes.dingtalk.message("我要退款，谢谢", sender="zoë"),
+        fakes.dingtalk.message("我要退款，谢谢 İzmir", sender="zoë"),
         fakes.whatsapp.message('a "Broken" lamp, 100%'),
         fakes.web.message("hi", chat="team|北京 1"),
         fakes.feishu.message("pay global order-77", sender="bo"),
@@ -21,7 +21,7 @@ async def test_a_message_is_found_by_whatever_is_known_of_it(serve, fakes):
     await server.quiet()
     keys = [message["key"] for message in await server.messages()]
     known = [
-        ["退款", "ZOË", wanted[0].id + " 谢谢"],
+        ["退款", "ZOË", "İzmir", wanted[0].id + " 谢谢"],
         ['lamp "broken"', "100%", "+1 (555) 000-2222", "US.chat1"],
         ["team|北京 1", keys[2]],
         ["on_bo", "ou_bo", "ORDER-77"],
@@ -48,3 +48,12 @@ async def test_a_scan_stops_when_its_time_is_up_and_goes_on_from_there(world, mo
     first = await search.search(chat.store, query, 50)
     assert (first.records, first.before) == ([], int((await chat.messages())[-7]["id"]))
     assert len([view async for view in chat.operations.messages(query)]) == 3
+
+
+async def test_a_messages_id_hides_no_other_match_and_a_key_overrides_no_filter(serve, fakes):
+    server, web, order = await serve(), fakes.web, "order-2026-0042"
+    server.open_gate()
+    for text, id in (("hi", order), (f"where is {order}", "b"), (f"pay global {order}", "c"), ("other", "d")):
+        await server.deliver(web.message(text, id=id, wait=30))
+    assert len(await server.messages("--text", order)) == 3
+    assert await server.messages("--text", "web|main|chat1", "--session", "web|main|chat2") == []

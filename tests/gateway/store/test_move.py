@@ -94,3 +94,30 @@ async def test_of_two_moves_at_once_only_one_target_serves_and_it_ends_the_lease
     assert [await store.stored_format() for store in stores] == [LEFT, ARRIVING, FORMAT]
     assert [(record.state, record.due) async for record in second.every(Record)] == [("running", 0)]
     await asyncio.gather(*(store.close() for store in stores))
+
+
+async def test_a_store_behind_a_link_is_restored_there_and_moves_with_its_threads(serve, fakes, places, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "gateway.db").symlink_to(tmp_path / "disk/real.db")
+    server = await serve(agent={"type": "langgraph", "graph": "tests.support.graph:graph"})
+    await server.deliver(fakes.web.message("a", wait=30))
+    await server.stop()
+    for words in (("backup", tmp_path / "copy.db"), ("restore", tmp_path / "copy.db"), ("move", places["sqlite"])):
+        assert (await server.cli("store", *words)).code == 0
+    assert (tmp_path / "gateway.db").is_symlink()
+    server.config["store"] = places["sqlite"]
+    await server.start()
+    await server.deliver(fakes.web.message("b", wait=30))
+    assert await fakes.web.replies(server) == ["a", "a+b"]
+
+
+async def test_a_backup_is_no_target_and_a_store_that_was_left_is_no_backup(serve, fakes, places, tmp_path):
+    server, copy = await serve(), tmp_path / "copy.db"
+    await server.deliver(fakes.web.message("block"))
+    await server.cli("store", "backup", copy)
+    await server.kill()
+    assert "not empty" in (await server.cli("store", "move", copy)).err
+    assert (await server.cli("store", "backup", copy)).code == 0  # it overwrites only a backup
+    assert (await server.cli("store", "move", places["sqlite"])).code == 0
+    for words in (("backup", copy), ("restore", tmp_path / "gateway.db")):
+        assert "sealed" in (await server.cli("store", *words)).err
