@@ -20,6 +20,21 @@ def this_turn(values: Any, input_id: str) -> list[BaseMessage]:
     return messages[start:]
 
 
+def _last_results(turn: list[BaseMessage]) -> list[ToolMessage]:
+    results: list[ToolMessage] = []
+    for message in turn:
+        results = [*results, message] if isinstance(message, ToolMessage) else []
+    return results
+
+
+def without_inner_results(turn: list[BaseMessage], graph: Any) -> list[BaseMessage]:
+    """Of several tools that a turn ends on, those that are `return_direct` speak to the user; or else the last."""
+    tools = getattr(getattr(graph.nodes.get("tools"), "bound", None), "tools_by_name", {})
+    results = _last_results(turn)
+    direct = [result for result in results if getattr(tools.get(result.name), "return_direct", False)]
+    return [*turn[: len(turn) - len(results)], *(direct or results[-1:])]
+
+
 class Drafts:
     """One turn's streamed text. Nothing marks the answer in advance, so only a node that has given one is shown."""
 
@@ -85,10 +100,8 @@ def reply(values: Any, turn: list[BaseMessage], drafts: Drafts, thinker: Thinker
 
 
 def _results(values: dict[str, Any], turn: list[BaseMessage], thinker: Thinker) -> str:
-    """Of the tools that a turn ends on. Several may have been called at once."""
-    results: list[ToolMessage] = []
-    for message in turn:
-        results = [*results, message] if isinstance(message, ToolMessage) else []
+    """Of the tools that a turn ends on."""
+    results = _last_results(turn)
     last = results[-1]
     if last.status != "error" and (last.text.startswith("Returning structured response") or _gave(values, last, turn)):
         return detail("", values["structured_response"])

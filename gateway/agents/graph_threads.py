@@ -4,9 +4,9 @@ from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, copy_checkpoint
 from langgraph.pregel import Pregel
-from langgraph.types import Command, Interrupt, Overwrite, PregelTask, StateSnapshot
+from langgraph.types import Interrupt, Overwrite, PregelTask, StateSnapshot
 
 from ..runtime.run import Run
 from ..support.ids import derive
@@ -23,7 +23,6 @@ from .graph_history import (
 )
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
-MAX_HALVINGS = 32
 _RESUME = "__resume__"
 
 
@@ -49,8 +48,9 @@ class Threads:
         if run.entry == 1:
             return config_of(thread), False
         address: RunnableConfig = {"configurable": {"thread_id": thread}}
-        if await self._latest_marker(thread) == run.id:
-            return config_of(thread), True
+        latest = await self._saver.aget_tuple(address)
+        if latest is None or latest.metadata.get(MARKER) == run.id:
+            return config_of(thread), latest is not None
         if not [saved async for saved in self._saver.alist(address, filter={MARKER: run.id}, limit=1)]:
             return config_of(thread), False
         # Later turns have built on this one. Continuing here would drop them, so it finishes on a copy.
@@ -59,12 +59,6 @@ class Threads:
         end = max(index for index, saved in enumerate(checkpoints) if saved.metadata.get(MARKER) == run.id)
         await copy(checkpoints[: end + 1], self._saver, side)  # the copy's own later checkpoints stay the latest
         return config_of(side), True
-
-    async def _latest_marker(self, thread: str) -> object:
-        """A copy that `shortened` has made carries none."""
-        root: RunnableConfig = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
-        newest = [saved.metadata async for saved in self._saver.alist(root, limit=MAX_HALVINGS)]
-        return next((metadata.get(MARKER) for metadata in newest if metadata.get("source") != "fork"), None)
 
     async def input(self, config: RunnableConfig, text: str, id: str) -> dict[str, Any]:
         """A turn's message, after whatever mends what the last turn left."""
@@ -102,17 +96,20 @@ class Threads:
                 await self._saver.aput_writes(state.config, [("__error__", OVERFLOW)], task.id)
         return state.tasks[0] if len(state.tasks) == 1 and not state.tasks[0].state else None
 
-    async def shortened(self, config: RunnableConfig, *, same_task: bool) -> Command[Any] | None:
-        """What goes on with the later half of the thread, if there is one. `same_task`: its id must not change."""
-        messages = _messages(await self._graph.aget_state(config))
-        if len(kept := later_half(messages)) == len(messages):
-            return None
-        latest = await self._saver.aget_tuple(config)
-        if latest and any(channel == "messages" for _, channel, _ in latest.pending_writes or ()):
-            if same_task:
-                return None
-            await self._graph.aupdate_state(config, None, as_node="__copy__")  # a checkpoint takes only one overwrite
-        return Command(update={"messages": Overwrite(kept)})
+    async def shorten(self, config: RunnableConfig) -> bool:
+        """Keep the later half of the thread, if there is one.
+
+        The checkpoint is rewritten in place. A new one would give the node's task another id, by which its replies,
+        actions and finished `@task`s are known.
+        """
+        saved, messages = await self._saver.aget_tuple(config), _messages(await self._graph.aget_state(config))
+        if not (saved and saved.parent_config) or len(kept := later_half(messages)) == len(messages):
+            return False
+        checkpoint = copy_checkpoint(saved.checkpoint)
+        version = self._saver.get_next_version(checkpoint["channel_versions"].get("messages"), None)
+        checkpoint["channel_values"]["messages"], checkpoint["channel_versions"]["messages"] = kept, version
+        await self._saver.aput(saved.parent_config, checkpoint, saved.metadata, {"messages": version})
+        return len(_messages(await self._graph.aget_state(config))) == len(kept)  # a checkpointer may keep the first
 
     async def forget_answers(self, config: RunnableConfig, marker: str) -> None:
         """LangGraph gives a node its earlier answers by position, whatever it asks this time.

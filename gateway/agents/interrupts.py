@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from ..model.address import is_address
 from ..support.errors import AgentError
 from ..support.jsonio import encode
-from .thoughts import as_shown, without_thoughts
+from .thoughts import as_shown
 
 _FORMS = 'write interrupt({"approve": …}) for True or False, or interrupt({"question": …}) for text'
 
@@ -33,21 +33,16 @@ def read_interrupt(value: Any, plain: str | None) -> tuple[str, bool]:
                 f"the graph's interrupt is a bare string, which may want an approval or text; {_FORMS}, "
                 "or set agent.plain_interrupt: text | approval"
             )
-        return _shown(value, plain == "approval"), plain == "approval"
+        return as_shown(value, approval=plain == "approval"), plain == "approval"
     for name in ("approve", "question"):
         if isinstance(value, dict) and isinstance(value.get(name), str):
             details = [detail(key, item) for key, item in value.items() if key != name]
             approval = name == "approve" or bool(details)
-            return "\n\n".join([_shown(value[name], approval), *details]), approval
+            return "\n\n".join([as_shown(value[name], approval=approval), *details]), approval
     raise AgentError(
         f"the graph's interrupt is a {type(value).__name__} of no known form; {_FORMS}. "
         "agent.plain_interrupt applies only to a bare string"
     )
-
-
-def _shown(question: str, approval: bool) -> str:
-    """A model may have written it."""
-    return as_shown(question) if approval else without_thoughts(question)
 
 
 def detail(name: object, value: Any) -> str:

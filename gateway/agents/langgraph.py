@@ -26,13 +26,15 @@ from ..support.ids import derive, join
 from .base import Agent
 from .graph_checkpoints import open_checkpoints
 from .graph_history import ModelCalls, is_too_long
-from .graph_output import Drafts, reply, this_turn
+from .graph_output import Drafts, reply, this_turn, without_inner_results
 from .graph_threads import Threads
 from .graph_upkeep import ThreadIndex, base_thread
 from .interrupts import detail, read_format_1_interrupt, read_interrupt, split_approvers
 from .thoughts import Thinker
 from .tool_approvals import is_batched, tool_calls
 from .tool_order import ToolsInOrder
+
+MODEL_NODES = ("model", "agent")  # as LangChain and LangGraph name the node that only calls the model
 
 
 class Approvals(Settings):
@@ -122,16 +124,17 @@ class LangGraph(Agent[LangGraphSettings]):
                 task = await self._threads.note_overflow(config) if is_too_long(error) else None
                 if not (task and calls.may_repeat(error, task.name)):
                     raise
-                # What follows a yes must not run twice. Replies and actions are known again by their task's id.
-                has_steps = task.id in stepped
-                if has_steps and run.waits:
+                # What follows a yes must not run twice, and any other node may hold some of that.
+                if run.waits and (task.name not in MODEL_NODES or task.id in stepped):
                     raise
-                if (step := await self._threads.shortened(config, same_task=has_steps)) is None:
+                if not await self._threads.shorten(config):
                     raise
+                step = None
                 continue
             state = await self._graph.aget_state(config)
             if not state.tasks:  # `next` can be empty while nodes have yet to run
                 turn = this_turn(state.values, run.id)
+                turn = without_inner_results(turn, self._graph)
                 return reply(state.values, turn, drafts, self._thinker, self.wording(message, "cut_short"))
             task = next((task for task in state.tasks if task.interrupts and task.result is None), None)
             if task is None:

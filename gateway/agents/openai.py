@@ -74,7 +74,7 @@ class OpenAI(Agent[OpenAISettings]):
                 await run.preview(text)
 
         headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-        async with post(self.gateway.client, self.settings, self._url, body, headers) as response:
+        async with post(self.gateway.client, self.settings, self._url, body, headers, shortens=True) as response:
             if response.content_type == "text/event-stream":
                 return await read_stream(response, show)
             completion = Completion()

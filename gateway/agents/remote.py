@@ -22,13 +22,13 @@ _TOO_LONG = re.compile(
     r"|超长|过长|(上下文|输入|最大).{0,10}长度",
     re.IGNORECASE,
 )
-_RATE_LIMIT = re.compile(r"rate[ _-]?limit|quota|per[ _](min|day)", re.IGNORECASE)
+_RATE_LIMIT = re.compile(r"\b429\b|rate[ _-]?limit|quota|per[ _](min|day)", re.IGNORECASE)
+_OVER_IT_ALONE = re.compile(r"too (large|long)|context[ _-]?(length|window|size)", re.IGNORECASE)
 
 
 def says_too_long(text: str) -> bool:
     """A rate limit speaks of tokens too. It passes by itself, unless one request alone is over it."""
-    text = text[:2000]
-    return "too large" in text.lower() if _RATE_LIMIT.search(text) else bool(_TOO_LONG.search(text))
+    return bool((_OVER_IT_ALONE if _RATE_LIMIT.search(text[:2000]) else _TOO_LONG).search(text[:2000]))
 
 
 class Unreachable(NotStarted, AgentError):
@@ -50,7 +50,7 @@ def reported(what: str, body: Any, status: int = 0) -> AgentError:
     names = ("code", "type", "message", "detail")
     found = [error[name] for name in names if error.get(name)] if isinstance(error, dict) else [error]
     detail = ": ".join(item if isinstance(item, str) else encode(item).decode() for item in found if item)[:1000]
-    too_long = status == 413 or (status in (400, 422, 429, 500) and says_too_long(detail))
+    too_long = status == 413 or (status in (400, 422, 429, 500) and says_too_long(f"{status} {detail}"))
     failure = (TooLong if too_long else AgentError)(what)
     failure.detail = detail
     return failure
@@ -58,16 +58,16 @@ def reported(what: str, body: Any, status: int = 0) -> AgentError:
 
 @asynccontextmanager
 async def post(
-    client: Client, settings: RemoteSettings, url: str, body: Any, headers: dict[str, str]
+    client: Client, settings: RemoteSettings, url: str, body: Any, headers: dict[str, str], *, shortens: bool = False
 ) -> AsyncIterator[aiohttp.ClientResponse]:
-    """A 2xx response, yet to be read. The run's timeout is its only one."""
+    """A 2xx response, yet to be read. The run's timeout is its only one. `shortens`: the caller can send less."""
     own = {name: value.get_secret_value() for name, value in settings.headers.items()}
     try:
         async with client.open("POST", url, json=body, headers=own | headers, timeout=None) as response:
             if not 200 <= response.status < 300:
                 refusal, what = await read_response(response), f"the agent's endpoint answered HTTP {response.status}"
                 failure = reported(what, refusal.json or refusal.body[:300].decode(errors="replace"), response.status)
-                if response.status in settings.retry_on and not isinstance(failure, TooLong):
+                if response.status in settings.retry_on and not (shortens and isinstance(failure, TooLong)):
                     raise Unreachable(what, after=refusal.seconds())
                 raise failure
             yield response

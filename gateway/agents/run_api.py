@@ -109,7 +109,7 @@ async def _call(run: RemoteRun, path: Mapping[str, str], body: dict[str, Any]) -
             if asked.approval and asked.choices:
                 raise ValueError("an approval has no choices")
             options = QuestionOptions(asked.key, "", asked.by, asked.to, asked.timeout, asked.choices)
-            return await run.ask(as_shown(asked.text), asked.approval, options)
+            return await run.ask(as_shown(asked.text, approval=asked.approval), asked.approval, options)
         case _:
             end = msgspec.convert(body, _Finish)
             answer = without_thoughts(end.reply or "")

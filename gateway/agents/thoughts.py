@@ -20,7 +20,7 @@ _CLOSES = rf"""</{_THINK}\s*> | ◁/think▷ | \[/THINK\] | <\|end_of_thought\|>
 _MARK = re.compile(rf"(?P<opens>{_OPENS}) | {_CLOSES}", _FLAGS)
 # These are ordinary words too, and mean reasoning only where the text begins.
 _WORD = "thoughts?|reasoning|reflection|scratchpad|inner_monologue|antthinking"
-_WORD_TAG = re.compile(rf"<(?P<closes>/)?(?:{_WORD})\b[^<>]{{0,80}}>", _FLAGS)
+_BARE_WORD_TAG = re.compile(rf"\n</({_WORD})>(?:\r?\n|\Z)", _FLAGS)
 _LEADING = re.compile(
     rf"""\s*(?: <(?P<tag>{_WORD})>
        (?s:.*?)(?:</(?P=tag)>|\Z)
@@ -30,11 +30,12 @@ _LEADING = re.compile(
 )
 _FENCE = re.compile(r"^ *(```|~~~)[^`\n]*\n(?s:.{0,20000}?)^ *\1", re.MULTILINE)
 _WRAPPING = re.compile(
-    r"""\A\s*(?:<(?:answer|response|output)>|<\|begin_of_solution\|>|<\|START_RESPONSE\|>|<\|start\|>assistant)
-    | (?:</(?:answer|response|output)>|<\|end_of_solution\|>|<\|END_RESPONSE\|>
+    r"""\A\s*(?:<(?:answer|response)>|<\|begin_of_solution\|>|<\|START_RESPONSE\|>|<\|start\|>assistant)
+    | (?:</(?:answer|response)>|<\|end_of_solution\|>|<\|END_RESPONSE\|>
        |<\|(?:return|end)\|>|\[END\ FINAL\ RESPONSE\])\s*\Z""",
     _FLAGS,
 )
+_OUTPUT = re.compile(r"<output>(.*?)(?:</output>)?", _FLAGS | re.DOTALL)
 _HALF_A_MARK = re.compile(r"(?:<[^>\n]{0,30}|[\[◁][/\w]{0,8})\Z")
 _WORDED_OPENINGS = ("analysis", "here is my thought process:", "here are my reasoning steps:")
 
@@ -52,8 +53,15 @@ def _is_quoted(text: str, mark: re.Match[str], fences: list[tuple[int, int]]) ->
 
 def _is_in_a_sentence(text: str, mark: re.Match[str]) -> bool:
     """As in "it ends with </think> and then answers"."""
-    before, after = text[max(0, mark.start() - 2) : mark.start()], text[mark.end() : mark.end() + 2]
-    return bool(re.fullmatch("[a-z] ", before) and re.match(r" [a-z]|[.,;:?)](\s|$)", after))
+    before, after = text[max(0, mark.start() - 8) : mark.start()], text[mark.end() : mark.end() + 2]
+    leads_to_it = re.search(r" (with|the|a|by|tag|after|before|until|and|or) \Z", before)
+    return bool(leads_to_it and re.match(r" [a-z]|[.,;:?)](\s|$)", after))
+
+
+def _is_only_named(before: str, after: str) -> bool:
+    """Of an opening mark that nothing closes. Thoughts begin on a line of their own, or after a whole sentence."""
+    line = before.rpartition("\n")[2].strip()
+    return bool(line) and not (line[-1] in ".!?。！？" and line[-2:-1].isalpha() and after[:1] not in ("", " "))
 
 
 def _after_leading(text: str) -> str:
@@ -63,11 +71,12 @@ def _after_leading(text: str) -> str:
 
 
 def _after_bare_word_tag(text: str) -> str:
-    """The first such tag is a closing one if the model's template wrote the opening."""
-    tag = _WORD_TAG.search(text)
-    if not (tag and tag["closes"]) or _is_in_a_sentence(text, tag) or text[tag.end() :].startswith(("`", "'", '"')):
+    """One that closes, on a line of its own, what the model's template has opened."""
+    tag = _BARE_WORD_TAG.search(text)
+    before = text[: tag.start()] if tag else ""
+    if not tag or f"<{tag[1].lower()}" in before.lower() or _MARK.search(before):
         return text
-    is_fenced = any(fence.start() < tag.start() < fence.end() for fence in islice(_FENCE.finditer(text), MAX_MARKS))
+    is_fenced = any(fence.start() < tag.end() < fence.end() for fence in islice(_FENCE.finditer(text), MAX_MARKS))
     return text if is_fenced else text[tag.end() :]
 
 
@@ -94,24 +103,30 @@ def read(text: str, *, whole: bool = True) -> tuple[str, set[str]]:
             kept, start = [], mark.end()
             met.add("opened" if met else "bare")
     end = len(text)
-    is_named = opening and text[start : opening.start()].rpartition("\n")[2].strip()
-    if opening and not (whole and is_named and not re.match(r"\n|[A-Za-z0-9]", text[opening.end() :])):
+    if opening and not (whole and _is_only_named(text[start : opening.start()], text[opening.end() :])):
         end = opening.start()
         met.add("opened")
     answer = "".join([*kept, text[start:end]])
-    return (_WRAPPING.sub("", _after_leading(answer)).strip() if met else answer), met
+    if not met:
+        return answer, met
+    answer = _WRAPPING.sub("", _after_leading(answer)).strip()
+    return (output[1].strip() if (output := _OUTPUT.fullmatch(answer)) else answer), met
 
 
 def without_thoughts(text: str) -> str:
     return read(text)[0]
 
 
-def as_shown(text: str) -> str:
-    """For a text that a yes may rest on. Raises `ValueError` where a tag in someone's words could hide a part."""
+def as_shown(text: str, *, approval: bool = False) -> str:
+    """For a text that an answer may rest on. Raises `ValueError` where a tag in someone's words could hide a part.
+
+    Thoughts that lead it are removed, but an approval is shown whole or not at all.
+    """
     answer, met = read(text)
     if met and not answer:
         raise ValueError(ONLY_THOUGHTS)
-    if met and ("bare" in met or not text.lstrip().startswith(("<", "[", "◁")) or read(text[: -len(answer)])[0]):
+    leads = "bare" not in met and text.lstrip().startswith(("<", "[", "◁"))
+    if met and (approval or not leads or read(text[: -len(answer)])[0]):
         raise ValueError("the text holds a model's reasoning tag; remove the reasoning, or put the tag in backticks")
     return answer
 

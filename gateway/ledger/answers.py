@@ -66,7 +66,7 @@ async def match(tx: Tx, record: Record, message: Message) -> Match | None:
 
 async def _match_named(tx: Tx, record: Record, message: Message, named: taps.Named) -> Match:
     question = named.question
-    if question is None:
+    if question is None or not question.by:  # it has been deleted, or erased
         return Match(Meaning.CLOSED, [])
     if question.session not in message.sessions or message.sender_ids.isdisjoint(question.by):
         return Match(Meaning.FORBIDDEN, [question])

@@ -7,13 +7,15 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, after_agent
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
+from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import create_react_agent
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from gateway import current_run
 
-calls = []
+calls, prices = [], []
 
 
 def refund(order: str, amount: int) -> str:
@@ -64,19 +66,38 @@ def guarded():
     return plain(middleware=[withhold])
 
 
+@task
+async def charge():
+    calls.append("charge")
+
+
 def acts_and_then_asks_the_model():
     async def node(state):
         text, run = state["messages"][-1].text, current_run()
         if text == "work":
             await run.reply("working")
             await run.once("work", lambda: calls.append("work"))
-        if text == "pay" and interrupt({"approve": "<think>SECRET</think>Pay 10?"}):
+            await charge()
+        if text == "pay" and interrupt({"approve": "Pay 10?"}):
             calls.append("pay")
         if text == "approve" and await run.approve("Pay 10?"):
             calls.append("approve")
-        return {"messages": [await _model().ainvoke(state["messages"])]}
+        if text == "earlier":
+            calls.append("earlier")
+        answer = await _model().ainvoke(state["messages"])
+        if text == "price" and interrupt({"approve": f"Pay {prices[-1]}?"}) and interrupt({"approve": "A receipt?"}):
+            calls.append(prices[-1])
+        return {"messages": [answer]}
 
-    return StateGraph(MessagesState).add_node(node).add_edge(START, "node")
+    def ask(state):
+        if (text := state["messages"][-1].text).endswith("earlier"):
+            interrupt({"approve": text.removesuffix("earlier") + "Pay 10?"})
+
+    return StateGraph(MessagesState).add_sequence([ask, node]).add_edge(START, "ask")
+
+
+def react():
+    return create_react_agent(_model(), [read_file, track])
 
 
 def batched():

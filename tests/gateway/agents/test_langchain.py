@@ -118,11 +118,35 @@ async def test_a_node_that_runs_again_with_less_repeats_no_reply_and_no_action(c
         for text in "123":
             await chat.say(text)
         model.script = [(400, TOO_LONG)] * refusals
-        working, last = await chat.say("work")
-        assert (working, last.startswith("answer"), langchain_agents.calls) == ("working", refusals == 1, ["work"])
+        assert await chat.say("work") == ["working", f"answer {4 + refusals}"]
+    assert langchain_agents.calls == ["work", "charge"]
 
 
-@pytest.mark.parametrize("way", ["pay", "approve"])
+async def test_a_yes_still_covers_only_what_was_shown_after_the_thread_was_shortened(chat_with, model):
+    langchain_agents.prices[:] = [10]
+    async with chat_with("acts_and_then_asks_the_model") as chat:
+        for text in "123":
+            await chat.say(text)
+        model.script = [(400, TOO_LONG)] * 2
+        assert (await chat.say("price"), await chat.say("yes")) == (["Pay 10?"], ["A receipt?"])
+        langchain_agents.prices[:] = [9999]
+        assert (await chat.say("yes"), langchain_agents.calls) == (["Pay 9999?"], [])
+
+
+async def test_an_approval_is_shown_whole_or_not_at_all(chat_with):
+    async with chat_with("acts_and_then_asks_the_model") as chat:
+        assert "went wrong" in (await chat.say("<think>Pay 9999.</think> earlier"))[0]
+        assert "reasoning tag" in (await chat.messages())[0]["reason"]
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+async def test_a_result_for_the_model_does_not_go_out_beside_one_for_the_user(chat_with, model):
+    model.script = [calling(("track", {"order": "A"}), ("read_file", {"name": "a"}))]
+    async with chat_with("react") as chat:
+        assert await chat.say("hi") == ["A has shipped"]
+
+
+@pytest.mark.parametrize("way", ["pay", "approve", "earlier"])
 async def test_a_node_that_has_had_a_yes_does_not_run_again_with_less(chat_with, model, way):
     async with chat_with("acts_and_then_asks_the_model") as chat:
         for text in "123":

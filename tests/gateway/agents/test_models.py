@@ -30,9 +30,10 @@ FORMS = [
     "<reasoning>SECRET</reasoning>\nForty.",
     '<details type="reasoning">SECRET</details>Forty.',
     "<thinking>SECRET</thinking><reflection>SECRET</reflection><output>Forty.</output>",
+    "<think>It wants\n</reasoning>\nSECRET</think>Forty.",
 ]
 BARE = ["SECRET\n</think>\n\nForty.", "SECRET the ` key.</think>Forty.", "SECRET\n```py\nSECRET\n</think>\nForty.\n```"]
-BARE += ["SECRET\n</thought>\n\nForty.", "SECRET</reasoning>Forty.", "SECRET is the floor. </think> Forty."]
+BARE += ["SECRET\n</thought>\n\nForty.", "SECRET briefly </think> Forty.", "SECRET is the floor. </think> Forty."]
 
 
 @pytest.mark.parametrize("text", [*FORMS, *BARE, "Forty. <think>SECRET"])
@@ -55,6 +56,10 @@ def test_only_the_answer_is_left(text):
         "Two books:\n\n[Think](https://example.com/think) and another.",
         "It ends its reasoning with </think> and then answers.",
         "Close it with </thought>.",
+        "1. Open with <thinking>\n2. Write the plan",
+        "It lacks its closing tag: </reasoning>\nAdd it.",
+        "缺少结束标签 </reasoning>，补上即可。",
+        "Write `</reasoning></root>` at the end.",
         "```xml\n  b</reasoning>\n```",
     ],
 )
@@ -115,7 +120,7 @@ async def test_a_history_that_is_too_long_is_shortened_until_it_fits(model):
 
 
 async def test_a_rate_limit_is_no_length_refusal_unless_one_request_is_over_it(model):
-    too_fast = (429, {"error": {"message": "Requests have exceeded token rate limit of your tier."}})
+    too_fast = (429, {"error": {"message": "Too many tokens, please wait before trying again."}})
     too_large = (429, {"error": {"code": "rate_limit_exceeded", "message": "Request too large on tokens per min"}})
     model.script = [said("a"), too_fast, too_large]
     async with Chat(**model.agent(retry_on=429)) as chat:
