@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ..ledger import keys, operator
+from ..ledger import keys, operator, restoration
 from ..ledger.tx import Tx
 from ..model.documents import TROUBLED, Action, Body, Question, Record, Reply
 from ..model.queries import Filter
@@ -28,6 +28,12 @@ MESSAGE_COMMANDS: dict[str, Callable[[Tx, int, str], Awaitable[Record]]] = {
     "undismiss": operator.undismiss,
     "forget": operator.forget,
 }
+_ACTION_COMMANDS: dict[str, Callable[[Tx, str, str], Awaitable[Action | Reply]]] = {
+    "remove": operator.remove,
+    "dismiss": operator.dismiss_action,
+    "undismiss": operator.undismiss_action,
+}
+DISMISS_WARNING = "Their unknown actions and undelivered replies are dismissed with them."
 FORGET_WARNING = (
     "If the message is delivered again it runs as new, and its actions can repeat unless they have a business key."
 )
@@ -166,8 +172,13 @@ class Operations:
 
     async def change_message(self, command: str, name: str) -> View:
         """The message as it now is, with the `outcome` in words."""
-        record = await self._change(command, await self.find_message(name))
+        found = await self.find_message(name)
+        actions = await self.store.view(lambda tx: tx.steps_of(Action, found.id))
+        unknown = ", ".join(action.name for action in actions if action.needs_person and action.scope == "message")
+        record = await self._change(command, found)
         (view,) = await self.views([record.id])
+        if command == "dismiss" and unknown:
+            return view | {"outcome": f"Dismissed, though it is still unknown whether {unknown} happened."}
         is_stopping = "It starts nothing more, and ends when any action under way has. Its sender is told."
         return view | {"outcome": is_stopping if record.stopping else _OUTCOMES[command]}
 
@@ -209,21 +220,23 @@ class Operations:
         return {"outcome": outcome + f" {len(refused)} were refused:" * bool(refused), "ids": done, "refused": refused}
 
     async def _change_reply(self, command: str, id: str) -> None:
-        if command == "resend" and (await self.find_action(id)).state != "failed":
+        reply = await self.find_action(id)
+        if command == "resend" and reply.state != "failed":
             raise Refused("it has changed since it was counted")
-        await self.change_action("not-done" if command == "resend" else command, id)
+        await self.change_action("not-done" if command == "resend" else command, id, seen=len(reply.timeline))
 
-    async def change_action(self, command: str, name: str, result: str | None = None) -> View:
-        """`command` is done, not-done, dismiss, undismiss or remove."""
-        found = await self.find_action(name)
-        if command in ("done", "not-done"):
-            effect = await self.store.write(operator.resolve, found.id, self._who, command == "done", result)
-            outcome = await self._resolved(found, effect)
-        else:
-            step = {"remove": operator.remove, "dismiss": operator.dismiss_action}.get(
-                command, operator.undismiss_action
-            )
-            effect, outcome = await self.store.write(step, found.id, self._who), _OUTCOMES[command]
+    async def change_action(self, command: str, name: str, result: str | None = None, seen: int = 0) -> View:
+        """`command` is done, not-done, dismiss, undismiss or remove. `seen` is the length of the log that was shown."""
+        found, resolves = await self.find_action(name), command in ("done", "not-done")
+
+        async def change(tx: Tx) -> Action | Reply:
+            await operator.check_unchanged(tx, found.id, seen or len(found.timeline))
+            if resolves:
+                return await operator.resolve(tx, found.id, self._who, command == "done", result)
+            return await _ACTION_COMMANDS[command](tx, found.id, self._who)
+
+        effect = await self.store.transact(change)
+        outcome = await self._resolved(found, effect) if resolves else _OUTCOMES[command]
         log.info("operator", command=command, action=found.id, key=effect.message_key, by=self._who)
         return (await self.effect_views([effect]))[0] | {"outcome": outcome}
 
@@ -239,6 +252,8 @@ class Operations:
         for record in (record for record in records if record.state in TROUBLED):
             if record.blocked_on:
                 return f"{said} Its message still waits for another unknown action."
+            if await self.store.view(partial(restoration.is_held, record=record)):
+                return f"{said} Its message waits for a retry, which repeats any action that began after the backup."
             state = "dismissed" if record.dismissed else record.state
             return f"{said} Its message is {state}, so it does not go on until you retry it."
         return f"{said} Its message carries on." if before.blocked else said

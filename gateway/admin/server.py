@@ -187,6 +187,5 @@ class _Console:
     async def change_action(self, request: web.Request) -> web.Response:
         body = await request.read()
         result = encode_result(read_json(body)) if body else None
-        return _json(
-            await self._operations.change_action(request.match_info["command"], request.match_info["id"], result)
-        )
+        command, id, seen = request.match_info["command"], request.match_info["id"], int(request.query.get("seen", 0))
+        return _json(await self._operations.change_action(command, id, result, seen))

@@ -36,6 +36,7 @@ def record_view(record: Record, message: Message, replies: list[Reply]) -> View:
         "session": record.session,
         "sender": message.sender,
         "sender_name": message.sender_name,
+        "sender_aliases": message.sender_aliases,
         "to": message.sent_to,
         "text": message.text[:PREVIEW],
         "undelivered": undelivered,

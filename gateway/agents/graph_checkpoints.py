@@ -3,7 +3,10 @@
 import asyncio
 import sqlite3
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, closing
+from copy import copy as shallow_copy
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +14,15 @@ import psycopg
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from psycopg.rows import DictRow, dict_row
+from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
 from ..config.schema import StoreSettings
+from ..runtime.run import current
 from ..store.factory import store_path
 from ..store.sqlite import backup
 from ..support.errors import Refused, StoreUnavailable
-from .postgres_saver import Saver
+from .postgres_saver import Connection, Saver
 
 _THREADS = "SELECT DISTINCT thread_id FROM checkpoints"
 
@@ -59,8 +63,9 @@ class _InAFile(Checkpoints):
 class _InPostgres(Checkpoints):
     def __init__(self, url: str, schema: str) -> None:
         options = f'-c search_path="{schema}" -c synchronous_commit=on'
-        self._pool: AsyncConnectionPool[psycopg.AsyncConnection[DictRow]] = AsyncConnectionPool(
+        self._pool: AsyncConnectionPool[Any] = AsyncConnectionPool(
             url,
+            connection_class=Connection,
             kwargs={"autocommit": True, "row_factory": dict_row, "options": options}
             | {"target_session_attrs": "read-write", "connect_timeout": 2, "tcp_user_timeout": 10_000},
             min_size=1,
@@ -78,7 +83,9 @@ class _InPostgres(Checkpoints):
                 take = "SELECT WHERE pg_try_advisory_lock(hashtext(current_schema()), 0)"
                 while not (await connection.execute(take)).rowcount:
                     await asyncio.sleep(0.1)
+                connection.patience = 600
                 await Saver(connection).setup()
+                del connection.patience
                 await connection.execute("SELECT pg_advisory_unlock_all()")
         except psycopg.Error as error:
             raise StoreUnavailable(f"PostgreSQL, for the graph's checkpoints: {error}") from None
@@ -99,6 +106,29 @@ async def open_checkpoints(settings: StoreSettings, folder: Path, resources: Asy
         return None
     await checkpoints.open(resources)
     return checkpoints
+
+
+def fenced(saver: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
+    """A run that has lost its lease writes nothing more, and so starts no further node.
+
+    A write that is only delayed does no harm: its checkpoint's id is older than those of the turns that follow.
+    """
+
+    def under_lease(write: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+        @wraps(write)
+        async def checked(*args: Any, **options: Any) -> Any:
+            if (run := current.get(None)) is None:
+                return await write(*args, **options)
+            await run.confirm_lease()
+            result = await write(*args, **options)
+            await run.confirm_lease()
+            return result
+
+        return checked
+
+    own = shallow_copy(saver)
+    vars(own).update(aput=under_lease(saver.aput), aput_writes=under_lease(saver.aput_writes))
+    return own
 
 
 async def history(saver: BaseCheckpointSaver[Any], thread: str) -> list[CheckpointTuple]:

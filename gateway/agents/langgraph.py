@@ -24,7 +24,7 @@ from ..runtime.run import Run
 from ..support.errors import AgentError
 from ..support.ids import derive, join
 from .base import Agent
-from .graph_checkpoints import open_checkpoints
+from .graph_checkpoints import fenced, open_checkpoints
 from .graph_history import ModelCalls, is_too_long
 from .graph_output import Drafts, reply, this_turn, without_inner_results
 from .graph_threads import Threads
@@ -84,11 +84,12 @@ class LangGraph(Agent[LangGraphSettings]):
                     "with Redis there is no default checkpointer; compile the graph with a shared checkpointer, such "
                     "as AsyncPostgresSaver, or use PostgreSQL as the store",
                 )
-            graph = graph.copy({"checkpointer": default.saver})
-        assert isinstance(graph.checkpointer, BaseCheckpointSaver)
+        saver = default.saver if default else graph.checkpointer
+        assert isinstance(saver, BaseCheckpointSaver)
+        graph = graph.copy({"checkpointer": fenced(saver)})
         (own,) = (agent.name for agent in config.agents if agent.settings is self.settings)
         others = {agent.name for agent in config.agents if agent.type is type(self)} - {own}
-        self._index = ThreadIndex(self.gateway.store, graph.checkpointer, own, others, default)
+        self._index = ThreadIndex(self.gateway.store, saver, own, others, default)
         self._graph: Pregel[Any, Any, Any, Any] = graph
         self._threads = Threads(graph)
         self._thinker = Thinker()

@@ -1,8 +1,11 @@
 """LangGraph's saver for PostgreSQL, made to wait out a restart, and to keep values that JSONB cannot."""
 
 import asyncio
+import os
 import re
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -12,12 +15,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from psycopg.rows import DictRow
 from psycopg_pool import PoolClosed
 
 from ..store.base import RETRY_PAUSE
 from ..support.logs import log
 
 T = TypeVar("T")
+TIMEOUT = 10
 _NOT_IN_JSONB = re.compile("[\0\ud800-\udfff]")
 
 
@@ -36,6 +41,23 @@ def _fit(value: Any) -> Any:
 class _Serializer(JsonPlusSerializer):
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         return super().dumps_typed(obj.value if isinstance(obj, _Blob) else obj)
+
+
+class Connection(psycopg.AsyncConnection[DictRow]):
+    """It hangs up on a server that does not answer, so that the pool looks for the primary again."""
+
+    patience: float = TIMEOUT
+
+    async def wait(self, *args: Any, **options: Any) -> Any:
+        timer = asyncio.get_running_loop().call_later(self.patience, self._hang_up)
+        try:
+            return await super().wait(*args, **options)
+        finally:
+            timer.cancel()
+
+    def _hang_up(self) -> None:
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as own:
+            own.shutdown(socket.SHUT_RDWR)
 
 
 async def _retry_outages(call: Callable[[], Awaitable[T]]) -> T:

@@ -24,6 +24,7 @@ def actions() -> None:
 @common.channel_option
 @common.session_option
 @common.needs_option
+@click.option("--dismissed", is_flag=True, help="Only what an operator has dismissed.")
 @common.limit_option
 @common.json_option
 def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
@@ -58,7 +59,10 @@ def list_(path: Path, limit: int, as_json: bool, **filters: Any) -> None:
 @click.option("--result", metavar="JSON", help="With --done: what run.once returns. It also corrects a done action's.")
 @common.json_option
 def resolve(path: Path, name: str, done: bool, not_done: bool, result: str | None, as_json: bool) -> None:
-    """Settle an unknown action or an undelivered reply. The runs that stopped at it carry on."""
+    """Settle an unknown action or an undelivered reply.
+
+    The runs that stopped at it carry on, unless a restore has held them.
+    """
     if done == not_done or (result and not_done):
         raise click.UsageError("give either --done (with --result, if you like) or --not-done")
     try:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from ..admin.operations import Operations
+from ..admin.operations import DISMISS_WARNING, Operations
 from ..config.fields import parse_duration
 from ..config.load import load_store_settings
 from ..ledger.tx import Rules
@@ -71,7 +71,8 @@ async def change_all(
     operations: Operations, command: str, ids: list[str], yes: bool, as_json: bool, *, replies: bool = False
 ) -> None:
     if ids:
-        confirm(f"{command.title()} {len(ids)} {'replies' if replies else 'messages'}?", yes)
+        warning = f" {DISMISS_WARNING}" if command == "dismiss" and not replies else ""
+        confirm(f"{command.title()} {len(ids)} {'replies' if replies else 'messages'}?{warning}", yes)
     view = await operations.change_all(command, ids, replies=replies)
     print_json(view) if as_json else click.echo("\n".join(map(inert, [view["outcome"], *view["refused"]])))
 

@@ -150,7 +150,7 @@ def _add_bulk(command: str, help: str) -> None:
 
 
 _add_bulk("retry", "Run a failed, interrupted, stale or ignored message. Finished actions do not repeat.")
-_add_bulk("dismiss", "Say that a message and its replies need nobody any more. The key stays.")
+_add_bulk("dismiss", "Say that a message, its replies and its unknown actions need nobody any more. The key stays.")
 _add_single("undismiss", "Undo a dismissal.")
 _add_single("cancel", "Call off an unfinished message, and tell its sender. An action under way still ends.")
 _add_single("forget", f"Clear a finished message's key. {FORGET_WARNING}")

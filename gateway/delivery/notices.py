@@ -30,8 +30,8 @@ _WORDING = {
     "cancelled": ("An operator has cancelled your message.", "您的消息已被管理员取消。"),
     "stopped": ("Stopped.", "已停止。"),
     "stopped_acting": (
-        "Stopped. One step had already begun, and may still take effect.",
-        "已停止。有一步操作已经开始，仍可能生效。",
+        "Stopped. A step had already begun, and is not undone.",
+        "已停止。已经开始的操作不会撤销。",
     ),
     "nothing_to_stop": ("There is nothing to stop.", "当前没有可停止的任务。"),
     "new": ("This is a new conversation.", "已开始新对话。"),

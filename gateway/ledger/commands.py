@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from ..model.documents import Profile, Record
+from ..model.documents import Action, Profile, Record
 from ..model.message import Message
 from . import cancellation, conversations, outbox
 from .tx import Tx
@@ -29,7 +29,9 @@ async def obey(tx: Tx, record: Record, command: str) -> str:
     if command == "new":  # a question left open would take the new conversation's first message for its answer
         theirs = [other for other in theirs if other.in_question_queue]
         await conversations.start_afresh(tx, record)
-    acting = any(other.open_actions for other in theirs)
+    begun = await tx.steps_of(Action, *(other.id for other in theirs if other.attempts))
+    acting = any(action.state != "failed" and (action.key or not action.idempotent) for action in begun)
+    acting |= any(other.open_actions for other in theirs)
     for other in sorted(theirs, key=lambda other: -other.id):  # so that none is given the turn first
         await cancellation.cancel(tx, await tx.need(Record, other.id), f"its sender said {command}: {record.key}")
     if command == "new":

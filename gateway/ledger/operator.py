@@ -18,6 +18,12 @@ async def _find_effect(tx: Tx, id: str) -> Action | Reply:
     return await tx.get(Reply, id) or await _find(tx, Action, id)
 
 
+async def check_unchanged(tx: Tx, id: str, seen: int) -> None:
+    """What an operator says of one attempt must not be taken for a later one."""
+    if len((effect := await _find_effect(tx, id)).timeline) != seen:
+        raise Refused(f"it has changed since it was shown, and is now {effect.state}; nothing was done, so look again")
+
+
 async def _successor(tx: Tx, record: Record) -> Record | None:
     """The record that has run the same message since this one's key expired or was forgotten."""
     newest = await tx.newest(record.key)

@@ -218,6 +218,10 @@ class Run:
         self._journal.start_over(task_of)
         self._unkeyed.clear()
 
+    async def confirm_lease(self) -> None:
+        """Raises if the run has been taken from this process, as after a pause. Call it before writing elsewhere."""
+        await self._lease.confirm()
+
     @property
     def actions_called(self) -> int:
         """How many functions `once` has called in this entry."""

@@ -1,5 +1,6 @@
 """The chat page in Chromium."""
 
+import asyncio
 import signal
 import time
 
@@ -190,7 +191,8 @@ async def test_a_message_unsent_for_an_hour_waits_for_its_writer_and_keeps_its_p
     for text in ("one", "two", "three"):
         await say(page, text)
     await page.clock.set_system_time(time.time() + 3700)
-    await expect(page.get_by_text("Not sent: it has waited for over an hour")).to_have_count(3)
+    await expect(page.get_by_text("Not sent: it has waited for over an hour")).to_have_count(2)
+    await expect(page.locator(".mine", has_text="It may have arrived already")).to_contain_text("one")
     await server.start()
     await page.reload()
     for text, command in (("three", "Send now"), ("two", "Remove"), ("one", "Send now")):
@@ -204,6 +206,7 @@ async def test_a_lost_cookie_is_told_of_and_loses_no_text(server, page):
     await page.context.clear_cookies()
     await say(page, "after")
     await expect(page.locator(".note")).to_contain_text("a new conversation begins here")
+    await expect(page.get_by_text("Not sent: it was written in the earlier conversation")).to_be_visible()
     await page.get_by_role("button", name="Send now").click()
     await expect(page.locator(".reply")).to_have_text(["re: before", "re: after"])
 
@@ -245,3 +248,14 @@ async def test_a_visitor_keeps_their_chat_through_a_rotation_of_the_token(server
         await server.crash()
         await page.reload()
         await expect(page.locator("#log > li > div")).to_have_text(["hello", "re: hello"])
+
+
+async def test_what_is_typed_while_the_scripts_load_joins_the_draft(page):
+    await page.fill("#text", "draft")
+    held = asyncio.Queue()
+    await page.route("**/outbox.js", lambda route: held.put_nowait(route))
+    await page.reload(wait_until="commit")
+    await page.fill("#text", "more")
+    await expect(page.locator("#status")).to_have_text("Loading…")
+    await (await held.get()).continue_()
+    await expect(page.locator("#text")).to_have_value("draft\nmore")

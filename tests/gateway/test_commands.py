@@ -39,6 +39,14 @@ async def test_an_action_under_way_gets_its_true_outcome(serve, fakes, who):
     assert [action["state"] for action in await server.actions() if action["kind"] == "action"] == ["done"]
 
 
+async def test_the_sender_is_told_that_a_finished_step_is_not_undone(serve, fakes):
+    server, fake = await serve(**COMMANDS), fakes.feishu
+    await server.deliver(fake.message("stages"))
+    await fake.sees(1)
+    await server.deliver(fake.message("/stop"))
+    assert (await fake.sees(2))[1] == "Stopped. A step had already begun, and is not undone."
+
+
 async def test_a_stopped_run_is_not_resumed_after_a_crash(serve, fakes):
     server = await serve(agent={"on_crash": "resume"})
     blocked = await server.deliver(fakes.web.message("block"))

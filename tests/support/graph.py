@@ -1,6 +1,8 @@
 """The tests' graph: first → middle → last. The message's text picks what `middle` does."""
 
 import asyncio
+import os
+import signal
 import time
 
 from langchain_core.messages import AIMessage
@@ -31,6 +33,8 @@ async def middle(state):
         case "block":
             await current_run().once("mail", effect("mail"))
             await gate()
+        case "pause":
+            os.kill(os.getpid(), signal.SIGSTOP)
         case "raise" if not path("gate").exists():
             raise RuntimeError("not yet")
         case "ask" | "chatty" | "reuse":
@@ -84,6 +88,8 @@ async def middle(state):
 
 
 async def last(state):
+    if text(state) == "pause":
+        note("effects", "last")
     heard = [message.text for message in state["messages"] if message.type == "human"]
     return {} if text(state) == "silent" else {"messages": [("assistant", "+".join(heard))]}
 

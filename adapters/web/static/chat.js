@@ -108,7 +108,8 @@ function checkDraft() {
 const left = () => JSON.parse(localStorage[DRAFT] ?? "[]");
 const leave = (drafts) => (drafts.length ? localStorage.setItem(DRAFT, JSON.stringify(drafts)) : localStorage.removeItem(DRAFT));
 function takeDraft() {
-  const text = ($("#text").value ||= sessionStorage[DRAFT] || left().at(-1) || "");
+  const text = sessionStorage[DRAFT] || left().at(-1) || "", typed = $("#text").value;  // while the scripts loaded
+  if (!typed.includes(text)) $("#text").value = [text, typed].filter(Boolean).join("\n");
   leave(left().filter((other) => other !== text));
 }
 outbox.tryStorage(takeDraft);

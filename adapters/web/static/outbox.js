@@ -47,7 +47,7 @@ function draw() {
   for (const message of messages) {
     const reason = whyHeld(message);
     if (reason) {
-      showUnsent(message, `Not sent: ${reason}.`, {
+      showUnsent(message, `${message.inDoubt && !message.refusal ? "It may have arrived already. Not sent again" : "Not sent"}: ${reason}.`, {
         "Send now": () => flush(save({ ...message, visitor, refusal: "", resumed: Date.now() })),
         Remove: () => flush(forget(message.id)),
       });
@@ -56,8 +56,13 @@ function draw() {
   }
 }
 
+function noteDoubt(id, inDoubt) {
+  for (const message of pending()) if (message.id === id) save({ ...message, inDoubt });
+}
+
 // The server's answer, or nothing if it may or may not have arrived. The id makes it safe to send again.
 async function post(message) {
+  noteDoubt(message.id, true);
   try {
     const response = await request("messages", { visitor }, {
       method: "POST",
@@ -70,7 +75,7 @@ async function post(message) {
     trouble = response.status === 429 ? `Retrying: ${answer.detail}` : "Retrying…";
     return response.status < 500 && ![408, 429].includes(response.status) ? answer : null;
   } catch (error) {
-    if (error instanceof CookieLost) restart();
+    if (error instanceof CookieLost) restart(noteDoubt(message.id, message.inDoubt));
     trouble = "Retrying…";
     return null;
   }

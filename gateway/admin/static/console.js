@@ -2,9 +2,14 @@ import { $, api, count, el, fill, number, onClick, session, showError, steadily,
 import { Listing, RETRY_WARNING, Rows } from "./rows.js";
 
 const NEEDY = { needs_person: true };
+const BULK_WARNINGS = {
+  retry: ` Each conversation's run in the order of their arrival. ${RETRY_WARNING}`,
+  dismiss: " Their unknown actions and undelivered replies are dismissed with them.",
+};
 const effects = new Listing($("#effects"), $("#more-effects"), "actions", NEEDY);
 const troubled = new Listing($("#troubled"), $("#more-troubled"), "messages", NEEDY);
 const results = new Listing($("#results"), $("#older"), "messages");
+const dismissed = new Listing($("#dismissed ul"), $("#dismissed > button"), "actions");
 const subject = new Rows($("#subject"), true), steps = new Rows($("#steps"), true);
 
 const fragment = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
@@ -99,7 +104,8 @@ async function refresh() {
   if (!session.token) return;
   try {
     await overview();
-    await Promise.all([effects.refresh(), troubled.refresh(), results.refresh(), timeline()]);
+    await Promise.all([effects.refresh(), troubled.refresh(), results.refresh(), timeline(),
+      $("#dismissed").hidden || dismissed.refresh()]);
     $("#offline").hidden = true;
   } catch (error) {
     if (error instanceof WrongToken) {
@@ -124,8 +130,8 @@ function bulk(bar, commands, query) {
   async function offer(command) {
     const ids = await api(path(command, await query()));
     const what = isReplies ? count(ids.length, "reply", "replies") : count(ids.length, "message");
-    const warning = command === "retry" ? ` Each conversation's run in the order of their arrival. ${RETRY_WARNING}` : "";
-    if (!ids.length) say(`There are ${what} to ${command} here.`);
+    const warning = (!isReplies && BULK_WARNINGS[command]) || "";
+    if (!ids.length) say(`There are ${what} to ${command} here. `, outcome.querySelector("button"));  // its Undo stays
     else if (confirm(`${command[0].toUpperCase()}${command.slice(1)} ${what}?${warning}`)) await change(command, ids);
   }
   outcome.role = "status";
@@ -137,6 +143,8 @@ async function search() {
   const id = (time, more = 0) => (time ? (new Date(time).getTime() + more) * 1000 : "");
   const states = state === "dismissed" ? { dismissed: true } : { state };
   await results.search({ ...query, ...states, q: query.q.trim(), since: id(since), before: id(before, 60000) });
+  $("#dismissed").hidden = !states.dismissed;
+  if (states.dismissed) await dismissed.search({ ...results.query, q: "" });
   return results.query;
 }
 
@@ -179,7 +187,8 @@ function signOut() {
   signIn("");
   for (const form of document.forms) form.reset();
   Object.assign(results, { query: {}, depth: 1 });
-  for (const rows of [effects, troubled, results, subject, steps]) rows.clear(rows.turn++);
+  for (const rows of [effects, troubled, results, dismissed, subject, steps]) rows.clear(rows.turn++);
+  $("#dismissed").hidden = true;
   for (const node of ["#summary", "#detail", "#sick", "#chart", "#denied ul"]) fill($(node));
   $("dialog").close();
 }

@@ -29,7 +29,9 @@ export async function api(path, body) {
   let response, answer;
   try {
     response = await fetch(`api/${path}`, { ...options, signal: path.startsWith("all/") ? null : AbortSignal.timeout(30000) });
-    answer = await response.json();
+    answer = response.status === 404
+      ? await response.json().catch(() => ({ detail: "There is no such message." }))
+      : await response.json();
   } catch {
     throw new NoAnswer(body === undefined ? "The gateway does not answer." : "The gateway did not answer. It may have done this.");
   }
@@ -69,5 +71,7 @@ export function steadily(change) {
     const short = before.get(anchor) - top(anchor);  // the page could not scroll back that far
     if (short > 0) scope.style.paddingTop = `${short + parseFloat(getComputedStyle(scope).paddingTop)}px`;
   }
-  for (const [node, was] of before) if (Math.abs(top(node) - was) > 2) node.movedAt = performance.now();
+  for (const node of scope.querySelectorAll("li .buttons")) {
+    if (!(Math.abs(top(node) - before.get(node)) <= 2)) node.movedAt = performance.now();  // a new one too
+  }
 }

@@ -11,13 +11,14 @@ const plain = () => "";
 const confirmed = (question) => () => (confirm(question) ? "" : null);
 
 function askResult(action) {
-  const hint = "The handler gets it from run.once. Write text, such as a receipt's number, or JSON; nothing stands for None.";
+  const hint = "The handler gets it from run.once. Write text, such as a receipt's number, or JSON. Leave it empty for None.";
   const text = prompt(`What did ${action.name} return for ${who(action)}? ${hint}`,
     (action.state === "done" && action.result_json) || "")?.trim();
   if (text === undefined) return null;
   try {
-    JSON.parse(text || "null");
-    return text || "null";
+    const value = JSON.parse(text || "null");
+    // 12.50 and 1234e5 would not come back as they were typed.
+    return typeof value === "number" && String(value) !== text && text !== action.result_json ? JSON.stringify(text) : text || "null";
   } catch (error) {
     if (/^[[{"'“‘]/.test(text)) throw new Error(`That is not JSON, so nothing was recorded: ${error.message}`);
     return JSON.stringify(text);
@@ -58,7 +59,7 @@ const who = (item) => item.to || (item.sender_name ? `${item.sender_name} (${ite
 function describe(item) {
   if (!item.kind) {
     const duplicates = item.duplicates && count(item.duplicates, "duplicate");
-    return [item.text || "(no text)", when(item.received), item.channel, duplicates];
+    return [item.text || "(no text)", when(item.received), item.channel, ...item.sender_aliases, duplicates];
   }
   const key = item.key === item.message_key ? "" : ` (${item.key})`;
   const title = item.kind === "reply" ? `${item.name}: ${item.text}` : `action: ${item.name}${key}`;
@@ -109,9 +110,9 @@ class Row {
     if (event.pointerType === "touch" && event.timeStamp - this.buttons.movedAt < 700) {
       throw new Error("This row has only just moved here, so nothing was done.");
     }
-    const [command, ask] = this.commands[label], body = ask();
+    const { kind, id, log } = this.item, [command, ask] = this.commands[label], body = ask();
     if (body === null) return;
-    const item = await api(`${this.item.kind ? "actions" : "messages"}/${this.item.id}/${command}`, body);
+    const item = await api(kind ? `actions/${id}/${command}?seen=${log.length}` : `messages/${id}/${command}`, body);
     this.say(item.outcome);
     steadily(() => this.update(item));
     document.dispatchEvent(new Event("changed"));

@@ -20,7 +20,7 @@ async def page(connection: Connection, kind: type[Listed], where: Filter, limit:
     }
     tags = {tag: digest(name) for tag, name in narrowest_first.items() if name}
     terms: list[str] = [f"{tag} BETWEEN ${number} AND ${number}" for number, tag in enumerate(tags, 4)]
-    if where.state == "done" or (where.dismissed and kind is Record):
+    if where.state == "done" or where.dismissed:
         terms.append("state IS NULL" if where.state == "done" else "state IS NOT NULL")
     order = next((f"{tag} DESC, " for tag in tags if (kind, tag) not in UNINDEXED), "")
     sql = f"""SELECT doc FROM {TABLES[kind]} WHERE {" AND ".join(["seq >= $1 AND seq < $2", *terms])}

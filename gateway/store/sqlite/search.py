@@ -56,7 +56,7 @@ def _narrow(table: str, where: Filter) -> tuple[str, str]:
         terms.append("channel > :channel || '/' AND channel < :channel || '0'")
     if where.state:
         terms.append("state = :state")
-    if where.state not in ("", "done") or (where.dismissed and records):
+    if where.state not in ("", "done") or where.dismissed:
         terms.append("state != 'done'")
         index = "state"
     if records and where.message_id:

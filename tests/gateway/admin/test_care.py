@@ -58,7 +58,7 @@ async def test_a_restored_backup_repeats_nothing(serve, fakes, tmp_path):
     assert [action["state"] for action in await server.actions("--needs-person")] == ["unknown"] * 2
     assert (server.runs, fake.shown, fakes.dingtalk.shown) == (*before, [])
     (charge,) = [action for action in await server.actions() if action["name"] == "charge"]
-    assert "until you retry it" in (await server.cli("actions", "resolve", charge["id"], "--done")).out
+    assert "waits for a retry" in (await server.cli("actions", "resolve", charge["id"], "--done")).out
     assert (await server.states())[1] == "interrupted"
     await server.deliver(fake.message("new", at=time.time() + 1))
     await until(lambda: "re: new" in fake.shown)

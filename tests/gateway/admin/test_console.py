@@ -169,3 +169,50 @@ async def test_a_row_stays_under_the_pointer_when_one_above_goes_and_bulk_follow
     await page.fill("[name=q]", "dingtalk")
     await button(page.locator("#all-results"), "Dismiss all…").click()
     await expect(page.locator("#all-results")).to_contain_text("Dismissed 1 ")
+
+
+async def test_a_word_on_one_attempt_is_not_taken_for_the_next(serve, fakes, console):
+    server = await serve()
+    for gate in ("gate", "timeout"):
+        server.open_gate(gate)
+    await server.deliver(fakes.web.message("pay global 7", wait=30))
+    page = await console(server)
+    row = page.locator("#effects li")
+    await expect(row).to_contain_text("action: charge")
+    await page.route("**/api/overview", lambda route: route.abort())  # so that the row stays as it is
+    await expect(page.locator("#offline")).to_be_visible()
+    assert (await server.cli("actions", "resolve", "7", "--not-done")).code == 0
+    await server.quiet()
+    await button(row, "It did not happen").click()
+    await expect(row).to_contain_text("it has changed since it was shown")
+    assert server.effects == ["charge 7"] * 2
+
+
+async def test_a_result_is_kept_as_it_was_typed(serve, fakes, console):
+    server = await serve()
+    for gate in ("gate", "timeout"):
+        server.open_gate(gate)
+    await server.deliver(fakes.feishu.message("pay global 7"))
+    page = await console(server)
+    page.answers.append("1234e5")
+    await button(page, "It happened").click()
+    await until(lambda: "paid 1234e5" in fakes.feishu.shown)
+
+
+async def test_what_is_dismissed_is_named_and_can_be_found(serve, fakes, console):
+    server = await serve()
+    fakes.whatsapp.script.append(HANG_UP)
+    for delivery in (fakes.whatsapp.message("hello"), fakes.feishu.message("swallow")):
+        await server.deliver(delivery)
+    await server.quiet()
+    page = await console(server)
+    await button(page.locator("#troubled"), "Dismiss").click()
+    await expect(page.locator("#troubled")).to_contain_text("still unknown whether risky happened")
+    await button(page.locator("#effects li", has_text="re: hello"), "Dismiss").click()
+    await expect(page.locator("#count")).to_have_text("Nothing needs you.")
+    await page.reload()
+    await page.select_option("[name=state]", "dismissed")
+    await expect(page.locator("#dismissed li")).to_have_count(2)
+    assert len(await server.actions("--dismissed")) == 2
+    await button(page.locator("#dismissed li", has_text="re: hello"), "Undo dismissal").click()
+    await expect(page.locator("#count")).to_have_text("(1)")

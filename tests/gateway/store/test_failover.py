@@ -1,10 +1,16 @@
 """The primary dies under load while its standby lags, and the standby is promoted."""
 
 import asyncio
+import os
 import random
+import signal
+from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
+from gateway.agents.graph_checkpoints import open_checkpoints
+from gateway.config.schema import StoreSettings
 from tests.support.balancer import Forwarder, balance
 from tests.support.waiting import until
 
@@ -71,3 +77,17 @@ async def test_no_acknowledged_message_is_lost_and_nothing_is_doubled(cluster, s
     assert sorted(servers[0].effects) == [f"charge {order}" for order in everything]
     assert sorted(fake.shown) == [f"paid ch_{order}" for order in everything]
     assert set(await servers[0].states()) == {"done"}
+
+
+async def test_a_graphs_checkpoints_leave_a_connection_that_has_gone_silent(start_postgres, monkeypatch):
+    monkeypatch.setattr("gateway.agents.postgres_saver.Connection.patience", 0.5)
+    database, thread = start_postgres(), {"configurable": {"thread_id": "t"}}
+    async with AsyncExitStack() as resources:
+        settings = StoreSettings(store=database.url, postgres={"schema": "public"})
+        checkpoints = await open_checkpoints(settings, Path(), resources)
+        silent = database.sql("SELECT pid FROM pg_stat_activity WHERE client_port > 0 AND pid != pg_backend_pid()")
+        assert silent
+        for pid in map(int, silent.split()):
+            os.kill(pid, signal.SIGSTOP)
+            resources.callback(os.kill, pid, signal.SIGCONT)
+        assert await asyncio.wait_for(checkpoints.saver.aget_tuple(thread), 30) is None

@@ -170,3 +170,19 @@ async def test_a_command_whose_response_is_lost_takes_effect_once(replicas, data
         assert (server.runs, server.effects, len(fakes.whatsapp.shown)) == (["work"], ["mail"], 2)
         assert {action["state"] for action in await server.actions()} == {"done"}
     assert next(commits) >= (14 if database.url.startswith("redis") else 10)
+
+
+async def test_a_graph_that_wakes_without_its_lease_starts_no_node_and_costs_no_turn(serve, fakes, start_postgres):
+    agent = {"type": "langgraph", "graph": "tests.support.graph:graph"}
+    config, web = {"store": start_postgres().url, "postgres": {"lease": LEASE}, "agent": agent}, fakes.web
+    sleeper = await serve(**config)
+    await sleeper.deliver(web.message("pause"))
+    await until(lambda: sleeper.runs)
+    other = await serve(**config)
+    await other.reaches("interrupted")
+    await other.deliver(web.message("a", wait=30))
+    sleeper.send_signal(signal.SIGCONT)
+    await until(lambda: sleeper.events("fenced"))
+    await sleeper.stop()
+    await other.deliver(web.message("b", wait=30))
+    assert (other.effects, (await web.replies(other))[-1]) == ([], "pause+a+b")
