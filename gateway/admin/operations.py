@@ -47,6 +47,11 @@ _OUTCOMES = {
 }
 
 
+def counted(number: int, *, replies: bool) -> str:
+    one, many = ("reply", "replies") if replies else ("message", "messages")
+    return f"{number} {one if number == 1 else many}"
+
+
 class NotFound(Refused):
     pass
 
@@ -216,7 +221,7 @@ class Operations:
             except Refused as refusal:
                 refused.append(f"{id}: {refusal}")
         past = {"dismiss": "Dismissed", "undismiss": "Brought back"}.get(command, "Queued")
-        outcome = f"{past} {len(done)} {'replies' if replies else 'messages'}."
+        outcome = f"{past} {counted(len(done), replies=replies)}."
         return {"outcome": outcome + f" {len(refused)} were refused:" * bool(refused), "ids": done, "refused": refused}
 
     async def _change_reply(self, command: str, id: str) -> None:

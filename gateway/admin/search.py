@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ..ledger.tx import Tx
-from ..model.address import plain_id
+from ..model.address import Address, is_address, plain_id
 from ..model.documents import Action, Body, Record, Reply
 from ..model.message import Message
 from ..model.queries import Filter
@@ -30,9 +30,13 @@ class Page:
 
 def needle(term: str) -> bytes:
     """A piece of the term that stands in stored JSON as it is, but for the case of ASCII letters."""
-    term = term.replace("i\u0307", "\0")  # what İ is in lower case
+    term = re.sub("i\u0307|['’]", "\0", term)  # the first is what İ is in lower case
     pieces = "".join(c if c.isascii() or c.lower() == c.upper() else "\0" for c in term).split("\0")
     return encode(max(pieces, key=len))[1:-1].lower()
+
+
+def _folded(text: str) -> str:
+    return text.lower().replace("’", "'")  # phones type the one, and keyboards the other
 
 
 def id_needles(id: str) -> list[bytes]:
@@ -41,26 +45,30 @@ def id_needles(id: str) -> list[bytes]:
 
 
 class Query:
-    """`text` is words, a name, any id, a phone number or a business key. `sender` is one of a sender's ids."""
+    """`text` is words, a name, any id, an address, a phone number or a business key. `sender` is one of a sender's ids."""
 
     def __init__(self, where: Filter, text: str = "", sender: str = "") -> None:
         self.where, self.text, self.sender = where, text.strip(), plain_id(sender.strip())
         is_number = re.fullmatch(r"\+?[\d ().-]{6,}", self.text)
         self._readings = [
-            [term.strip('"“”') or term for term in self.text.lower().split()],
+            [term.strip('"“”') or term for term in _folded(self.text).split()],
             *([[re.sub(r"\D", "", self.text)]] if is_number else []),
         ]
+        self._address = Address(*self.text.split(":", 2)) if is_address(self.text) else None
 
     @property
     def needles(self) -> list[bytes]:
         if self.sender:
             return id_needles(self.sender)
-        return [max(map(needle, terms), key=len) for terms in self._readings]
+        of_address = id_needles(plain_id(self._address.id)) if self._address else []
+        return [*(max(map(needle, terms), key=len) for terms in self._readings), *of_address]
 
     def matches(self, message: Message) -> bool:
         if self.sender and self.sender not in message.sender_ids:
             return False
-        seen = "\n".join(message.words).lower()
+        if self._address and self._address.session in message.contact_ids:
+            return True
+        seen = _folded("\n".join(message.words))
         return any(all(term in seen for term in terms) for terms in self._readings)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from ..admin.operations import DISMISS_WARNING, Operations
+from ..admin.operations import DISMISS_WARNING, Operations, counted
 from ..config.fields import parse_duration
 from ..config.load import load_store_settings
 from ..ledger.tx import Rules
@@ -72,7 +72,7 @@ async def change_all(
 ) -> None:
     if ids:
         warning = f" {DISMISS_WARNING}" if command == "dismiss" and not replies else ""
-        confirm(f"{command.title()} {len(ids)} {'replies' if replies else 'messages'}?{warning}", yes)
+        confirm(f"{command.title()} {counted(len(ids), replies=replies)}?{warning}", yes)
     view = await operations.change_all(command, ids, replies=replies)
     print_json(view) if as_json else click.echo("\n".join(map(inert, [view["outcome"], *view["refused"]])))
 

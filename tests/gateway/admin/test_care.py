@@ -184,7 +184,7 @@ async def test_failed_replies_are_resent_together_and_unknown_ones_are_not(serve
         await server.quiet()
     assert "Queued 2 replies" in (await server.cli("actions", "resend-replies", "--yes")).out
     assert await fake.sees(3) == ["re: c", "re: a", "re: b"]
-    assert "Dismissed 1 replies" in (await server.cli("actions", "dismiss-replies", "--yes")).out
+    assert "Dismissed 1 reply" in (await server.cli("actions", "dismiss-replies", "--yes")).out
 
 
 @pytest.mark.every_store

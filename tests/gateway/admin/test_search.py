@@ -11,7 +11,7 @@ async def test_a_message_is_found_by_whatever_is_known_of_it(serve, fakes):
     server = await serve()
     server.open_gate()
     wanted = [
-        fakes.dingtalk.message("我要退款，谢谢 İzmir", sender="zoë"),
+        fakes.dingtalk.message("我要退款，谢谢 İzmir O’Brien", sender="zoë"),
         fakes.whatsapp.message('a "Broken" lamp, 100%'),
         fakes.web.message("hi", chat="team|北京 1"),
         fakes.feishu.message("pay global order-77", sender="bo"),
@@ -21,16 +21,17 @@ async def test_a_message_is_found_by_whatever_is_known_of_it(serve, fakes):
     await server.quiet()
     keys = [message["key"] for message in await server.messages()]
     known = [
-        ["退款", "ZOË", "İzmir", wanted[0].id + " 谢谢"],
+        ["退款", "ZOË", "İzmir", "o'brien", wanted[0].id + " 谢谢"],
         ['lamp "broken"', "100%", "+1 (555) 000-2222", "US.chat1"],
         ["team|北京 1", keys[2]],
-        ["on_bo", "ou_bo", "ORDER-77"],
+        ["feishu/main:user:ou_bo", "on_bo", "ou_bo", "ORDER-77"],
     ]
     for key, texts in zip(keys, known, strict=False):
         for text in texts:
             assert [message["key"] for message in await server.messages("--text", text)] == [key], text
     assert [message["key"] for message in await server.messages("--sender", "+15550002222")] == [keys[1]]
     assert await server.messages("--text", "lamp", "--until", "1h") == []
+    assert await server.messages("--text", "web/main:chat:f") == []
     assert len(await server.messages("--text", "filler")) == 60
 
 
