@@ -45,7 +45,7 @@ def id_needles(id: str) -> list[bytes]:
 
 
 class Query:
-    """`text` is words, a name, any id, an address, a phone number or a business key. `sender` is one of a sender's ids."""
+    """`text` is words, a name, any id or address, a phone number or a business key. `sender` is a sender's id."""
 
     def __init__(self, where: Filter, text: str = "", sender: str = "") -> None:
         self.where, self.text, self.sender = where, text.strip(), plain_id(sender.strip())

@@ -5,7 +5,6 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, closing
-from copy import copy as shallow_copy
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -108,7 +107,7 @@ async def open_checkpoints(settings: StoreSettings, folder: Path, resources: Asy
     return checkpoints
 
 
-def fenced(saver: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
+def fence(saver: BaseCheckpointSaver[Any]) -> None:
     """A run that has lost its lease writes nothing more, and so starts no further node.
 
     A write that is only delayed does no harm: its checkpoint's id is older than those of the turns that follow.
@@ -126,9 +125,7 @@ def fenced(saver: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
 
         return checked
 
-    own = shallow_copy(saver)
-    vars(own).update(aput=under_lease(saver.aput), aput_writes=under_lease(saver.aput_writes))
-    return own
+    vars(saver).update(aput=under_lease(saver.aput), aput_writes=under_lease(saver.aput_writes))
 
 
 async def history(saver: BaseCheckpointSaver[Any], thread: str) -> list[CheckpointTuple]:

@@ -50,6 +50,12 @@ class ModelCalls(AsyncCallbackHandler):
         return error in self._errors and node not in self._nodes_with_tools
 
 
+def is_model_node(node: Any) -> bool:
+    """Whether it is the one that `create_agent` or `create_react_agent` has made to call the model."""
+    module = getattr(getattr(node.bound, "afunc", None), "__module__", "")
+    return module in ("langchain.agents.factory", "langgraph.prebuilt.chat_agent_executor")
+
+
 def turn_starts(messages: list[BaseMessage]) -> list[int]:
     return [at for at, message in enumerate(messages) if message.type == "human"]
 

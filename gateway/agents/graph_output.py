@@ -20,19 +20,11 @@ def this_turn(values: Any, input_id: str) -> list[BaseMessage]:
     return messages[start:]
 
 
-def _last_results(turn: list[BaseMessage]) -> list[ToolMessage]:
-    results: list[ToolMessage] = []
-    for message in turn:
-        results = [*results, message] if isinstance(message, ToolMessage) else []
-    return results
-
-
-def without_inner_results(turn: list[BaseMessage], graph: Any) -> list[BaseMessage]:
-    """Of several tools that a turn ends on, those that are `return_direct` speak to the user; or else the last."""
-    tools = getattr(getattr(graph.nodes.get("tools"), "bound", None), "tools_by_name", {})
-    results = _last_results(turn)
-    direct = [result for result in results if getattr(tools.get(result.name), "return_direct", False)]
-    return [*turn[: len(turn) - len(results)], *(direct or results[-1:])]
+def direct_tools(graph: Any) -> set[str]:
+    """Those whose results are meant for the user."""
+    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+    nodes = [getattr(node, "bound", None) for one in graphs for node in one.nodes.values()]
+    return {name for node in nodes for name, tool in getattr(node, "tools_by_name", {}).items() if tool.return_direct}
 
 
 class Drafts:
@@ -71,11 +63,13 @@ class Drafts:
                     speaker.distrust()
 
 
-def reply(values: Any, turn: list[BaseMessage], drafts: Drafts, thinker: Thinker, cut_short: str) -> str | None:
+def reply(
+    values: Any, turn: list[BaseMessage], direct: set[str], drafts: Drafts, thinker: Thinker, cut_short: str
+) -> str | None:
     """Raises `AgentError` rather than pass off a preamble or half an answer as the result."""
     last = next((message for message in reversed(turn) if _says_something(message)), None)
     if isinstance(last, ToolMessage):
-        return _results(values, turn[: turn.index(last) + 1], thinker)
+        return _results(values, turn[: turn.index(last) + 1], direct, thinker)
     if not isinstance(last, AIMessage):
         return None
     if last.invalid_tool_calls or last.tool_calls:
@@ -99,15 +93,17 @@ def reply(values: Any, turn: list[BaseMessage], drafts: Drafts, thinker: Thinker
     return str(text)
 
 
-def _results(values: dict[str, Any], turn: list[BaseMessage], thinker: Thinker) -> str:
-    """Of the tools that a turn ends on."""
-    results = _last_results(turn)
-    last = results[-1]
-    if last.status != "error" and (last.text.startswith("Returning structured response") or _gave(values, last, turn)):
-        return detail("", values["structured_response"])
+def _results(values: dict[str, Any], turn: list[BaseMessage], direct: set[str], thinker: Thinker) -> str:
+    """Of the tools that a turn ends on. Several may have been called at once, and some only for the model."""
+    results: list[ToolMessage] = []
+    for message in turn:
+        results = [*results, message] if isinstance(message, ToolMessage) else []
     if any(result.status == "error" for result in results):
         raise AgentError("the graph ended on a tool's error")
-    return "\n\n".join(thinker.whole(result.text) for result in results)
+    if any(one.text.startswith("Returning structured response") or _gave(values, one, turn) for one in results):
+        return detail("", values["structured_response"])
+    shown = [result for result in results if result.name in direct] or results[-1:]
+    return "\n\n".join(thinker.whole(result.text) for result in shown)
 
 
 def _says_something(message: BaseMessage) -> bool:

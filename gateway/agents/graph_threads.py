@@ -99,12 +99,14 @@ class Threads:
     async def shorten(self, config: RunnableConfig) -> bool:
         """Keep the later half of the thread, if there is one.
 
-        The checkpoint is rewritten in place. A new one would give the node's task another id, by which its replies,
-        actions and finished `@task`s are known.
+        The checkpoint is rewritten in place. A new one would give the node's task another id, by which its replies
+        and actions are known.
         """
         saved, messages = await self._saver.aget_tuple(config), _messages(await self._graph.aget_state(config))
         if not (saved and saved.parent_config) or len(kept := later_half(messages)) == len(messages):
             return False
+        if any(channel == "__return__" for _, channel, _ in saved.pending_writes or ()):
+            return False  # a finished `@task` is known by its position, which may now stand for another message
         checkpoint = copy_checkpoint(saved.checkpoint)
         version = self._saver.get_next_version(checkpoint["channel_versions"].get("messages"), None)
         checkpoint["channel_values"]["messages"], checkpoint["channel_versions"]["messages"] = kept, version

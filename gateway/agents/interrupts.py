@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from ..model.address import is_address
 from ..support.errors import AgentError
 from ..support.jsonio import encode
-from .thoughts import as_shown
+from .thoughts import as_question
 
 _FORMS = 'write interrupt({"approve": …}) for True or False, or interrupt({"question": …}) for text'
 
@@ -33,12 +33,12 @@ def read_interrupt(value: Any, plain: str | None) -> tuple[str, bool]:
                 f"the graph's interrupt is a bare string, which may want an approval or text; {_FORMS}, "
                 "or set agent.plain_interrupt: text | approval"
             )
-        return as_shown(value, approval=plain == "approval"), plain == "approval"
+        return as_question(value, decides=plain == "approval"), plain == "approval"
     for name in ("approve", "question"):
         if isinstance(value, dict) and isinstance(value.get(name), str):
             details = [detail(key, item) for key, item in value.items() if key != name]
             approval = name == "approve" or bool(details)
-            return "\n\n".join([as_shown(value[name], approval=approval), *details]), approval
+            return "\n\n".join([as_question(value[name], decides=approval), *details]), approval
     raise AgentError(
         f"the graph's interrupt is a {type(value).__name__} of no known form; {_FORMS}. "
         "agent.plain_interrupt applies only to a bare string"

@@ -3,7 +3,6 @@
 import inspect
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
@@ -24,17 +23,15 @@ from ..runtime.run import Run
 from ..support.errors import AgentError
 from ..support.ids import derive, join
 from .base import Agent
-from .graph_checkpoints import fenced, open_checkpoints
-from .graph_history import ModelCalls, is_too_long
-from .graph_output import Drafts, reply, this_turn, without_inner_results
+from .graph_checkpoints import fence, open_checkpoints
+from .graph_history import ModelCalls, is_model_node, is_too_long
+from .graph_output import Drafts, direct_tools, reply, this_turn
 from .graph_threads import Threads
 from .graph_upkeep import ThreadIndex, base_thread
 from .interrupts import detail, read_format_1_interrupt, read_interrupt, split_approvers
 from .thoughts import Thinker
 from .tool_approvals import is_batched, tool_calls
 from .tool_order import ToolsInOrder
-
-MODEL_NODES = ("model", "agent")  # as LangChain and LangGraph name the node that only calls the model
 
 
 class Approvals(Settings):
@@ -86,12 +83,14 @@ class LangGraph(Agent[LangGraphSettings]):
                 )
         saver = default.saver if default else graph.checkpointer
         assert isinstance(saver, BaseCheckpointSaver)
-        graph = graph.copy({"checkpointer": fenced(saver)})
+        fence(saver)
+        graph = graph.copy({"checkpointer": saver})
         (own,) = (agent.name for agent in config.agents if agent.settings is self.settings)
         others = {agent.name for agent in config.agents if agent.type is type(self)} - {own}
         self._index = ThreadIndex(self.gateway.store, saver, own, others, default)
         self._graph: Pregel[Any, Any, Any, Any] = graph
         self._threads = Threads(graph)
+        self._direct = direct_tools(graph)
         self._thinker = Thinker()
         self._speakers: dict[str, Thinker] = {}
 
@@ -116,27 +115,19 @@ class LangGraph(Agent[LangGraphSettings]):
             await self._threads.forget_answers(config, run.id)
         while True:
             called = run.actions_called
-            calls, stepped = ModelCalls(), {resumed}
-            run.count_steps_by(partial(_task_path, stepped))
+            calls = ModelCalls()
             watched: RunnableConfig = {"callbacks": [calls, *([ToolsInOrder()] if started else [])]}
             try:
                 await self._invoke(step, config | watched, run, drafts)
             except Exception as error:
-                task = await self._threads.note_overflow(config) if is_too_long(error) else None
-                if not (task and calls.may_repeat(error, task.name)):
-                    raise
-                # What follows a yes must not run twice, and any other node may hold some of that.
-                if run.waits and (task.name not in MODEL_NODES or task.id in stepped):
-                    raise
-                if not await self._threads.shorten(config):
+                if not (is_too_long(error) and await self._make_room(config, run, calls, error)):
                     raise
                 step = None
                 continue
             state = await self._graph.aget_state(config)
             if not state.tasks:  # `next` can be empty while nodes have yet to run
-                turn = this_turn(state.values, run.id)
-                turn = without_inner_results(turn, self._graph)
-                return reply(state.values, turn, drafts, self._thinker, self.wording(message, "cut_short"))
+                turn, cut_short = this_turn(state.values, run.id), self.wording(message, "cut_short")
+                return reply(state.values, turn, self._direct, drafts, self._thinker, cut_short)
             task = next((task for task in state.tasks if task.interrupts and task.result is None), None)
             if task is None:
                 raise AgentError("the graph paused without a question")
@@ -147,7 +138,16 @@ class LangGraph(Agent[LangGraphSettings]):
             answer = await self._answer(message, run, config, task, asked)
             step, resumed = Command(resume={task.interrupts[0].id: answer}), task.id
 
+    async def _make_room(self, config: RunnableConfig, run: Run, calls: ModelCalls, error: Exception) -> bool:
+        """True if the thread has been shortened, and the node that found it too long may run again."""
+        task = await self._threads.note_overflow(config)
+        if not (task and calls.may_repeat(error, task.name)):
+            return False
+        may_act_on_a_yes = run.waits and not is_model_node(self._graph.nodes[task.name])
+        return not may_act_on_a_yes and await self._threads.shorten(config)
+
     async def _invoke(self, step: Any, config: RunnableConfig, run: Run, drafts: Drafts) -> None:
+        run.count_steps_by(_task_path)
         if not run.previews:
             await self._graph.ainvoke(step, config, durability="sync")
             return
@@ -188,11 +188,9 @@ async def _thread_of(message: Message, run: Run) -> str:
     return f"{thread}|new|{start}" if (start := await run.fresh_start(own=True)) else thread
 
 
-def _task_path(stepped: set[str]) -> str:
-    """Names the running node's task, alike on every attempt, and notes its id. A graph is not entered from its top."""
+def _task_path() -> str:
+    """Names the running node's task, alike on every attempt. A graph is not entered again from its top."""
     try:
-        path = str(get_config()["configurable"]["checkpoint_ns"])
+        return str(get_config()["configurable"]["checkpoint_ns"])
     except RuntimeError:
         return ""
-    stepped.add(path.partition("|")[0].rpartition(":")[2])
-    return path

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -48,10 +48,26 @@ class Connection(psycopg.AsyncConnection[DictRow]):
 
     patience: float = TIMEOUT
 
-    async def wait(self, *args: Any, **options: Any) -> Any:
-        timer = asyncio.get_running_loop().call_later(self.patience, self._hang_up)
+    async def wait(self, gen: Generator[Any, Any, T], *args: Any, **options: Any) -> T:
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(self.patience, self._hang_up)
+
+        def watched() -> Generator[Any, Any, T]:
+            """A long answer that keeps coming is no silence."""
+            nonlocal timer
+            ready = None
+            while True:
+                try:
+                    ready = yield gen.send(ready)
+                except StopIteration as end:
+                    result: T = end.value
+                    return result
+                if ready:
+                    timer.cancel()
+                    timer = loop.call_later(self.patience, self._hang_up)
+
         try:
-            return await super().wait(*args, **options)
+            return await super().wait(watched(), *args, **options)
         finally:
             timer.cancel()
 

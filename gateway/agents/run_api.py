@@ -16,7 +16,7 @@ from ..runtime.remote import RemoteRun
 from ..store.base import Store
 from ..support.errors import Fenced, Rejected, StoreUnavailable
 from ..support.jsonio import encode
-from .thoughts import ONLY_THOUGHTS, as_shown, without_thoughts
+from .thoughts import ONLY_THOUGHTS, as_question, as_reply, without_thoughts
 
 DEADLINE = 20  # for the store; every call is safe to repeat
 
@@ -103,13 +103,14 @@ async def _call(run: RemoteRun, path: Mapping[str, str], body: dict[str, Any]) -
             return await run.begin(action.name, action.key, action.scope, action.idempotent)
         case "replies":
             reply = msgspec.convert(body, _Reply)
-            await run.reply(reply.to, as_shown(reply.text), [file.file() for file in reply.files], reply.key)
+            await run.reply(reply.to, as_reply(reply.text), [file.file() for file in reply.files], reply.key)
         case "questions":
             asked = msgspec.convert(body, _Question)
             if asked.approval and asked.choices:
                 raise ValueError("an approval has no choices")
             options = QuestionOptions(asked.key, "", asked.by, asked.to, asked.timeout, asked.choices)
-            return await run.ask(as_shown(asked.text, approval=asked.approval), asked.approval, options)
+            text = as_question(asked.text, decides=asked.approval or bool(asked.choices))
+            return await run.ask(text, asked.approval, options)
         case _:
             end = msgspec.convert(body, _Finish)
             answer = without_thoughts(end.reply or "")

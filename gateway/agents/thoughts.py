@@ -7,6 +7,7 @@ from itertools import islice
 
 MAX_MARKS = 1000
 ONLY_THOUGHTS = "the text holds nothing but a model's thoughts"
+_HIDES = "the text holds a model's reasoning tag; remove the reasoning, or put the tag in backticks"
 
 _FLAGS = re.IGNORECASE | re.VERBOSE
 # These mean reasoning wherever they stand.
@@ -20,7 +21,7 @@ _CLOSES = rf"""</{_THINK}\s*> | ◁/think▷ | \[/THINK\] | <\|end_of_thought\|>
 _MARK = re.compile(rf"(?P<opens>{_OPENS}) | {_CLOSES}", _FLAGS)
 # These are ordinary words too, and mean reasoning only where the text begins.
 _WORD = "thoughts?|reasoning|reflection|scratchpad|inner_monologue|antthinking"
-_BARE_WORD_TAG = re.compile(rf"\n</({_WORD})>(?:\r?\n|\Z)", _FLAGS)
+_BARE_WORD_TAG = re.compile(rf"(?:(?<=\n)|(?<=[.。])(?=</\w+>\s))</({_WORD})>", _FLAGS)
 _LEADING = re.compile(
     rf"""\s*(?: <(?P<tag>{_WORD})>
        (?s:.*?)(?:</(?P=tag)>|\Z)
@@ -35,7 +36,7 @@ _WRAPPING = re.compile(
        |<\|(?:return|end)\|>|\[END\ FINAL\ RESPONSE\])\s*\Z""",
     _FLAGS,
 )
-_OUTPUT = re.compile(r"<output>(.*?)(?:</output>)?", _FLAGS | re.DOTALL)
+_OUTPUT = re.compile(r"<output>(?!.*<output>)(?!\ [a-z])(.*?)(?:</output>)?", _FLAGS | re.DOTALL)
 _HALF_A_MARK = re.compile(r"(?:<[^>\n]{0,30}|[\[◁][/\w]{0,8})\Z")
 _WORDED_OPENINGS = ("analysis", "here is my thought process:", "here are my reasoning steps:")
 
@@ -53,15 +54,15 @@ def _is_quoted(text: str, mark: re.Match[str], fences: list[tuple[int, int]]) ->
 
 def _is_in_a_sentence(text: str, mark: re.Match[str]) -> bool:
     """As in "it ends with </think> and then answers"."""
-    before, after = text[max(0, mark.start() - 8) : mark.start()], text[mark.end() : mark.end() + 2]
-    leads_to_it = re.search(r" (with|the|a|by|tag|after|before|until|and|or) \Z", before)
-    return bool(leads_to_it and re.match(r" [a-z]|[.,;:?)](\s|$)", after))
+    before, after = text[max(0, mark.start() - 2) : mark.start()], text[mark.end() : mark.end() + 20]
+    return bool(re.fullmatch("[a-z] ", before) and re.match(r" [a-z]+\b|[.,;:?)](\s|$)", after))
 
 
 def _is_only_named(before: str, after: str) -> bool:
     """Of an opening mark that nothing closes. Thoughts begin on a line of their own, or after a whole sentence."""
     line = before.rpartition("\n")[2].strip()
-    return bool(line) and not (line[-1] in ".!?。！？" and line[-2:-1].isalpha() and after[:1] not in ("", " "))
+    ends_a_sentence = line.endswith(tuple(".!?。！？")) and not line[:-1].isdecimal()
+    return bool(line) and not (ends_a_sentence and after[:1] not in ("", " "))
 
 
 def _after_leading(text: str) -> str:
@@ -71,7 +72,7 @@ def _after_leading(text: str) -> str:
 
 
 def _after_bare_word_tag(text: str) -> str:
-    """One that closes, on a line of its own, what the model's template has opened."""
+    """One that closes, at the end of a paragraph, what the model's template has opened."""
     tag = _BARE_WORD_TAG.search(text)
     before = text[: tag.start()] if tag else ""
     if not tag or f"<{tag[1].lower()}" in before.lower() or _MARK.search(before):
@@ -117,17 +118,21 @@ def without_thoughts(text: str) -> str:
     return read(text)[0]
 
 
-def as_shown(text: str, *, approval: bool = False) -> str:
-    """For a text that an answer may rest on. Raises `ValueError` where a tag in someone's words could hide a part.
-
-    Thoughts that lead it are removed, but an approval is shown whole or not at all.
-    """
+def as_reply(text: str) -> str:
+    """For one that a yes may rest on. Raises `ValueError` where a tag in someone's words could hide a part."""
     answer, met = read(text)
     if met and not answer:
         raise ValueError(ONLY_THOUGHTS)
-    leads = "bare" not in met and text.lstrip().startswith(("<", "[", "◁"))
-    if met and (approval or not leads or read(text[: -len(answer)])[0]):
-        raise ValueError("the text holds a model's reasoning tag; remove the reasoning, or put the tag in backticks")
+    if met and ("bare" in met or not text.lstrip().startswith(("<", "[", "◁")) or read(text[: -len(answer)])[0]):
+        raise ValueError(_HIDES)
+    return answer
+
+
+def as_question(text: str, *, decides: bool) -> str:
+    """One that `decides` something is shown whole or not at all: raises `ValueError`."""
+    answer, met = read(text)
+    if met and decides:
+        raise ValueError(_HIDES)
     return answer
 
 

@@ -77,6 +77,7 @@ def acts_and_then_asks_the_model():
         if text == "work":
             await run.reply("working")
             await run.once("work", lambda: calls.append("work"))
+        if text == "task":
             await charge()
         if text == "pay" and interrupt({"approve": "Pay 10?"}):
             calls.append("pay")
@@ -93,7 +94,11 @@ def acts_and_then_asks_the_model():
         if (text := state["messages"][-1].text).endswith("earlier"):
             interrupt({"approve": text.removesuffix("earlier") + "Pay 10?"})
 
-    return StateGraph(MessagesState).add_sequence([ask, node]).add_edge(START, "ask")
+    return StateGraph(MessagesState).add_sequence([ask, ("agent", node)]).add_edge(START, "ask")
+
+
+def nested():
+    return StateGraph(MessagesState).add_node("inner", plain()).add_edge(START, "inner")
 
 
 def react():

@@ -57,6 +57,9 @@ async def test_a_new_conversation_withdraws_a_graphs_question_to_a_manager(chat_
         ("plain", calling(("careless", {"order": "A"})), "once_sync"),
         ("plain", said("<think>SECRET", "length"), "cut short"),
         ("plain", calling(("track", {"order": "A"}), ("track", {"order": "B"})), "A has shipped\n\nB has shipped"),
+        ("nested", calling(("track", {"order": "A"}), ("track", {"order": "B"})), "A has shipped\n\nB has shipped"),
+        ("plain", calling(("track", {}), ("track", {"order": "B"})), "tool's error"),
+        ("structured", calling(("Price", {"euros": 40}), ("read_file", {"name": "a"})), '"euros": 40'),
         ("without_messages", said(""), "no `messages`"),
     ],
 )
@@ -119,7 +122,23 @@ async def test_a_node_that_runs_again_with_less_repeats_no_reply_and_no_action(c
             await chat.say(text)
         model.script = [(400, TOO_LONG)] * refusals
         assert await chat.say("work") == ["working", f"answer {4 + refusals}"]
-    assert langchain_agents.calls == ["work", "charge"]
+    assert langchain_agents.calls == ["work"]
+
+
+async def test_a_node_that_has_finished_a_task_does_not_run_again_with_less(chat_with, model):
+    async with chat_with("acts_and_then_asks_the_model") as chat:
+        await chat.say("1")
+        model.script = [(400, TOO_LONG)]
+        assert ("went wrong" in (await chat.say("task"))[0], langchain_agents.calls) == (True, ["charge"])
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+async def test_the_model_is_asked_again_with_less_after_an_approved_tool(chat_with, model, mode):
+    model.script = [said("a"), calling(("refund", {"order": "A", "amount": 5})), (400, TOO_LONG)]
+    async with chat_with(mode) as chat:
+        for text in ("1", "refund"):
+            await chat.say(text)
+        assert (await chat.say("yes"), langchain_agents.calls) == (["answer 4"], ["A"])
 
 
 async def test_a_yes_still_covers_only_what_was_shown_after_the_thread_was_shortened(chat_with, model):

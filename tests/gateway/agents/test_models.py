@@ -33,7 +33,13 @@ FORMS = [
     "<think>It wants\n</reasoning>\nSECRET</think>Forty.",
 ]
 BARE = ["SECRET\n</think>\n\nForty.", "SECRET the ` key.</think>Forty.", "SECRET\n```py\nSECRET\n</think>\nForty.\n```"]
-BARE += ["SECRET\n</thought>\n\nForty.", "SECRET briefly </think> Forty.", "SECRET is the floor. </think> Forty."]
+BARE += [
+    "SECRET\n</thought>\n\nForty.",
+    "SECRET briefly </think> Forty.",
+    "SECRET.</reasoning>\nForty.",
+    "SECRET is the floor. </think> Forty.",
+    "SECRET\n</thought>Forty.",
+]
 
 
 @pytest.mark.parametrize("text", [*FORMS, *BARE, "Forty. <think>SECRET"])
@@ -54,7 +60,7 @@ def test_only_the_answer_is_left(text):
         "`<think>a</think>`",
         "~~~\n<think>a</think>\n~~~",
         "Two books:\n\n[Think](https://example.com/think) and another.",
-        "It ends its reasoning with </think> and then answers.",
+        "The model emits </think> when it has finished.",
         "Close it with </thought>.",
         "1. Open with <thinking>\n2. Write the plan",
         "It lacks its closing tag: </reasoning>\nAdd it.",

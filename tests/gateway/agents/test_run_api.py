@@ -182,7 +182,7 @@ async def test_thoughts_reach_nobody_and_do_not_pass_for_an_answer(serve, fakes,
     await server.deliver(fake.message("hi"))
     call = await remote.entry(server)
     assert await call("/replies", text="<think>SECRET") == 400
-    await call("/questions", text="<think>SECRET</think>Size?")
+    await call("/questions", text="SECRET\n</think>Size?")
     await fake.sees(1)
     await server.deliver(fake.message("large"))
     call = await remote.entry(server, 2)

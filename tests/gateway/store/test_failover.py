@@ -80,11 +80,14 @@ async def test_no_acknowledged_message_is_lost_and_nothing_is_doubled(cluster, s
 
 
 async def test_a_graphs_checkpoints_leave_a_connection_that_has_gone_silent(start_postgres, monkeypatch):
-    monkeypatch.setattr("gateway.agents.postgres_saver.Connection.patience", 0.5)
+    monkeypatch.setattr("gateway.agents.postgres_saver.Connection.patience", 2)
     database, thread = start_postgres(), {"configurable": {"thread_id": "t"}}
     async with AsyncExitStack() as resources:
         settings = StoreSettings(store=database.url, postgres={"schema": "public"})
         checkpoints = await open_checkpoints(settings, Path(), resources)
+        async with checkpoints.saver.conn.connection() as connection:  # one that is slow, and not silent
+            slow = await connection.execute("SELECT repeat('x', 20000), pg_sleep(0.05) FROM generate_series(1, 50)")
+            assert slow.rowcount == 50
         silent = database.sql("SELECT pid FROM pg_stat_activity WHERE client_port > 0 AND pid != pg_backend_pid()")
         assert silent
         for pid in map(int, silent.split()):
