@@ -25,6 +25,7 @@ async def page(browser, server):
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", errors.append)
     await page.goto(f"{server.url}/chat/main")
+    await expect(page.locator("#status")).to_be_empty()  # it is connected
     yield page
     assert errors == []
     assert all(url.startswith(server.url) for url in requests)
