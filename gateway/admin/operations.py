@@ -178,12 +178,12 @@ class Operations:
     async def change_message(self, command: str, name: str) -> View:
         """The message as it now is, with the `outcome` in words."""
         found = await self.find_message(name)
-        actions = await self.store.view(lambda tx: tx.steps_of(Action, found.id))
-        unknown = ", ".join(action.name for action in actions if action.needs_person and action.scope == "message")
+        read_unknown = partial(operator.own_unknown_actions, id=found.id)
+        unknown = await self.store.view(read_unknown) if command == "dismiss" else []
         record = await self._change(command, found)
         (view,) = await self.views([record.id])
-        if command == "dismiss" and unknown:
-            return view | {"outcome": f"Dismissed, though it is still unknown whether {unknown} happened."}
+        if names := ", ".join(action.name for action in unknown):
+            return view | {"outcome": f"Dismissed, though it is still unknown whether {names} happened."}
         is_stopping = "It starts nothing more, and ends when any action under way has. Its sender is told."
         return view | {"outcome": is_stopping if record.stopping else _OUTCOMES[command]}
 
@@ -228,22 +228,27 @@ class Operations:
         reply = await self.find_action(id)
         if command == "resend" and reply.state != "failed":
             raise Refused("it has changed since it was counted")
-        await self.change_action("not-done" if command == "resend" else command, id, seen=len(reply.timeline))
+        await self._change_effect("not-done" if command == "resend" else command, reply)
 
     async def change_action(self, command: str, name: str, result: str | None = None, seen: int = 0) -> View:
         """`command` is done, not-done, dismiss, undismiss or remove. `seen` is the length of the log that was shown."""
-        found, resolves = await self.find_action(name), command in ("done", "not-done")
+        found = await self.find_action(name)
+        effect = await self._change_effect(command, found, result, seen)
+        outcome = _OUTCOMES[command] if command in _ACTION_COMMANDS else await self._resolved(found, effect)
+        return (await self.effect_views([effect]))[0] | {"outcome": outcome}
 
+    async def _change_effect(
+        self, command: str, found: Action | Reply, result: str | None = None, seen: int = 0
+    ) -> Action | Reply:
         async def change(tx: Tx) -> Action | Reply:
             await operator.check_unchanged(tx, found.id, seen or len(found.timeline))
-            if resolves:
+            if command in ("done", "not-done"):
                 return await operator.resolve(tx, found.id, self._who, command == "done", result)
             return await _ACTION_COMMANDS[command](tx, found.id, self._who)
 
         effect = await self.store.transact(change)
-        outcome = await self._resolved(found, effect) if resolves else _OUTCOMES[command]
         log.info("operator", command=command, action=found.id, key=effect.message_key, by=self._who)
-        return (await self.effect_views([effect]))[0] | {"outcome": outcome}
+        return effect
 
     async def _resolved(self, before: Action | Reply, effect: Action | Reply) -> str:
         if not (isinstance(before, Action) and isinstance(effect, Action)):

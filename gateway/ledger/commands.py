@@ -29,13 +29,13 @@ async def obey(tx: Tx, record: Record, command: str) -> str:
     if command == "new":  # a question left open would take the new conversation's first message for its answer
         theirs = [other for other in theirs if other.in_question_queue]
         await conversations.start_afresh(tx, record)
-    begun = await tx.steps_of(Action, *(other.id for other in theirs if other.attempts))
-    acting = any(action.state != "failed" and (action.key or not action.idempotent) for action in begun)
-    acting |= any(other.open_actions for other in theirs)
     for other in sorted(theirs, key=lambda other: -other.id):  # so that none is given the turn first
         await cancellation.cancel(tx, await tx.need(Record, other.id), f"its sender said {command}: {record.key}")
     if command == "new":
         await outbox.notify(tx, record, "new_and_stopped" if theirs else "new")
         return "began a new conversation"
+    begun = await tx.steps_of(Action, *(other.id for other in theirs if other.attempts))
+    acting = any(action.is_deed and action.state != "failed" for action in begun)
+    acting |= any(other.open_actions for other in theirs)
     await outbox.notify(tx, record, "stopped_acting" if acting else "stopped" if theirs else "nothing_to_stop")
     return f"stopped {len(theirs)} of its sender's messages"

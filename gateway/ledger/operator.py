@@ -67,11 +67,16 @@ async def cancel(tx: Tx, id: int, who: str) -> Record:
     return record
 
 
+async def own_unknown_actions(tx: Tx, id: int) -> list[Action]:
+    """Those that need a person, and are dismissed with their message."""
+    return [action for action in await tx.steps_of(Action, id) if action.needs_person and action.scope == "message"]
+
+
 async def dismiss(tx: Tx, id: int, who: str) -> Record:
     """The message, its replies and its own actions need nobody any more."""
     record = await _find(tx, Record, id)
     own = [reply.id for reply in await tx.steps_of(Reply, id) if reply.needs_person]
-    own += [action.id for action in await tx.steps_of(Action, id) if action.needs_person and action.scope == "message"]
+    own += [action.id for action in await own_unknown_actions(tx, id)]
     if not (record.needs_person or own):
         raise Refused(f"it is {record.state} and needs nobody")
     for effect in own:

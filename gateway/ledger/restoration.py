@@ -7,6 +7,10 @@ from .tx import Tx
 REASON = "the store was restored from a backup, and this may have been done since"
 
 
+async def origin_of(tx: Tx) -> Origin:
+    return await tx.get(Origin, Origin().id) or Origin()
+
+
 async def hold_messages(tx: Tx, ids: list[int]) -> None:
     """Their senders are told nothing, since they may have had their answers."""
     for id in ids:
@@ -37,6 +41,5 @@ async def note_time(tx: Tx) -> None:
 
 async def is_held(tx: Tx, record: Record) -> bool:
     """Whether it stopped before the latest restore, and so may have got further than the store knows."""
-    origin = await tx.get(Origin, Origin().id)
     stopped_at = max((event.at for event in record.timeline if event.what == "interrupted"), default=tx.now)
-    return origin is not None and stopped_at <= origin.restored_at
+    return stopped_at <= (await origin_of(tx)).restored_at

@@ -193,6 +193,11 @@ class Action(_Effect, kw_only=True):
         return msgspec.json.decode(self.result, type=FileRef) if self.result and self.reason == A_FILE else None
 
     @property
+    def is_deed(self) -> bool:
+        """As against a draft or a look-up, which is idempotent and needs no key."""
+        return bool(self.key) or not self.idempotent
+
+    @property
     def needs_person(self) -> bool:
         return self.state == "unknown" and not (self.idempotent or self.dismissed)
 

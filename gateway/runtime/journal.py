@@ -146,8 +146,8 @@ class Journal:
         return said, is_new
 
     def may_start(self, action: Action, task: object) -> Permit:
-        self._acted |= _is_deed(action)
-        if _is_deed(action):
+        self._acted |= action.is_deed
+        if action.is_deed:
             self._note(deed=action.id)
         if self._stale_yes:
             return Permit.NONE
@@ -157,7 +157,7 @@ class Journal:
         return Permit.RETRY if latest and (self._approved or not action.idempotent) else Permit.ANY
 
     def found_done(self, action: Action) -> None:
-        if _is_deed(action):
+        if action.is_deed:
             self._stale_yes = False
             self._note(deed=action.id, done=True)
 
@@ -246,8 +246,3 @@ def _change(earlier: Question | None, wanted: Question, covered: list[_Made]) ->
         return "its choices, or who may answer it"
     shown = set(earlier.covers)
     return next((f"a reply before it (now {m.opening!r})" for m in covered if m.said.digest not in shown), "")
-
-
-def _is_deed(action: Action) -> bool:
-    """As against a draft or a look-up, which is idempotent and needs no key."""
-    return bool(action.key) or not action.idempotent

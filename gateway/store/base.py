@@ -78,10 +78,6 @@ def stretch_of(kind: type, needles: Sequence[bytes]) -> int:
     return STRETCH if needles and all(needles) else 1 if kind is Chunk else STRETCH // 10
 
 
-async def origin_of(tx: Tx) -> Origin:
-    return await tx.get(Origin, Origin().id) or Origin()
-
-
 class Store(ABC):
     lease: float  # how long a claim holds unless it is renewed
     outdated = False
@@ -189,7 +185,7 @@ class Store(ABC):
 
     async def take_over_backup(self) -> None:
         """If this is a backup that has not been served, hold its unfinished work for a person."""
-        origin = await self._retry_outages(self.view, origin_of)
+        origin = await self._retry_outages(self.view, restoration.origin_of)
         self.rules = dataclasses.replace(self.rules, restored_at=origin.restored_at)
 
     async def hold_unfinished(self) -> None:

@@ -9,12 +9,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..ledger.restoration import origin_of
 from ..ledger.tx import Tx
 from ..ledger.upkeep import without_lease
 from ..model.documents import FORMAT, UNFINISHED, Action, Document, Origin, Profile, Record, Reply
 from ..model.queries import TALLY_HOURS, Tally
 from ..support.errors import Refused
-from .base import ARRIVING, LEFT, START, TABLES, Store, origin_of
+from .base import ARRIVING, LEFT, START, TABLES, Store
 
 MOVED_ELSEWHERE = "this store has been moved elsewhere; move on from there"
 KINDS: list[Any] = [kind for kind in TABLES if kind is not Origin]
