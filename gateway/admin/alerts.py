@@ -37,7 +37,7 @@ async def _tell(store: Store, sends: Sends, settings: AlertSettings) -> None:
     told: set[str] = set()
     key = "first"
     for last, body in await store.with_bodies(await store.page(Record, Filter(session=SESSION), 1)):
-        parts = await store.view(lambda tx: tx.steps_of(Reply, last.id))  # noqa: B023
+        parts = await store.view(lambda tx: tx.owned_by(Reply, last.id))  # noqa: B023
         if abs(time.time() - last.received) < settings.every or any(part.state in IN_OUTBOX for part in parts):
             return
         key = f"after-{last.id}"

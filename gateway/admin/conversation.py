@@ -19,7 +19,7 @@ async def conversation(store: Store, id: int) -> View:
         record, body = await tx.get(Record, id), await tx.get(Body, id)
         if not (record and body):
             return {}, []
-        keys = {q.id: q.decision.key for q in await tx.steps_of(Question, id) if q.decision and q.decision.key}
+        keys = {q.id: q.decision.key for q in await tx.owned_by(Question, id) if q.decision and q.decision.key}
         answers = {str(question): await tx.newest(key) for question, key in keys.items()}
         owner = await tx.newest(record.owner) if record.owner else None
         answered = await tx.get(Question, record.answered) if record.answered else None
@@ -33,7 +33,7 @@ async def conversation(store: Store, id: int) -> View:
             "merged": [message.text for message in body.merged],
             "quoted": body.inbound.quoted if body.inbound else "",
         }
-        return links, [*await tx.steps_of(Reply, id), *shown, *prompted]
+        return links, [*await tx.owned_by(Reply, id), *shown, *prompted]
 
     links, replies = await store.view(read)
     return links | {"looks": await asyncio.to_thread(lambda: {reply.id: _look(reply) for reply in replies})}

@@ -71,7 +71,7 @@ class Operations:
         async def read(tx: Tx) -> list[View]:
             bodies = {body.id: body for body in await tx.get_many(Body, ids)}
             records = [record for record in await tx.get_many(Record, ids) if record.id in bodies]
-            return [record_view(r, bodies[r.id], await explain(tx, await tx.steps_of(Reply, r.id))) for r in records]
+            return [record_view(r, bodies[r.id], await explain(tx, await tx.owned_by(Reply, r.id))) for r in records]
 
         return await self.store.view(read)
 
@@ -164,15 +164,15 @@ class Operations:
         record = await self.find_message(name)
 
         async def read(tx: Tx) -> View:
-            replies = await explain(tx, await tx.steps_of(Reply, record.id))
+            replies = await explain(tx, await tx.owned_by(Reply, record.id))
             effects: dict[str, Action | Reply] = {reply.id: reply for reply in replies}
-            for action in (*await tx.steps_of(Action, record.id), *await tx.get_many(Action, record.blocked_on)):
+            for action in (*await tx.owned_by(Action, record.id), *await tx.get_many(Action, record.blocked_on)):
                 effects[action.id] = action
             body = await tx.get(Body, record.id)
             if body is None:
                 raise NotFound("the message has just been deleted")
             ordered = sorted(effects.values(), key=lambda effect: effect.seq)
-            questions = await tx.steps_of(Question, record.id)
+            questions = await tx.owned_by(Question, record.id)
             return detail_view(record, body, await keys.expiry(tx, record), ordered, questions)
 
         return await self.store.view(read)

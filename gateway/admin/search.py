@@ -192,7 +192,7 @@ async def _matches(tx: Tx, query: Query, hits: list[Hit]) -> list[tuple[int, Rec
         return []
     bodies = {body.id: body for body in await tx.get_many(Body, ids)}
     effects: dict[int, list[Action | Reply]] = defaultdict(list)
-    steps: list[Action | Reply] = [*await tx.steps_of(Action, *ids), *await tx.steps_of(Reply, *ids)]
+    steps: list[Action | Reply] = [*await tx.owned_by(Action, *ids), *await tx.owned_by(Reply, *ids)]
     for effect in steps:
         effects[effect.record_id].append(effect)
     found = []

@@ -78,7 +78,7 @@ class Sessions:
             body = await tx.get(Body, record.id) if record else None
             if not (record and body):
                 return None
-            replies = [reply for reply in await tx.steps_of(Reply, record.id) if not reply.outbox]
+            replies = [reply for reply in await tx.owned_by(Reply, record.id) if not reply.outbox]
             replies = sorted(replies + await tx.get_many(Reply, record.prompted), key=lambda reply: reply.seq)
             sending = any(reply.state in IN_OUTBOX for reply in replies)
             arrival = record.id, body.message, record.duplicates, record.received

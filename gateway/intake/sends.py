@@ -105,7 +105,7 @@ class Sends:
 async def _progress(tx: Tx, key: str) -> dict[str, Any]:
     if (record := await tx.newest(key)) is None:
         raise StoreUnavailable("the record has just been deleted")
-    steps = await tx.steps_of(Reply, record.id)
+    steps = await tx.owned_by(Reply, record.id)
     replies = [reply for reply in steps if reply.kind == "send"]
     invited = all(step.state in ("done", "unknown") for step in steps if step.kind == "invitation")
     worst = min(replies, key=lambda reply: (*IN_OUTBOX, "unknown", "failed", "done").index(reply.state))

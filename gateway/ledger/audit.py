@@ -100,7 +100,7 @@ async def enter(tx: Tx, action: Action, state: EffectState, reason: str = "") ->
         action.audit_entry = 0
         if not action.idempotent:
             has_asked = (await tx.need(Record, action.record_id)).waits
-            questions = await tx.steps_of(Question, action.record_id) if has_asked else []
+            questions = await tx.owned_by(Question, action.record_id) if has_asked else []
             await add_action(tx, action, await tx.next_id(), tx.now, [q for q in questions if q.has_outcome])
     elif state != "removed" and (entry := await _entry_of(tx, action)):  # freeing a key undoes nothing
         _put(tx, _with_outcome(entry, action))

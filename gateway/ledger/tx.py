@@ -12,7 +12,7 @@ from ..model.documents import Action, AuditEntry, Document, Expiring, Profile, Q
 from ..support.clock import Reading
 
 D = TypeVar("D", bound=Document)
-Step = TypeVar("Step", Action, Reply, Question)
+Owned = TypeVar("Owned", Action, Reply, Question)
 Timed = TypeVar("Timed", bound=Record | Action | Reply | AuditEntry | Expiring)
 
 ALL = 2**31 - 1
@@ -146,7 +146,7 @@ class Tx(ABC):
         """How many of a session's messages are queued or running."""
 
     @abstractmethod
-    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+    async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
         """Each record's actions, replies or questions, oldest first. To change a shared action, `get` it."""
 
     @abstractmethod

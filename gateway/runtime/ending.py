@@ -45,7 +45,7 @@ async def _turn_over_http(tx: Tx, record: Record, outcome: RunOutcome) -> tuple[
     remote = record.remote
     if not (remote and remote.said) or (outcome.turn and not remote.steps):
         return outcome.turn
-    earlier = await tx.steps_of(Reply, record.id) if remote.steps else []
+    earlier = await tx.owned_by(Reply, record.id) if remote.steps else []
     is_event = (await tx.profile(record.channel)).only_receives  # all that is said about an event goes elsewhere
     said = [reply.summary for reply in earlier if reply.kind == "reply" and (is_event or not reply.outbox)]
     texts = [*said, *outcome.reply]
@@ -55,4 +55,4 @@ async def _turn_over_http(tx: Tx, record: Record, outcome: RunOutcome) -> tuple[
 async def _untaken_answer(tx: Tx, record: Record, outcome: RunOutcome) -> str:
     """Return a reason to stop if someone answered a question that this entry never reached."""
     over_http = [step.get("question") for step in record.remote.steps] if record.remote else []
-    return replay.untaken_answer(await tx.steps_of(Question, record.id), {*outcome.met, *over_http})
+    return replay.untaken_answer(await tx.owned_by(Question, record.id), {*outcome.met, *over_http})

@@ -58,7 +58,7 @@ class RemoteRun:
                 raise Rejected("send the token of this run's latest post", 401, {"WWW-Authenticate": "Bearer"})
             if record.channel not in channels:
                 raise Rejected("this replica does not serve the message's account; make the call again", 503)
-            journal = Journal(await tx.steps_of(Reply, id), await tx.steps_of(Question, id))
+            journal = Journal(await tx.owned_by(Reply, id), await tx.owned_by(Question, id))
             journal.resume(msgspec.convert(remote.steps, list[Step]))
             return record, await tx.need(Body, id), journal
 

@@ -237,7 +237,7 @@ async def _read_journal(lease: Lease[Record]) -> Journal:
     record = lease.item
 
     async def read(tx: Tx) -> Journal:
-        return Journal(await tx.steps_of(Reply, record.id), await tx.steps_of(Question, record.id))
+        return Journal(await tx.owned_by(Reply, record.id), await tx.owned_by(Question, record.id))
 
     return await lease.write(read)
 

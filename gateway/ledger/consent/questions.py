@@ -73,7 +73,7 @@ async def void(tx: Tx, question: Question, reason: str, *, recalled: bool = Fals
 
 
 async def void_all(tx: Tx, record: Record, reason: str) -> None:
-    for question in await tx.steps_of(Question, record.id):
+    for question in await tx.owned_by(Question, record.id):
         await void(tx, question, reason)
 
 

@@ -83,7 +83,7 @@ async def _show_covered(tx: Tx, record: Record, question: Question, covered: lis
     They are sent again unless they are the bot's latest in that chat.
     """
     showings: dict[tuple[str, str], list[Reply]] = {}
-    for reply in await tx.steps_of(Reply, record.id):
+    for reply in await tx.owned_by(Reply, record.id):
         if reply.part == 0:
             showings[reply.step, reply.digest] = []
         showings[reply.step, reply.digest].append(reply)

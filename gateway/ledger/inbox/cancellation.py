@@ -56,7 +56,7 @@ async def tell_of_stop(tx: Tx, to: Record, records: list[Record]) -> bool:
 
     `records` are as they were before the stop.
     """
-    actions = await tx.steps_of(Action, *(record.id for record in records if record.attempts))
+    actions = await tx.owned_by(Action, *(record.id for record in records if record.attempts))
     begun = [a for a in actions if a.state == "started" or (a.has_side_effect and a.state != "failed")]
     stopped = any(record.state in UNFINISHED for record in records)
     if not (begun or stopped):

@@ -67,13 +67,13 @@ async def erase_message(tx: Tx, id: int, who: Operator) -> None:
     if (record := await tx.get(Record, id)) is None:
         return
     record.failures = {}
-    for reply in await tx.steps_of(Reply, id):
+    for reply in await tx.owned_by(Reply, id):
         await erase_reply(tx, reply.id)
-    for question in await tx.steps_of(Question, id):
+    for question in await tx.owned_by(Question, id):
         decision = question.decision and Decision(granted=question.granted)
         tx.put(replace(question, text="", choices=[], key="", by=[], decision=decision))
     await files.delete_those_of(tx, id)
-    for action in await tx.steps_of(Action, id):
+    for action in await tx.owned_by(Action, id):
         if action.scope == "message":
             tx.put(
                 replace(

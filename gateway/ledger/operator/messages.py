@@ -48,7 +48,7 @@ async def retry(tx: Tx, id: int, who: Operator) -> Record:
     record.crashes, record.unreachable_since, record.blocked_on = 0, None, []
     record.retried_at = tx.now
     # Failed actions are tried again, except before a question that stands: its answer was given to that failure.
-    latest = max((question.id for question in await tx.steps_of(Question, id) if not question.is_dropped), default=0)
+    latest = max((question.id for question in await tx.owned_by(Question, id) if not question.is_dropped), default=0)
     record.failures = {call: failure for call, failure in record.failures.items() if failure.seq < latest}
     await session_queue.requeue(tx, record, f"retried by {who}")
     return record
@@ -66,14 +66,14 @@ async def cancel(tx: Tx, id: int, who: Operator) -> Record:
 
 async def own_unknown_actions(tx: Tx, id: int) -> list[Action]:
     """The message's unknown actions that need a person. They are dismissed together with the message."""
-    return [action for action in await tx.steps_of(Action, id) if action.needs_person and action.scope == "message"]
+    return [action for action in await tx.owned_by(Action, id) if action.needs_person and action.scope == "message"]
 
 
 @audit.recorded
 async def dismiss(tx: Tx, id: int, who: Operator) -> Record:
     """Record that the message, its replies and its own actions no longer need a person."""
     record = await effects.find(tx, Record, id)
-    own = [reply.id for reply in await tx.steps_of(Reply, id) if reply.needs_person]
+    own = [reply.id for reply in await tx.owned_by(Reply, id) if reply.needs_person]
     own += [action.id for action in await own_unknown_actions(tx, id)]
     if not (record.needs_person or own):
         raise Refused(f"the message is {record.state} and does not need a person, so there is nothing to dismiss")
@@ -93,8 +93,8 @@ async def dismiss(tx: Tx, id: int, who: Operator) -> Record:
 @audit.recorded
 async def undismiss(tx: Tx, id: int, who: Operator) -> Record:
     record = await effects.find(tx, Record, id)
-    steps: list[Action | Reply] = [*await tx.steps_of(Reply, id)]
-    steps += [action for action in await tx.steps_of(Action, id) if action.scope == "message"]
+    steps: list[Action | Reply] = [*await tx.owned_by(Reply, id)]
+    steps += [action for action in await tx.owned_by(Action, id) if action.scope == "message"]
     own = [effect for effect in steps if effect.substate == "dismissed"]
     if record.kind == "erased" or not (record.substate == "dismissed" or own):
         raise Refused(

@@ -146,8 +146,8 @@ async def purge(tx: Tx) -> bool:
 async def _purge_records(tx: Tx, records: list[Record]) -> None:
     """Delete old records with everything that they own. All of it is read in one go, since acks wait meanwhile."""
     ids = [record.id for record in records]
-    effects: list[Action | Reply] = [*await tx.steps_of(Reply, *ids)]
-    effects += [action for action in await tx.steps_of(Action, *ids) if action.scope == "message"]
+    effects: list[Action | Reply] = [*await tx.owned_by(Reply, *ids)]
+    effects += [action for action in await tx.owned_by(Action, *ids) if action.scope == "message"]
     needed = {effect.record_id for effect in effects if effect.needs_person or effect.state in IN_OUTBOX}
     spent = set()
     for record in records:
@@ -163,5 +163,5 @@ async def _purge_records(tx: Tx, records: list[Record]) -> None:
     attached = {file for body in bodies if body.inbound for file in body.inbound.stored_files}
     for file in attached | {effect.file for effect in effects if isinstance(effect, Reply) and effect.file}:
         await files.release(tx, file)
-    for item in (*effects, *await tx.steps_of(Question, *spent), *bodies):
+    for item in (*effects, *await tx.owned_by(Question, *spent), *bodies):
         tx.delete(item)

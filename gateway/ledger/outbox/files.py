@@ -45,7 +45,7 @@ async def keep_with_message(tx: Tx, file: FileRef, record_id: int) -> None:
 async def delete_those_of(tx: Tx, record_id: int) -> None:
     """Delete the files that came with a message, and those that its actions returned."""
     body = await tx.get(Body, record_id)
-    returned = [action.file for action in await tx.steps_of(Action, record_id) if action.file]
+    returned = [action.file for action in await tx.owned_by(Action, record_id) if action.file]
     for file in (*returned, *(body.inbound.stored_files if body and body.inbound else ())):
         if stored := await tx.get(StoredFile, file.id):
             delete(tx, stored)

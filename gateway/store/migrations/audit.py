@@ -41,7 +41,7 @@ async def add_action(tx: Tx, id: str) -> None:
         return
     at = max((event.at for event in action.timeline if event.what == "started"), default=action.seq / 1e6)
     entry_id = await _free_id(tx, max(action.seq, int(at * 1e6)))
-    decided = [q for q in await tx.steps_of(Question, action.record_id) if 0 < q.audit_entry < entry_id]
+    decided = [q for q in await tx.owned_by(Question, action.record_id) if 0 < q.audit_entry < entry_id]
     attempt = replace(action)
     if action.state == "removed":  # removing the key did not undo the action
         outcomes = [event.what for event in action.timeline if event.what in ("done", "failed", "unknown")]

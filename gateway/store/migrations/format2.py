@@ -138,7 +138,7 @@ async def add_question(tx: Tx, old: Old) -> None:
 
 async def _know_replies_by_text(tx: Tx, record_id: int) -> None:
     """Identify format 1's replies by their text, as replies are now. Format 1 went by the line of code."""
-    replies, counts = await tx.steps_of(Reply, record_id), Counter[str]()
+    replies, counts = await tx.owned_by(Reply, record_id), Counter[str]()
     of_format_1 = {derive(reply.digest, nth + 1) for reply in replies for nth in range(min(100, len(replies)))}
     for _, group in groupby((reply for reply in replies if reply.step in of_format_1), lambda reply: reply.step):
         parts = [*group]
@@ -208,7 +208,7 @@ async def _note_if_said_last(tx: Tx, record: Record) -> None:
 
 async def _mend_questions(tx: Tx, record: Record, diverged: bool) -> None:
     if record.question or record.reason.startswith("answered by"):
-        tx.write(replace((await tx.steps_of(Question, record.id))[-1], entry=record.attempts))
+        tx.write(replace((await tx.owned_by(Question, record.id))[-1], entry=record.attempts))
     if diverged:
         await questions.void_all(tx, record, "the handler no longer does what it did when it asked")
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from ...ledger.tx import ALL, D, Rules, Step, Timed, Tx
+from ...ledger.tx import ALL, D, Owned, Rules, Timed, Tx
 from ...model.documents import Action, Body, Document, Profile, Question, Record, Reply, decode
 from ...model.key import session_of
 from ..base import TABLES
@@ -198,7 +198,7 @@ class PostgresTx(Tx):
         changes = self._changes(Record, session)
         return len(stored) + sum(bool(row.tags.get("queue")) - (row.seq in stored) for row in changes)
 
-    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+    async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
         """Read the records' steps. Shared actions are not locked: a run can have more than the server has locks."""
         names = {*map(str, record_ids)}
         while True:

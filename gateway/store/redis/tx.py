@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, get_args
 
-from ...ledger.tx import ALL, D, Index, Rules, Step, Timed, Tx
+from ...ledger.tx import ALL, D, Index, Owned, Rules, Timed, Tx
 from ...model.documents import (
     AskQueue,
     AuditEntry,
@@ -239,7 +239,7 @@ class RedisTx(Tx):
         found = await asyncio.gather(*(self.peek("GET", f"{NAMES[Record]}:{id.decode()}") for id in ids))
         return [decode(Record, data) for data in found if data]
 
-    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+    async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
         found = await asyncio.gather(*(self._first(kind, f"of:{id}") for id in record_ids))
         return [step for steps in found for step in steps]
 

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from ...ledger.tx import ALL, D, Index, Rules, Step, Timed, Tx
+from ...ledger.tx import ALL, D, Index, Owned, Rules, Timed, Tx
 from ...model.documents import PURGE, WATCH, Body, Document, Profile, Question, Record, Reply, decode
 from ...model.queries import TALLY_HOURS
 from ...support.clock import Reading
@@ -172,7 +172,7 @@ class SqliteTx(Tx):
     async def recent_records(self, channel: str, limit: int) -> list[Record]:
         return self.select(Record, "SELECT doc FROM records WHERE channel = ? ORDER BY id DESC LIMIT ?", channel, limit)
 
-    async def steps_of(self, kind: type[Step], *record_ids: int) -> list[Step]:
+    async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
         sql = f"SELECT doc FROM {TABLES[kind]} WHERE record_id IN ({', '.join('?' * len(record_ids))}) ORDER BY rowid"
         return self.select(kind, sql, *record_ids)
 

@@ -117,7 +117,7 @@ async def check(tx, records, logged):
         for queue in (line, replies):
             assert sum(item.due is not None for item in queue) == bool(queue)
             assert all(item.state == "queued" for item in queue if item.due is None)
-        asked = [q for q in await tx.steps_of(Question, *(record.id for record in own)) if q.state == "open"]
+        asked = [q for q in await tx.owned_by(Question, *(record.id for record in own)) if q.state == "open"]
         assert sorted(question.id for question in asked) == sorted(record.question for record in own if record.question)
         assert len({(question.thread, *question.by) for question in asked}) == len(asked)
         for question in asked:

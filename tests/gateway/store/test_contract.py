@@ -170,4 +170,4 @@ async def test_an_action_that_another_message_takes_over_is_found_with_that_one(
 
     for record_id in (1, 2):
         await store.write(put, record_id)
-    assert [len(await store.view(partial(lambda id, tx: tx.steps_of(Action, id), id))) for id in (1, 2)] == [0, 1]
+    assert [len(await store.view(partial(lambda id, tx: tx.owned_by(Action, id), id))) for id in (1, 2)] == [0, 1]

@@ -166,5 +166,5 @@ async def test_a_send_that_a_question_shows_again_keeps_its_variables(world, tem
     chat.clock.now += 5
     await chat.work()
     (message,) = [message for message in await chat.messages() if message["state"] == "waiting"]
-    stored = await chat.store.view(lambda tx: tx.steps_of(Reply, int(message["id"])))
+    stored = await chat.store.view(lambda tx: tx.owned_by(Reply, int(message["id"])))
     assert [reply.variables for reply in stored if reply.kind == "reply"] == [{"order": "A-17"}] * 2
