@@ -131,6 +131,7 @@ paths:
                 key: {$ref: "#/components/schemas/Key"}
                 scope: {enum: [message, session, global], description: Required with a key.}
                 idempotent: {type: boolean}
+                shared: {type: boolean, description: "Whether this sender may have the result that another sender got for this key. If not, the response is 403."}
       responses:
         "200":
           description: If `call` is true, perform the action now. If `call` is false, the action has already been done.
@@ -172,6 +173,30 @@ paths:
               schema: {type: object, additionalProperties: false, properties: {retry_after: {type: number}}}
         default: {$ref: "#/components/responses/problem"}
 
+  /runs/{run}/reads:
+    post:
+      operationId: read
+      summary: Remember a value that can change. When the message is posted again, this call returns the first value.
+      parameters: *run
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [key, value]
+              additionalProperties: false
+              properties:
+                key: {$ref: "#/components/schemas/Key"}
+                value: {}
+      responses:
+        "200":
+          description: The value to go on with.
+          content:
+            application/json:
+              schema: {type: object, required: [value], additionalProperties: false, properties: {value: {}}}
+        default: {$ref: "#/components/responses/problem"}
+
   /runs/{run}/questions:
     post:
       operationId: ask
@@ -207,7 +232,8 @@ paths:
                   approved: {type: boolean, description: Present for an approval. Decide by this field alone.}
                   answer: {type: [string, boolean], description: "The text of the answer. For an approval, the same value as `approved`."}
                   by: {type: string}
-                  expired: {type: boolean}
+                  refused: {type: boolean, description: Present for an approval. True only if someone said no.}
+                  expired: {type: boolean, description: "No answer came, or an approval ended with neither a yes nor a no."}
         default: {$ref: "#/components/responses/problem"}
 
   /runs/{run}/sleep:

@@ -21,6 +21,7 @@ from .runtime.once import action_token
 from .runtime.run import Answer, Decision, Run, current_run
 from .runtime.runner import Handler
 from .support.errors import (
+    AlreadyDone,
     AttachmentError,
     ConfigError,
     Never,
@@ -41,6 +42,7 @@ __all__ = [
     "Account",
     "Adapter",
     "Address",
+    "AlreadyDone",
     "Answer",
     "Arrival",
     "Attachment",

@@ -293,6 +293,8 @@ class Operations:
                 return f"{said} Its message still waits for another unknown action."
             if await self.store.view(partial(restoration.stopped_before_restore, record=record)):
                 return f"{said} Its message waits for a retry, which repeats any action that began after the backup."
+            if record.needs_person and await self.store.view(partial(on_effect.has_written_since, record=record)):
+                return f"{said} Its sender has written since, and may have asked again. Retry or dismiss the message."
             state = record.substate or record.state
             return f"{said} Its message is {state}, so it does not go on until you retry it."
         return f"{said} Its message carries on." if before.blocked else said

@@ -113,6 +113,7 @@ def question_view(question: Question, texts: dict[str, str]) -> View:
         "shown": [texts[id] for id in question.context + question.parts if id in texts],
         "answer": decision.text,
         "granted": question.granted,
+        "refused": question.refused,
         "answered_by": decision.by,
         "answered_by_name": decision.by_name,
         "answer_key": decision.key,
@@ -126,7 +127,7 @@ def question_view(question: Question, texts: dict[str, str]) -> View:
 
 
 def _question_events(question: Question, view: View) -> list[Event]:
-    verdict = (", which approved" if question.granted else ", which refused") if question.approval else ""
+    verdict = ", which approved" if question.granted else ", which refused" if question.refused else ""
     shown = " / ".join(view["shown"])
     answered = f"by {view['answered_by']} with “{view['answer']}”{verdict}, having been shown “{shown}”"
     whom = "" if question.own or not question.by else f" (for {', '.join(question.by)} to answer)"

@@ -40,6 +40,13 @@ class Notices(Settings):
         "Please check before you ask again.",
         "您的消息在处理过程中被中断，部分操作可能已经完成。请先确认，再决定是否重新发送。",
     )
+    already_done: Wording = _built_in(
+        "This has already been done, so I have not done it again. Someone will look into it.",
+        "此操作此前已经完成，因此没有重复执行。稍后会有人员跟进。",
+    )
+    # The names of a message's actions follow these two, in any notice that says that it has ended early.
+    steps_done: Wording = _built_in("These steps were done:", "以下操作已完成：")
+    steps_in_doubt: Wording = _built_in("I cannot tell whether these steps were done:", "无法确定以下操作是否已完成：")
     overflow: Wording = _built_in(
         "Too many messages are waiting, so your latest ones were skipped. Please send them again later.",
         "待处理的消息过多，您最新发送的消息已被跳过。请稍后重新发送。",

@@ -54,7 +54,9 @@ def _decider(question: Question) -> Party | None:
 def _outcome(question: Question, ending: str) -> str:
     if question.decision is None:
         return ending
-    return "answered" if not question.approval else "approved" if question.granted else "refused"
+    if not question.approval:
+        return "answered"
+    return "approved" if question.granted else "refused" if question.refused else "unanswered"
 
 
 def _as_earlier(question: Question) -> EarlierDecision:
@@ -93,15 +95,16 @@ async def add_revocation(tx: Tx, question: Question, id: int, at: float, outcome
 async def enter(tx: Tx, action: Action, state: EffectState, reason: str = "") -> None:
     """Change an action's state. Set its result first, and store the action afterwards.
 
-    Each attempt at an action that is not idempotent has one entry, which follows the attempt to its outcome.
+    Each attempt has one entry, which follows the attempt to its outcome. An idempotent action has one only if it
+    follows a decision.
     """
     action.enter(state, tx.now, reason)
     if state == "started":
         action.audit_entry = 0
-        if not action.idempotent:
-            has_asked = (await tx.need(Record, action.record_id)).waits
-            questions = await tx.owned_by(Question, action.record_id) if has_asked else []
-            await add_action(tx, action, await tx.next_id(), tx.now, [q for q in questions if q.has_outcome])
+        has_asked = (await tx.need(Record, action.record_id)).waits
+        decided = [q for q in await tx.owned_by(Question, action.record_id) if q.has_outcome] if has_asked else []
+        if decided or not action.idempotent:
+            await add_action(tx, action, await tx.next_id(), tx.now, decided)
     elif state != "removed" and (entry := await _entry_of(tx, action)):  # freeing a key undoes nothing
         _put(tx, _with_outcome(entry, action))
 

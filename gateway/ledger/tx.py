@@ -8,11 +8,11 @@ from typing import Literal, TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
 from ..model.answers import Vocabulary
-from ..model.documents import Action, AuditEntry, Document, Expiring, Profile, Question, Record, Reply
+from ..model.documents import Action, AuditEntry, Document, Expiring, Profile, Question, Record, Reply, Step
 from ..support.clock import Reading
 
 D = TypeVar("D", bound=Document)
-Owned = TypeVar("Owned", Action, Reply, Question)
+Owned = TypeVar("Owned", Action, Reply, Question, Step)
 Timed = TypeVar("Timed", bound=Record | Action | Reply | AuditEntry | Expiring)
 
 ALL = 2**31 - 1
@@ -20,7 +20,7 @@ Index = Literal[
     "key",  # records, by their key
     "queue",  # queued and running records, by their session
     "waiting",  # waiting records, by their session
-    "session",  # all replies, by their session
+    "session",  # all records, or all replies, by their session
     "outbox",  # queued and started replies, by their session
     "platform",  # replies, by the platform's id for them
     "audience",  # open questions, by `Question.audience`
@@ -147,7 +147,7 @@ class Tx(ABC):
 
     @abstractmethod
     async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
-        """Each record's actions, replies or questions, oldest first. To change a shared action, `get` it."""
+        """What these records own, oldest first unless it is steps. To change a shared action, `get` it."""
 
     @abstractmethod
     async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:

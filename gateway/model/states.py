@@ -16,7 +16,7 @@ Substate = Literal[
     "stranded",  # queued: no server has its account
     "held",  # a queued reply: the platform's window is closed until the person writes
     "dismissed",  # it needed a person, and an operator has said that it does not
-    "needless",  # an undelivered reply that nobody will miss
+    "needless",  # an undelivered reply that nobody will miss, or an action that only stored a model's turn
 ]
 
 IN_QUEUE = ("queued", "running")
@@ -34,7 +34,8 @@ RECORD_TRANSITIONS: Transitions = {
     "queued": ("running", *FINISHED),
     "running": ("queued", "waiting", "done", "failed", "interrupted", "cancelled"),
     "waiting": ("queued", "interrupted", "cancelled"),
-    **dict.fromkeys((*TROUBLED, "ignored"), ("queued",)),  # by an operator
+    **dict.fromkeys(("failed", "interrupted"), ("queued", "cancelled")),  # by an operator, or by the sender's /stop
+    **dict.fromkeys(("stale", "ignored"), ("queued",)),
 }
 ACTION_TRANSITIONS: Transitions = {
     "queued": ("started",),  # it is first stored as started

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, get_args
 from ..config.fields import MAX_DURATION, parse_duration
 from ..ledger.inbox.waiting import Sleep
 from ..model.address import is_address
-from ..model.documents import Record, Scope
+from ..model.documents import Scope
 from ..support.jsonio import well_formed
 
 MAX_NAME = 512
 MAX_CHOICES, MAX_LABEL = 25, 100
-MAX_SLEEPS, MAX_RETRIES = 1000, 20
+MAX_RETRIES = 20
 Duration = str | float | timedelta
 
 
@@ -30,12 +30,11 @@ def _needs_arguments(function: Callable[..., Any]) -> bool:
     return False
 
 
-def check_action(name: str, fn: object, key: object, scope: Scope | None) -> None:
+def check_function(fn: object, method: str, example: str) -> None:
     if not callable(fn):
-        raise TypeError("run.once takes the function, not its result: run.once(name, lambda: send(mail))")
+        raise TypeError(f"{method} takes the function, not its result: {example}")
     if _needs_arguments(fn):
-        raise TypeError("run.once calls the function with no arguments: run.once(name, lambda: send(mail))")
-    check_identity(name, key, scope)
+        raise TypeError(f"{method} calls the function with no arguments: {example}")
 
 
 def check_identity(name: str, key: object, scope: Scope | None) -> None:
@@ -110,18 +109,16 @@ def to_seconds(duration: Duration) -> float:
     return parse_duration(duration)
 
 
-def check_sleep(record: Record, id: str, duration: Duration | None, until: datetime | None) -> Sleep:
+def check_sleep(duration: Duration | None, until: datetime | None) -> Sleep:
     if (duration is None) == (until is None):
         raise ValueError('sleep takes a duration such as "4h", or else until= and a datetime')
-    if len(record.finished_sleeps) >= MAX_SLEEPS:
-        raise ValueError(f"a message sleeps at most {MAX_SLEEPS:,} times; for what recurs, use cron")
     if duration is not None:
-        return Sleep(id, seconds=to_seconds(duration))
+        return Sleep(seconds=to_seconds(duration))
     if not isinstance(until, datetime):
         raise TypeError(f"until takes a datetime, not {type(until).__name__}")
     if until.timestamp() > time.time() + MAX_DURATION:
         raise ValueError("until is more than ten years away")
-    return Sleep(id, until=until.timestamp())
+    return Sleep(until=until.timestamp())
 
 
 def check_retries(retries: object) -> None:

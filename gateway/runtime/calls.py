@@ -11,9 +11,11 @@ from ..store.base import Work
 from ..store.lease import Lease
 from ..support.errors import Fenced
 from ..support.logs import log
+from .entry import Entry, Stop
+from .journal import Journal
 from .once import ActionCall
-from .outcome import RunOutcome, Stop
 from .preview import Preview
+from .strands import Strands
 from .threads import has_loop
 
 T = TypeVar("T")
@@ -24,12 +26,13 @@ NOT_AWAITED = "run.once does nothing unless it is awaited; in a synchronous func
 
 
 class Calls:
-    def __init__(self, outcome: RunOutcome) -> None:
-        self.outcome = outcome
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self.strands = Strands()
+        self.journal: Journal | None = None  # most entries need none
         self._loop = asyncio.get_running_loop()
         self._made = 0
         self._stops = 0
-        self.actions_begun = 0
         self.actions_called = 0
         self.ended = self._reported = False
         self._open = 0
@@ -53,10 +56,10 @@ class Calls:
 
     def check(self) -> None:
         """Count a call, and raise if it may not be made."""
-        self.outcome.check()
+        self.entry.check()
         self._made += 1
         if self._made > MAX_CALLS:
-            raise ValueError(f"a run makes at most {MAX_CALLS:,} replies, actions and questions")
+            raise ValueError(f"a run makes at most {MAX_CALLS:,} calls on run in one entry")
 
     async def make(self, call: Coroutine[Any, Any, T]) -> T:
         """Await one call of the handler on the gateway's event loop.
@@ -87,15 +90,15 @@ class Calls:
 
     def make_from_thread(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if has_loop() and asyncio.get_running_loop() is self._loop:
-            raise RuntimeError("once_sync would block the event loop; in an async function, await run.once")
+            raise RuntimeError("this would block the event loop; in an async function, await run.once or run.read")
         return asyncio.run_coroutine_threadsafe(self.make(call()), self._loop).result()
 
     async def write(self, lease: Lease[Record], work: Work[T]) -> T:
-        self.outcome.check()
+        self.entry.check()
         try:
             return await lease.write(work)
         except Fenced:
-            raise self.outcome.stop() from None
+            raise self.entry.stop() from None
 
     async def end_preview(self) -> None:
         if self.preview:
@@ -103,7 +106,6 @@ class Calls:
 
     def add(self, action: ActionCall) -> None:
         self.actions[action.task] = action
-        self.actions_begun += 1
         action.task.add_done_callback(self._remove)
 
     def _remove(self, task: asyncio.Task[object]) -> None:

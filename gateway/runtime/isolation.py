@@ -6,9 +6,11 @@ import traceback
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
+
+from . import strands
+from .strands import Strand, Strands
 
 T = TypeVar("T")
 
@@ -17,12 +19,9 @@ class Sandbox:
     """One run's own thread pool for `asyncio.to_thread`, so that its hung calls delay no other run."""
 
     _pool: ThreadPoolExecutor | None = None
-    tasks = 0  # how many the handler has started
 
-    @cached_property
-    def waiters(self) -> dict[object, object]:
-        """For each task that `asyncio.wait_for` has made, the task that waits. Python 3.12 makes none."""
-        return {}
+    def __init__(self, own_strands: Strands) -> None:
+        self.strands = own_strands
 
     def pool(self) -> ThreadPoolExecutor:
         self._pool = self._pool or ThreadPoolExecutor(thread_name_prefix="run")
@@ -58,30 +57,31 @@ class _TaskFactory:
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
         context = options.get("context")
         in_run = sandbox.get() if context is None else context.get(sandbox)
-        in_run = in_run if in_run and asyncio.iscoroutine(coroutine) else None
-        work = _without_exit(coroutine) if in_run else coroutine
-        task = self._previous(loop, work, **options) if self._previous else asyncio.Task(work, loop=loop, **options)
-        if not in_run:
-            return task
-        in_run.tasks += 1
+        if not (in_run and asyncio.iscoroutine(coroutine)):
+            return self._create(loop, coroutine, options)
+        parent = in_run.strands.here(strands.current.get() if context is None else context.get(strands.current))
+        strand = parent if _is_made_by_wait_for() else in_run.strands.for_task(parent, coroutine)
+        task = self._create(loop, _without_exit(coroutine, strand), options)
         task.add_done_callback(lambda _: coroutine.close())  # a task cancelled at once never awaits it
-        if any(
-            frame.f_code is asyncio.wait_for.__code__
-            for frame, _ in islice(traceback.walk_stack(inspect.currentframe()), 5)
-        ):
-            in_run.tasks -= 1
-            in_run.waiters[task] = logical_task()
-            task.add_done_callback(in_run.waiters.pop)
+        if strand is not parent and strand.order == "in order":
+            in_run.strands.running.add(strand.name)
+            task.add_done_callback(lambda _: strand.owner.running.discard(strand.name))
         return task
 
+    def _create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, options: dict[str, Any]) -> Any:
+        if self._previous:
+            return self._previous(loop, coroutine, **options)
+        return asyncio.Task(coroutine, loop=loop, **options)
 
-def logical_task() -> object:
-    """Return the current task. A task made by `asyncio.wait_for` counts as the task that waits for it."""
-    task, own = asyncio.current_task(), sandbox.get()
-    return own.waiters.get(task, task) if own else task
+
+def _is_made_by_wait_for() -> bool:
+    """Python 3.11's `asyncio.wait_for` makes a task, and later versions make none. It counts as its caller's."""
+    frames = islice(traceback.walk_stack(inspect.currentframe()), 6)
+    return any(frame.f_code is asyncio.wait_for.__code__ for frame, _ in frames)
 
 
-async def _without_exit(coroutine: Coroutine[Any, Any, T]) -> T:
+async def _without_exit(coroutine: Coroutine[Any, Any, T], strand: Strand) -> T:
+    strands.current.set(strand)
     try:
         return await coroutine
     except (SystemExit, KeyboardInterrupt) as error:  # asyncio lets these two out of a task, and ends the loop

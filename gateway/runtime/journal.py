@@ -1,217 +1,263 @@
-"""Matches an entry's replies, sleeps and questions with those of earlier entries. It does no I/O."""
+"""One entry's use of its message's journal: it replays the stored steps, and adds new ones.
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import NamedTuple
+A new step is kept in memory until something lasting depends on it: an action, a wait, or a later reply. It is then
+stored in that same write. So a message that neither waits nor acts stores no step.
+"""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from ..ledger.consent.replay import ONE_TIME, Diverged, Replay
-from ..ledger.consent.showing import Asking, Said
-from ..ledger.inbox.actions import Permit
-from ..ledger.outbox.replies import Target
-from ..model.content import FileRef, Part
-from ..model.documents import CHILD_TASK, Action, Question, Reply
-from ..model.mentions import Mentioning
+from ..ledger.consent.showing import Said
+from ..ledger.inbox import runs
+from ..ledger.journal import steps
+from ..ledger.journal.replay import Replay
+from ..ledger.tx import Tx
+from ..model.documents import LOOSE, Question, Record, Reply, Step
+from ..store.base import R
+from ..store.lease import Lease
+from ..support.errors import Fenced
 from ..support.ids import derive
+from ..support.jsonio import encode
+from . import errors, mismatch, strands
+from .entry import Diverged, Entry, Stop
+from .strands import Strand, Strands
+from .turns import Turns
+
+_STARTS_SOMETHING = ("action", "question", "sleep")
 
 
-class _UncoveredReply(NamedTuple):
-    """A reply of this entry that no question has covered yet."""
+class Stored(NamedTuple):
+    """What a message's earlier entries have left."""
 
-    said: Said
-    opening: str  # the start of its text
-    task: object = None  # the asyncio task
-    graph_task: str = ""
+    steps: list[Step] = []
+    replies: list[Reply] = []
+    questions: list[Question] = []
 
-
-class Step(msgspec.Struct, omit_defaults=True):
-    """One thing that an HTTP agent has done in this entry.
-
-    Steps are stored, since each call may reach another replica.
-    """
-
-    said: Said | None = None
-    opening: str = ""
-    action: str = ""  # an action's id; asking the same again after it is a new question, and not a repeated request
-    question: int = 0
-    sleep: str = ""
-
-
-_NO_STEP = Step()
+    @classmethod
+    async def load(cls, tx: Tx, record: Record) -> "Stored":
+        replies, questions = await tx.owned_by(Reply, record.id), await tx.owned_by(Question, record.id)
+        return cls(await steps.load(tx, record), replies, questions)
 
 
 class Journal:
-    def __init__(self, replies: list[Reply], questions: list[Question]) -> None:
-        self._replies, self._questions = replies, questions
+    has_tasks = True  # a call can wait for the calls of other tasks
 
-        self.own_task: object = None  # the asyncio task that the handler was entered in
-        self.child_tasks: Callable[[], int] = int  # how many tasks the handler has started
-        self.graph_task: Callable[[], str] = str
-        self._counts: dict[tuple[str, ...], int] = {}
-        self._uncovered: list[_UncoveredReply] = []
-        self._last_step = _NO_STEP
-        self._slept: set[str] = set()  # the sleeps that this entry has come to
-        self.steps: list[Step] | None = None  # of this call, once `resume` has been called
+    def __init__(self, lease: Lease[Record], entry: Entry, own_strands: Strands, stored: Stored) -> None:
+        self._lease, self._record, self.entry = lease, lease.item, entry
+        self.strands, self.stored = own_strands, stored
+        self.steps = {step.id: step for step in stored.steps}
+        self.met: dict[str, Step] = {}  # the steps of this entry, in the order of their outcomes
+        self.is_stored = bool(stored.steps)
+        self.texts = {reply.step: reply.summary for reply in stored.replies if not reply.part}  # by their steps' marks
+        self.texts |= {question.step: question.text for question in stored.questions}
+        self._position = max((step.position for step in stored.steps), default=0)
+        self._unsaved: dict[str, Step] = {}
+        self._deleted = [step.id for step in stored.steps if step.state == "held" and step.entry != lease.item.attempts]
+        for id in self._deleted:
+            del self.steps[id]
+        for step in [*self.steps.values()][-1:]:
+            if step.state == "failed":  # nothing has followed the failure, so it is tried again
+                self.steps[step.id] = replace(step, state="begun", error=None)
+        self.replay = Replay(self.steps.values())
+        self._turns = Turns(self.replay, self.strands, self.entry, has_tasks=self.has_tasks)
 
-    # Most entries ask nothing and only return their reply, so these are built when they are first used.
+    # Meeting steps
 
-    @cached_property
-    def replay(self) -> Replay:
-        return Replay(self._questions)
+    def place(self, call: Step) -> Step:
+        """Say which task makes a call."""
+        strand = self.strands.here()
+        call.strand, call.node = call.strand or strand.name, call.node or strand.node
+        if strand.order == "any order":
+            call.strand += f"~{derive(call.kind, call.name, call.key)[:16]}"
+        call.optional = strands.current.get() is None  # a thread without our context may be working for an action
+        return call
 
-    @cached_property
-    def _stored(self) -> set[tuple[str, str]]:
-        return {(reply.step, reply.digest) for reply in self._replies}
+    def repeated(self, call: Step) -> Step | None:
+        """The step of this entry that a call only repeats. That happens only over HTTP."""
+        return None
 
-    @cached_property
-    def _steps(self) -> set[str]:
-        return {reply.step for reply in self._replies}
+    async def meet(self, call: Step) -> Step:
+        """Return the stored step that a call replays, or else a new step for it. Stops an entry that has diverged.
 
-    def resume(self, steps: list[Step]) -> None:
-        """Restore the journal from the steps of this entry's earlier HTTP calls."""
-        for step in steps:
-            if step.said:
-                self._uncovered.append(_UncoveredReply(step.said, step.opening))
-            elif step.question:
-                self._uncovered.clear()
-                self.replay.meet(step.question)
-            elif step.sleep:
-                self._slept.add(step.sleep)
-        self.steps, self._last_step = [], steps[-1] if steps else _NO_STEP
-
-    def _note(self, step: Step) -> None:
-        if self.steps is not None:
-            self.steps.append(step)
-
-    def start_over(self, graph_task: Callable[[], str]) -> None:
-        """Forget what graph tasks have done in this entry, because their code is about to run again."""
-        self.graph_task = graph_task
-        self._counts = {what: n for what, n in self._counts.items() if not what[1]}
-        self._uncovered = [made for made in self._uncovered if not made.graph_task]
-
-    def _count(self, *what: str) -> int:
-        self._counts[what] = self._counts.get(what, 0) + 1
-        return self._counts[what]
-
-    def reply(
-        self, text: str, key: str, parts: list[Part], target: Target | None, task: object, in_action: bool
-    ) -> tuple[Said, bool]:
-        """Note a reply, and return whether it is new.
-
-        A file's name identifies the reply, but a yes also covers the file's bytes.
+        Before a step that is `begun` is carried out, call `clear`.
         """
-        place, files = self.graph_task(), [part for part in parts if isinstance(part, FileRef)]
-        where = [target.address] if target else []
-        what = [text, *where, *(file.name for file in files)]
-        if isinstance(parts[0], Mentioning):
-            what.append(" ".join(sorted(f"@{person.id}" for person in parts[0].people)))
-        step = derive("key", key, *where) if key else derive("text", place, *what, self._count("text", place, *what))
-        said = Said(step, derive("text", *what, *(file.id for file in files)), target, in_action=in_action)
-        is_new = said.step not in self._steps
-        if is_new:
-            self._steps.add(said.step)
-            self._stored.add((said.step, said.digest))
-        elif (said.step, said.digest) not in self._stored:
-            said.parts = parts  # a question may have to show it
-        opening = (text or what[-1])[:60]
-        self._uncovered.append(_UncoveredReply(said, opening, task, place))
-        self._note(Step(said, opening))
-        return said, is_new
-
-    def sleep_id(self, key: str) -> str:
-        """Identify a sleep by its key, or else by how many came before it. Its length may vary between entries."""
-        id = derive("sleep", key, self._count("sleep", "", key))[:12]
-        if id in self._slept and id != self._last_step.sleep:  # straight after itself, it is a repeated request
-            raise ValueError("this sleep has ended earlier in this run; give each sleep its own key")
-        self._slept.add(id)
-        self._note(Step(sleep=id))
-        return id
-
-    def steps_so_far(self) -> list[Step]:
-        """Return this entry's steps, so that an HTTP agent's calls can go on from here."""
-        return [*(Step(question=id) for id in self.replay.met), *(Step(m.said, m.opening) for m in self._uncovered)]
-
-    def permit(self, action: Action, task: object = None, in_action: bool = False) -> Permit:
-        """Note an action, and return what it may do here."""
-        if action.has_side_effect:
-            self._note(Step(action=action.id))
-        in_own_task = task is self.own_task
-        if action.task or in_action:
-            position = ""  # a graph's node or an outer action that runs again tries its inner actions again
-        elif in_own_task:
-            position = f"after {len(self.replay.met) + len(self._slept)} waits"
-        else:  # child tasks pass their questions in no fixed order
-            position = f"call {self._count('action', '', action.id)}"
-        return Permit(self.replay.may_be_new(action, in_own_task), position)
-
-    def question(self, wanted: Question, audience: list[str], task: object, graph_task: str) -> Question | Asking:
-        """Return the earlier question whose outcome still applies, or else what to ask. Raises `Diverged`.
-
-        `audience` says who may answer where. It is empty for a plain question to the sender.
-        """
-        key, place, is_remote = wanted.key, self.graph_task(), self.steps is not None
-        if key and not graph_task and self._count("key", place, key) > 1:
-            raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
-        what = [str(wanted.approval), wanted.text, *([derive(*audience, "", *wanted.choices)] if audience else [])]
-        wanted.step = derive("question", key or place, *what, 1 if key else self._count("question", place, *what))
-        wanted.task = graph_task or ("" if is_remote or task is self.own_task else CHILD_TASK)
-        if is_remote and (repeated := self.replay.find(wanted)) and repeated.id in self.replay.met:
-            if repeated.step != wanted.step or self._last_step.question != repeated.id:
-                raise ValueError("this question has been answered earlier in this run; give each question its own key")
-            return repeated
-
-        earlier = self.replay.earlier_asking(wanted)
-        covered = self._take_covered(wanted, task, earlier)
-        wanted.covers = [_cover(made, wanted) for made in covered if is_remote or made.task is task]
-        wanted.covers += sorted(_cover(made, wanted) for made in covered if not (is_remote or made.task is task))
-        siblings = max(0, self.child_tasks() - 1) if wanted.task == CHILD_TASK else 0
-        if not self.replay.reuse(earlier, wanted, {made.said.digest: made.opening for made in covered}, siblings):
-            said = [made.said for made in covered]
-            return Asking(wanted, [*self._said_in_actions(wanted, said), *said], earlier.id if earlier else 0)
-        assert earlier
-        if earlier.granted and any(reply.state == "failed" and reply.id in earlier.context for reply in self._replies):
-            raise Diverged(
-                "a reply sent before the approved question turned out undelivered; retry the message to ask again"
+        strand = self.strands.here()
+        self._turns.check(strand)
+        if strand.order == "inner":
+            return self._new(call, optional=True)
+        verdict, stored = self.replay.match(call)
+        if stored is None:
+            return self._new(call, state="held" if verdict == "held" else "begun")
+        if verdict == "diverged" or stored.state == "erased":
+            raise self.diverge(mismatch.reason(stored, call, self.texts))
+        await self._turns.take(stored, strand)
+        if stored.strand == LOOSE:
+            name = stored.name if call.kind == "question" else call.name  # it may have changed since it was asked
+            return self.record(
+                stored, strand=call.strand, node=call.node, key=call.key, name=name, optional=call.optional
             )
-        self._note(Step(question=earlier.id))
-        return earlier
+        self.met[stored.id] = stored
+        if stored.state == "cancelled":
+            await self._turns.hang(strand)
+        return stored
 
-    def _said_in_actions(self, wanted: Question, known: list[Said]) -> list[Said]:
-        """Return the replies that earlier entries made inside `run.once` since the previous question.
+    def _new(self, call: Step, **fields: Any) -> Step:
+        self._position += 1
+        id = derive(self._record.id, self._record.attempts, self._position)
+        return replace(call, id=id, record_id=self._record.id, **fields)
 
-        This entry skipped those actions, but the question must still cover their replies.
-        """
-        since, steps = max(self.replay.met, default=0), {said.step for said in known}
-        return [
-            Said(r.step, r.digest, Target.of(r))
-            for r in self._replies
-            if r.in_action and not (r.part or wanted.task) and r.seq > since and r.step not in steps
-        ]
+    async def clear(self, step: Step) -> None:
+        """Wait until every stored step has been met, so that this one may be carried out."""
+        strand = self.strands.here()
+        if strand.order == "inner" or (self.is_upgraded and step.kind not in _STARTS_SOMETHING):
+            return
+        if expected := await self._turns.until_all_are_met(strand, step.node):
+            raise self.diverge(mismatch.reason(expected, step, self.texts))
 
-    def _take_covered(self, wanted: Question, task: object, earlier: Question | None) -> list[_UncoveredReply]:
-        """Return the replies that a question covers: those since the previous question.
+    @property
+    def is_replaying(self) -> bool:
+        return self.replay.unmet(self.strands.here().node) is not None
 
-        A question from a child task or a graph covers only that task's replies.
-        """
-        if wanted.of_graph:
-            # A node runs from its top each time, so also through the replies that its earlier questions covered.
-            others = (q for q in self.replay.met.values() if q is not earlier and q.task == wanted.task)
-            already_covered = {digest for question in others for digest in question.covers}
-            return [
-                m
-                for m in self._uncovered
-                if m.graph_task.startswith(wanted.task) and m.said.digest not in already_covered
-            ]
-        covered = [made for made in self._uncovered if not wanted.task or made.task is task]
-        self._uncovered = [made for made in self._uncovered if wanted.task and made.task is not task]
-        return covered
+    @property
+    def is_upgraded(self) -> bool:
+        """Whether this entry is on its way to a wait of an earlier format, which did not store what came before it."""
+        expected = self.replay.unmet()
+        return expected is not None and expected.strand == LOOSE
+
+    def diverge(self, reason: str) -> Stop:
+        self._turns.wake_all()
+        return self.entry.stop(Diverged(reason))
+
+    def as_latest(self, step: Step, **outcome: Any) -> Step:
+        return replace(step, position=self._position + 1, entry=self._record.attempts, **outcome)
+
+    def record(self, step: Step, **outcome: Any) -> Step:
+        """Make a step the journal's latest. An inner step is left out, since no later entry meets it."""
+        step = self.as_latest(step, **outcome)
+        self._position += 1
+        if self.strands.here().order != "inner" or step.is_pending:
+            self.met.pop(step.id, None)
+            self.steps[step.id] = self.met[step.id] = self._unsaved[step.id] = step
+        return step
+
+    def note_reply(self, step: Step, said: Said) -> None:
+        """Finish a reply's step. It keeps what a question over HTTP needs, but no words that the outbox has."""
+        value = encode(said if said.parts else Said(said.step, said.digest, in_action=said.in_action)).decode()
+        if step.id in self.met and step.state == "done":
+            self.met[step.id] = replace(step, value=value)
+        else:
+            self.record(step, state="held" if step.state == "held" else "done", value=value)
+
+    async def carry_out(self, step: Step, compute: Callable[[], Awaitable[dict[str, Any]]]) -> Step:
+        """Give a begun step its outcome: the fields that `compute` returns, or else the error that it raises."""
+        strand: Strand = self.strands.here()
+        step = self.record(step)
+        try:
+            with strands.inside(strand, step.id):
+                outcome = await compute()
+        except asyncio.CancelledError:
+            if not (self.entry.stopped or self.strands.is_left_over(strand)):
+                self.record(step, state="cancelled", optional=True)
+            raise
+        except Exception as error:
+            self.record(step, state="failed", error=errors.to_stored(error))
+            raise
+        return self.record(step, state="done", **outcome)
+
+    async def step(self, call: Step, compute: Callable[[], Awaitable[dict[str, Any]]]) -> Any:
+        """Return the value of a call that starts nothing: from its stored step, or else from `compute`."""
+        step = await self.meet(self.place(call))
+        if step.state == "begun":
+            await self.clear(step)
+            step = await self.carry_out(step, compute)
+        return value_of(step)
+
+    def restart_nodes(self, node_of: Callable[[], str]) -> None:
+        self.strands.restart_nodes(node_of)
+        self.replay.restart_nodes(step for step in self.steps.values() if step.state != "held")
+        self._turns.wake_all()
+
+    # Storing steps
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    async def write(self, work: Callable[[Tx, Record], Awaitable[R]], *, even_if_stopping: bool = False) -> R:
+        """Run a transaction that also stores the new steps. Raises `Stop` if the run is over."""
+        unsaved, deleted, self._unsaved, self._deleted = self._unsaved, self._deleted, {}, []
+        self.is_stored |= bool(unsaved)
+
+        async def with_steps(tx: Tx) -> R:
+            record = await (runs.require_lease if even_if_stopping else runs.may_go_on)(tx, self._record)
+            await steps.save(tx, record, unsaved.values(), deleted)
+            return await work(tx, record)
+
+        try:
+            return await self._lease.write(with_steps)
+        except BaseException as error:
+            self._unsaved, self._deleted = unsaved | self._unsaved, deleted + self._deleted
+            if isinstance(error, Fenced):
+                raise self.entry.stop() from None
+            raise
+
+    async def save(self) -> None:
+        async def nothing_else(tx: Tx, record: Record) -> None:
+            return
+
+        await self.write(nothing_else)
+
+    async def save_at_end(self, tx: Tx, record: Record) -> None:
+        await steps.save(tx, record, self._unsaved.values(), self._deleted)
+
+    def has_revised(self, node: str) -> bool:
+        """Whether this entry has changed the replies before the latest question."""
+        return bool(self.replay.dropped(node)) or any(step.state == "held" for step in self.met.values())
+
+    def keep_this_path(self, node: str) -> None:
+        """Make the replies that this entry has changed the journal's own, since their question is asked anew."""
+        for step in self.replay.dropped(node):
+            self._deleted.append(step.id)
+            self.steps.pop(step.id, None)
+        if any(step.state == "held" for step in self.met.values()):
+            for step in [*self.met.values()]:
+                self.record(step, state="done" if step.state == "held" else step.state)
+
+    def mark_as_met(self) -> None:
+        """Store which steps this entry has met, so that calls over HTTP can go on from here."""
+        for step in self.met.values():
+            if step.entry != self._record.attempts:
+                self._unsaved[step.id] = replace(step, entry=self._record.attempts)
+
+    async def why_it_may_not_end(self, tx: Tx, record: Record) -> str:
+        """The reason why the handler may not return yet, which is that it has left out a step. Empty if it may."""
+        replay = self.replay
+        if record.remote:  # other calls of this entry may have gone to any replica
+            stored = await steps.load(tx, record)
+            replay = Replay(stored)
+            replay.skip({*self.met, *(step.id for step in stored if step.entry == record.attempts)})
+        latest = replay.open_question  # it may be a graph's, whose node would then have to come to it
+        is_untaken = latest and any(q.id == latest.question and q.state == "answered" for q in self.stored.questions)
+        expected = replay.unmet() or (latest if is_untaken else None)
+        return mismatch.reason(expected, None, self.texts) if expected else ""
+
+    @property
+    def state_changes(self) -> list[Step]:
+        """The calls of `state.set` that have yet to take effect, oldest first."""
+        return sorted((step for step in self.steps.values() if step.is_pending), key=lambda step: step.position)
 
 
-def _cover(made: _UncoveredReply, question: Question) -> str:
-    """Return the digest under which a question covers a reply.
+def said_of(step: Step) -> Said:
+    return msgspec.json.decode(step.value, type=Said)
 
-    A finished action or subgraph step does not run again, so its replies are marked as allowed to be absent later.
-    """
-    in_subgraph = question.of_graph and made.graph_task != question.task
-    return ONE_TIME * (made.said.in_action or in_subgraph) + made.said.digest
+
+def value_of(step: Step) -> Any:
+    """Return a finished step's value, or raise its error."""
+    if step.error:
+        raise errors.from_stored(step.error)
+    return json.loads(step.value)

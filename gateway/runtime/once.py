@@ -4,33 +4,45 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..ledger.inbox import actions
-from ..ledger.inbox.actions import NotInJournal, Permit
+from ..ledger.tx import Tx
 from ..model.content import File, FileRef
-from ..model.documents import Action, Record, Scope
+from ..model.documents import Action, Record, Scope, Step
+from ..model.message import Message
 from ..model.states import EffectState
 from ..store.base import R
-from ..store.files import load_file, reference, save_file
+from ..store.files import reference, save_file
 from ..store.lease import Lease
-from ..support.errors import AgentError, Fenced, NotDone, ResultError
+from ..support.errors import AgentError, AlreadyDone, Fenced, NotDone, ResultError
 from ..support.ids import derive
 from ..support.jsonio import well_formed
 from ..support.logs import log
-from .outcome import RunOutcome, Stop
+from .entry import Stop
+from .errors import describe, innermost
+from .journal import Journal
 from .threads import call
 
 MAX_RESULT = 256 * 1024
 
-_performing: ContextVar[tuple[Action, ...]] = ContextVar("performing", default=())
+
+@dataclass
+class _Performing:
+    action: Action
+    inner_errors: list[BaseException] = field(default_factory=list)  # what calls on `run` have raised inside it
+
+
+_performing: ContextVar[tuple[_Performing, ...]] = ContextVar("performing", default=())
 
 
 class LoggedAction(NamedTuple):
     """What `run.look_up` returns."""
 
     state: EffectState | None  # None if it has never been tried
-    result: Any  # if it is done, and its result is JSON
+    result: Any  # if it is done, its result is JSON, and this sender may have that
     record_id: int  # of the message that last tried it, or 0
     token: str  # what `action_token()` gives inside it
 
@@ -47,12 +59,18 @@ def action_token() -> str:
     """
     if not _performing.get():
         raise RuntimeError("action_token() works only inside a function given to run.once")
-    return _performing.get()[-1].token
+    return _performing.get()[-1].action.token
 
 
 def action_depth() -> int:
     """How many actions this code is inside."""
     return len(_performing.get())
+
+
+def note_inner_error(error: BaseException) -> None:
+    """Note that an error comes from an inner call, so that it does not speak for the action around that call."""
+    for outer in _performing.get()[-1:]:
+        outer.inner_errors.append(error)
 
 
 def encode_result(result: Any, called: str = "the result") -> str:
@@ -70,11 +88,12 @@ def run_id(record: Record) -> str:
     return derive("run", record.id, record.key)
 
 
-def wanted_action(record: Record, name: str, key: str, scope: Scope, idempotent: bool, task: str = "") -> Action:
+def wanted_action(record: Record, message: Message, name: str, key: str, scope: Scope | None) -> Action:
     """Build the action that a call of `run.once` asks for. Its id comes from its scope, name and key."""
-    owner = {"message": run_id(record), "session": record.session, "global": ""}[scope]
+    scope = scope or "message"
+    within = {"message": run_id(record), "session": record.session, "global": ""}[scope]
     return Action(
-        id=derive("action", scope, owner, name, key),
+        id=derive("action", scope, within, name, key),
         seq=0,
         name=well_formed(name),
         key=well_formed(key),
@@ -82,35 +101,75 @@ def wanted_action(record: Record, name: str, key: str, scope: Scope, idempotent:
         record_id=record.id,
         message_key=record.key,
         channel=record.channel,
-        idempotent=idempotent,
-        task=task,
+        owners=[] if scope == "message" else actions.owners_for(message),
     )
 
 
-class ActionCall:
-    """One call of `run.once`. It has its own task, so that the outcome is stored even if the handler stops waiting."""
+def as_call(action: Action) -> Step:
+    return Step(kind="action", name=action.name, key=action.key, mark=action.id + action.task)
 
-    def __init__(
-        self, lease: Lease[Record], outcome: RunOutcome, wanted: Action, permit: Permit, function: Callable[[], Any]
-    ) -> None:
-        if any(outer.id == wanted.id for outer in _performing.get()):
+
+def outcome_of(action: Action, wanted: Action, message: Message, *, shared: bool) -> dict[str, Any]:
+    """Return the outcome that a done action gives to a step. Raises if the step may not have the result."""
+    if action.scope == "message" and not action.key and action.task != wanted.task:
+        raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
+    if actions.is_withheld(action, message, shared=shared):
+        cause = "has been erased" if action.is_erased else "is another sender's; if they may share it, say shared=True"
+        raise AlreadyDone(f"the action {action.name!r} was already done for this key, and its result {cause}")
+    if action.result is None:
+        raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
+    return {"value": action.result, "file": action.file, "sources": [action.id] * (action.scope != "message")}
+
+
+async def may_call(journal: Journal, lease: Lease[Record], step: Step, wanted: Action) -> None:
+    """Wait until an action's function may be called. After an upgrade, an action that is done need not wait."""
+    if journal.is_upgraded and not actions.may_start(await lease.write(lambda tx: tx.get(Action, wanted.id))):
+        return
+    await journal.clear(step)
+
+
+async def begin(journal: Journal, wanted: Action) -> tuple[Action, bool]:
+    """Store the intent, and return the action and whether to call it. An action in doubt stops the entry."""
+    action, ours = await journal.write(partial(actions.begin, wanted=wanted))
+    if action.state == "unknown":
+        journal.entry.unknown.append(action.id)
+        raise journal.entry.stop()
+    return action, ours
+
+
+async def end(journal: Journal, id: str, state: EffectState, reason: str, result: str | FileRef | None) -> Action:
+    async def store(tx: Tx, record: Record) -> Action:
+        return await actions.end(tx, record, id, state, reason, result)
+
+    ended = await journal.write(store, even_if_stopping=True)
+    report = log.error if ended.needs_person else log.info
+    report("action", key=ended.message_key, name=ended.name, action=id, state=state)
+    return ended
+
+
+class ActionCall:
+    """One attempt at an action. It has its own task, which stores the outcome even if the handler stops waiting."""
+
+    def __init__(self, lease: Lease[Record], journal: Journal, wanted: Action, function: Callable[[], Any]) -> None:
+        if any(outer.action.id == wanted.id for outer in _performing.get()):
             raise ValueError(f"action {wanted.name!r} would wait for itself; give the inner one another name")
         self._lease = lease
-        self._outcome = outcome
+        self._journal = journal
+        self._entry = journal.entry
         self._wanted = wanted
-        self._permit = permit
         self._function = function
         self.called = False
         self._withdrawn = False
         self._writing = False
         self.task = asyncio.create_task(self._perform())
 
-    async def result(self) -> Any:
+    async def result(self) -> Action:
+        """Return the action once it is done, or raise what its function raised."""
         try:
             return await asyncio.shield(self.task)
         except asyncio.CancelledError:
             # When a run stops, the handler's task group cancels its tasks. Let their actions finish anyway.
-            if not self._outcome.stopped:
+            if not self._entry.stopped:
                 self.cancel()
                 await asyncio.wait([self.task])  # the handler must not go on before the outcome has stopped the run
             raise
@@ -121,29 +180,12 @@ class ActionCall:
         if not self._writing:
             self.task.cancel()
 
-    async def _perform(self) -> Any:
-        wanted = self._wanted
+    async def _perform(self) -> Action:
         try:
             action, ours = await self._begin()
-            if ours:
-                action = await self._call(action)
-        except NotInJournal as refusal:
-            self._outcome.diverged = str(refusal)
-            raise self._outcome.stop() from None
+            return await self._call(action) if ours else action
         except Fenced:
-            raise self._outcome.stop() from None
-        if action.state == "unknown":
-            self._outcome.unknown.append(action.id)
-            raise self._outcome.stop()
-        if action.state == "failed":
-            raise NotDone(action.reason.removeprefix("NotDone").removeprefix(": "))
-        if action.scope == "message" and not action.key and action.task != wanted.task:
-            raise ValueError(f"action {action.name!r} was already used for this message; give each use a key")
-        if action.result is None:
-            raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
-        if action.file:
-            return await load_file(self._lease.store, action.file)
-        return json.loads(action.result)
+            raise self._entry.stop() from None
 
     async def _write(self, write: Awaitable[R]) -> R:
         self._writing = True
@@ -153,82 +195,60 @@ class ActionCall:
             self._writing = False
 
     async def _begin(self) -> tuple[Action, bool]:
-        """Store the intent, and return the action and whether to call it. This waits while another call performs it."""
-        lease = self._lease
-        with lease.store.signals.watch(self._wanted.id) as wakeup:
+        """Begin the action, waiting while another call performs it."""
+        with self._lease.store.signals.watch(self._wanted.id) as wakeup:
             while True:
-                self._outcome.check()
-                action, ours = await self._write(
-                    lease.write(lambda tx: actions.begin(tx, lease.item, self._wanted, self._permit))
-                )
+                self._entry.check()
+                action, ours = await self._write(begin(self._journal, self._wanted))
                 if ours or action.state != "started":
                     return action, ours
                 if self._withdrawn:
                     raise asyncio.CancelledError
-                await wakeup.wait(lease.store.poll)
+                await wakeup.wait(self._lease.store.poll)
 
     async def _call(self, action: Action) -> Action:
         await self._write(self._lease.confirm())
         if self._withdrawn:
-            await self._record("failed", "the action was cancelled before its function was called")
+            await self._end("failed", "the action was cancelled before its function was called")
             raise asyncio.CancelledError
         self.called = True
-        _performing.set((*_performing.get(), action))
+        _performing.set((*_performing.get(), performing := _Performing(action)))
         try:
             result = await call(self._function)
-        except NotDone as error:
-            await self._record("failed", describe(error))
-            raise
         except BaseException as error:
-            cancelled = isinstance(error, asyncio.CancelledError)
-            if not action.idempotent:
-                self._outcome.stop()
-                self._outcome.unknown.append(action.id)
-                if not cancelled and self._outcome.action_error is None:
-                    self._outcome.action_error = error
-            # Of an exception that is not our own, store only the type, because its text often quotes the request.
-            cause = innermost(error)
-            raised = str(cause) if type(cause) is AgentError else f"the action's function raised {type(cause).__name__}"
-            await self._record(
-                "unknown",
-                "the action timed out or was cancelled, so it may or may not have happened" if cancelled else raised,
-            )
-            if action.idempotent or cancelled:
-                raise
-            raise Stop from error
+            if isinstance(error, NotDone) and not any(error is inner for inner in performing.inner_errors):
+                await self._end("failed", describe(error))
+            else:
+                await self._end_in_doubt(action, error)
+            raise
         if isinstance(result, File) and action.scope == "message":
             ref = await asyncio.to_thread(reference, result, str(action.record_id))
             await self._write(save_file(self._lease.write, result, ref, action.record_id))
-            return await self._record("done", "the action's result is a file", ref)
+            return await self._end("done", "the action's result is a file", ref)
         try:
-            return await self._record("done", result=encode_result(result))
+            return await self._end("done", result=encode_result(result))
         except ResultError as error:
-            return await self._record("done", str(error), None)
+            return await self._end("done", str(error), None)
 
-    async def _record(self, state: EffectState, reason: str = "", result: str | FileRef | None = "null") -> Action:
-        lease, id = self._lease, self._wanted.id
-        ended = await self._write(lease.write(lambda tx: actions.end(tx, lease.item, id, state, reason, result)))
-        report = log.error if ended.needs_person else log.info
-        report("action", key=lease.key, name=ended.name, action=id, state=state)
-        return ended
+    async def _end_in_doubt(self, action: Action, error: BaseException) -> None:
+        """Record that an action may or may not have happened. Unless it is idempotent, that stops the entry."""
+        cancelled = isinstance(error, asyncio.CancelledError)
+        if not action.idempotent:
+            self._entry.stop()
+            self._entry.unknown.append(action.id)
+            self._entry.action_error = self._entry.action_error or (None if cancelled else error)
+        await self._end("unknown", _cause_of_doubt(innermost(error)))
+        if not (action.idempotent or cancelled):
+            raise Stop from error
+
+    async def _end(self, state: EffectState, reason: str = "", result: str | FileRef | None = "null") -> Action:
+        return await self._write(end(self._journal, self._wanted.id, state, reason, result))
 
 
-def innermost(error: BaseException) -> BaseException:
-    """Return the first real exception inside the exception groups that a task group raises."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
-
-
-def describe(error: BaseException) -> str:
-    """Describe an exception for the store, where only operators read it.
-
-    The text may quote a message, so do not log it.
-    """
-    error = innermost(error)
-    try:
-        text = f"{type(error).__name__}: {error}".removesuffix(": ")
-        text += f": {error.detail}" if isinstance(error, AgentError) and error.detail else ""
-    except BaseException:  # its `__str__` is the handler's code too
-        text = type(error).__name__
-    return text[:1200].encode(errors="replace").decode()
+def _cause_of_doubt(error: BaseException) -> str:
+    """Of an exception that is not our own, give only the type, because its text often quotes the request."""
+    if isinstance(error, asyncio.CancelledError):
+        return "the action timed out or was cancelled, so it may or may not have happened"
+    if isinstance(error, NotDone):
+        return "a call inside the action raised NotDone, which does not say whether this action happened"
+    return str(error) if type(error) is AgentError else f"the action's function raised {type(error).__name__}"

@@ -1,35 +1,35 @@
-"""Handles one call of the run API. Any replica can take a call, so nothing is kept in memory between calls."""
+"""Translates one call of the run API into a step. Any replica can take a call, so nothing is kept in memory."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from ..channel.channel import Channel
 from ..channel.http import same_secret
-from ..ledger.inbox import actions, conversations, runs
-from ..ledger.inbox.actions import NotInJournal
+from ..ledger.inbox import actions, runs
 from ..ledger.tx import Tx
 from ..model.content import File
-from ..model.documents import Action, Body, Decision, Question, Record, Reply, Scope
+from ..model.documents import Action, Body, Record, Scope, Step
 from ..model.states import EffectState
 from ..store.base import Store
 from ..store.lease import Lease
-from ..support.errors import AgentError, Fenced, Rejected, ResultError
+from ..support.errors import AgentError, AlreadyDone, Fenced, NotDone, Rejected, ResultError
 from ..support.ids import derive
-from ..support.jsonio import encode
-from . import ending
-from .arguments import QuestionOptions, back_off, check_action, check_retries, step_key
+from . import ending, errors, once
+from .arguments import QuestionOptions, back_off, check_identity, check_retries, step_key
 from .calls import Calls
-from .journal import Journal, Step
-from .once import encode_result, wanted_action
-from .outcome import RunOutcome, Stop
-from .speaker import Speaker
+from .entry import Asks, Ending, Entry, Raised, Returned, Sleeps, Stop
+from .journal import Stored
+from .remote_journal import RemoteJournal
+from .run import Run
 
-MAX_STEPS = 1000  # of one entry
+T = TypeVar("T")
+
+MAX_STEPS = 1000  # between two waits
 WAITING = {"waiting": True}
 
 
@@ -37,30 +37,27 @@ def _attempt_id(action: Action) -> str:
     return action.id if action.attempts == 1 else f"{action.id}.{action.attempts}"
 
 
-class RemoteRun:
-    def __init__(self, store: Store, channels: Mapping[str, Channel], record: Record, body: Body, journal: Journal):
-        self._record = record
-        self._lease = Lease(store, record, time.monotonic(), lambda: None)
-        self._channel = channels[record.channel]
-        self._message = body.whole()
-        self._journal = journal
-        self._outcome = RunOutcome()
-        self._speaker = Speaker(self._lease, self._message, channels, journal, Calls(self._outcome))
+class RemoteRun(Run):
+    """A `Run` that lasts for one call. Each `on_` method takes a call's body, and returns the response's."""
+
+    def __init__(self, store: Store, channels: Mapping[str, Channel], record: Record, body: Body, stored: Stored):
+        lease, calls = Lease(store, record, time.monotonic(), lambda: None), Calls(Entry())
+        super().__init__(lease, body.whole(), channels, calls)
+        calls.journal = journal = RemoteJournal(lease, calls.entry, calls.strands, stored)
+        journal.resume(self._speaker.covers)
 
     @classmethod
     async def load(cls, store: Store, channels: Mapping[str, Channel], id: int, token: str) -> Self:
         """Load a run from the store. Raises `Rejected` unless the token is that of the message's latest entry."""
 
-        async def read(tx: Tx) -> tuple[Record, Body, Journal]:
+        async def read(tx: Tx) -> tuple[Record, Body, Stored]:
             record = await tx.get(Record, id)
             remote = record.remote if record else None
             if not (record and remote and remote.entry == record.attempts and same_secret(derive(token), remote.token)):
                 raise Rejected("send the token of this run's latest post", 401, {"WWW-Authenticate": "Bearer"})
             if record.channel not in channels:
                 raise Rejected("this replica does not serve the message's account; make the call again", 503)
-            journal = Journal(await tx.owned_by(Reply, id), await tx.owned_by(Question, id))
-            journal.resume(msgspec.convert(remote.steps, list[Step]))
-            return record, await tx.need(Body, id), journal
+            return record, await tx.need(Body, id), await Stored.load(tx, record)
 
         return cls(store, channels, *await store.view(read))
 
@@ -68,165 +65,188 @@ class RemoteRun:
         state = "being cancelled" if self._record.stopping else self._record.state
         return Rejected(f"the run is over for this token, so make no more calls; the message is {state}", 409)
 
-    async def _note_steps(self, tx: Tx) -> None:
-        """Store this call's steps, so that the next call's journal goes on from here."""
-        record = await runs.require_lease(tx, self._record)
-        assert record.remote
-        steps = msgspec.json.decode(encode(self._journal.steps))
-        record.remote.steps += [step for step in steps if step not in record.remote.steps]
-        tx.put(record)
-
     def _check(self) -> None:
         if self._record.state != "running" or self._record.stopping:
             raise self._conflict()
-        if self._record.remote and len(self._record.remote.steps) >= MAX_STEPS:
-            raise ValueError(f"one run token allows at most {MAX_STEPS:,} replies, actions and questions")
+        waited = max((step.position for step in self._journal.met.values() if step.is_wait), default=0)
+        if sum(step.position > waited for step in self._journal.met.values()) >= MAX_STEPS:
+            raise ValueError(f"a run over HTTP makes at most {MAX_STEPS:,} different calls between two waits")
 
-    async def _end(self) -> Record:
-        self._record = await self._lease.write(partial(ending.end, claimed=self._record, outcome=self._outcome))
+    async def _end(self, how: Ending | None = None) -> Record:
+        self._entry.stop(how)
+        end = partial(ending.end, claimed=self._record, entry=self._entry, journal=self._journal)
+        self._record = await self._lease.write(end)
         return self._record
 
-    async def _interrupt(self) -> Rejected:
-        return Rejected(f"the run has been stopped: {(await self._end()).reason}", 409)
-
-    async def history(self) -> list[dict[str, str]]:
-        self._check()
-        return (await self._lease.store.view(lambda tx: conversations.past(tx, self._record, self._message))).messages()
-
-    async def reply(
-        self,
-        to: str | None,
-        text: str,
-        files: Sequence[File],
-        key: object,
-        mention: Sequence[str],
-        variables: object = None,
-    ) -> None:
-        self._check()
+    async def _make(self, call: Awaitable[T]) -> T:
+        """Make a call, and store its step. Raises `Stop` at a wait, and `Rejected` if the run has ended otherwise."""
         try:
-            await self._speaker.say(to, text, files, key, mention, variables=variables)
+            value = await call
+            self._journal.mark_as_met()
+            if self._journal.has_unsaved:
+                await self._journal.save()
+            return value
         except Stop:
-            raise Fenced from None
-        await self._lease.write(self._note_steps)
+            if isinstance(self._entry.ending, Asks | Sleeps):
+                raise
+            if self._entry.ending is None and not self._entry.unknown:
+                raise Fenced from None
+            raise Rejected(f"the run has been stopped: {(await self._end()).reason}", 409) from None
 
-    async def begin(self, name: str, key: object, scope: Scope | None, idempotent: bool) -> dict[str, Any]:
+    async def _wait(self, call: Callable[[], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+        if self._record.state in ("waiting", "queued"):
+            return WAITING
         self._check()
-        check_action(name, int, key, scope)
-        wanted = wanted_action(self._record, name, step_key(key), scope or "message", idempotent)
-        permit = self._journal.permit(wanted)
-
-        async def begin(tx: Tx) -> tuple[Action, bool]:
-            found = await actions.begin(tx, self._record, wanted, permit)
-            await self._note_steps(tx)
-            return found
-
         try:
-            action, ours = await self._lease.write(begin)
-        except NotInJournal as refusal:
-            self._outcome.diverged = str(refusal)
-            raise await self._interrupt() from None
-        if ours:
-            return {"id": _attempt_id(action), "call": True, "token": action.token}
-        if action.state == "unknown":
-            self._outcome.unknown.append(action.id)
-            raise await self._interrupt()
-        if action.state == "failed":
-            raise Rejected(
-                "the action failed here when the message was posted before; handle the failure as you did then",
-                424,
-            )
-        if action.state == "started":
-            raise Rejected("the action has begun and not ended; do not perform it again", 409, {"Retry-After": "1"})
-        if action.result is None:
-            raise Rejected(f"the action is done and will not be repeated, but {action.reason}", 409)
-        return {"id": action.id, "call": False, "result": action.file or msgspec.json.decode(action.result)}
+            return await self._make(call())
+        except Stop:
+            if self._record.open_actions:
+                raise Rejected("an action has begun and not ended; report it before you ask or sleep", 409) from None
+            await self._end()
+            return WAITING
 
-    async def end_action(self, attempt: str, state: EffectState, result: Any, retries: int = 0) -> dict[str, Any]:
+    async def on_history(self) -> dict[str, Any]:
+        self._check()
+        return {"messages": await self._make(self.history())}
+
+    async def on_read(self, key: object, value: Any) -> dict[str, Any]:
+        async def given() -> dict[str, Any]:
+            return {"value": text}
+
+        self._check()
+        try:
+            text = once.encode_result(value, "the value")
+        except ResultError as error:
+            raise ValueError(str(error)) from None
+        return {"value": await self._make(self._journal.step(Step(kind="read", key=step_key(key)), given))}
+
+    async def on_reply(
+        self, to: str | None, text: str, files: Sequence[File], key: object, mention: Sequence[str], variables: object
+    ) -> dict[str, Any]:
+        self._check()
+        await self._make(self._speaker.say(to, text, files, key, mention, variables=variables))
+        return {}
+
+    async def on_action(
+        self, name: str, key: object, scope: Scope | None, *, idempotent: bool, shared: bool
+    ) -> dict[str, Any]:
+        self._check()
+        check_identity(name, key, scope)
+        wanted = once.wanted_action(self._record, self._message, name, step_key(key), scope)
+        wanted.idempotent = idempotent
+        step, started = await self._make(self._begin(wanted, shared))
+        if started:
+            return {"id": _attempt_id(started), "call": True, "token": started.token}
+        if step.state == "begun":
+            raise Rejected("the action has begun and not ended; do not perform it again", 409, {"Retry-After": "1"})
+        if step.error:
+            error = errors.from_stored(step.error)
+            status = 424 if isinstance(error, NotDone) else 403 if isinstance(error, AlreadyDone) else 409
+            raise Rejected(str(error), status)
+        return {"id": wanted.id, "call": False, "result": step.file or msgspec.json.decode(step.value)}
+
+    async def _begin(self, wanted: Action, shared: bool) -> tuple[Step, Action | None]:
+        """Return the action's step, and the action too if the agent must now perform it."""
+        journal = self._journal
+        step = await journal.meet(journal.place(once.as_call(wanted)))
+        if step.state != "begun":
+            return step, None
+        await once.may_call(journal, self._lease, step, wanted)
+        if wanted.id not in self._record.open_actions:
+            step = journal.record(step)
+        action, ours = await once.begin(journal, wanted)
+        if action.state == "started":
+            return step, action if ours else None
+        return self._record_done(step, action, wanted, shared), None
+
+    def _record_done(self, step: Step, action: Action, wanted: Action, shared: bool) -> Step:
+        try:
+            return self._journal.record(
+                step, state="done", **once.outcome_of(action, wanted, self._message, shared=shared)
+            )
+        except (AlreadyDone, ResultError) as error:
+            return self._journal.record(step, state="failed", error=errors.to_stored(error))
+
+    async def on_outcome(self, attempt: str, state: EffectState, result: Any, retries: int = 0) -> dict[str, Any]:
         """Store the outcome that the agent reports for an action, and tell it whether to try again."""
         check_retries(retries)
-        id = attempt.partition(".")[0]
+        id, _, number = attempt.partition(".")
         stored: str | None
         try:
             stored, reason = (
-                encode_result(result),
-                "" if state == "done" else f"the agent reported this action as {state}",
+                once.encode_result(result),
+                f"the agent reported this action as {state}" * (state != "done"),
             )
         except ResultError as error:
             stored, reason = None, str(error)
 
-        async def store_outcome(tx: Tx) -> Record | None:
+        async def store(tx: Tx) -> Action:
             action, record = await tx.get(Action, id), await tx.need(Record, self._record.id)
             if action is None or action.record_id != record.id:
                 raise Rejected("this run has begun no such action", 404)
-            if attempt != _attempt_id(action):  # a late repeat, from before it was begun again
-                if state == "done":
-                    raise Rejected("that attempt at the action has ended already", 409)
-                return None
-            if id not in record.open_actions:
-                if action.state != state:
-                    raise Rejected(f"the action is {action.state} already", 409)
-                return None
-            await actions.end(tx, self._record, id, state, reason, stored)
-            record = await tx.need(Record, record.id)
-            is_unknown = state == "unknown" and not action.idempotent
-            if is_unknown or (record.stopping and not record.open_actions):
-                await ending.end(tx, record, RunOutcome(unknown=[id] * is_unknown))
-            return record
+            if not _is_repeat(record, action, attempt, state):
+                record = await runs.require_lease(tx, self._record)
+                await self._store_outcome(tx, await actions.end(tx, record, id, state, reason, stored), record)
+            return action
 
-        await self._lease.write(store_outcome)
-        tries = int(attempt.partition(".")[2] or 1)
-        if state == "done" or tries > retries:
+        action, tries = await self._lease.write(store), int(number or 1)
+        may_repeat = state == "failed" or (state == "unknown" and action.idempotent)
+        return {"retry_after": round(back_off(tries), 1)} if may_repeat and tries <= retries else {}
+
+    async def _store_outcome(self, tx: Tx, action: Action, record: Record) -> None:
+        """Give the action's step its outcome, and end the run if that is in doubt or the run is being cancelled."""
+        is_unknown = action.state == "unknown" and not action.idempotent
+        for step in [step for step in self._journal.met.values() if step.mark == action.id][-1:]:
+            if action.state == "done" and action.result is not None:
+                tx.put(self._journal.as_latest(step, state="done", value=action.result))
+            elif action.state != "done" and not is_unknown:
+                failure = NotDone("the action failed here when the message was posted before; go on as you did then")
+                tx.put(self._journal.as_latest(step, state="failed", error=errors.to_stored(failure)))
+        if is_unknown or (record.stopping and not record.open_actions):
+            await ending.end(tx, self._record, Entry(unknown=[action.id] * is_unknown), None)
+
+    async def on_question(self, text: str, approval: bool, options: QuestionOptions) -> dict[str, Any]:
+        async def ask() -> dict[str, Any]:
+            asked = await self._waits.ask(text, approval, options)
+            if not approval:
+                answer = self._answer(asked)
+                return {"answer": str(answer), "by": answer.by, "expired": answer.expired}
+            decision = self._decision(asked)
+            return {"answer": decision.approved, **vars(decision)}  # the text "no" would be truthy
+
+        return await self._wait(ask)
+
+    async def on_sleep(self, duration: str | float | None, until: datetime | None, key: object) -> dict[str, Any]:
+        async def sleep() -> dict[str, Any]:
+            await self._waits.sleep(duration, until, key)
             return {}
-        may_repeat = state == "failed" or (await self._lease.store.view(lambda tx: tx.need(Action, id))).idempotent
-        return {"retry_after": round(back_off(tries), 1)} if may_repeat else {}
 
-    async def ask(self, text: str, approval: bool, options: QuestionOptions) -> dict[str, Any]:
-        if self._record.state in ("waiting", "queued"):
-            return WAITING
-        self._check()
-        try:
-            found = await self._speaker.ask(text, approval, options)
-        except Stop:
-            if self._record.open_actions:
-                raise Rejected("an action has begun and not ended; report it before you ask", 409) from None
-            if self._outcome.diverged:
-                raise await self._interrupt() from None
-            await self._end()
-            return WAITING
-        await self._lease.write(self._note_steps)
-        decision = found.decision or Decision()
-        answer = {"answer": decision.text, "by": decision.by, "expired": found.decision is None}
-        return answer | (
-            dict.fromkeys(("answer", "approved"), found.granted) if approval else {}
-        )  # the text "no" is truthy
+        return await self._wait(sleep)
 
-    async def sleep(self, duration: str | float | None, until: datetime | None, key: object) -> dict[str, Any]:
-        if self._record.state in ("waiting", "queued"):
-            return WAITING
-        self._check()
-        if self._record.open_actions:
-            raise Rejected("an action has begun and not ended; report it before you sleep", 409)
-        try:
-            await self._speaker.sleep(duration, until, key)
-        except Stop:
-            await self._end()
-            return WAITING
-        await self._lease.write(self._note_steps)
-        return {}
-
-    async def fail(self, error: str) -> None:
+    async def on_error(self, error: str) -> dict[str, Any]:
         """End the run as failed. An action that has begun and not ended becomes unknown."""
         if self._record.state == "running":
-            self._outcome.error = AgentError(error)
-            await self._end()
+            await self._end(Raised(AgentError(error)))
         elif self._record.state not in ("failed", "interrupted", "cancelled"):
             raise self._conflict()
+        return {}
 
-    async def finish(self, reply: str | None) -> None:
-        if self._record.state == "done":
-            return
-        if self._record.state != "running":
+    async def on_finish(self, reply: str | None) -> dict[str, Any]:
+        if self._record.state not in ("running", "done"):
             raise self._conflict()
-        self._outcome.reply, self._outcome.reply_target = await self._channel.render_reply(reply or "")
-        if (await self._end()).state != "done":
+        if self._record.state == "running":
+            await self._end(Returned(*await self._channels[self._record.channel].render_reply(reply or "")))
+        if self._record.state != "done":
             raise Rejected(f"the message is {self._record.state}: {self._record.reason}", 409)
+        return {}
+
+
+def _is_repeat(record: Record, action: Action, attempt: str, state: EffectState) -> bool:
+    """Whether an outcome has been reported before. Raises `Rejected` if it contradicts what is stored."""
+    if attempt != _attempt_id(action):  # from before the action was begun again
+        if state == "done":
+            raise Rejected("that attempt at the action has ended already", 409)
+        return True
+    if action.id not in record.open_actions and action.state != state:
+        raise Rejected(f"the action is {action.state} already", 409)
+    return action.id not in record.open_actions

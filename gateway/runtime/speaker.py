@@ -1,32 +1,26 @@
-"""Carries out a run's replies, sends, previews, questions and sleeps."""
+"""Carries out a run's replies, sends and previews."""
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 from functools import partial
 
 from ..channel.channel import Channel, locate
-from ..ledger.consent import questions
-from ..ledger.consent.replay import Diverged
-from ..ledger.consent.showing import Asking
+from ..ledger.consent.showing import Said
 from ..ledger.inbox import runs
 from ..ledger.outbox import edits, replies
 from ..ledger.outbox.replies import Content, Target
 from ..ledger.tx import Tx
-from ..model.address import Address, plain_id
-from ..model.content import File, Part
-from ..model.documents import Question, Record
-from ..model.mentions import MAX_MENTIONS, Mention, can_be_mentioned, mentions_of
+from ..model.content import File, FileRef, Part
+from ..model.documents import Record, Step
+from ..model.mentions import mentions_of
 from ..model.message import Message
 from ..store.files import reference, save_file
 from ..store.lease import Lease
 from ..support.errors import Fenced
-from ..support.jsonio import well_formed
-from .arguments import Duration, QuestionOptions, check_sleep, check_text, step_key
+from .arguments import check_text, step_key
 from .calls import Calls
-from .isolation import logical_task
+from .covers import Covers, Uncovered
 from .journal import Journal
-from .once import action_depth
 from .preview import Preview
 
 
@@ -41,10 +35,10 @@ class Speaker:
         self._channel = channels[lease.item.channel]
         self._journal = journal
         self._calls = calls
-        self._outcome = calls.outcome
-        self._write = partial(calls.write, lease)
+        self._entry = calls.entry
+        self.covers = Covers(journal.stored.replies)
 
-    def _locate(self, address: object) -> tuple[Channel, Target | None]:
+    def locate(self, address: object) -> tuple[Channel, Target | None]:
         """Return the account and target for an address.
 
         The message's own chat has no target, so that a send to it keeps its order among the replies.
@@ -65,7 +59,7 @@ class Speaker:
     ) -> None:
         self._calls.check()
         people = mentions_of(mention, self._message)
-        channel, target = self._locate(address)
+        channel, target = self.locate(address)
         text, key, files = check_text(text), step_key(key), channel.check_files(files)
         is_reply = address is None or target is None
         values = channel.check_variables(variables or {}) if variables or not is_reply else None
@@ -73,108 +67,73 @@ class Speaker:
             refs = [await asyncio.to_thread(reference, file, str(self._record.id)) for file in files]
             parts: list[Part] = [*await channel.renderer.reply(text, people), *refs]
             if is_reply:
-                self._outcome.note_reply(text)
+                self._entry.note_reply(text)
                 await self._calls.end_preview()
-            if not parts:
-                return await asyncio.sleep(0)
-            in_action = bool(action_depth() or (self._record.remote and self._record.open_actions))
-            said, is_new = self._journal.reply(text, key, parts, target, logical_task(), in_action)
-            said.variables = values
-            for file, ref in zip(files, refs, strict=True) if is_new or said.parts else ():
-                await save_file(self._write, file, ref, self._record.id)
-            if not is_new:  # so that a long replay lets acks through
-                return await asyncio.sleep(0)
-            content = Content(
-                "reply", said.step, parts, said.digest, target=target, in_action=in_action, variables=values
-            )
+        if not parts:
+            return await asyncio.sleep(0)
+        strand = self._journal.strands.here()
+        call, said = self.covers.identify(
+            text, key, parts, target, strand.name if strand.order == "inner" else strand.node
+        )
+        opening = (text or " ".join(ref.name for ref in refs))[:60]
+        self._journal.texts.setdefault(call.mark, opening)
+        step = await self._journal.meet(self._journal.place(call))
+        said.variables, said.in_action = values, strand.order == "inner" or step.optional
+        self.covers.add(Uncovered(said, opening, step.strand, step.node))
+        return await self._carry_out(step, said, parts, [*zip(files, refs, strict=True)])
 
-            async def post(tx: Tx) -> None:
-                record = await runs.may_go_on(tx, self._record)
-                posted = await replies.post(tx, record, content)
-                if target is None:
-                    await edits.replace_preview(tx, record, posted)
+    async def _carry_out(self, step: Step, said: Said, parts: list[Part], files: list[tuple[File, FileRef]]) -> None:
+        """Post a reply that is new. Of any other, keep what a question would need to show it."""
+        is_sent = step.state == "begun" and not self._journal.is_upgraded
+        if is_sent:
+            await self._journal.clear(step)
+        async with self._calls.reply_lock:
+            for file, ref in files if said.parts else ():
+                await save_file(partial(self._calls.write, self._lease), file, ref, self._record.id)
+            if is_sent and self.covers.is_new(said):
+                said.parts = []
+                await self._post(step, said, parts)
+        self._journal.note_reply(step, said)
+        await asyncio.sleep(0)
 
-            return await self._write(post)
+    async def _post(self, step: Step, said: Said, parts: list[Part]) -> None:
+        self._entry.check()
+        content = Content(
+            "reply",
+            said.step,
+            parts,
+            said.digest,
+            target=said.target,
+            in_action=said.in_action,
+            variables=said.variables,
+        )
+
+        async def post(tx: Tx, record: Record) -> None:
+            posted = await replies.post(tx, record, content)
+            if said.target is None:
+                await edits.replace_preview(tx, record, posted)
+
+        async def post_alone(tx: Tx) -> None:
+            await post(tx, await runs.may_go_on(tx, self._record))
+
+        # An entry that resumes after a crash must read what this reply was made from, or it would send another.
+        resumes = self._lease.store.rules.accounts[self._record.channel].on_crash == "resume"
+        if self._journal.is_stored or (resumes and self._journal.has_unsaved):
+            self._journal.note_reply(step, said)
+            await self._journal.write(post)
+        else:
+            await self._calls.write(self._lease, post_alone)
 
     async def preview(self, text: str) -> None:
-        self._outcome.check()
-        if not (check_text(text).strip() and self._channel.has_previews):
+        """Show the text so far. A replay shows nothing, since those words have been replaced already."""
+        self._entry.check()
+        if not (check_text(text).strip() and self._channel.has_previews) or self._journal.is_replaying:
             return
         async with self._calls.reply_lock:
-            self._outcome.check()
+            self._entry.check()
             self._calls.preview = self._calls.preview or Preview(self._lease, self._channel)
             try:
                 await self._calls.preview.show(text)
             except Fenced:
-                raise self._outcome.stop() from None
+                raise self._entry.stop() from None
         await asyncio.sleep(0)
-
-    async def ask(self, text: str, approval: bool, options: QuestionOptions) -> Question:
-        self._calls.check()
-        if action_depth():
-            raise RuntimeError("a question cannot be asked inside run.once; ask first")
-        if not (isinstance(text, str) and text.strip()):
-            raise ValueError("a question is a string that is not empty")
-        channel, target = self._locate(options.to)
-        wanted = Question(
-            text=well_formed(text), approval=approval, key=well_formed(step_key(options.key)), choices=options.labels()
-        )
-        audience = self._set_audience(wanted, options.people(), target)
-        timeout, remind = options.seconds()
-        async with self._calls.reply_lock:  # if two questions come at once, only the first is asked
-            self._outcome.check()
-            try:
-                found = self._journal.question(wanted, audience, logical_task(), options.task)
-            except Diverged as error:
-                self._outcome.diverged = str(error)
-                raise self._outcome.stop() from None
-            if isinstance(found, Asking):
-                group = Address.parse(target.address).kind == "chat" if target else self._message.group
-                found.mentions = self._to_mention(wanted.by, channel) if group else []
-                found.room = channel.room_for(found.mentions)
-                choices = None if approval else wanted.choices
-                language = self._channel.language_for(self._record)
-                rendered = await channel.renderer.question(text, choices, group, language, found.room)
-                (found.parts, found.labels, found.hint, found.mention_hint), found.target = rendered, target
-                found.timeout, found.remind = timeout, remind
-                self._outcome.check()
-                self._outcome.waits, self._outcome.asking = True, found
-                raise self._outcome.stop()
-        if found.of_graph:  # mark it now, since no later entry reaches it once its node has finished
-            await self._write(partial(questions.take, id=found.id))
-        return found
-
-    async def sleep(self, duration: Duration | None, until: datetime | None, key: object) -> None:
-        self._calls.check()
-        if action_depth() or self._journal.graph_task():
-            raise RuntimeError("a run cannot sleep inside run.once or a graph's node, since neither resumes midway")
-        if (id := self._journal.sleep_id(step_key(key))) in self._record.finished_sleeps:
-            return await asyncio.sleep(0)
-        wanted = check_sleep(self._record, id, duration, until)
-        async with self._calls.reply_lock:
-            self._outcome.check()
-            self._outcome.sleep = wanted
-            raise self._outcome.stop()
-
-    def _to_mention(self, by: list[str], channel: Channel) -> list[Mention]:
-        """Return as many of the approvers as can be mentioned. The question is asked even if some cannot."""
-        people = mentions_of([*filter(can_be_mentioned, by)][:MAX_MENTIONS], self._message)
-        while not channel.fits_mentions(people):
-            people.pop()
-        return people
-
-    def _set_audience(self, question: Question, by: list[str], target: Target | None) -> list[str]:
-        """Set who may answer the question.
-
-        Returns its address and those people, or nothing for a plain question to the sender.
-        """
-        message = self._message
-        if target and not (by or target.to):
-            raise ValueError(f"{target.address} is a chat, so say who may answer: by=[…]")
-        question.by = sorted({*map(plain_id, by)}) or [target.to if target else plain_id(message.sender)]
-        question.own = target is None and message.sender_ids.issuperset(question.by)
-        # Where a session is named for its sender, as on Web, others can still join it.
-        is_direct = not message.group and (message.by_sender or message.session_key != message.sender)
-        if target is None and is_direct and message.sender_ids.isdisjoint(question.by):
-            raise ValueError("nobody in `by` is in this direct chat; say where to ask them: to=…")
-        return [target.address if target else "", *question.by] if question.choices or not question.own else []

@@ -86,6 +86,10 @@ class NotDone(Exception):
     """Raised by the function given to `run.once`: the action certainly did not happen, and may be tried again."""
 
 
+class AlreadyDone(Exception):
+    """Raised by `run.once`: the business key is used, and its result is another sender's or has been erased."""
+
+
 class ResultError(Exception):
     """The action happened and is recorded as done, but its result could not be stored."""
 

@@ -41,14 +41,14 @@ def skip_intent_write():
     """The fault that the crash suite exists to catch: an action is recorded only after it has happened."""
     begin, end, wanted_by_id = actions.begin, actions.end, {}
 
-    async def begin_unrecorded(tx, claimed, wanted, permit):
+    async def begin_unrecorded(tx, record, wanted):
         wanted_by_id[wanted.id] = wanted
         stored = await tx.get(type(wanted), wanted.id)
         return stored or wanted, stored is None
 
-    async def end_with_intent(tx, claimed, id, *outcome):
-        await begin(tx, claimed, wanted_by_id[id])
-        return await end(tx, claimed, id, *outcome)
+    async def end_with_intent(tx, record, id, *outcome):
+        await begin(tx, record, wanted_by_id[id])
+        return await end(tx, record, id, *outcome)
 
     actions.begin, actions.end = begin_unrecorded, end_with_intent
 

@@ -82,7 +82,9 @@ async def middle(state):
             await current_run().reply(f"it costs {900 if path('gate').exists() else 10}")
             note("effects", interrupt({"approve": "Pay it?"}))
         case "invoices":
-            for invoice in [name for name in "AB" if not path(f"paid {name}").exists()]:
+            for invoice in await current_run().read(
+                lambda: [name for name in "AB" if not path(f"paid {name}").exists()]
+            ):
                 if interrupt({"approve": f"Pay {invoice}?"}):
                     await current_run().once("pay", path(f"paid {invoice}").touch, key=invoice, scope="global")
         case "two steps":

@@ -5,7 +5,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-COMMITS = {1: "f6929c1", 2: "0c5176e"}  # for each stored format
+COMMITS = {1: "f6929c1", 2: "0c5176e", 3: "c5c44be"}  # for each stored format
 
 
 def unpack_release(format, folder):

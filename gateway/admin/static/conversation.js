@@ -96,7 +96,7 @@ function action(effect) {
 }
 
 function decision({ question, message, isOwnAnswer }) {
-  const verdict = !question.approval ? "answered" : question.granted ? "approved" : "refused";
+  const verdict = !question.approval ? "answered" : question.granted ? "approved" : question.refused ? "refused" : "unanswered";
   const state = { open: "waiting", answered: verdict }[question.state] ?? question.state;
   const decider = question.answered_by || question.answered_by_name;
   const byWhom = ["by ", decider ? person(question.answered_by_name, question.answered_by) : "the sender"];

@@ -127,11 +127,10 @@ class LangGraph(Agent[LangGraphSettings]):
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
         step: Any = None if started else await self._threads.input(config, as_text(message), run.id, past.sent)
         asked: Counter[str] = Counter()
-        resumed, drafts = "", Drafts(self._speakers)
+        drafts = Drafts(self._speakers)
         if started:
             await self._threads.forget_answers(config)
         while True:
-            called = run.actions_called
             try:
                 await self._invoke(step, config | {"callbacks": [ToolsInOrder()] if started else []}, run, drafts)
             except Exception as error:
@@ -149,12 +148,8 @@ class LangGraph(Agent[LangGraphSettings]):
             task = next((task for task in state.tasks if task.interrupts and task.result is None), None)
             if task is None:
                 raise AgentError("the graph paused without a question; pause it only by calling interrupt() in a node")
-            if run.actions_called > called and task.id == resumed:  # that may have changed what the node asks first
-                await self._threads.forget_answers(config)
-                step, resumed, asked = None, "", Counter()
-                continue
             answer = await self._answer(message, run, config, task, asked)
-            step, resumed = Command(resume={task.interrupts[0].id: answer}), task.id
+            step = Command(resume={task.interrupts[0].id: answer})
 
     async def _invoke(self, step: Any, config: RunnableConfig, run: Run, drafts: Drafts) -> None:
         run.count_steps_by(_task_path)

@@ -43,6 +43,12 @@ class _Action(_Body):
     key: str | int | None = None
     scope: Scope | None = None
     idempotent: bool = False
+    shared: bool = False
+
+
+class _Read(_Body):
+    key: str | int
+    value: Any
 
 
 class _Outcome(_Body):
@@ -80,6 +86,7 @@ class _Finish(_Body):
 _BODIES: dict[str, type[_Body]] = {
     "replies": _Reply,
     "actions": _Action,
+    "reads": _Read,
     "questions": _Question,
     "sleep": _Sleep,
     "finish": _Finish,
@@ -95,7 +102,7 @@ class RunApi:
 
     def routes(self) -> list[web.RouteDef]:
         run = r"/runs/{id:\d{1,18}}"
-        calls = "{call:replies|actions|questions|sleep|finish|history}", "{call:actions}/{action}"
+        calls = "{call:replies|actions|reads|questions|sleep|finish|history}", "{call:actions}/{action}"
         return [web.post(f"{run}/{call}", self._handle) for call in calls]
 
     async def _handle(self, request: web.Request) -> web.Response:
@@ -132,29 +139,31 @@ def _parse(path: Mapping[str, str], delivery: Delivery) -> tuple[_Body, list[Fil
 async def _call(run: RemoteRun, path: Mapping[str, str], body: _Body, files: list[File]) -> dict[str, Any]:
     match body:
         case _Outcome():
-            return await run.end_action(path["action"], body.state, body.result, body.retries)
+            return await run.on_outcome(path["action"], body.state, body.result, body.retries)
         case _Action():
-            return await run.begin(body.name, body.key, body.scope, body.idempotent)
-        case _History():
-            return {"messages": await run.history()}
+            return await run.on_action(body.name, body.key, body.scope, idempotent=body.idempotent, shared=body.shared)
+        case _Read():
+            return await run.on_read(body.key, body.value)
         case _Reply():
             if has_tool_markup(text := as_reply(body.text)):
                 raise ValueError(CALL_AS_TEXT)
-            await run.reply(body.to, text, files, body.key, body.mention, variables=body.variables)
+            return await run.on_reply(body.to, text, files, body.key, body.mention, body.variables)
         case _Question():
             if body.approval and body.choices:
                 raise ValueError("an approval has no choices")
             options = QuestionOptions(body.key, "", body.by, body.to, body.timeout, body.choices, body.remind)
             text = as_question(body.text, decides=body.approval or bool(body.choices))
-            return await run.ask(text, body.approval, options)
+            return await run.on_question(text, body.approval, options)
         case _Sleep():
-            return await run.sleep(body.duration, body.until, body.key)
+            return await run.on_sleep(body.duration, body.until, body.key)
         case _Finish():
-            answer = without_thoughts(body.reply or "")
-            if body.error is None and has_tool_markup(answer):
-                await run.fail(CALL_AS_TEXT)
-            elif body.error is None and (answer or not body.reply):
-                await run.finish(answer)
-            else:
-                await run.fail(ONLY_THOUGHTS if body.error is None else body.error)
-    return {}
+            return await _finish(run, body)
+    return await run.on_history()
+
+
+async def _finish(run: RemoteRun, body: _Finish) -> dict[str, Any]:
+    if body.error is not None:
+        return await run.on_error(body.error)
+    if has_tool_markup(answer := without_thoughts(body.reply or "")):
+        return await run.on_error(CALL_AS_TEXT)
+    return await (run.on_error(ONLY_THOUGHTS) if body.reply and not answer else run.on_finish(answer))

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...model.documents import Decision, Event, Question, Record
+from ...model.documents import Action, Decision, Event, Question, Record
 from ...model.states import QuestionState
 from .. import audit, last_word
 from ..outbox import edits, replies
@@ -66,10 +66,16 @@ async def void(tx: Tx, question: Question, reason: str, *, recalled: bool = Fals
     if question.has_outcome:
         question.enter("void", tx.now, reason)
         tx.put(question)
-        # An erasure also voids the answers of messages that are over. Their approvals held, and must read so.
-        if question.audit_entry and (recalled or (await tx.need(Record, question.record_id)).state != "done"):
+        if question.audit_entry and (recalled or not await _has_held(tx, question)):
             outcome = "recalled" if recalled else "void"
             await audit.add_revocation(tx, question, await tx.next_id(), tx.now, outcome, reason)
+
+
+async def _has_held(tx: Tx, question: Question) -> bool:
+    """Whether something was done on an answer, or its message is done. The audit trail never calls that one void."""
+    actions = await tx.owned_by(Action, question.record_id)
+    has_acted = any(action.audit_entry > question.audit_entry and action.state != "failed" for action in actions)
+    return has_acted or (await tx.need(Record, question.record_id)).state == "done"
 
 
 async def void_all(tx: Tx, record: Record, reason: str) -> None:

@@ -47,6 +47,10 @@ class Asking:
 async def show(tx: Tx, record: Record, question: Question, asking: Asking, target: Target) -> None:
     """Post a new question, right after the replies that it covers in its chat."""
     in_sight = [s for s in asking.covered if (s.target.session if s.target else record.session) == target.session]
+    for said in asking.covered:
+        if said.parts and said not in in_sight:  # it has changed, and was held back until now
+            content = Content("reply", said.step, said.parts, said.digest, target=said.target, variables=said.variables)
+            await replies.post(tx, record, content)
     question.context = await _show_covered(tx, record, question, in_sight) if in_sight else []
     parts, hint, profile = asking.parts, asking.hint, await tx.profile(target.channel)
     if await _must_be_named(tx, record, question):
@@ -162,7 +166,7 @@ async def show_decision(tx: Tx, question: Question) -> None:
 
 def decision_text(question: Question, shown: Reply, profile: Profile) -> str:
     """What stands in place of a closed question's buttons."""
-    if question.decision is None:
+    if question.decision is None or question.decision.is_neither:
         return (profile.notice("closed", question.language) or ["-"])[0]
     if question.approval:
         return f"{'✓' if question.granted else '✗'} {shown.choices[not question.granted].label}"

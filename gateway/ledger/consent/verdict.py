@@ -24,7 +24,7 @@ class Verdict(Enum):
     NAMED = "the message names its question by a button, a code or a quote"
     ALONE = "the sender had one open question, and nothing was said after it"
     FREE_TEXT = "the sender's own question was the last thing that the bot said"
-    REFUSES = "the message is not a yes, so the approval asked of its sender is refused"
+    REFUSES = "the message is not a yes, so the approval asked of its sender is closed without one"
 
     FORBIDDEN = "the sender may not answer that question, or not in this chat"
     CLOSED = "the question is already closed"

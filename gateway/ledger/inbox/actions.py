@@ -1,32 +1,15 @@
 """The log behind `run.once`. An action's intent is stored before its function is called, and its outcome afterwards."""
 
-from typing import NamedTuple
-
 from msgspec.structs import replace
 
 from ...model.content import FileRef
-from ...model.documents import Action, Failure, Record
+from ...model.documents import Action, Record, owner_digest
+from ...model.message import Message
 from ...model.states import EffectState
-from ...support.errors import Refused
 from ...support.ids import derive
 from .. import audit
-from ..consent.replay import MEND
 from ..tx import Tx
 from . import runs
-
-
-class Permit(NamedTuple):
-    """What an action may do at the point that its entry has come to."""
-
-    may_be_new: bool = True  # start, though no earlier entry began it
-    position: str = ""  # which call in the handler this is; empty if its failure is not to be repeated
-
-
-_ANYTHING = Permit()
-
-
-class NotInJournal(Refused):
-    """The handler has reached a new action before its latest question, where it may only repeat earlier ones."""
 
 
 def token_of(action: Action, record: Record) -> str:
@@ -40,35 +23,42 @@ def token_of(action: Action, record: Record) -> str:
     return action.token or derive("token", action.id)
 
 
+def owners_for(message: Message) -> list[str]:
+    """The digests of the sender's ids, under which the result of a business key is theirs."""
+    ids = sorted({message.sender, *message.sender_ids})
+    return [owner_digest(message.provider, message.account_id, id) for id in ids]
+
+
+def is_withheld(action: Action, message: Message, *, shared: bool) -> bool:
+    """Whether an action has a result that this sender may not have. It belongs to whoever first got it."""
+    if action.is_erased:
+        return True
+    if shared or action.scope == "message" or action.state != "done" or action.result == "null":
+        return False
+    # An earlier format may not say who the sender was. The result then belongs to their chat.
+    chat = owner_digest(message.provider, message.account_id, message.session)
+    return {chat, *owners_for(message)}.isdisjoint(action.owners)
+
+
 async def look_up(tx: Tx, claimed: Record, id: str) -> Action | None:
     await runs.may_go_on(tx, claimed)
     return await tx.get(Action, id)
 
 
-async def begin(tx: Tx, claimed: Record, wanted: Action, permit: Permit = _ANYTHING) -> tuple[Action, bool]:
+def may_start(action: Action | None) -> bool:
+    return action is None or action.state in ("failed", "removed") or (action.state == "unknown" and action.idempotent)
+
+
+async def begin(tx: Tx, record: Record, wanted: Action) -> tuple[Action, bool]:
     """Store the intent to do an action, unless it is done, running or in doubt.
 
     Returns the stored action, and whether this run must now call its function.
     """
-    record = await runs.may_go_on(tx, claimed)
-    if failure := record.failures.get(call := f"{wanted.id} {permit.position}"):
-        # The handler went on from this failure to a question or a sleep. If it were tried again here, a "no" to
-        # "The payment failed. Try again?" would pay.
-        if failure.waits < record.waits:
-            return replace(wanted, state="failed", reason=failure.reason), False
-        del record.failures[call]
-        tx.put(record)
     action = await tx.get(Action, wanted.id)
-    if action and not (action.state in ("failed", "removed") or (action.state == "unknown" and action.idempotent)):
+    if action and not may_start(action):
         return action, False
-    tried_before = action is not None and action.record_id == record.id and action.state != "removed"
-    if not (permit.may_be_new or tried_before):
-        name = f"{wanted.name} {wanted.key}".rstrip()
-        raise NotInJournal(
-            f"the action {name!r} is new, and comes before the latest question. It was not called; {MEND}"
-        )
     action = action or replace(wanted, seq=await tx.next_id(), timeline=[], blocked=[])
-    action.position, action.token = permit.position, token_of(action, record)
+    action.token, action.owners, action.is_erased = token_of(action, record), wanted.owners, False
     action.record_id, action.message_key, action.channel = record.id, record.key, record.channel
     action.idempotent, action.task = wanted.idempotent, wanted.task
     await audit.enter(tx, action, "started")
@@ -79,16 +69,11 @@ async def begin(tx: Tx, claimed: Record, wanted: Action, permit: Permit = _ANYTH
     return action, True
 
 
-async def end(
-    tx: Tx, claimed: Record, id: str, state: EffectState, reason: str, result: str | FileRef | None
-) -> Action:
-    record = await runs.require_lease(tx, claimed)
+async def end(tx: Tx, record: Record, id: str, state: EffectState, reason: str, result: str | FileRef | None) -> Action:
     action = await tx.need(Action, id)
     action.result, action.file = ("null", result) if isinstance(result, FileRef) else (result, None)
     await audit.enter(tx, action, state, reason)
     record.open_actions.remove(id)
-    if state == "failed" and action.position:
-        record.failures[f"{id} {action.position}"] = Failure(reason, record.waits, await tx.next_id())
     tx.put(action)
     tx.put(record)
     return action

@@ -61,6 +61,7 @@ async def _close(tx: Tx, record: Record, message: Message, hearing: Hearing) -> 
     decision = Decision(
         hearing.answer, granted, message.sender, message.sender_name, message.key, sorted(message.sender_ids)
     )
+    decision.is_neither = hearing.question.approval and not granted and hearing.says not in ("no", "objection")
     question = await questions.close(tx, asker, "answered", f"answered by {message.key}", decision)
     await session_queue.requeue(tx, asker, f"answered by {message.key}")
     record.owner, record.answered = asker.key, question.id

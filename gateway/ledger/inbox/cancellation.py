@@ -1,17 +1,12 @@
 """Cancels messages. Nothing that they have already done is undone."""
 
-import re
-
-from ...model.documents import Action, Question, Record
+from ...model.documents import Question, Record
 from ...model.states import UNFINISHED
 from ..consent import questions
-from ..outbox import replies
-from ..outbox.replies import Content
 from ..tx import Tx
-from . import session_queue
+from . import endings, session_queue
 
 STOPPING = "stopping"  # the topic that wakes the worker of a run that must stop
-ACTIONS_NAMED = 10
 
 
 async def cancel(tx: Tx, record: Record, reason: str) -> None:
@@ -26,6 +21,7 @@ async def cancel(tx: Tx, record: Record, reason: str) -> None:
         return tx.put(record)
     if record.question:
         await questions.close(tx, record, "withdrawn", reason)
+    record.blocked_on = []  # resolving those actions must not resume it
     return await session_queue.finish(tx, record, "cancelled", reason)
 
 
@@ -51,22 +47,12 @@ async def take_back(tx: Tx, question: Question, reason: str, *, recalled: bool =
     return [asker]
 
 
-async def tell_of_stop(tx: Tx, to: Record, records: list[Record]) -> bool:
-    """Tell a sender that these were stopped, and which of their actions had begun. False if there is nothing to tell.
+async def tell_of_stop(tx: Tx, to: Record, records: list[Record]) -> None:
+    """Tell a sender that these were stopped, and which of their actions had begun.
 
     `records` are as they were before the stop.
     """
-    actions = await tx.owned_by(Action, *(record.id for record in records if record.attempts))
-    begun = [a for a in actions if a.state == "started" or (a.has_side_effect and a.state != "failed")]
+    begun = await endings.begun_by(tx, records)
     stopped = any(record.state in UNFINISHED for record in records)
-    if not (begun or stopped):
-        return False
-    names = [*dict.fromkeys(re.sub(r"[^\w -]", "?", action.name[:40]) for action in begun)]  # no markup
-    listed = ", ".join(names[:ACTIONS_NAMED] + ["…"] * (len(names) > ACTIONS_NAMED))
-    profile, notice = (
-        await tx.profile(to.channel),
-        "stopped" if not begun else "stopped_acting" if stopped else "too_late",
-    )
-    parts = replies.joined(profile, *profile.notice(notice, to.language), *filter(None, [listed]))
-    await replies.post(tx, to, Content("notice", "stopped", [*parts]))
-    return True
+    if begun or stopped:
+        await endings.post(tx, to, "stopped", begun, heading="stopped_acting" if stopped else "too_late")

@@ -5,10 +5,11 @@ import unicodedata
 from ...model.documents import Profile, Record
 from ...model.message import Message
 from ..outbox import replies
-from ..tx import Tx
-from . import cancellation, conversations
+from ..tx import ALL, Index, Tx
+from . import cancellation, conversations, endings
 
 LONGEST = 100
+LOOK_BACK = 100  # messages of the chat, for those that have ended early
 
 
 def spelling(text: str) -> str:
@@ -24,17 +25,37 @@ def named_by(message: Message, profile: Profile) -> str | None:
 async def obey(tx: Tx, record: Record, message: Message) -> str:
     """Carry out `/new` or `/stop`. Returns a line for the command's timeline."""
     command = named_by(message, await tx.profile(record.channel))
-    unfinished = await tx.find(Record, "waiting", record.session)
-    if command == "stop":
-        unfinished += await tx.find(Record, "queue", record.session)
-    theirs = [other for other in unfinished if (other.sender, other.thread) == (record.sender, record.thread)]
-    if command == "new":  # a question left open would take the new conversation's first message for its answer
-        theirs = [other for other in theirs if other.ask_queue]
-    await cancellation.cancel_all(tx, theirs, f"the sender said {command}: {record.key}")
-    if command == "new":
-        await conversations.start_afresh(tx, record)
-        await replies.notify(tx, record, "new_and_stopped" if theirs else "new")
-        return "began a new conversation"
-    if not await cancellation.tell_of_stop(tx, record, theirs):
+    reason = f"the sender said {command}: {record.key}"
+    return await (_start_afresh if command == "new" else _stop)(tx, record, reason)
+
+
+async def _theirs(tx: Tx, record: Record, index: Index, limit: int = ALL) -> list[Record]:
+    found = await tx.find(Record, index, record.session, limit, newest=True)
+    return [other for other in found if (other.sender, other.thread) == (record.sender, record.thread)]
+
+
+async def _start_afresh(tx: Tx, record: Record, reason: str) -> str:
+    # A question left open would take the new conversation's first message for its answer.
+    asking = [other for other in await _theirs(tx, record, "waiting") if other.ask_queue]
+    await cancellation.cancel_all(tx, asking, reason)
+    await conversations.start_afresh(tx, record)
+    await endings.post(tx, record, "new_and_stopped" if asking else "new", await endings.begun_by(tx, asking))
+    return "began a new conversation"
+
+
+async def _stop(tx: Tx, record: Record, reason: str) -> str:
+    unfinished = [*await _theirs(tx, record, "waiting"), *await _theirs(tx, record, "queue")]
+    ended_early = [*filter(_may_be_carried_on, await _theirs(tx, record, "session", LOOK_BACK))]
+    if not (stopped := sorted([*unfinished, *ended_early], key=lambda other: other.id)):
         await replies.notify(tx, record, "nothing_to_stop")
-    return f"stopped {len(theirs)} of its sender's messages"
+    else:
+        await endings.post(tx, record, "stopped", await endings.begun_by(tx, stopped), heading="stopped_acting")
+    await cancellation.cancel_all(tx, unfinished, reason)
+    for other in ended_early:
+        await cancellation.cancel(tx, other, reason)
+    return f"stopped {len(stopped)} of its sender's messages"
+
+
+def _may_be_carried_on(record: Record) -> bool:
+    """Whether a message has run and ended early, so that an operator could still make it go on."""
+    return record.state in ("failed", "interrupted") and record.needs_person and bool(record.attempts)

@@ -1,6 +1,4 @@
-"""The steps of a run, from its claim to its end in a reply, a failure or a crash."""
-
-from typing import Any
+"""The course of a run, from its claim to its end in a reply, a failure or a crash."""
 
 from msgspec.structs import replace
 
@@ -9,10 +7,11 @@ from ...support.errors import Fenced
 from ...support.ids import derive
 from .. import audit
 from ..consent import questions
+from ..journal import steps
 from ..outbox import edits, replies
 from ..outbox.replies import Content, Target
 from ..tx import Tx
-from . import session_queue
+from . import endings, session_queue
 
 MAX_CRASHES = 3
 MAX_MERGED = 50
@@ -90,10 +89,9 @@ async def may_go_on(tx: Tx, claimed: Record) -> Record:
     return record
 
 
-async def hand_over(tx: Tx, claimed: Record, token: str, timeout: float, steps: list[Any], said: str = "") -> None:
+async def hand_over(tx: Tx, record: Record, token: str, timeout: float, said: str) -> None:
     """Record that a remote agent now has this run, and may call back with `token` until the timeout."""
-    record = await may_go_on(tx, claimed)
-    record.remote = Remote(derive(token), record.attempts, tx.now + timeout, steps, said)
+    record.remote = Remote(derive(token), record.attempts, tx.now + timeout, said)
     tx.put(record)
 
 
@@ -126,21 +124,26 @@ async def succeed(tx: Tx, record: Record, parts: list[str], target: Target | Non
     await session_queue.finish(tx, record, "done")
 
 
-async def fail(tx: Tx, record: Record, reason: str, *, jammed: bool = False) -> None:
-    notice = "jammed" if jammed and (await tx.profile(record.channel)).commands.get("/new") == "new" else "failed"
-    await edits.replace_preview(tx, record, await replies.notify(tx, record, notice))
+async def fail(tx: Tx, record: Record, reason: str, notice: str = "failed") -> None:
+    await edits.replace_preview(tx, record, await endings.tell(tx, record, notice))
     await session_queue.finish(tx, record, "failed", reason)
 
 
 async def interrupt(tx: Tx, record: Record, reason: str) -> None:
-    await edits.replace_preview(tx, record, await replies.notify(tx, record, "interrupted"))
+    await edits.replace_preview(tx, record, await endings.tell(tx, record, "interrupted"))
     await session_queue.finish(tx, record, "interrupted", reason)
 
 
 async def diverge(tx: Tx, record: Record, reason: str) -> None:
-    """Interrupt a run that no longer matches its journal. Its answers are voided, so that a retry asks again."""
+    """Interrupt a run that no longer matches its journal.
+
+    Only an operator's retry may take another path. It starts again from the top, and asks every question anew.
+    """
+    if record.attempts != record.retry_entry:
+        return await interrupt(tx, record, reason)
     await questions.void_all(tx, record, "the handler no longer does what it did before it asked its question")
-    await interrupt(tx, record, reason)
+    await steps.forget_path(tx, record)
+    return session_queue.run_again(tx, record, "the retry takes another path than the earlier entries")
 
 
 async def postpone(tx: Tx, record: Record, reason: str, at_least: float = 0) -> None:

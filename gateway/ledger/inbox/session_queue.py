@@ -2,6 +2,7 @@
 
 from ...model.documents import Record
 from ...model.states import IN_QUEUE, UNFINISHED, State
+from ..journal import steps
 from ..outbox import edits
 from ..tx import Tx
 from . import ask_queue, keys
@@ -11,8 +12,6 @@ def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
     """Change a record's state, and keep the count of the backlog in step."""
     tx.backlog_change += (state in UNFINISHED) - (record.state in UNFINISHED)
     record.enter(state, tx.now, reason)
-    if record.remote:  # its token stays, so that the call which ended it can be repeated
-        record.remote.steps = []
 
 
 def store_finished(tx: Tx, record: Record) -> None:
@@ -44,6 +43,8 @@ async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None
     was_at_head = record.state in IN_QUEUE and record.due is not None
     await edits.close_preview(tx, record)
     await let_others_ask(tx, record)
+    if state in ("done", "cancelled"):
+        await steps.delete_all(tx, record)
     enter(tx, record, state, reason)
     keys.reserve(tx, record, (await tx.profile(record.channel)).ttl)
     store_finished(tx, record)

@@ -6,25 +6,27 @@ from ...model.documents import Question, Record
 from ...support.clock import utc_text
 from ..consent import questions, showing
 from ..consent.showing import Asking
+from ..journal import steps
 from ..outbox import edits, replies
 from ..tx import Tx
-from . import ask_queue, conversations, session_queue
+from . import ask_queue, conversations, endings, session_queue
 
 FOR_SOMEONE_ELSE = "for someone else's answer"  # it names nobody, since reasons are logged and outlast an erasure
 
 
 class Sleep(NamedTuple):
-    id: str  # the same on every entry
+    """A call of `run.sleep`."""
+
     seconds: float = 0
     until: float = 0
 
 
-async def sleep(tx: Tx, record: Record, wanted: Sleep) -> None:
+async def sleep(tx: Tx, record: Record, wanted: Sleep, step_id: str) -> None:
     """End a run that has called `run.sleep`. The sender's other messages run meanwhile."""
     until = max(wanted.until, tx.now + wanted.seconds)
     await session_queue.let_others_ask(tx, record)
     await _wait(tx, record, f"asleep until {utc_text(until)}", until)
-    record.substate, record.current_sleep = "asleep", wanted.id
+    record.substate, record.current_sleep = "asleep", step_id
     tx.put(record)
 
 
@@ -36,12 +38,12 @@ async def wait_to_ask(tx: Tx, record: Record, asking: Asking | None) -> None:
     # The sender's other messages need not wait for someone else's answer, unless they share a graph's thread.
     blocks_sender = not asking or asking.question.own or asking.question.of_graph
     if asking and blocks_sender and await conversations.is_left_behind(tx, record):
-        await replies.notify(tx, record, "stopped", "stopped")
+        await endings.tell(tx, record, "stopped")
         return await session_queue.finish(tx, record, "cancelled", "the sender has begun a new conversation")
     if not blocks_sender:
         await session_queue.let_others_ask(tx, record)
     elif await ask_queue.is_full(tx, record):
-        await replies.notify(tx, record, "overflow")
+        await endings.tell(tx, record, "overflow")
         return await session_queue.finish(
             tx, record, "failed", "too many of this sender's messages are waiting to ask a question; retry it later"
         )
@@ -76,7 +78,7 @@ async def check_deadline(tx: Tx, record: Record) -> None:
     reminder.
     """
     if record.substate == "asleep":
-        record.finished_sleeps, record.current_sleep = [*record.finished_sleeps, record.current_sleep], ""
+        await steps.end_sleep(tx, record)
         return await session_queue.requeue(tx, record, "the sleep has ended")
     question = await tx.need(Question, record.question)
     if await replies.any_failed(tx, question.context + question.parts):

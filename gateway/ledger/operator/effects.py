@@ -1,7 +1,7 @@
 """What an operator can do to an action or a reply. Its timeline and the audit trail say who did it."""
 
 from ...model.documents import Action, Operator, Record, Reply
-from ...model.states import IN_OUTBOX
+from ...model.states import IN_OUTBOX, UNFINISHED
 from ...support.errors import Refused
 from .. import audit
 from ..inbox import session_queue
@@ -9,6 +9,8 @@ from ..outbox import replies
 from ..tx import D, Tx
 from . import restoration
 from .accounts import NO_ACCOUNT
+
+LOOK_BACK = 2000  # messages of a chat; after more than these, the sender is taken to have written
 
 
 async def find(tx: Tx, kind: type[D], id: int | str) -> D:
@@ -37,6 +39,25 @@ async def successor(tx: Tx, record: Record) -> Record | None:
     """The newer record, if any, that was admitted under this record's key after it expired or was forgotten."""
     newest = await tx.newest(record.key)
     return newest if newest and newest.id != record.id and newest.state != "stale" else None
+
+
+async def has_written_since(tx: Tx, record: Record) -> bool:
+    """Whether the sender has gone on with another message since this one stopped, and so may have asked again."""
+    later = [r for r in await tx.find(Record, "session", record.session, LOOK_BACK, newest=True) if r.id > record.id]
+    theirs = [r for r in later if r.sender == record.sender and r.kind == "message" and r.owner != record.key]
+    return len(later) == LOOK_BACK or any(r.state in UNFINISHED or r.changed_at >= record.changed_at for r in theirs)
+
+
+async def carries_on(tx: Tx, record: Record, *, key_is_used: bool = False) -> bool:
+    """Whether a message goes on by itself once the unknown actions that stopped it are resolved.
+
+    With `key_is_used`, the action has happened under a business key, so no later message can have done it too.
+    """
+    if not (record.needs_person and record.kind == "message") or await successor(tx, record):
+        return False
+    if await restoration.stopped_before_restore(tx, record):
+        return False
+    return key_is_used or not await has_written_since(tx, record)
 
 
 @audit.recorded
@@ -104,7 +125,7 @@ async def _resolve_reply(tx: Tx, reply: Reply, reason: str, done: bool) -> Reply
 async def correct(tx: Tx, id: str, who: Operator, result: str) -> Action:
     """Replace the result of an action that is done. The timeline keeps the old and the new result."""
     action = await find(tx, Action, id)
-    old, action.result, action.file = audit.result_of(action), result, None
+    old, action.result, action.file, action.is_erased = audit.result_of(action), result, None, False
     await audit.enter(tx, action, "done", f"corrected by {who}")
     action.note(tx.now, "corrected", f"from {old or 'no result'} to {audit.result_of(action)}")
     tx.put(action)
@@ -123,8 +144,7 @@ async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, resul
         if record is None or action.id not in record.blocked_on:
             continue
         record.blocked_on.remove(action.id)
-        is_free = record.needs_person and record.kind == "message" and not record.blocked_on
-        if is_free and not (await successor(tx, record) or await restoration.stopped_before_restore(tx, record)):
+        if not record.blocked_on and await carries_on(tx, record, key_is_used=done and action.scope != "message"):
             await session_queue.requeue(tx, record, f"{action.name} was {reason}")
         else:
             tx.put(record)
@@ -133,7 +153,7 @@ async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, resul
 
 @audit.recorded
 async def remove(tx: Tx, id: str, who: Operator) -> Action:
-    """Free a business key, so that its action can happen again. Its steps stay for the length of the history."""
+    """Free a business key, so that its action can happen again. Its timeline stays for the length of the history."""
     action = await _find_effect(tx, id)
     if isinstance(action, Reply) or action.scope == "message":
         raise Refused("only an action of session or global scope has a business key; this one goes with its message")

@@ -18,12 +18,14 @@ from ...model.documents import (
     Record,
     Reply,
     Send,
+    Step,
     Strangers,
 )
 from ...model.message import Message
 from ...model.states import IN_OUTBOX, TROUBLED, UNFINISHED
 from .. import audit
 from ..inbox import cancellation, session_queue, waiting
+from ..journal import steps
 from ..outbox import files, replies
 from ..tx import D, Tx
 
@@ -66,11 +68,11 @@ async def erase_audit_entry(tx: Tx, id: int, is_them: Callable[[Party], bool]) -
 async def erase_message(tx: Tx, id: int, who: Operator) -> None:
     if (record := await tx.get(Record, id)) is None:
         return
-    record.failures = {}
+    await steps.delete_all(tx, record)
     for reply in await tx.owned_by(Reply, id):
         await erase_reply(tx, reply.id)
     for question in await tx.owned_by(Question, id):
-        decision = question.decision and Decision(granted=question.granted)
+        decision = _without_words(question.decision)
         tx.put(replace(question, text="", choices=[], key="", by=[], decision=decision))
     await files.delete_those_of(tx, id)
     for action in await tx.owned_by(Action, id):
@@ -86,8 +88,7 @@ async def erase_message(tx: Tx, id: int, who: Operator) -> None:
                 )
             )
         elif (shared := await tx.get(Action, action.id)) and shared.record_id == id:
-            reason = "the message that ran this action was erased"
-            tx.put(replace(shared, reason=reason, timeline=_bare(shared.timeline)))
+            await erase_result(tx, shared.id)
     if answered := await tx.get(Question, record.answered) if record.answered else None:
         await _erase_decision(tx, answered)
     if conversation := await tx.get(Conversation, record.history_id):
@@ -95,6 +96,24 @@ async def erase_message(tx: Tx, id: int, who: Operator) -> None:
         conversation.state = {}
         tx.put(conversation)
     await _erase_body(tx, record, str(who))
+
+
+async def erase_result(tx: Tx, id: str) -> None:
+    """Erase the result of an action with a business key, and whose it was. The key stays used."""
+    if action := await tx.get(Action, id):
+        blank = replace(action, owners=[], reason="its sender was erased", timeline=_bare(action.timeline))
+        has_result = action.state == "done" and action.result != "null"
+        tx.put(replace(blank, result=None, is_erased=True) if has_result else blank)
+
+
+async def erase_step(tx: Tx, id: str) -> None:
+    """Erase what another message has read of the person. If that message goes on, it is interrupted."""
+    if step := await tx.get(Step, id):
+        tx.put(replace(step, state="erased", value="null", sources=[]))
+
+
+def _without_words(decision: Decision | None) -> Decision | None:
+    return decision and Decision(granted=decision.granted, is_neither=decision.is_neither)
 
 
 async def _take_back(tx: Tx, question: Question, reason: str) -> None:
@@ -179,7 +198,7 @@ async def erase_approver(tx: Tx, id: int, people: set[str]) -> None:
 
 
 async def _erase_decision(tx: Tx, question: Question) -> None:
-    question.decision = Decision(granted=question.granted)
+    question.decision = _without_words(question.decision)
     tx.put(question)
     await _take_back(tx, question, "the answer to this message's question was erased")
 

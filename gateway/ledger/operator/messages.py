@@ -1,11 +1,12 @@
 """What an operator can do to a message. Its timeline and the audit trail say who did it."""
 
-from ...model.documents import Action, Operator, Question, Record, Reply
-from ...model.states import TROUBLED, UNFINISHED
+from ...model.documents import Action, Operator, Record, Reply
+from ...model.states import GONE_BACK_IN_TIME, TROUBLED, UNFINISHED
 from ...support.errors import Refused
 from .. import audit
-from ..inbox import cancellation, keys, session_queue
-from ..outbox import replies
+from ..consent import questions
+from ..inbox import cancellation, endings, keys, session_queue
+from ..journal import steps
 from ..tx import Tx
 from . import effects, restoration
 from .accounts import NO_ACCOUNT
@@ -33,9 +34,7 @@ async def retry(tx: Tx, id: int, who: Operator) -> Record:
         raise Refused(_NEVER_RUNS[record.kind])
     for action in await tx.get_many(Action, record.blocked_on):
         if action.state == "unknown":
-            then = (
-                "then retry it" if await restoration.stopped_before_restore(tx, record) else "it carries on by itself"
-            )
+            then = "it carries on by itself" if await effects.carries_on(tx, record) else "then retry it"
             raise Refused(
                 f"the message would stop again at the action {action.name!r}; "
                 f"say first whether that happened, and {then}: "
@@ -46,10 +45,10 @@ async def retry(tx: Tx, id: int, who: Operator) -> Record:
             f"the same message arrived again as record {newest.id}, so a retry would run twice; dismiss it instead"
         )
     record.crashes, record.unreachable_since, record.blocked_on = 0, None, []
-    record.retried_at = tx.now
-    # Failed actions are tried again, except before a question that stands: its answer was given to that failure.
-    latest = max((question.id for question in await tx.owned_by(Question, id) if not question.is_dropped), default=0)
-    record.failures = {call: failure for call, failure in record.failures.items() if failure.seq < latest}
+    record.retried_at, record.retry_entry = tx.now, record.attempts + 1
+    if await restoration.ended_before_restore(tx, record):
+        await questions.void_all(tx, record, GONE_BACK_IN_TIME)
+    await steps.forget_failures(tx, record, back_to_sleep=False)
     await session_queue.requeue(tx, record, f"retried by {who}")
     return record
 
@@ -59,7 +58,7 @@ async def cancel(tx: Tx, id: int, who: Operator) -> Record:
     record = await effects.find(tx, Record, id)
     if record.state not in UNFINISHED:
         raise Refused(f"the message is {record.state}, and only a queued, running or waiting message can be cancelled")
-    await replies.notify(tx, record, "cancelled", "cancelled")
+    await endings.post(tx, record, "cancelled", await endings.begun_by(tx, [record]))
     await cancellation.cancel(tx, record, f"by {who}")
     return record
 
@@ -93,9 +92,9 @@ async def dismiss(tx: Tx, id: int, who: Operator) -> Record:
 @audit.recorded
 async def undismiss(tx: Tx, id: int, who: Operator) -> Record:
     record = await effects.find(tx, Record, id)
-    steps: list[Action | Reply] = [*await tx.owned_by(Reply, id)]
-    steps += [action for action in await tx.owned_by(Action, id) if action.scope == "message"]
-    own = [effect for effect in steps if effect.substate == "dismissed"]
+    owned: list[Action | Reply] = [*await tx.owned_by(Reply, id)]
+    owned += [action for action in await tx.owned_by(Action, id) if action.scope == "message"]
+    own = [effect for effect in owned if effect.substate == "dismissed"]
     if record.kind == "erased" or not (record.substate == "dismissed" or own):
         raise Refused(
             "the message is cancelled, which cannot be undone"

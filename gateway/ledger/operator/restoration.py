@@ -71,6 +71,11 @@ async def finish(tx: Tx) -> Origin | None:
     return origin
 
 
+async def ended_before_restore(tx: Tx, record: Record) -> bool:
+    """Whether the message ran and ended before the latest restore, so that its answers may have been used since."""
+    return bool(record.attempts) and record.changed_at <= (await origin_of(tx)).restored_at
+
+
 async def stopped_before_restore(tx: Tx, record: Record) -> bool:
     """Whether the message was interrupted by or before the latest restore, and so may have got further than the store
     knows.

@@ -13,6 +13,7 @@ from ...model.documents import (
     Question,
     Record,
     Reply,
+    Step,
     StoredFile,
     Strangers,
     run_lane,
@@ -163,5 +164,6 @@ async def _purge_records(tx: Tx, records: list[Record]) -> None:
     attached = {file for body in bodies if body.inbound for file in body.inbound.stored_files}
     for file in attached | {effect.file for effect in effects if isinstance(effect, Reply) and effect.file}:
         await files.release(tx, file)
-    for item in (*effects, *await tx.owned_by(Question, *spent), *bodies):
+    steps = await tx.owned_by(Step, *(record.id for record in records if record.has_steps and record.id in spent))
+    for item in (*effects, *await tx.owned_by(Question, *spent), *steps, *bodies):
         tx.delete(item)

@@ -9,16 +9,18 @@ from .accounts import Contact, Listener, Outage, Pace, Profile, Stranger, Strang
 from .audit import AuditEntry, EarlierDecision, Operator, Party
 from .base import FORMAT, PURGE, WATCH, Event, Scope, run_lane, send_lane
 from .conversations import Conversation, GraphThread, LastWord, Turn, conversation_id, member_history_id, sender_digest
-from .effects import Action, BackOff, Reply, ReplyKind
-from .questions import CHILD_TASK, AskQueue, Decision, Question, audience
-from .records import SHORT_NAMES, Body, Edit, Failure, Record, RecordKind, Remote, Send
+from .effects import Action, BackOff, Reply, ReplyKind, owner_digest
+from .questions import AskQueue, Decision, Question, audience
+from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
+from .steps import LOOSE, WAITS, Step, StepKind, StepState, StoredError
 from .storage import Chunk, Origin, StoredFile
 
 __all__ = [
-    "CHILD_TASK",
     "FORMAT",
+    "LOOSE",
     "PURGE",
     "SHORT_NAMES",
+    "WAITS",
     "WATCH",
     "Action",
     "AskQueue",
@@ -34,7 +36,6 @@ __all__ = [
     "Edit",
     "Event",
     "Expiring",
-    "Failure",
     "GraphThread",
     "LastWord",
     "Listener",
@@ -52,6 +53,10 @@ __all__ = [
     "ReplyKind",
     "Scope",
     "Send",
+    "Step",
+    "StepKind",
+    "StepState",
+    "StoredError",
     "StoredFile",
     "Stranger",
     "Strangers",
@@ -62,6 +67,7 @@ __all__ = [
     "conversation_id",
     "decode",
     "member_history_id",
+    "owner_digest",
     "run_lane",
     "send_lane",
     "sender_digest",
@@ -77,6 +83,7 @@ Document = (
     | Action
     | Reply
     | Question
+    | Step
     | AskQueue
     | Profile
     | Chunk

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-FORMAT = 3
+FORMAT = 4
 
 Scope = Literal["message", "session", "global"]
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any, ClassVar, Literal
 
+from ...support.ids import derive
 from ..address import plain_id
 from ..content import Choice, FileRef, Part
 from ..key import session_of
@@ -63,6 +64,11 @@ class _Effect(Stored, kw_only=True):
         self.timeline.append(Event(now, what, detail))
 
 
+def owner_digest(provider: str, account_id: str, sender: str) -> str:
+    """A digest that identifies a sender in an action, which may be kept for ever."""
+    return derive(provider, account_id, sender)
+
+
 class Action(_Effect, kw_only=True):
     """One call through `run.once`."""
 
@@ -77,13 +83,9 @@ class Action(_Effect, kw_only=True):
     result: str | None = "null"  # JSON; None if it could not be stored
     file: FileRef | None = None  # in place of a result
     blocked: list[int] = []  # the records whose runs stopped because its outcome is unknown
-    position: str = ""  # the call in the handler that last tried it; see `Journal.permit`
     audit_entry: int = 0  # the id of the entry for its latest attempt
-
-    @property
-    def has_side_effect(self) -> bool:
-        """False only for an idempotent action without a key, such as a draft or a look-up."""
-        return bool(self.key) or not self.idempotent
+    owners: list[str] = []  # of a business key's result: an `owner_digest` for each id of the sender who got it
+    is_erased: bool = False  # that result has been erased, so nobody gets it
 
     @property
     def needs_person(self) -> bool:

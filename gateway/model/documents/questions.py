@@ -19,6 +19,7 @@ class Decision(Stored):
     by_name: str = ""
     key: str = ""  # of its message
     by_ids: list[str] = []  # all of that person's ids
+    is_neither: bool = False  # an approval was closed by a text that is neither a yes nor a no
 
 
 def audience(session: str, thread: str, person: str, own: bool) -> str:
@@ -41,7 +42,7 @@ class Question(Stored, kw_only=True):
 
     step: str = ""  # a digest of its key, text and choices, and of who may answer where
     key: str = ""
-    task: str = ""  # empty for the handler's own task, else `CHILD_TASK` or a graph's
+    of_graph: bool = False  # it is a graph's interrupt
     covers: list[str] = []  # the digests of the replies that must be the same on every entry
     entry: int = 0  # the number of the handler's entry that asked it
     repeats: int = 0  # how often in a row it has been asked anew for having changed
@@ -86,6 +87,10 @@ class Question(Stored, kw_only=True):
         return self.decision is not None and self.decision.granted
 
     @property
+    def refused(self) -> bool:
+        return self.approval and self.decision is not None and not (self.decision.granted or self.decision.is_neither)
+
+    @property
     def audience(self) -> str:
         person = self.by[0] if self.by and (self.own or len(self.by) == 1) else ""
         return audience(self.session, self.thread, person, self.own)
@@ -93,13 +98,6 @@ class Question(Stored, kw_only=True):
     @property
     def code_in_session(self) -> str:
         return f"{self.session} {self.code}"
-
-    @property
-    def of_graph(self) -> bool:
-        return self.task not in ("", CHILD_TASK)
-
-
-CHILD_TASK = "(child)"
 
 
 class AskQueue(Stored):

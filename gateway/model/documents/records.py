@@ -35,7 +35,6 @@ class Remote(Stored):
     token: str  # a digest
     entry: int
     deadline: float
-    steps: list[Any] = []  # the journal's steps so far in this entry
     said: str = ""  # the start of the message as the agent was given it, for the history
 
 
@@ -51,18 +50,10 @@ SHORT_NAMES = {"channel": "c", "state": "s", "received": "r", "changed_at": "u",
 SHORT_NAMES |= {"sender": "by", "sent_at": "at", "attempts": "n", "language": "l"}
 
 
-class Failure(msgspec.Struct):
-    """One call of `run.once` that raised `NotDone`. It is kept with the message, since others may share the action."""
-
-    reason: str
-    waits: int  # the message's `waits` at the time
-    seq: int  # compared with a question's id, it tells which came first
-
-
 class Record(Stored, rename=SHORT_NAMES):
     """The state of one admitted message or send.
 
-    The replies, actions and questions that it caused point to it by its id.
+    The replies, actions, questions and steps that it caused point to it by its id.
     """
 
     id: int  # microseconds of the store's clock, strictly rising; also the place in the session's queue
@@ -97,17 +88,17 @@ class Record(Stored, rename=SHORT_NAMES):
     waits: int = 0  # how often it has stopped to ask or to sleep
     crashes: int = 0
     retried_at: float = 0  # when an operator last retried it
+    retry_entry: int = 0  # the entry which that retry started; only it may leave the journal's path
     unreachable_since: float | None = None
     stopping: str = ""  # the reason for cancelling it, while its run has yet to end
     question: int = 0  # the id of its open question
     ask_queue: str = ""  # the `AskQueue` that it stands in
-    current_sleep: str = ""  # the id of the `run.sleep` call that the message is waiting in
-    finished_sleeps: list[str] = []  # the ids of the calls that are over, and so return at once on a later entry
+    current_sleep: str = ""  # the id of the step that it sleeps in
+    has_steps: bool = False  # its journal is not empty
     preview: str = ""  # the id of the reply that shows its preview, until the real reply replaces that
     open_actions: list[str] = []
     blocked_on: list[str] = []
     remote: Remote | None = None
-    failures: dict[str, Failure] = {}  # by the action's id and the call's position
 
     def enter(self, state: State, now: float, reason: str = "", detail: str = "") -> None:
         check_transition(RECORD_TRANSITIONS, self.state, state)

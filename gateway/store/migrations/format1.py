@@ -12,12 +12,12 @@ from ...ledger.inbox.ask_queue import queue_id
 from ...ledger.tx import Tx
 from ...model.address import plain_id
 from ...model.answers import Vocabulary
-from ...model.documents import SHORT_NAMES, AskQueue, Body, Conversation, Profile, Turn, conversation_id
+from ...model.documents import SHORT_NAMES, Action, AskQueue, Body, Conversation, Profile, Turn, conversation_id
 from ...model.message import Message
 from ...model.states import IN_OUTBOX, TROUBLED
 from ...support.ids import derive
-from . import audit, format2
-from .format2 import Old
+from . import audit, format2, format3
+from .format3 import Old
 
 BATCH = 1000  # records in one transaction
 
@@ -49,11 +49,13 @@ async def add_record(tx: Tx, old: Old, effects: list[Old], floor: Old | None) ->
     actions = [effect for effect in effects if effect["kind"] == "action"]
     for question in questions:
         await format2.add_question(tx, question)
+    for action in actions:
+        await _convert_action(tx, action)
     await format2.add_record(tx, {SHORT_NAMES.get(name, name): value for name, value in old.items()})
     for question in questions:
         await audit.add_decision(tx, question["id"])
     for action in actions:
-        await add_action(tx, action)
+        await audit.add_action(tx, action["id"])
     if floor:
         tx.write(AskQueue(queue_id(conversation_id(message.session, ""), message.sender), floor["value"]))
     if await tx.get(Profile, old["channel"]) is None:
@@ -61,10 +63,15 @@ async def add_record(tx: Tx, old: Old, effects: list[Old], floor: Old | None) ->
 
 
 async def add_action(tx: Tx, old: Old) -> None:
+    await _convert_action(tx, old)
+    await audit.add_action(tx, old["id"])
+
+
+async def _convert_action(tx: Tx, old: Old) -> None:
     del old["kind"]
     old |= {"timeline": old.pop("steps", []), "task": old.pop("site", "")}
     await format2.add_action(tx, old if old["state"] == "removed" else old | {"due": None})
-    await audit.add_action(tx, old["id"])
+    await format3.give_owner(tx, await tx.need(Action, old["id"]))
 
 
 async def add_note(tx: Tx, old: Old) -> None:

@@ -1,11 +1,9 @@
 """Migrates format 2, which had flags where there are now kinds and substates.
 
-Some facts must be recovered from timelines and reasons. Documents are rewritten in place, one batch per commit.
-`Origin.migration` records the progress, so the work resumes after a crash, and several processes can share it.
+Some facts must be recovered from timelines and reasons.
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from itertools import groupby
 from typing import Any
 
@@ -14,12 +12,10 @@ from msgspec.structs import replace
 
 from ...ledger import last_word
 from ...ledger.consent import naming, questions
-from ...ledger.consent.replay import ONE_TIME
+from ...ledger.consent.changes import ONE_TIME
 from ...ledger.inbox import ask_queue, session_queue, waiting
-from ...ledger.operator.restoration import origin_of
 from ...ledger.tx import Tx
 from ...model.documents import (
-    FORMAT,
     Action,
     AskQueue,
     Body,
@@ -36,46 +32,10 @@ from ...model.documents import (
     sender_digest,
 )
 from ...model.queries import Filter
-from ...support.errors import ConfigError
 from ...support.ids import derive
-from ..base import PAGE, START, Store
-from . import audit
-
-Old = dict[str, Any]
-
-
-async def migrate(store: Store, change_layout: Callable[[], Awaitable[object]]) -> None:
-    """Convert every document. `change_layout` adds the new tables and indexes, and must be safe to repeat."""
-    if await store.stored_format() == 2:
-        if await store.has_server() and await store.stored_format() == 2:
-            raise ConfigError("store: it is of an older format, and an older gateway is serving it; stop that first")
-        await store.write(_begin)
-        await change_layout()
-        await store.set_format(FORMAT)
-    while place := (await store.view(origin_of)).migration:
-        stage, position = place
-        olds: list[Old] = []
-        if stage == len(_STAGES):
-            await _hold_outsiders_messages(store)
-        while stage < len(_STAGES) and position and not olds:
-            olds, position = await store.scan(_STAGES[stage][0], (), position, into=dict)
-        await store.write(_convert_batch, place, olds, position)
-
-
-async def _begin(tx: Tx) -> None:
-    origin = await origin_of(tx)
-    tx.put(replace(origin, migration=origin.migration or (0, START)))
-
-
-async def _convert_batch(tx: Tx, place: tuple[int, int], olds: list[Old], position: int) -> None:
-    if (origin := await origin_of(tx)).migration != place:  # another process has done this batch
-        return
-    stage = place[0]
-    for old in {old["id"]: old for old in olds}.values():  # a scan of Redis can give one twice
-        if _STAGES[stage][1](old):
-            await _STAGES[stage][2](tx, dict(old))
-    following = (stage, position) if position and stage < len(_STAGES) else (stage + 1, START)
-    tx.put(replace(origin, migration=following if stage < len(_STAGES) else None))
+from ..base import PAGE, Store
+from . import audit, format3
+from .format3 import Old
 
 
 def _times(timeline: list[Any], *whats: str) -> list[float]:
@@ -117,7 +77,7 @@ async def add_question(tx: Tx, old: Old) -> None:
     answer = [old.pop(name, False if name == "granted" else "") for name in names]
     used, standing, of_format_1 = old.pop("used", False), old.pop("standing", "valid"), old.pop("migrated", False)
     unneeded = ("form", "after_action", "deferred")
-    question = msgspec.convert({name: old[name] for name in old if name not in unneeded}, Question)
+    question = format3.question_of({name: old[name] for name in old if name not in unneeded})
     question.code = naming.make_code(question.id)
     if question.state == "answered":
         question.decision, question.state = Decision(*answer), "taken" if used and question.of_graph else "answered"
@@ -151,10 +111,10 @@ async def add_record(tx: Tx, old: Old) -> None:
     flags = ("erased", "placeholder", "recalled", "diverged", "migrated", "in_question_queue", "may_answer")
     was = {name for name in flags if old.pop(name, False)}
     substate, edited_at, timeline = _take_substate(old), old.pop("edited_at", 0), old["t"]
+    met = old.get("remote", {}).get("steps", [])
     if remote := old.get("remote"):
         substate = "pending" if remote.get("pending") else substate
-        steps = [step | {"action": step.get("deed", "")} for step in remote.get("steps", ())]
-        old["remote"] = {name: remote[name] for name in ("token", "entry", "deadline")} | {"steps": steps}
+        old["remote"] = {name: remote[name] for name in ("token", "entry", "deadline")}
     kind = next((name for name in flags[:3] if name in was), "send" if old["key"].startswith("send|") else "message")
     changed_at = (_times(timeline, old["s"]) or [old["r"]])[-1]
     record = msgspec.convert(old | {"kind": kind, "substate": substate, "u": changed_at}, Record)
@@ -182,7 +142,7 @@ async def add_record(tx: Tx, old: Old) -> None:
         await _note_if_said_last(tx, record)
     if record.waits:
         await _mend_questions(tx, record, "diverged" in was)
-    tx.write(record)
+    await format3.add_journal(tx, record, {}, [], met)
 
 
 async def _mend_by_body(tx: Tx, record: Record, was_recalled: bool) -> None:
@@ -231,7 +191,7 @@ async def _add_contact(tx: Tx, old: Old) -> None:
     tx.write(msgspec.convert(old, Contact))
 
 
-async def _hold_outsiders_messages(store: Store) -> None:
+async def hold_outsiders_messages(store: Store) -> None:
     """Fail outsiders' queued messages. Format 2 queued them as possible answers; they must not run an agent."""
 
     async def hold(tx: Tx, ids: list[int]) -> None:
@@ -246,8 +206,7 @@ async def _hold_outsiders_messages(store: Store) -> None:
         where = where.after(page[-1])
 
 
-# Each stage is a kind, a test for documents that still need it, and the conversion. Later stages rely on earlier ones.
-_STAGES: list[tuple[type, Callable[[Old], object], Callable[[Tx, Old], Awaitable[None]]]] = [
+STAGES: list[format3.Stage] = [
     (Reply, lambda old: "kind" not in old, add_reply),
     (Action, lambda old: "changed_at" not in old, add_action),
     (Question, lambda old: "code" not in old, add_question),

@@ -22,6 +22,7 @@ from ...model.documents import (
     Question,
     Record,
     Reply,
+    Step,
     Streak,
     UsedCredential,
 )
@@ -39,6 +40,7 @@ TAGS: dict[type, tuple[str, ...]] = {
     Action: ("record", "session", "channel", "provider", "state", "person"),
     Reply: ("record", "session", "outbox", "platform", "channel", "provider", "state", "person"),
     Question: ("record", "audience", "code"),
+    Step: ("record",),
     Profile: ("every",),
 }
 UNINDEXED = {(kind, tag) for kind in (Action, Reply) for tag in ("channel", "provider")} | {(Record, "provider")}
@@ -56,11 +58,11 @@ def lock_number(name: str) -> int:
 def lock_of(item: Document) -> str:
     """The name of the lock that guards a document.
 
-    A body has none, because its record's lock guards it. A profile has none, because every transaction may read it.
+    A body or a step has none, because its record's lock guards it. Nor has a profile, which every transaction may read.
     """
     if isinstance(item, Record | Reply | Question) or (isinstance(item, Action) and item.scope == "message"):
         return item.session
-    return "" if isinstance(item, Body | Profile) else str(item.id)
+    return "" if isinstance(item, Body | Step | Profile) else str(item.id)
 
 
 def stored_id(id: int | str) -> int | bytes:
@@ -78,6 +80,8 @@ def _tags(item: Document) -> dict[str, str]:
     if isinstance(item, Question):
         audience = item.audience if item.state == "open" else ""
         return {"record": str(item.record_id), "audience": audience, "code": item.code_in_session}
+    if isinstance(item, Step):
+        return {"record": str(item.record_id)}
     if not isinstance(item, Record | Action | Reply):
         return {"every": "profile"} if isinstance(item, Profile) else {}
     session, state = item.session, item.state
@@ -209,3 +213,5 @@ FROM_FORMAT_2 = ";\n".join(
         *_table(AuditEntry),
     ]
 )
+
+FROM_FORMAT_3 = ";\n".join(_table(Step))

@@ -13,7 +13,7 @@ from ...support.errors import ConfigError, StoreUnavailable
 from ...support.logs import log
 from ..base import TABLES, Listed, R, Store, Work
 from ..marks import Progress
-from ..migrations import format2
+from ..migrations import stages
 from . import schema, search, standbys
 from .database import Connection, Database
 from .news import News
@@ -134,13 +134,15 @@ class PostgresStore(Store):
             await connection.script(f"BEGIN; LOCK TABLE format; UPDATE format SET number = {number}; COMMIT")
 
     async def _migrate(self) -> None:
-        await format2.migrate(self, self._leave_format_2)
+        await stages.migrate(self, self._change_layout)
 
-    async def _leave_format_2(self) -> None:
+    async def _change_layout(self) -> None:
         async with self._database.connection(SEARCH_TIMEOUT) as connection:
             await connection.script("BEGIN; LOCK TABLE format")
             if not await connection.value("SELECT to_regclass('last_words') IS NOT NULL"):
                 await connection.script(schema.FROM_FORMAT_2)
+            if not await connection.value("SELECT to_regclass('steps') IS NOT NULL"):
+                await connection.script(schema.FROM_FORMAT_3)
             await connection.script("COMMIT")
 
     async def attach(self) -> None:

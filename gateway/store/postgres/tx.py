@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ...ledger.tx import ALL, D, Owned, Rules, Timed, Tx
-from ...model.documents import Action, Body, Document, Profile, Question, Record, Reply, decode
+from ...model.documents import Action, Body, Document, Profile, Question, Record, Reply, Step, decode
 from ...model.key import session_of
 from ..base import TABLES
 from .batch import Batch
@@ -114,7 +114,7 @@ class PostgresTx(Tx):
 
     async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:
         read = self._batch.read
-        if kind not in (Record, Body, Action, Reply, Question, Profile):
+        if kind not in (Record, Body, Action, Reply, Question, Step, Profile):
             await self.lock(*map(str, ids))
             read = self._batch.read_locked
         while True:
@@ -199,13 +199,14 @@ class PostgresTx(Tx):
         return len(stored) + sum(bool(row.tags.get("queue")) - (row.seq in stored) for row in changes)
 
     async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
-        """Read the records' steps. Shared actions are not locked: a run can have more than the server has locks."""
+        """Read what the records own. Shared actions are not locked: a run can have more than the server has locks."""
         names = {*map(str, record_ids)}
         while True:
             stored = await self._batch.read(_by_tag(kind, "record", False), [(digest(name), ALL) for name in names])
             found = self._unchanged(kind, (doc for docs in stored for doc in docs))
             found |= {row.doc: decode(kind, row.doc) for row in self._changes(kind) if row.tags.get("record") in names}
-            if await self._is_current({doc: item for doc, item in found.items() if lock_of(item) == item.session}):
+            own = {doc: item for doc, item in found.items() if not isinstance(item, Action) or item.scope == "message"}
+            if await self._is_current(own):
                 return sorted(found.values(), key=seq_of)
 
     async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:

@@ -5,7 +5,7 @@ While the key `migrating` exists, some are left.
 
 from ...ledger.tx import Tx
 from ..migrations import format1
-from ..migrations.format2 import Old
+from ..migrations.format3 import Old
 from .tx import LAST_ID, RedisTx, Send
 
 BATCH = 200

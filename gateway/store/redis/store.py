@@ -28,7 +28,7 @@ from ...support.errors import ConfigError, StoreUnavailable
 from ...support.logs import log
 from ..base import NOT_ASCII, RETRY_PAUSE, START, Listed, R, Store, Work
 from ..batch import Batcher
-from ..migrations import format2
+from ..migrations import stages
 from . import migrate
 from .durability import Durability
 from .tx import NAMES, Command, RedisTx, index_of
@@ -118,7 +118,7 @@ class RedisStore(Store):
                 "store: it is of an older format, and an older gateway is attached; stop every one that has this "
                 "redis.prefix on this Redis, in any database, and then start the newer"
             )
-        await format2.migrate(self, lambda: self._send("SET", f"{self._prefix}migrating", 1))
+        await stages.migrate(self, lambda: self._send("SET", f"{self._prefix}migrating", 1))
         while await self.transact(migrate.move_batch):
             pass
         await migrate.finish(self._send, self._prefix)

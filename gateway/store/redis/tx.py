@@ -25,6 +25,7 @@ from ...model.documents import (
     Question,
     Record,
     Reply,
+    Step,
     decode,
 )
 from ...model.queries import TALLY_HOURS
@@ -74,6 +75,8 @@ def _indexes(item: Document | None) -> dict[str, float]:
         return {}
     if isinstance(item, Profile):
         return {index_of(Profile, "all"): 0}
+    if isinstance(item, Step):
+        return {index_of(Step, f"of:{item.record_id}"): 0}
     if isinstance(item, Question):
         names = [f"of:{item.record_id}", f"code:{item.code_in_session}"]
         names += [f"audience:{item.audience}"] if item.state == "open" else []
@@ -241,7 +244,7 @@ class RedisTx(Tx):
 
     async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
         found = await asyncio.gather(*(self._first(kind, f"of:{id}") for id in record_ids))
-        return [step for steps in found for step in steps]
+        return [item for items in found for item in items]
 
     async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
         span = (f"({after}", "+inf", "BYSCORE", "LIMIT", 0, limit)

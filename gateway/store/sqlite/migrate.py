@@ -6,8 +6,8 @@ from collections import defaultdict
 from ...ledger.tx import Tx
 from ...model.documents import LastWord, Listener, Outage, Streak, UsedCredential
 from ..migrations import format1
-from ..migrations.format2 import Old
-from .schema import AUDIT_TABLE, create_schema, expiring_tables
+from ..migrations.format3 import Old
+from .schema import AUDIT_TABLE, STEPS_TABLE, create_schema, expiring_tables
 from .tx import SqliteTx
 
 _OLD_INDEXES = "records_digest records_channel records_due records_state records_line records_waiting actions_session \
@@ -25,9 +25,10 @@ CREATE TABLE ask_queues (id TEXT PRIMARY KEY, doc BLOB);
 COMMIT"""
 
 
-def leave_format_2(db: sqlite3.Connection) -> None:
+def change_layout(db: sqlite3.Connection) -> None:
     if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'last_words'").fetchall():
         db.executescript(_FROM_FORMAT_2)
+    db.executescript(STEPS_TABLE)
 
 
 def is_pending(db: sqlite3.Connection) -> bool:

@@ -19,6 +19,7 @@ from ...model.documents import (
     Profile,
     Question,
     Reply,
+    Step,
 )
 from ..base import TABLES
 
@@ -85,12 +86,18 @@ CREATE TABLE audit_entries (id INTEGER PRIMARY KEY, lane TEXT, due REAL, doc BLO
 CREATE INDEX audit_entries_by_due ON audit_entries (lane, due) WHERE due IS NOT NULL;
 """
 
+STEPS_TABLE = """
+CREATE TABLE IF NOT EXISTS steps (id TEXT PRIMARY KEY, record_id INTEGER, doc BLOB);
+CREATE INDEX IF NOT EXISTS steps_by_record ON steps (record_id);
+"""
+
 # Beside `doc`, each named for the attribute that it repeats.
 COLUMNS: dict[type, tuple[str, ...]] = {
     Body: ("id",),
     Action: ("seq", "id", "record_id", "session", "channel", "state", "lane", "due", "needs_person"),
     Reply: ("seq", "id", "record_id", "session", "channel", "platform_id", "state", "lane", "due", "needs_person"),
     Question: ("id", "record_id", "audience", "code_in_session", "state"),
+    Step: ("id", "record_id"),
     **dict.fromkeys((AskQueue, Profile, Chunk, Origin, GraphThread), ("id",)),
     **dict.fromkeys((AuditEntry, *get_args(Expiring)), ("id", "lane", "due")),
 }
@@ -101,7 +108,7 @@ def expiring_tables(*kinds: type) -> str:
 
 
 def create_schema(db: sqlite3.Connection) -> None:
-    for statement in (expiring_tables(*get_args(Expiring)) + AUDIT_TABLE + _SCHEMA).split(";"):
+    for statement in (expiring_tables(*get_args(Expiring)) + AUDIT_TABLE + STEPS_TABLE + _SCHEMA).split(";"):
         db.execute(statement)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -21,7 +21,7 @@ from ..base import Listed, R, Store, Work
 from ..batch import Batcher
 from ..guard import HALTED, Holding
 from ..marks import Progress
-from ..migrations import format2
+from ..migrations import stages
 from . import backup, migrate, wal
 from .memory import Memory
 from .packing import unpack
@@ -161,7 +161,7 @@ class SqliteStore(Store):
         try:
             with self._lock.acquire(blocking=False):
                 await self._writer.call(migrate.begin)
-                await format2.migrate(self, lambda: self._writer.call(migrate.leave_format_2))
+                await stages.migrate(self, lambda: self._writer.call(migrate.change_layout))
                 while await self._writer.call(migrate.is_pending):
                     await self.transact(migrate.move_batch)
         except filelock.Timeout:

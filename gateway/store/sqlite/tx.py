@@ -18,6 +18,8 @@ from .writes import Writes
 
 _BEGIN = "SELECT last_id, backlog, EXISTS (SELECT 1 FROM questions WHERE state = 'open') FROM totals"
 _BY_DIGEST = "SELECT doc FROM records WHERE digest = ? ORDER BY id DESC"
+_IN_SESSION = """SELECT doc FROM records WHERE id IN (SELECT id FROM records INDEXED BY records_by_digest
+    WHERE digest BETWEEN ?1 AND ?1 + 0xFFFFFFFF ORDER BY id {0} LIMIT ?2) ORDER BY id {0}"""
 _INDEXES = {
     "queue": "records INDEXED BY records_in_queue WHERE session = ?1 AND (state = 'queued' OR state = 'running')",
     "waiting": "records INDEXED BY records_waiting_in WHERE session = ?1 AND state = 'waiting'",
@@ -153,6 +155,10 @@ class SqliteTx(Tx):
         if index in ("queue", "outbox") and (active := self._active.get(kind)):
             queue = active.sessions.get(name, [])
             return [unpack(kind, active.by_id[id].doc) for _, id in (queue[::-1] if newest else queue)[:limit]]
+        if index == "session" and kind is Record:  # a key's digest begins with its session's, which others can share
+            sql = _IN_SESSION.format("DESC" if newest else "ASC")
+            found: list[Any] = self.select(Record, sql, key_digest(f"{name}|"), limit)
+            return [record for record in found if record.session == name]
         if index not in ("key", "session") or name in self._writes.names:
             self._writes.flush(kind)
         if index == "key":  # several keys can have one digest

@@ -56,11 +56,11 @@ def run_steps(rng, record):
         message_key=record.key,
         channel=CHANNEL,
     )
-    yield partial(actions.begin, claimed=record, wanted=wanted)
+    yield partial(end, actions.begin, wanted=wanted)
     yield partial(end, runs.recover, crashed=True)
     if record.open_actions:
         outcome = rng.choice(["done", "failed", "unknown"])
-        yield lambda tx: actions.end(tx, record, record.open_actions[0], outcome, "", "null")
+        yield partial(end, actions.end, id=record.open_actions[0], state=outcome, reason="", result="null")
         return
     yield from [partial(ask, asking=Asking(question, covered, parts=["a", "b"], timeout=60))] * 3
     yield partial(ask, asking=None)

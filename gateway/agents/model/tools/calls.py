@@ -1,17 +1,14 @@
 """Makes the calls that a model asks for in one message: each at most once, and the risky ones after a yes."""
 
 import json
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from ....model.address import Address, plain_id
 from ....model.message import Message
-from ....runtime.once import LoggedAction, encode_result
-from ....runtime.outcome import Stop
 from ....runtime.run import Run
-from ....support.errors import AgentError, NotDone
+from ....support.errors import AgentError, AlreadyDone, NotDone
 from ....support.ids import derive
 from ...remote import Unreachable
 from ..prompt import Json
@@ -29,25 +26,6 @@ IN_DOUBT = "Not called: an earlier call with the same key is under way, or an op
 CONFIRMED = "An operator has confirmed that this was done."
 
 
-async def step(run: Run, name: str, compute: Callable[[], Awaitable[Any]]) -> Any:
-    """Compute a value once, and give later entries the stored value.
-
-    It is computed outside `run.once`, so that `/stop` need not wait for it.
-    """
-    if (stored := await run.look_up(name)).state == "done":
-        return stored.result
-    return await _store_step(run, name, await compute())
-
-
-async def _store_step(run: Run, name: str, value: Any) -> Any:
-    encode_result(value)  # too large a value must not be recorded as done
-
-    async def give() -> Any:
-        return value
-
-    return await run.once(name, give, idempotent=True)
-
-
 class Calls:
     """The tool calls of one entry.
 
@@ -56,7 +34,6 @@ class Calls:
 
     def __init__(self, message: Message, run: Run, wording: Callable[[str], str]) -> None:
         self._message, self._run, self._wording = message, run, wording
-        self._person = derive(message.provider, message.account_id, message.sender or message.session)
         self._outcomes: dict[str, str] = {}  # of this message's writes, by their digest
 
     async def make(self, tool: Tool, text: str, number: str) -> str:
@@ -67,14 +44,14 @@ class Calls:
             return _not_called(error)
         if tool.settings.mode == "read":
             name = f"{number} read {tool.title}"
-            return str(await step(self._run, name, partial(self._read, tool, given, name)))
-        plan = await step(self._run, f"{number} check {tool.title}", partial(self._plan, tool, given))
+            return str(await self._run.read_named(name, partial(self._read, tool, given, name)))
+        plan = await self._run.read_named(f"{number} check {tool.title}", partial(self._plan, tool, given))
         if "outcome" in plan:
             return str(plan["outcome"])
         if plan["digest"] in self._outcomes:
             return REPEATED + self._outcomes[plan["digest"]]
-        outcome: str = await self._ask_approval(tool, plan["arguments"], number) or await step(
-            self._run, f"{number} result {tool.title}", partial(self._write, tool, plan, number)
+        outcome: str = await self._ask_approval(tool, plan["arguments"], number) or await self._run.read_named(
+            f"{number} result {tool.title}", partial(self._write, tool, plan, number)
         )
         self._outcomes[plan["digest"]] = outcome
         return outcome
@@ -106,7 +83,7 @@ class Calls:
                 action = {"key": arguments.business_key(self._complete(tool, given, ""), names), "scope": "global"}
                 earlier = await self._run.look_up(tool.title, **action)
                 if earlier.has_begun:
-                    return {"outcome": self._already_done(earlier) if earlier.state == "done" else IN_DOUBT}
+                    return {"outcome": _used(earlier.result) if earlier.state == "done" else IN_DOUBT}
             schema = await tool.schema()
             digest = derive(tool.title, arguments.digest(given, schema, tool.settings))
             action = action or {"key": digest, "scope": "message"}
@@ -115,12 +92,6 @@ class Calls:
             return {"arguments": complete, "digest": digest, "action": action}
         except BadCall as error:
             return {"outcome": _not_called(error)}
-
-    def _already_done(self, action: LoggedAction) -> str:
-        stored = action.result
-        if isinstance(stored, dict) and stored.get("person") == self._person:
-            return f"{USED} Its result was:\n{stored['text']}"
-        return USED
 
     async def _ask_approval(self, tool: Tool, complete: Json, number: str) -> str:
         """Ask for approval if the tool needs it. Returns why the call may not be made, or an empty text if it may."""
@@ -143,7 +114,6 @@ class Calls:
 
     async def _write(self, tool: Tool, plan: Json, number: str) -> str:
         run, call_id = self._run, derive(self._run.id, number)
-        error_step = f"{number} error {tool.title}"
 
         async def send() -> Json:
             try:
@@ -151,19 +121,14 @@ class Calls:
             except Unreachable as error:
                 raise NotDone("the call was not sent to the MCP server") from error
             if result.is_error and tool.settings.errors == "not_done":
-                # Store the error before the action is freed, or a crash in between would let the call be made again.
-                with suppress(Stop):  # the action must end as failed even if the run has been stopped
-                    await _store_step(run, error_step, _told(result))
                 raise _Declined(result)
             if result.is_error and tool.settings.key:
                 doubt = AgentError(f"{tool.title} answered with an error, which may have followed its effect")
                 doubt.detail = result.text
                 raise doubt
-            return {"call": call_id, "person": self._person, "text": _told(result)}
+            return {"call": call_id, "text": _told(result)}
 
         if not (await run.look_up(tool.title, **plan["action"])).has_begun:
-            if (declined := await run.look_up(error_step)).state == "done":
-                return str(declined.result)
             await tool.server.reach()  # a call to a server that has died would be in doubt
         try:
             stored = await run.once(tool.title, send, **plan["action"])
@@ -171,11 +136,12 @@ class Calls:
             return _told(error.result)
         except NotDone as error:
             raise error.__cause__ or error from None
+        except AlreadyDone:
+            return USED
         if isinstance(stored, dict) and stored.get("call") == call_id:
             return str(stored["text"])
-        action = await run.look_up(tool.title, **plan["action"])
-        if action.record_id != run.record_id:  # another message has used the key since it was checked
-            return self._already_done(action)
+        if (await run.look_up(tool.title, **plan["action"])).record_id != run.record_id:
+            return _used(stored)  # by another message, since the key was checked
         return CONFIRMED if stored is None else f"{CONFIRMED} Its result was:\n{json.dumps(stored)}"
 
 
@@ -185,6 +151,11 @@ class _Declined(NotDone):
     def __init__(self, result: Result) -> None:
         super().__init__("the tool answered with an error")
         self.result = result
+
+
+def _used(result: Any) -> str:
+    """What the model is told of a key that is used. `result` is None unless this sender may have it."""
+    return f"{USED} Its result was:\n{result['text']}" if isinstance(result, dict) and "text" in result else USED
 
 
 def _told(result: Result) -> str:

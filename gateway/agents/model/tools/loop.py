@@ -8,7 +8,7 @@ from itertools import groupby
 from ....runtime.run import Run
 from ....support.errors import AgentError
 from ..prompt import Json
-from .calls import Calls, step
+from .calls import Calls
 from .toolbox import Toolbox
 
 MAX_TURNS = 25  # of the model, for one message
@@ -31,7 +31,7 @@ async def converse(next_turn: NextTurn, toolbox: Toolbox, calls: Calls, run: Run
         return {"turn": turn, "terms": {name: toolbox.terms(name) for name in names}}
 
     for number in range(1, MAX_TURNS + 1):
-        taken = await step(run, f"{number} model", partial(take_turn, number))
+        taken = await run.read_named(f"{number} model", partial(take_turn, number))
         if "tool_calls" not in (turn := taken["turn"]):
             break
         # Replayed under other settings, a call could happen a second time, or in spite of a no.

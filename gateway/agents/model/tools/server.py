@@ -11,7 +11,7 @@ from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from ....runtime.once import describe, innermost
+from ....runtime.errors import describe, innermost
 from ....support.errors import AgentError
 from ....support.jsonio import encode, well_formed
 from ....support.logs import log

@@ -109,9 +109,11 @@ async def test_a_nodes_earlier_yes_is_checked_at_its_next_answer_and_at_a_retry(
         await chat.say("flaky", sender="bo")
         await chat.tap("Yes")
         open_gate()
-        asked_anew = [*await chat.retry(), *await chat.say("ref 1")]
-        assert (starts(asked_anew), journal("effects")) == (["Pay 900?"] * 2, [])
+        assert starts(await chat.retry()) == ["Pay 900?"]
+        assert "interrupted" in (await chat.say("ref 1"))[0]
+        assert (starts(await chat.retry()), journal("effects")) == (["Pay 900?"], [])
         await chat.tap("Yes")
+        await chat.say("ref 1")
     assert journal("effects") == ["900 ref 1"]
 
 

@@ -150,10 +150,10 @@ async def test_changed_settings_neither_repeat_a_write_nor_pass_over_a_no(model,
         monkeypatch.setattr(Toolbox, "__init__", changed)
         await chat.restart()
         replies = await chat.tap("No")
-        assert (old.calls, replies) == ([{"order": "A1"}], [FAILED])
+        assert (old.calls, replies) == ([{"order": "A1"}], [f"{FAILED}\n\nThese steps were done:\n\nshop cancel"])
 
 
-async def test_a_crash_after_an_error_that_means_not_done_does_not_repeat_the_call(model, old):
+async def test_a_crash_after_an_error_that_means_not_done_tries_the_call_again(model, old):
     model.script, old.trouble = [calling(("refund", {"order": "A1"}))], ["error"]
     async with bot(model, old, refund={"mode": "write", "key": "order", "errors": "not_done"}) as chat:
 
@@ -165,4 +165,4 @@ async def test_a_crash_after_an_error_that_means_not_done_does_not_repeat_the_ca
         chat._work = work
         await chat.restart()
         assert [message["state"] for message in await chat.messages()] == ["done"]
-    assert old.calls == [{"order": "A1"}] and told(model) == ["Error: receipt 77"]
+    assert old.calls == [{"order": "A1"}] * 2 and told(model) == ["receipt 77"]

@@ -5,7 +5,7 @@ To read one seed's chat: `print((await play(seed, CarelessPeople)).transcript)`.
 
 import pytest
 
-from gateway.ledger.consent import facts, replay, verdict
+from gateway.ledger.consent import changes, facts, verdict
 from tests.support.oracle import BotSaid, Paid, Request, Transcript, Typed, judge
 from tests.support.people import GROUP, TOPIC, CarelessPeople, liveness_violations, play, safety_violations
 
@@ -41,7 +41,7 @@ def ignoring(**pretended):
 
 @pytest.mark.parametrize(
     "weakening",
-    [ignoring(alone=True), ignoring(written_after=9), (replay, "_change", lambda *compared: "")],
+    [ignoring(alone=True), ignoring(written_after=9), (changes, "of_terms", lambda *compared: "")],
     ids=["any question stands alone", "no time to read", "no replay rule"],
 )
 async def test_the_oracle_goes_red_without_a_rule(monkeypatch, weakening):

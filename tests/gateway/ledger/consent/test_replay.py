@@ -14,7 +14,7 @@ from tests.support.shop import name, openings
 async def interrupted(chat):
     """The reason."""
     (message,) = await chat.messages(state="interrupted")
-    assert "run.once" in message["reason"]
+    assert "run.read" in message["reason"]
     return message["reason"]
 
 
@@ -80,7 +80,10 @@ async def test_a_list_that_shrinks_does_not_hand_one_invoices_yes_to_the_next(ch
     await chat.say("all")
     for answer in ("yes", "no"):
         await name(chat, answer)
-    assert (shop.paid, "(now 'B')" in await interrupted(chat)) == (["A"], True)
+    assert (shop.paid, "the reply 'A', but the handler came to the reply 'B'" in await interrupted(chat)) == (
+        ["A"],
+        True,
+    )
     assert openings(await chat.retry()) == ["B", "Pay it?"]
     await name(chat)
     assert (shop.paid, (await chat.states())[0]) == (["A", "B"], "done")
@@ -90,15 +93,15 @@ async def test_an_answer_that_the_handler_no_longer_comes_to_does_not_vanish(cha
     await chat.say("all")
     shop.prices.clear()
     await name(chat)
-    assert "without reaching the question" in await interrupted(chat)
+    assert "the question 'Pay it?', but the handler ended" in await interrupted(chat)
 
 
-@pytest.mark.parametrize(("text", "state"), [("mail", "interrupted"), ("draft", "done")])
-async def test_an_action_renamed_before_a_question_is_not_run_again_unless_it_is_idempotent(chat, shop, text, state):
+@pytest.mark.parametrize("text", ["mail", "draft"])
+async def test_an_action_renamed_before_a_question_is_not_run_again(chat, shop, text):
     await chat.say(text)
     shop.mail = "send_mail"
     await chat.say("yes")
-    assert (shop.paid, (await chat.states())[0]) == (["mail"] * (text == "mail"), state)
+    assert (shop.paid, (await chat.states())[0]) == (["mail"] * (text == "mail"), "interrupted")
 
 
 async def test_questions_from_sibling_tasks_each_follow_their_own_reply(chat, shop):
@@ -134,7 +137,7 @@ async def test_an_earlier_yes_to_a_child_task_lets_the_handler_start_no_new_acti
     await chat.say("go")
     await name(chat)
     await name(chat, "no")
-    assert paid == ["A"] and "'pay B' is new" in await interrupted(chat)
+    assert paid == ["A"] and "the reply 'B'" in await interrupted(chat)
 
 
 async def test_a_reply_from_inside_an_action_is_shown_again_with_a_question_that_is_asked_anew(world):
@@ -169,7 +172,7 @@ async def test_a_reply_before_a_hand_over_is_covered_by_a_question_over_http(wor
 
     async def ask():
         remote = await RemoteRun.load(chat.store, chat.gateway.served, *tokens[-1])
-        answer = await remote.ask("Pay it?", True, QuestionOptions("q"))
+        answer = await remote.on_question("Pay it?", True, QuestionOptions("q"))
         await chat.work()
         return answer
 

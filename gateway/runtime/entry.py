@@ -1,12 +1,13 @@
-"""How a run ends."""
+"""One entry into a handler, and the ways in which it can end."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..ledger.consent.showing import Asking
 from ..ledger.inbox.conversations import MAX_HISTORY_CHARACTERS, picture_marks
 from ..ledger.inbox.waiting import Sleep
 from ..ledger.outbox.replies import Target
+from ..model.documents import Step
 from ..model.message import Message, as_prompt
 
 
@@ -14,24 +15,45 @@ class Stop(BaseException):
     """Ends the handler, as at a question. It is not an `Exception`, so that `except Exception` does not catch it."""
 
 
-@dataclass(slots=True)
-class RunOutcome:
-    """What an entry has done and how it should end. This applies even if the handler catches `Stop` and goes on."""
+class Returned(NamedTuple):
+    reply: list[str] = []
+    target: Target | None = None  # where the reply goes, if not to the message's own chat
 
-    stopped: bool = False  # nothing more may start
-    unknown: list[str] = field(default_factory=list)  # the actions that stopped it
-    action_error: BaseException | None = None  # what this entry's first unknown action raised
-    error: BaseException | None = None
-    reply: list[str] = field(default_factory=list)
-    reply_target: Target | None = None  # where the reply goes, if not to the message's own chat
-    waits: bool = False
-    sleep: Sleep | None = None
-    handed_over: bool = False  # an HTTP agent has a token, and may end the entry first
-    pending: bool = False
-    state: dict[str, str] = field(default_factory=dict)  # the changes to `run.state`
+
+class Raised(NamedTuple):
+    error: BaseException
+
+
+class Asks(NamedTuple):
+    step: Step | None = None  # None if it only waits for another message's question to close
     asking: Asking | None = None
-    met: Collection[int] = ()  # the questions whose outcomes it has been given
-    diverged: str = ""  # why the entry did not match the journal
+
+
+class Sleeps(NamedTuple):
+    step: Step
+    sleep: Sleep
+
+
+class Diverged(NamedTuple):
+    reason: str  # how the entry differs from the journal
+
+
+class LeftPending:
+    """An agent over HTTP goes on with the entry."""
+
+
+Ending = Returned | Raised | Asks | Sleeps | Diverged | LeftPending
+
+
+@dataclass(slots=True)
+class Entry:
+    """What an entry has come to. Its first ending counts, even if the handler catches `Stop` and goes on."""
+
+    ending: Ending | None = None
+    stopped: bool = False  # nothing more may start
+    unknown: list[str] = field(default_factory=list)  # the actions that stopped it; they overrule any ending
+    action_error: BaseException | None = None  # what the first of those raised
+    handed_over: bool = False  # an HTTP agent has a token, and may end the entry first
     said: str = ""  # the start of what it has replied, for the history
     turn: tuple[str, str] | None = None  # the message and its answer, added to the history on success
     pictures: list[str] = field(default_factory=list)  # of that turn
@@ -45,8 +67,9 @@ class RunOutcome:
         self.turn = (as_prompt(message), answered) if answered else None
         self.pictures = picture_marks(message) if answered else []
 
-    def stop(self) -> Stop:
-        self.stopped = True
+    def stop(self, ending: Ending | None = None) -> Stop:
+        """Let nothing more start. Returns the exception that ends the handler."""
+        self.stopped, self.ending = True, ending if self.ending is None else self.ending
         return Stop()
 
     def check(self) -> None:

@@ -1,0 +1,106 @@
+"""Names a handler's tasks, so that each finds its own steps on a later entry.
+
+A strand is the calls that one task makes, in order. The handler's own is named "". Any other task is named by the task
+that started it, and by how many that one had started before.
+"""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Order = Literal[
+    "in order",
+    "any order",  # the calls come from threads, so only their names tell them apart
+    "inner",  # the calls are made inside an action or a read, which a later entry skips as a whole
+]
+
+
+@dataclass(eq=False, slots=True)
+class Strand:
+    name: str
+    owner: "Strands"
+    order: Order = "in order"
+    node: str = ""  # the graph's task that it belongs to
+    invocation: int = 0  # of the graph
+    parent: "Strand | None" = None
+    group: str = ""  # its parent counts the tasks of each group apart
+    started: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def has_siblings(self) -> bool:
+        """Whether other tasks of its kind may run beside it."""
+        return self.parent is not None and (self.parent.started.get(self.group, 0) > 1 or self.parent.has_siblings)
+
+    def branch(self, name: str, order: Order, group: str = "") -> "Strand":
+        return Strand(name, self.owner, order, self.node, self.invocation, self, group)
+
+
+current: ContextVar[Strand | None] = ContextVar("strand", default=None)
+
+
+class Strands:
+    """The strands of one entry."""
+
+    def __init__(self) -> None:
+        self.running: set[str] = set()  # the names of the handler's unfinished tasks, besides its own
+        self.node_of: Callable[[], str] = str
+        self._invocation = 0
+        self._roots: dict[str, Strand] = {}
+
+    def restart_nodes(self, node_of: Callable[[], str]) -> None:
+        self.node_of, self._invocation = node_of, self._invocation + 1
+        self._roots = {node: root for node, root in self._roots.items() if not node}
+
+    def is_left_over(self, strand: Strand) -> bool:
+        """Whether the strand belongs to an invocation of the graph that has ended."""
+        return bool(strand.node) and strand.invocation != self._invocation
+
+    def here(self, strand: Strand | None = None) -> Strand:
+        """The strand of the code that is running. Code that has lost the handler's context counts as a thread."""
+        strand, node = strand or current.get(), self.node_of()
+        if strand is None or strand.owner is not self:
+            return self.root(node).branch(self.root(node).name, "any order")
+        if strand.order == "inner" or not node or node == strand.node:
+            return strand
+        return self.root(node) if strand.order == "in order" else self.root(node).branch(f"{node}/", "any order")
+
+    def root(self, node: str = "") -> Strand:
+        if node not in self._roots:
+            self._roots[node] = Strand(node and f"{node}/", self, node=node, invocation=self._invocation)
+        return self._roots[node]
+
+    def for_task(self, parent: Strand, coroutine: Any) -> Strand:
+        """Name the strand of a task that is being started."""
+        if parent.order != "in order":
+            return parent
+        if asyncio.current_task() is None:  # a thread or a callback starts it, at no fixed point
+            return parent.branch(parent.name, "any order")
+        group = _library_of(coroutine)
+        number = parent.started[group] = parent.started.get(group, 0) + 1
+        return parent.branch(f"{parent.name}{group}{number}/", "in order", group)
+
+
+def _library_of(coroutine: Any) -> str:
+    """The library whose code a task runs, or "" for the handler's code and our own.
+
+    A library may start a task on one entry and not on the next, as for a first connection. That must rename no other.
+    """
+    if (frame := getattr(coroutine, "cr_frame", None)) is None:
+        return ""
+    package = str(frame.f_globals.get("__name__", "")).partition(".")[0]
+    is_library = "-packages" in frame.f_code.co_filename or package in sys.stdlib_module_names
+    return f"{package} " if is_library and package != "gateway" else ""
+
+
+@contextmanager
+def inside(strand: Strand, step_id: str) -> Iterator[None]:
+    """Mark the calls of an action's or a read's function as inner ones."""
+    token = current.set(strand.branch(f"{strand.name}({step_id})/", "inner"))
+    try:
+        yield
+    finally:
+        current.reset(token)
