@@ -10,24 +10,50 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ...model.address import is_address
+from ...model.address import Address
 from ...model.message import Message
+from ...runtime.arguments import QuestionOptions
 from ...support.errors import AgentError
 from ..thoughts import as_question
 
 MAX_NAME = 40
 _FORMS = 'write interrupt({"approve": …}) for True or False, or interrupt({"question": …}) for text'
+_OPTIONS = {
+    "by": "the id of whoever may answer, or a list of ids",
+    "to": "the address where it is asked",
+    "timeout": 'a duration such as "3d"',
+    "remind": 'a duration such as "4h"',
+}
 
 
 def split_approvers(value: Any) -> tuple[Any, dict[str, Any]]:
-    """Split `by`, `to` and `timeout` off an interrupt's value. A `to` that is not an address stays, as a detail."""
+    """Split the question's options off an interrupt's value. Raises `AgentError` if one of them cannot be obeyed.
+
+    An option is never taken for a detail, since a slip in `to` would then let the sender approve their own request.
+    """
     if not (isinstance(value, dict) and {"approve", "question"} & value.keys()):
         return value, {}
-    has_address = isinstance(to := value.get("to"), str) and is_address(to)
-    if not (has_address or isinstance(value.get("by"), list)):
-        return value, {}
-    own = value.keys() & ({"by", "timeout", "to"} if has_address else {"by", "timeout"})
-    return {name: item for name, item in value.items() if name not in own}, {name: value[name] for name in own}
+    options = {name: value[name] for name in _OPTIONS if name in value}
+    for name, option in options.items():
+        _check_option(name, option)
+    return {name: item for name, item in value.items() if name not in options}, options
+
+
+def _check_option(name: str, value: Any) -> None:
+    options = QuestionOptions(**{name: value})
+    try:
+        options.people()
+        options.seconds()
+        if options.to is not None:
+            Address.parse(options.to)
+    except (TypeError, ValueError) as error:
+        # The cause may quote the value, so it goes in `detail`, which is not logged.
+        refusal = AgentError(
+            f"`{name}` in the graph's interrupt is an option of the question, and must be {_OPTIONS[name]}; "
+            f'to show a field of that name instead, write interrupt({{"approve": …, "details": {{"{name}": …}}}})'
+        )
+        refusal.detail = str(error)
+        raise refusal from None
 
 
 def read_interrupt(value: Any, plain: str | None) -> tuple[str, bool]:
