@@ -9,6 +9,7 @@ from ...model.documents import Body, Edit, Question, Record
 from ...model.message import Message
 from ...model.states import UNFINISHED
 from ...support.ids import join
+from .. import last_word
 from ..outbox import replies
 from ..tx import Tx
 from . import cancellation, session_queue
@@ -47,6 +48,7 @@ async def _recall(tx: Tx, target: Record, change: Message) -> None:
 
 async def _edit(tx: Tx, target: Record, change: Message) -> None:
     """Replace the text of a message that has not started. Edits can arrive in any order, and the latest one wins."""
+    is_a_change = await differs(tx, target, change)
     edit = Edit(change.sent_at or tx.now, change.key)
     if target.edit is None or edit.at >= target.edit.at:
         target.edit = edit
@@ -55,17 +57,25 @@ async def _edit(tx: Tx, target: Record, change: Message) -> None:
         if target.kind == "placeholder" or (target.state == "queued" and never_started):
             body = await tx.need(Body, target.id)
             tx.put(replace(body, inbound=_edited(body.message, change)))
-        elif not target.answered:  # an edited answer stops its run, and `_stop` says so
-            await _tell_of_late_edit(tx, target, change)
-    await _stop(tx, target, [], RECALLED)
+        elif is_a_change and not target.answered:  # an edited answer stops its run, and `_stop` says so
+            await _tell_of_late_edit(tx, target)
+    if is_a_change:
+        await last_word.note_talk(tx, change)
+        await _stop(tx, target, [], RECALLED)
 
 
-async def _tell_of_late_edit(tx: Tx, target: Record, change: Message) -> None:
+async def differs(tx: Tx, stored: Record, message: Message) -> bool:
+    """Whether a message's text differs from that of a stored message or placeholder.
+
+    Platforms also report edits that change nothing, as when someone reacts to a message.
+    """
+    return (await tx.need(Body, stored.id)).message.text != message.text
+
+
+async def _tell_of_late_edit(tx: Tx, target: Record) -> None:
     """Tell the sender, once, that an unfinished run goes on with the text from before their edit."""
     run = await tx.newest(target.owner) if target.owner else target  # a merged message runs as part of another
-    if run is None or run.state not in UNFINISHED or run.stopping:
-        return
-    if (await tx.need(Body, target.id)).message.text != change.text:  # platforms also report edits that change nothing
+    if run and run.state in UNFINISHED and not run.stopping:
         await replies.notify(tx, target, "edit_too_late", "edit_too_late")
 
 

@@ -62,7 +62,7 @@ async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Recor
         return Arrival("unfit", unfit_as=("cancelled", amendments.RECALLED))
     if unfit_as := _why_unfit(tx, message, profile):
         return Arrival("unfit", unfit_as=unfit_as)
-    if amended:  # an edited text never counts as an answer or a command
+    if amended and await amendments.differs(tx, amended, message):  # an edited text is never an answer or a command
         return _ORDINARY
     if message.amends:
         return Arrival("amendment")

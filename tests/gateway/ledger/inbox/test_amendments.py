@@ -97,14 +97,14 @@ async def asked(world, **options):
 async def test_an_answer_that_is_taken_back_before_its_run_goes_on_is_asked_anew(world, change, attachments):
     chat, yes = await asked(world, attachments=attachments)
     await chat.deliver(yes)
-    assert (openings(await chat.say("yes", **{change: yes.id})), chat.handler.paid) == (["Pay?"], 0)
+    assert (openings(await chat.say("no", **{change: yes.id})), chat.handler.paid) == (["Pay?"], 0)
 
 
 @pytest.mark.stores_in_turn
 @pytest.mark.parametrize("change", ["recalls", "edits"])
 async def test_an_answer_that_is_taken_back_stops_its_run_before_the_next_action(world, change):
     chat, yes = await asked(world)
-    chat.handler.meanwhile.append(lambda: chat.deliver(chat.type("yes", **{change: yes.id})))
+    chat.handler.meanwhile.append(lambda: chat.deliver(chat.type("no", **{change: yes.id})))
     await chat.deliver(yes)
     await chat.work()
     assert (chat.handler.paid, (await chat.states())[0]) == (0, "cancelled")
@@ -136,12 +136,63 @@ async def test_a_recall_that_comes_too_late_is_told_what_was_done(world):
     assert await chat.say("", recalls=yes.id) == [f"It is too late to stop. {NOT_UNDONE}audit, pay"]
 
 
-async def test_an_edit_never_grants_even_if_it_overtakes_its_message(world):
-    chat, yes = await asked(world)
-    await chat.deliver(chat.type("yes", edits=yes.id))
-    await chat.deliver(yes)
+@pytest.mark.stores_in_turn
+@pytest.mark.parametrize(("written", "edited"), [("no", "yes"), ("yes", "no"), ("yes", "ok")])
+async def test_an_edit_never_grants_even_if_it_overtakes_its_message(world, written, edited):
+    chat, _ = await asked(world)
+    answer = chat.type(written)
+    await chat.deliver(chat.type(edited, edits=answer.id))
+    await chat.deliver(answer)
     await chat.work()
     assert (chat.handler.paid, (await chat.states())[0]) == (0, "waiting")
+
+
+@pytest.mark.stores_in_turn
+@pytest.mark.parametrize("moment", ["before the yes", "before the run", "between actions", "after the run"])
+async def test_an_edit_that_leaves_a_yes_as_it_was_changes_nothing(world, moment):
+    chat, yes = await asked(world)
+
+    async def edit_if(now):
+        if now == moment:
+            await chat.deliver(chat.type("yes", edits=yes.id))
+
+    chat.handler.meanwhile.append(lambda: edit_if("between actions"))
+    await edit_if("before the yes")
+    await chat.deliver(yes)
+    await edit_if("before the run")
+    await chat.work()
+    await edit_if("after the run")
+    await chat.work()
+    assert (chat.handler.paid, openings(chat.texts), await chat.states()) == (1, ["Pay?"], ["done"] * 3)
+
+
+@pytest.mark.stores_in_turn
+@pytest.mark.parametrize(("text", "paid"), [("hello", 1), ("lunch?", 0)])
+async def test_a_question_stands_alone_until_an_edit_changes_some_text(world, text, paid):
+    chat = await world(Payer())
+    for said in ("hello", "pay"):
+        await chat.say(said)
+    await chat.say(text, edits="in0")
+    await chat.say("yes")
+    assert chat.handler.paid == paid
+
+
+async def test_a_command_is_obeyed_though_an_edit_to_the_same_text_overtakes_it(world):
+    chat = await world(Payer(), agent={"commands": True})
+    await chat.say("pay")
+    stop = chat.type("/stop")
+    await chat.deliver(chat.type("/stop", edits=stop.id))
+    await chat.deliver(stop)
+    assert (await chat.states())[0] == "cancelled"
+
+
+async def test_an_edit_back_to_the_first_text_still_beats_an_older_edit(chat):
+    original, older = await chat.deliver(chat.type("old")), chat.type("between", edits="in0")
+    chat.clock.now += 1
+    for edit in (chat.type("old", edits=original.id), older):
+        await chat.deliver(edit)
+    await chat.work()
+    assert chat.texts == ["re: old"]
 
 
 @pytest.mark.stores_in_turn
