@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from ...model.documents import Profile, Record
+from ...model.documents import Body, Profile, Question, Record
 from ...model.message import Message
 from ...model.states import GONE_BACK_IN_TIME, State
 from ...support.errors import Refused, StoreUnavailable
@@ -95,10 +95,26 @@ def _why_unfit(tx: Tx, message: Message, profile: Profile) -> tuple[State, str] 
 async def _may_be_heard(tx: Tx, message: Message, arrival: Arrival) -> bool:
     """Whether to admit an outsider's message.
 
-    Outsiders may only answer what they are asked, or take their answer back.
+    Outsiders may only answer what they are asked about other people's requests, or take back what they have said.
     """
     if arrival.kind == "amendment":
-        target = await tx.newest(amendments.target_key(message))
-        return target.sender == message.sender if target else bool(await facts.open_to_sender(tx, message))
-    question = arrival.hearing.question
-    return facts.may_answer(message, question) if question else bool(arrival.hearing.asked)
+        return await _may_amend(tx, message)
+    if question := arrival.hearing.question:
+        return facts.may_answer(message, question) and await _any_from_others(tx, message, [question])
+    return await _any_from_others(tx, message, arrival.hearing.asked)
+
+
+async def _may_amend(tx: Tx, change: Message) -> bool:
+    if (target := await tx.newest(amendments.target_key(change))) is None:
+        return await _any_from_others(tx, change, await facts.open_to_sender(tx, change))
+    is_a_new_request = change.edits and target.state == "queued" and not target.answered
+    return target.sender == change.sender and not is_a_new_request
+
+
+async def _any_from_others(tx: Tx, message: Message, questions: list[Question]) -> bool:
+    """Whether any of these questions is about a request that someone other than this sender made.
+
+    `Question.own` does not tell, since a requester can be asked at another address, or as one of several people.
+    """
+    requests = await tx.get_many(Body, [question.record_id for question in questions]) if questions else []
+    return any(message.sender_ids.isdisjoint(request.message.sender_ids) for request in requests)
