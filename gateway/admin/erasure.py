@@ -11,12 +11,13 @@ from typing import Self
 from ..ledger import audit
 from ..ledger.operator import erasure
 from ..ledger.tx import D, Tx
-from ..model.address import Address, plain_id
+from ..model.address import plain_id
 from ..model.documents import (
     AuditEntry,
     Body,
     Contact,
     Conversation,
+    GraphThread,
     Operator,
     Pace,
     Party,
@@ -27,6 +28,7 @@ from ..model.documents import (
     conversation_id,
     member_history_id,
 )
+from ..model.key import Key
 from ..model.message import Message
 from ..store.base import Store
 from ..support.errors import Refused
@@ -65,6 +67,7 @@ class Person:
             await person._find_audit_entries(store)
         await person._find_replies(store)
         providers = {item.channel.partition("/")[0] for item in person._items()}.union(*person.audit_entries.values())
+        providers |= {_provider_of(name) async for name in person._other_traces(store) if person._is_on_provider(name)}
         if len(providers) > 1:
             raise Refused(f"{id} is on {' and '.join(sorted(providers))}, and may be several people; give --provider")
         person.provider = provider or next(iter(providers), "")
@@ -75,13 +78,35 @@ class Person:
 
     def _is_on_provider(self, name: str) -> bool:
         """Whether a channel, session or key belongs to this person's provider."""
-        return self.provider in ("", re.split("[|/]", name)[0])
+        return self.provider in ("", _provider_of(name))
 
     def _documents_naming(self, store: Store, kind: type[D]) -> AsyncIterator[D]:
         return store.every(kind, [*{piece for id in self.ids | self.spellings for piece in id_needles(id)}])
 
     def _is_party(self, party: Party) -> bool:
         return not self.ids.isdisjoint(party.ids) and self._is_on_provider(party.provider)
+
+    async def _other_traces(self, store: Store) -> AsyncIterator[str]:
+        """Where the id is known though no message of theirs may be stored. Each name begins with a provider."""
+        async for contact in self._documents_naming(store, Contact):
+            if any(map(self._is_their_address, [contact.id, *contact.ids])):
+                yield contact.id
+        async for bucket in self._documents_naming(store, Strangers):
+            if any(plain_id(id) in self.ids for one in bucket.senders for id in (one.sender, *one.aliases)):
+                yield bucket.id
+        async for thread in self._documents_naming(store, GraphThread):
+            if self.ids.intersection(thread.people):
+                yield thread.id
+
+    def _is_their_address(self, session: str) -> bool:
+        """Whether this is the session of the person's `user` address. A `chat` with the same id may be a group."""
+        kind, _, id = Key.parse(f"{session}|").session_key.partition(":")
+        return kind == "user" and id in self.ids and self._is_on_provider(session)
+
+    def _private_chats(self) -> set[str]:
+        # A tap, an edit or a recall may not say whether it came from a group, so it does not prove a chat private.
+        direct = [one for one in self.messages.values() if not (one.group or one.choice or one.amends)]
+        return {session for message in direct for session in message.sessions}
 
     async def _find_audit_entries(self, store: Store) -> None:
         """Find the person's audit entries. These outlast messages, and may be the only link between two ids."""
@@ -91,9 +116,7 @@ class Person:
                 self.ids.update(party.ids)
 
     async def _find_replies(self, store: Store) -> None:
-        # A button tap may not say whether it came from a group, so it does not prove that a chat is private.
-        direct = [message for message in self.messages.values() if not (message.group or message.choice)]
-        chats = {session for message in direct for session in message.sessions}
+        chats = self._private_chats()
         names = {session.rpartition("|")[2].rpartition(":")[2] for session in chats} | self.ids | self.spellings
         async for reply in store.every(Reply, [*map(needle, names)]):
             is_theirs = plain_id(reply.to) in self.ids if reply.to else reply.session in chats
@@ -127,12 +150,7 @@ class Person:
         async for conversation in self._documents_naming(store, Conversation):
             if conversation.id not in self.namesakes:
                 await store.write(erasure.erase_turns, conversation.id, self.ids)
-        kinds: tuple[type[Contact | Pace], ...] = (Contact, Pace)
-        for kind in kinds:
-            async for item in self._documents_naming(store, kind):
-                sessions = [item.id, *item.ids] if isinstance(item, Contact) else [item.id.partition(" ")[0]]
-                if self.ids.intersection(map(Address.id_of_session, sessions)) and self._is_on_provider(item.id):
-                    await store.write(erasure.delete, kind, item.id)
+        await self._erase_addresses(store)
         async for bucket in self._documents_naming(store, Strangers):
             if self._is_on_provider(bucket.id):
                 await store.write(erasure.erase_stranger, bucket.id, self.ids)
@@ -142,3 +160,19 @@ class Person:
         for id in self.audit_entries:
             await store.write(erasure.erase_audit_entry, id, self._is_party)
         await store.write(audit.finish_change, own_entry)
+
+    async def _erase_addresses(self, store: Store) -> None:
+        """Delete what is kept about writing to the person: when they last wrote, and the counts for rate limits."""
+        async for contact in self._documents_naming(store, Contact):
+            if any(map(self._is_their_address, [contact.id, *contact.ids])):
+                await store.write(erasure.delete, Contact, contact.id)
+        chats = self._private_chats()
+        async for pace in store.every(Pace):
+            # Its id ends in the limit's seconds. It may also begin with an account, or be a digest.
+            session = pace.id.rpartition(" ")[0].removesuffix(" invitation")
+            if session in chats or (session.count("|") == 2 and self._is_their_address(session)):
+                await store.write(erasure.delete, Pace, pace.id)
+
+
+def _provider_of(name: str) -> str:
+    return re.split("[|/]", name)[0]

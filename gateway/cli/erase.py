@@ -9,6 +9,7 @@ import click
 from ..admin.erasure import Person
 from ..admin.operations import counted
 from ..app import Gateway
+from ..model.address import plain_id
 from ..support.errors import Refused
 from . import common
 from .output import inert
@@ -25,7 +26,7 @@ async def erase(path: Path, sender: str, provider: str, yes: bool) -> None:
 
     Their dedupe keys and business keys are kept, so nothing runs twice.
     """
-    if not sender.strip():
+    if not plain_id(sender.strip()):
         raise click.BadParameter("is empty", param_hint="--sender")
     gateway = Gateway.from_file(path)
     async with gateway.opened(serve=False):

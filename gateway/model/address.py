@@ -4,7 +4,6 @@ import re
 from typing import Any, NamedTuple, Self
 
 from ..support.ids import join
-from .key import Key
 
 FORM = "write provider/name:chat:ID or provider/name:user:ID"
 _ADDRESS = re.compile(r"([\w-]+/[\w-]+):(chat|user):(\S(?:.{0,510}\S)?)")
@@ -37,10 +36,6 @@ class Address(NamedTuple):
         if found is None:
             raise ValueError(f"{str(text)[:80]!r} is not an address; {FORM}")
         return cls(*found.groups())
-
-    @staticmethod
-    def id_of_session(session: str) -> str:
-        return Key.parse(f"{session}|").session_key.partition(":")[2]
 
     @property
     def session(self) -> str:

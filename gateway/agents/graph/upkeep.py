@@ -1,6 +1,7 @@
 """Deletes a graph's threads: those that are idle, and those of someone who is erased."""
 
 import asyncio
+import re
 import time
 from typing import Any
 
@@ -14,6 +15,9 @@ from ...model.queries import Filter
 from ...store.base import Store
 from ...support.ids import join
 from .checkpoints import Checkpoints
+
+# What may follow the base of a thread's id: a topic, a `/new`, and the run that finishes on a copy.
+_AFTER_BASE = re.compile(r"(\|topic\|[^|]*)?(\|new\|\d+)?(\|[0-9a-f]{32})?")
 
 
 def base_thread(message: Message) -> str:
@@ -69,11 +73,9 @@ class ThreadIndex:
 
     async def erase(self, people: set[str], provider: str, messages: list[Message]) -> None:
         await self._adopt()
-        bases = tuple({f"{base_thread(message)}|" for message in messages})
+        bases = {*map(base_thread, messages)}
         async for thread in self._store.every(GraphThread):
-            unlisted = not thread.people and (
-                f"{thread.id}|".startswith(bases) or people & {*thread.id.split("|")[2:4]}
-            )
+            unlisted = not thread.people and _is_named_for(thread.id, people, bases)
             listed = thread.agent not in self._others and people.intersection(thread.people)
             if (listed or unlisted) and provider in ("", thread.id.partition("|")[0]):
                 await self._delete(thread.id)
@@ -92,6 +94,13 @@ async def erase_default_threads(
     """
     await ThreadIndex(store, checkpoints.saver, "", set(), checkpoints).erase(people, provider, messages)
     return await checkpoints.scrub()
+
+
+def _is_named_for(thread: str, people: set[str], bases: set[str]) -> bool:
+    """Whether a thread's id shows that it is of these people's direct chat, or is theirs as members of a group."""
+    session = _session(thread)
+    named = {base for id in map(join, people) for base in (f"{session}|{id}", f"{session.rpartition('|')[0]}|{id}")}
+    return any(thread.startswith(base) and _AFTER_BASE.fullmatch(thread, len(base)) for base in bases | named)
 
 
 def _session(thread: str) -> str:

@@ -88,3 +88,8 @@ async def test_a_phone_number_is_found_however_it_was_punctuated(serve, fakes):
         fakes.web.message("hi", chat="sms:+1 555-010-0111", sender="+1 555-010-0111", group=True, wait=30)
     )
     assert "Erased 2 messages" in (await server.cli("erase", "--sender", "+15550100111", "--yes")).out
+
+
+async def test_punctuation_alone_is_nobodys_id(configure):
+    refused = await configure().cli("erase", "--sender", "+()", "--yes")
+    assert (refused.code, "is empty" in refused.err) == (2, True)
