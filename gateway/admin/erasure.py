@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
+from msgspec.structs import replace
+
 from ..ledger import audit
 from ..ledger.operator import erasure
 from ..ledger.tx import D, Tx
@@ -97,6 +99,8 @@ class Person:
         async for thread in self._documents_naming(store, GraphThread):
             if self.ids.intersection(thread.people):
                 yield thread.id
+            for author in filter(self._is_party, filter(None, thread.sends.values())):
+                yield author.provider
 
     def _is_their_address(self, session: str) -> bool:
         """Whether this is the session of the person's `user` address. A `chat` with the same id may be a group."""
@@ -139,6 +143,7 @@ class Person:
         counts = {"messages": len(self.messages), "replies": len(self.sent_to_them), "entries": len(self.audit_entries)}
         # the entry must not name the person
         own_entry = await store.write(audit.begin_change, "erase", who, "", counts)
+        await self._unlist_sends(store)
         async for question in self._documents_naming(store, Question):
             asker = await store.view(partial(Tx.get, kind=Record, id=question.record_id))
             if asker and self._is_on_provider(question.session or asker.key):
@@ -156,10 +161,26 @@ class Person:
                 await store.write(erasure.erase_stranger, bucket.id, self.ids)
         for id, message in self.messages.items():
             await store.transact(partial(erasure.erase_message, id=id, who=who), message.session)
+        await self._unlist_sends(store)  # a turn may have copied one meanwhile
         await self._find_audit_entries(store)  # stopping their runs has added more entries
         for id in self.audit_entries:
             await store.write(erasure.erase_audit_entry, id, self._is_party)
         await store.write(audit.finish_change, own_entry)
+
+    async def _unlist_sends(self, store: Store) -> None:
+        """Take the sends from and to the person off each graph thread's list, so that their copies are blanked."""
+
+        def of_others(thread: GraphThread) -> dict[str, Party | None]:
+            sends = thread.sends.items()
+            return {id: by for id, by in sends if not (id in self.sent_to_them or (by and self._is_party(by)))}
+
+        async def unlist(tx: Tx, id: str) -> None:
+            if thread := await tx.get(GraphThread, id):
+                tx.put(replace(thread, sends=of_others(thread)))
+
+        async for thread in store.every(GraphThread):
+            if of_others(thread) != thread.sends:
+                await store.transact(partial(unlist, id=thread.id), thread.session)
 
     async def _erase_addresses(self, store: Store) -> None:
         """Delete what is kept about writing to the person: when they last wrote, and the counts for rate limits."""

@@ -31,6 +31,14 @@ class Services(Protocol):
     served: dict[str, Channel]
 
 
+class Erasable(Protocol):
+    """What keeps a history outside the store: an agent, or the default checkpointer's threads. See `Agent.erase`."""
+
+    async def erase(self, people: set[str], provider: str, messages: list[Message]) -> None: ...
+
+    async def erase_sends(self) -> str: ...
+
+
 class ToolReport(NamedTuple):
     server: str
     tool: str
@@ -81,6 +89,10 @@ class Agent(ABC, Generic[S]):
     async def erase(self, people: set[str], provider: str, messages: list[Message]) -> None:
         """Delete what the agent keeps about the person who has these ids."""
         return
+
+    async def erase_sends(self) -> str:
+        """Remove the agent's copies of sends that the store has erased. Returns what is left to do by hand, if any."""
+        return ""
 
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         return ()

@@ -118,3 +118,17 @@ def _watch_postgres(edge):
             edge("after", by_connection.pop(self, None))
 
     PostgresTx.keep, Batch.write_rows, Connection.script = keep_and_note, note_and_write_rows, script_between_edges
+
+
+def die_after_rewrites(count):
+    """Kill an erasure once it has rewritten so many of a checkpointer's rows."""
+    from gateway.agents.graph import rows
+
+    overwrite, left = rows.overwrite, iter(range(count))
+
+    async def overwrite_or_die(*args):
+        if next(left, None) is None:
+            os.kill(os.getpid(), signal.SIGKILL)
+        await overwrite(*args)
+
+    rows.overwrite = overwrite_or_die

@@ -115,6 +115,10 @@ class LangGraph(Agent[LangGraphSettings]):
     async def erase(self, people: set[str], provider: str, messages: list[Message]) -> None:
         await self._index.erase(people, provider, messages)
 
+    async def erase_sends(self) -> str:
+        # `gateway erase` goes through the default checkpointer itself, whichever graphs are configured.
+        return "" if self._index.is_in_default_checkpointer else await self._index.erase_sends()
+
     async def handle(self, message: Message, run: Run) -> str | None:
         if isinstance(self._graph, CompiledStateGraph):
             this_turn(
@@ -123,7 +127,7 @@ class LangGraph(Agent[LangGraphSettings]):
         await run.wait_for_open_question()
         past = await run.past(own=True)
         config, started = await self._threads.find_turn(_thread_of(message, past.fresh_start), run)
-        await self._index.note(config["configurable"]["thread_id"], [*message.sender_ids])
+        await self._index.note(config["configurable"]["thread_id"], [*message.sender_ids], past.sent)
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
         step: Any = None if started else await self._threads.input(config, as_text(message), run.id, past.sent)
         asked: Counter[str] = Counter()

@@ -2,13 +2,13 @@
 
 from typing import Any, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.types import Interrupt, Overwrite
 
-from ...ledger.inbox.conversations import NO_MESSAGE, Sent
+from ...ledger.inbox.conversations import Sent
 from ...runtime.run import Run
 from ...support.ids import derive
 from .checkpoints import copy, history
@@ -22,18 +22,12 @@ from .history import (
     without_last_results,
     without_unanswered,
 )
+from .sends import as_turns
 
 MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's turn writes
 _SENT_UNTIL = "gateway_sent_until"  # in the metadata: the time of the latest send that was copied into the thread
 _REFUSED = "gateway_follows_refusal"  # in the metadata: the model refused the previous turn
 _RESUME = "__resume__"
-
-
-def _as_turn(sent: list[Sent]) -> list[BaseMessage]:
-    if not sent:
-        return []
-    text = "\n\n".join(one.text for one in sent)
-    return [HumanMessage(NO_MESSAGE, id=derive(sent[0].id, "before")), AIMessage(text, id=sent[0].id)]
 
 
 class Threads:
@@ -73,7 +67,7 @@ class Threads:
         latest = await self._saver.aget_tuple(config)
         until = cast("float", latest.metadata.get(_SENT_UNTIL, 0)) if latest else 0
         config["metadata"][_SENT_UNTIL] = max([until, *(one.at for one in sent)])
-        told = _as_turn([one for one in sent if one.at > until])
+        told = as_turns(one for one in sent if one.at > until)
         if not latest:
             return {"messages": [*told, new]}
         # By its id, so without the results of unfinished steps, which a new input drops.

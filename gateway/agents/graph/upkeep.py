@@ -1,20 +1,23 @@
-"""Deletes a graph's threads: those that are idle, and those of someone who is erased."""
+"""Lists a graph's threads, and deletes those that are idle and those of someone who is erased."""
 
 import asyncio
 import re
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from ...ledger.inbox.conversations import Sent
 from ...ledger.operator import erasure
 from ...ledger.tx import Tx
-from ...model.documents import GraphThread, Record
+from ...model.documents import Body, GraphThread, Party, Record, Reply
 from ...model.message import Message
 from ...model.queries import Filter
 from ...store.base import Store
 from ...support.ids import join
 from .checkpoints import Checkpoints
+from .sends import erase_copies
 
 # What may follow the base of a thread's id: a topic, a `/new`, and the run that finishes on a copy.
 _AFTER_BASE = re.compile(r"(\|topic\|[^|]*)?(\|new\|\d+)?(\|[0-9a-f]{32})?")
@@ -37,12 +40,20 @@ class ThreadIndex:
         self._others = others
         self._default = default
 
-    async def note(self, thread: str, people: list[str]) -> None:
-        async def note(tx: Tx) -> None:
-            known = await tx.get(GraphThread, thread) or GraphThread(thread, self._agent)
-            tx.put(GraphThread(thread, self._agent, sorted({*known.people, *people}), tx.now))
+    @property
+    def is_in_default_checkpointer(self) -> bool:
+        return self._default is not None
 
-        await self._store.transact_with_retry(note, _session(thread))
+    async def note(self, thread: str, people: list[str], sent: Sequence[Sent] = ()) -> None:
+        """Record that a thread is in use, by whom, and which sends are about to be copied into it."""
+        new = GraphThread(thread, self._agent)
+
+        async def note(tx: Tx) -> None:
+            known = await tx.get(GraphThread, thread) or new
+            sends = known.sends | await _authors(tx, [one.id for one in sent if one.id not in known.sends])
+            tx.put(GraphThread(thread, self._agent, sorted({*known.people, *people}), tx.now, sends))
+
+        await self._store.transact_with_retry(note, new.session)
 
     async def _adopt(self) -> None:
         """Add the default checkpointer's unlisted threads to the list. They date from before the list was kept."""
@@ -62,7 +73,7 @@ class ThreadIndex:
 
     async def _is_idle(self, thread: GraphThread) -> bool:
         """Whether no message needs the thread. A message that waits, or may be retried, goes on from its checkpoint."""
-        session = _session(thread.id)
+        session = thread.session
 
         async def is_unused(tx: Tx) -> bool:
             is_busy = await tx.queue_length(session) or await tx.find(Record, "waiting", session, 1)
@@ -75,33 +86,35 @@ class ThreadIndex:
         await self._adopt()
         bases = {*map(base_thread, messages)}
         async for thread in self._store.every(GraphThread):
-            unlisted = not thread.people and _is_named_for(thread.id, people, bases)
+            unlisted = not thread.people and _is_named_for(thread, people, bases)
             listed = thread.agent not in self._others and people.intersection(thread.people)
             if (listed or unlisted) and provider in ("", thread.id.partition("|")[0]):
                 await self._delete(thread.id)
+
+    async def erase_sends(self) -> str:
+        """Blank the copies of erased sends. Returns what is left to do by hand, if anything."""
+        threads = [thread async for thread in self._store.every(GraphThread) if thread.agent not in self._others]
+        return await erase_copies(self._store, self._saver, threads)
 
     async def _delete(self, thread: str) -> None:
         await self._saver.adelete_thread(thread)
         await self._store.write(erasure.delete, GraphThread, thread)
 
 
-async def erase_default_threads(
-    store: Store, checkpoints: Checkpoints, people: set[str], provider: str, messages: list[Message]
-) -> str:
-    """Erase a person's threads from the default checkpointer, even if their graph is no longer configured.
+async def _authors(tx: Tx, reply_ids: list[str]) -> dict[str, Party | None]:
+    """For each of these replies that is not erased, the person whose message made it. `POST /send` has nobody."""
+    replies = [reply for reply in await tx.get_many(Reply, reply_ids) if not reply.erased] if reply_ids else []
+    bodies = await tx.get_many(Body, [*{reply.record_id for reply in replies}]) if replies else []
+    authors = {
+        body.id: Party(message.provider, message.sender, ids=sorted(message.sender_ids))
+        for body in bodies
+        if (message := body.inbound)
+    }
+    return {reply.id: authors.get(reply.record_id) for reply in replies}
 
-    Returns what is left to do by hand, if anything.
-    """
-    await ThreadIndex(store, checkpoints.saver, "", set(), checkpoints).erase(people, provider, messages)
-    return await checkpoints.scrub()
 
-
-def _is_named_for(thread: str, people: set[str], bases: set[str]) -> bool:
+def _is_named_for(thread: GraphThread, people: set[str], bases: set[str]) -> bool:
     """Whether a thread's id shows that it is of these people's direct chat, or is theirs as members of a group."""
-    session = _session(thread)
-    named = {base for id in map(join, people) for base in (f"{session}|{id}", f"{session.rpartition('|')[0]}|{id}")}
-    return any(thread.startswith(base) and _AFTER_BASE.fullmatch(thread, len(base)) for base in bases | named)
-
-
-def _session(thread: str) -> str:
-    return "|".join(thread.split("|")[:3])
+    account = thread.session.rpartition("|")[0]
+    named = {f"{start}|{join(id)}" for start in (account, thread.session) for id in people}
+    return any(thread.id.startswith(base) and _AFTER_BASE.fullmatch(thread.id, len(base)) for base in bases | named)

@@ -3,6 +3,7 @@
 import msgspec
 
 from ...support.ids import derive
+from .audit import Party
 from .base import ExpiringDocument, Stored
 
 
@@ -60,3 +61,9 @@ class GraphThread(Stored):
     agent: str
     people: list[str] = []
     used_at: float = 0
+    # The replies that were copied into it, each with its author. They outlast the replies, as the copies do.
+    sends: dict[str, Party | None] = {}
+
+    @property
+    def session(self) -> str:
+        return "|".join(self.id.split("|")[:3])
