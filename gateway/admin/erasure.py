@@ -15,6 +15,7 @@ from ..ledger.operator import erasure
 from ..ledger.tx import D, Tx
 from ..model.address import plain_id
 from ..model.documents import (
+    Action,
     AuditEntry,
     Body,
     Contact,
@@ -26,9 +27,11 @@ from ..model.documents import (
     Question,
     Record,
     Reply,
+    Step,
     Strangers,
     conversation_id,
     member_history_id,
+    owner_digest,
 )
 from ..model.key import Key
 from ..model.message import Message
@@ -101,6 +104,16 @@ class Person:
                 yield thread.id
             for author in filter(self._is_party, filter(None, thread.sends.values())):
                 yield author.provider
+        async for action in self._owned_actions(store):
+            yield action.message_key
+
+    async def _owned_actions(self, store: Store) -> AsyncIterator[Action]:
+        """The actions with a business key whose result is this person's. They outlast their messages."""
+        async for action in store.every(Action, [b'"owners"']):
+            key = Key.parse(action.message_key)
+            is_theirs = any(owner_digest(key.provider, key.account_id, id) in action.owners for id in self.ids)
+            if is_theirs and self._is_on_provider(key.provider):
+                yield action
 
     def _is_their_address(self, session: str) -> bool:
         """Whether this is the session of the person's `user` address. A `chat` with the same id may be a group."""
@@ -144,6 +157,10 @@ class Person:
         # the entry must not name the person
         own_entry = await store.write(audit.begin_change, "erase", who, "", counts)
         await self._unlist_sends(store)
+        sources = await self._sources(store)
+        await _erase_steps(store, sources)
+        async for action in self._owned_actions(store):
+            await store.write(erasure.erase_result, action.id)
         async for question in self._documents_naming(store, Question):
             asker = await store.view(partial(Tx.get, kind=Record, id=question.record_id))
             if asker and self._is_on_provider(question.session or asker.key):
@@ -162,10 +179,22 @@ class Person:
         for id, message in self.messages.items():
             await store.transact(partial(erasure.erase_message, id=id, who=who), message.session)
         await self._unlist_sends(store)  # a turn may have copied one meanwhile
+        await _erase_steps(store, sources)  # or a handler may have read one
         await self._find_audit_entries(store)  # stopping their runs has added more entries
         for id in self.audit_entries:
             await store.write(erasure.erase_audit_entry, id, self._is_party)
         await store.write(audit.finish_change, own_entry)
+
+    async def _sources(self, store: Store) -> set[str]:
+        """The ids of the documents from which another person's handler may have read this person's words."""
+        sources = {conversation_id(message.session, message.thread) for message in self.messages.values()}
+        sources |= {action.id async for action in self._owned_actions(store)} | self.sent_to_them.keys()
+        async for conversation in self._documents_naming(store, Conversation):
+            if conversation.id not in self.namesakes and any(plain_id(t.by) in self.ids for t in conversation.turns):
+                sources.add(conversation.id)
+        for id in self.messages:
+            sources |= {reply.id for reply in await store.view(partial(_replies_of, id=id)) if reply.outbox}
+        return sources
 
     async def _unlist_sends(self, store: Store) -> None:
         """Take the sends from and to the person off each graph thread's list, so that their copies are blanked."""
@@ -193,6 +222,16 @@ class Person:
             session = pace.id.rpartition(" ")[0].removesuffix(" invitation")
             if session in chats or (session.count("|") == 2 and self._is_their_address(session)):
                 await store.write(erasure.delete, Pace, pace.id)
+
+
+async def _replies_of(tx: Tx, id: int) -> list[Reply]:
+    return await tx.owned_by(Reply, id)
+
+
+async def _erase_steps(store: Store, sources: set[str]) -> None:
+    async for step in store.every(Step, [b'"sources"']):
+        if sources.intersection(step.sources):
+            await store.write(erasure.erase_step, step.record_id, step.id)
 
 
 def _provider_of(name: str) -> str:

@@ -137,8 +137,12 @@ async def do_consent(message, run, rest):
 
 
 async def do_nap(message, run, rest):
-    await run.once("before", effect("before"))
+    """It fails if an entry reads another time than its first action saw, or if the count is not raised exactly once."""
+    now, naps = await run.read(time.time_ns), await run.state.get(run.id, 0)
+    await run.state.set(run.id, naps + 1)
+    assert await run.once("before", effect("before", now)) == now
     await run.sleep(rest or 0.05)
+    assert await run.state.get(run.id) == 1
     await run.once("after", effect("after"))
     return "awake"
 

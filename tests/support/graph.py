@@ -12,7 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
 
-from gateway import current_run
+from gateway import NotDone, current_run
 from tests.support.agent import effect, gate, note, path
 
 
@@ -35,6 +35,12 @@ async def first(state):
         await current_run().reply("from first")
     if text(state) == "reuse":
         await current_run().once("mail", effect("mail"))
+
+
+def declined_once():
+    note("effects", "try")
+    if len(journal("effects")) == 1:
+        raise NotDone("declined")
 
 
 async def middle(state):
@@ -98,6 +104,16 @@ async def middle(state):
                 note("effects", price)
         case "mixed":
             note("effects", f"{await current_run().approve('First?')} {interrupt({'approve': 'Second?'})}")
+        case "declined":
+            try:
+                await current_run().once("pay", declined_once)
+            except NotDone:
+                if interrupt({"approve": "Try again?"}):
+                    await current_run().once("pay", declined_once)
+        case "new step":
+            if path("gate").exists():
+                await current_run().once("mail", effect("mail"))
+            interrupt({"approve": "Go?"})
         case "risky":
             await current_run().once("risky", lambda: 1 / 0)
 

@@ -7,9 +7,14 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from gateway import Adapter, Destination, Gateway, Message
+from gateway.admin import audit
+from gateway.admin.erasure import Person
 from gateway.admin.operations import Operations
+from gateway.ledger.operator import restoration, upkeep
 from gateway.model.content import Choice
+from gateway.model.documents import Operator
 from gateway.model.queries import Filter
+from gateway.store import rewind
 from gateway.testing.driver import Driver, StoppedClock
 
 ACCOUNT = "chat/main"
@@ -123,6 +128,24 @@ class World(AsyncExitStack):
 
     async def messages(self, **where):
         return [view async for view in self.operations.messages(Filter(**where))][::-1]
+
+    async def audit(self):
+        return [(row["name"], row["outcome"]) async for row in audit.rows(self.store, Filter())][::-1]
+
+    async def erase(self, sender):
+        person = await Person.find(self.store, sender)
+        await person.stop_runs(self.store, Operator("op"))
+        await person.erase(self.store, Operator("op"))
+
+    async def purge(self, after):
+        self.clock.now += after
+        while await self.store.transact(upkeep.purge):
+            pass
+
+    async def restore(self):
+        """Treat the store as one that has just been restored from a backup."""
+        await rewind.hold_unfinished(self.store, await self.store.view(restoration.origin_of), self.clock.now)
+        self.clock.now += 1
 
     async def states(self):
         return [message["state"] for message in await self.messages()]

@@ -106,9 +106,9 @@ async def erase_result(tx: Tx, id: str) -> None:
         tx.put(replace(blank, result=None, is_erased=True) if has_result else blank)
 
 
-async def erase_step(tx: Tx, id: str) -> None:
+async def erase_step(tx: Tx, record_id: int, id: str) -> None:
     """Erase what another message has read of the person. If that message goes on, it is interrupted."""
-    if step := await tx.get(Step, id):
+    if await tx.get(Record, record_id) and (step := await tx.get(Step, id)):  # the record's lock guards the step
         tx.put(replace(step, state="erased", value="null", sources=[]))
 
 

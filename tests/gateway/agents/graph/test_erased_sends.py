@@ -163,10 +163,7 @@ async def test_a_checkpointer_that_cannot_be_rewritten_is_reported_and_left_whol
 
 
 @pytest.mark.every_store(but="redis")
-async def test_it_goes_from_a_thread_in_which_the_last_release_joined_it_with_others(
-    configure, fakes, tmp_path, monkeypatch
-):
-    monkeypatch.setitem(releases.COMMITS, 3, "c5c44be")
+async def test_it_goes_from_a_thread_in_which_the_last_release_joined_it_with_others(configure, fakes, tmp_path):
     try:
         releases.unpack_release(3, tmp_path / "release")
     except subprocess.CalledProcessError:

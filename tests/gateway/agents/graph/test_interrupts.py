@@ -132,3 +132,20 @@ async def test_parallel_tool_calls_each_get_their_own_answer(graph_chat, wanted)
         for _ in range(2):
             await chat.tap("Yes" if chat.replies[-1].startswith(f"Refund {wanted}?") else "No")
     assert (sorted(starts(chat.replies)), journal("effects")) == (["Refund A?", "Refund B?", "after settled"], [wanted])
+
+
+@pytest.mark.parametrize("name", ["graph", "nested", "hidden"])
+@pytest.mark.parametrize(("answer", "tries"), [("No", 1), ("Yes", 2)])
+async def test_a_nodes_failed_action_is_tried_again_only_after_a_yes(graph_chat, name, answer, tries):
+    async with graph_chat(name) as chat:
+        await chat.say("declined")
+        assert (await chat.tap(answer), len(journal("effects"))) == (["declined"], tries)
+
+
+async def test_a_node_starts_nothing_new_before_its_interrupt(graph_chat, monkeypatch):
+    monkeypatch.setattr("gateway.runtime.turns.TASK_PATIENCE", 0.3)
+    async with graph_chat() as chat:
+        await chat.say("new step")
+        open_gate()
+        await chat.tap("Yes")
+        assert (journal("effects"), (await chat.messages())[0]["state"]) == ([], "interrupted")

@@ -242,3 +242,33 @@ async def test_the_history_holds_a_pending_runs_replies_and_a_send(serve, fakes,
     await server.deliver(fake.message("yes please"))
     history = await (await remote.entry(server, 2))("/history")
     assert [one["content"] for one in history["messages"]] == ["hi", "One.\n\nTwo.", NO_MESSAGE, "Refund?"]
+
+
+async def test_a_read_and_an_idempotent_actions_error_are_replayed_however_often_they_are_repeated(
+    serve, fakes, remote
+):
+    server, fake = await serve(agent=remote.agent("http"), account={"buttons": True}), fakes.feishu
+    await server.deliver(fake.message("hi"))
+    call, charge = await remote.entry(server), {"name": "charge", "idempotent": True}
+    assert [await call("/reads", key="price", value=price) for price in (5, 6)] == [{"value": 5}] * 2
+    await call(f"/actions/{(await call('/actions', **charge))['id']}", state="unknown")
+    await call("/questions", text="Try again?", approval=True)
+    await server.deliver(fake.tap((await fake.sees(1))[-1], "No"))
+    call = await remote.entry(server, 2)
+    assert [await call("/actions", **charge) for _ in range(2)] == [424] * 2
+    assert await call("/reads", key="price", value=900) == {"value": 5}
+    assert (await call("/questions", text="Try again?", approval=True))["refused"]
+    assert await call("/reads", key="price", value=900) == {"value": 900}
+    assert await call("/finish", reply="Not paid.") == {}
+
+
+async def test_another_senders_result_is_withheld_unless_it_is_shared(serve, fakes, remote):
+    server = await serve(agent=remote.agent("http"))
+    await server.deliver(fakes.feishu.message("hi"))
+    ada = await remote.entry(server)
+    await ada(f"/actions/{(await ada('/actions', **PAY))['id']}", state="done", result="receipt")
+    for number, (shared, answer) in enumerate([(False, 403), (True, "receipt")], 2):
+        await server.deliver(fakes.whatsapp.message("hi"))
+        bo = await remote.entry(server, number)
+        found = await bo("/actions", **PAY, shared=shared)
+        assert (found["result"] if shared else found, await bo("/finish")) == (answer, {})
