@@ -106,7 +106,7 @@ def wanted_action(record: Record, message: Message, name: str, key: str, scope: 
 
 
 def as_call(action: Action) -> Step:
-    return Step(kind="action", name=action.name, key=action.key, mark=action.id + action.task)
+    return Step(kind="action", name=action.name, key=action.key, mark=action.mark)
 
 
 def outcome_of(action: Action, wanted: Action, message: Message, *, shared: bool) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from itertools import dropwhile
 
 from msgspec.structs import replace
 
-from ...model.documents import LOOSE, Question, Record, Step
+from ...model.documents import LOOSE, Action, Question, Record, Step
 from ..tx import Tx
 
 
@@ -42,20 +42,31 @@ async def end_sleep(tx: Tx, record: Record) -> None:
     record.current_sleep = ""
 
 
-async def forget_failures(tx: Tx, record: Record, *, back_to_sleep: bool) -> None:
-    """Let the next entry try again whatever has failed, and read afresh whatever nothing has followed.
+async def correct(tx: Tx, action: Action) -> None:
+    """Give an action's corrected result to the message that ran it."""
+    for record in await tx.get_many(Record, [action.record_id]):
+        for step in await load(tx, record):
+            if (step.kind, step.state, step.mark) == ("action", "done", action.mark) and action.result:
+                tx.put(replace(step, value=action.result, file=None))
 
-    This goes back to the latest answer or action that stands, and with `back_to_sleep`, no further than a sleep.
+
+async def forget_failures(tx: Tx, record: Record, *, back_to_sleep: bool) -> None:
+    """Let the next entry try again what has failed, and read afresh what no action or wait has followed.
+
+    A failure stands once an answer or another action has followed it, as when a declined card led to a transfer. With
+    `back_to_sleep`, it also stands once a sleep has.
     """
-    steps = await load(tx, record)
-    waits = ("question", "sleep") if back_to_sleep else ("question",)
-    standing = [
-        s for s in steps if (s.state != "failed" if s.kind == "action" else s.kind in waits and s.state == "done")
-    ]
-    since = max((step.position for step in standing), default=-1)
-    last_used = max((s.position for s in steps if s.kind == "action" or s.is_wait), default=-1)
-    tail = [step for step in steps if step.position > since]
+    steps, waits = await load(tx, record), ("question", "sleep") if back_to_sleep else ("question",)
+    lasting = [step for step in steps if _may_have_acted(step) or (step.kind in waits and step.state == "done")]
+    since = max((step.position for step in lasting), default=0)
+    last_used = max((step.position for step in steps if step.kind == "action" or step.is_wait), default=0)
+    tail = [step for step in steps if step.position >= since]
     _loosen(tx, dropwhile(lambda step: step.state != "failed" and step.position <= last_used, tail))
+
+
+def _may_have_acted(step: Step) -> bool:
+    is_not_done = step.error is not None and any(name.endswith(":NotDone") for name in step.error.classes)
+    return step.kind == "action" and not is_not_done
 
 
 async def forget_path(tx: Tx, record: Record) -> None:

@@ -5,6 +5,7 @@ from ...model.states import IN_OUTBOX, UNFINISHED
 from ...support.errors import Refused
 from .. import audit
 from ..inbox import session_queue
+from ..journal import steps
 from ..outbox import replies
 from ..tx import D, Tx
 from . import restoration
@@ -127,6 +128,7 @@ async def correct(tx: Tx, id: str, who: Operator, result: str) -> Action:
     action = await find(tx, Action, id)
     old, action.result, action.file, action.is_erased = audit.result_of(action), result, None, False
     await audit.enter(tx, action, "done", f"corrected by {who}")
+    await steps.correct(tx, action)
     action.note(tx.now, "corrected", f"from {old or 'no result'} to {audit.result_of(action)}")
     tx.put(action)
     return action

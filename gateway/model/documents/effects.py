@@ -88,6 +88,11 @@ class Action(_Effect, kw_only=True):
     is_erased: bool = False  # that result has been erased, so nobody gets it
 
     @property
+    def mark(self) -> str:
+        """The `mark` of the steps that call it."""
+        return self.id + self.task
+
+    @property
     def needs_person(self) -> bool:
         return self.state == "unknown" and not (self.idempotent or self.substate)
 

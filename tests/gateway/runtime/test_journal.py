@@ -224,19 +224,20 @@ async def test_a_changed_send_is_held_until_its_question_is_asked_anew():
         assert sum(text.startswith("I am asking") for text in chat.replies) == 2
 
 
-async def test_a_retry_never_goes_back_to_a_failure_that_another_action_has_made_up_for():
+@pytest.mark.parametrize("result", [None, object()], ids=["stored", "not JSON"])
+async def test_a_retry_never_goes_back_to_a_failure_that_another_action_has_made_up_for(result):
     async def handler(message, run):
         try:
             await run.once("card", lambda: tries.append("card") or raising(NotDone())())
         except NotDone:
-            await run.once("bank", partial(tries.append, "bank"))
+            await run.once("bank", lambda: tries.append("bank") or result)
         assert run.entry > 1
 
     tries = []
     async with Chat(handler) as chat:
         await chat.say("go")
         await chat.retry()
-        assert (tries, await states(chat)) == (["card", "bank"], ["done"])
+        assert (tries, await states(chat)) == (["card", "bank"], ["failed" if result else "done"])
 
 
 async def test_a_handler_that_has_not_started_reads_afresh():
