@@ -60,7 +60,11 @@ async def forget_failures(tx: Tx, record: Record, *, back_to_sleep: bool) -> Non
     lasting = [step for step in steps if _may_have_acted(step) or (step.kind in waits and step.state == "done")]
     since = max((step.position for step in lasting), default=0)
     last_used = max((step.position for step in steps if step.kind == "action" or step.is_wait), default=0)
-    tail = [step for step in steps if step.position >= since]
+    for step in lasting[-1:]:
+        if step.state == "failed":
+            tx.put(replace(step, state="begun", error=None))
+            last_used = since
+    tail = [step for step in steps if step.position > since]
     _loosen(tx, dropwhile(lambda step: step.state != "failed" and step.position <= last_used, tail))
 
 
