@@ -117,11 +117,14 @@ class Calls:
     def are_under_way(self) -> bool:
         return bool(self._open or self.actions)
 
+    async def actions_finished(self) -> None:
+        while self.actions:
+            await asyncio.wait(self.actions)
+
     async def finished(self) -> None:
         """Wait for the calls that the handler started and did not await."""
         while self.are_under_way:
-            if self.actions:
-                await asyncio.wait(self.actions)
-            else:
+            await self.actions_finished()
+            if self._open:
                 self._idle = asyncio.get_running_loop().create_future()
                 await self._idle

@@ -28,7 +28,7 @@ class FrameworkRun:
         self._channels = channels
         self._calls = calls
         self._entry = calls.entry
-        self._unkeyed: set[str] = set()  # the names of this entry's actions that have no key
+        self._unkeyed: set[str] = set()  # the marks of this entry's actions that have no key
 
     # Most entries only return their reply, so these are built when they are first used.
 
@@ -115,8 +115,11 @@ class FrameworkRun:
     async def confirm_lease(self) -> None:
         """Raise if this process has lost the run, as it can after a long pause.
 
-        Call this before writing to another store.
+        Call this before writing to another store. It first stores any `state.set`, since a checkpoint may mean that no
+        later entry makes that call again.
         """
+        if (journal := self._calls.journal) and journal.has_unsaved and journal.state_changes:
+            await journal.save(even_if_stopping=True)
         await self._lease.confirm()
 
     @property

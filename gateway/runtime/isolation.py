@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -65,7 +66,7 @@ class _TaskFactory:
         task.add_done_callback(lambda _: coroutine.close())  # a task cancelled at once never awaits it
         if strand is not parent and strand.order == "in order":
             in_run.strands.running.add(strand.name)
-            task.add_done_callback(lambda _: strand.owner.running.discard(strand.name))
+            task.add_done_callback(partial(in_run.strands.note_end, strand))
         return task
 
     def _create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, options: dict[str, Any]) -> Any:

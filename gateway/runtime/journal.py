@@ -206,11 +206,11 @@ class Journal:
                 raise self.entry.stop() from None
             raise
 
-    async def save(self) -> None:
+    async def save(self, *, even_if_stopping: bool = False) -> None:
         async def nothing_else(tx: Tx, record: Record) -> None:
             return
 
-        await self.write(nothing_else)
+        await self.write(nothing_else, even_if_stopping=even_if_stopping)
 
     async def save_at_end(self, tx: Tx, record: Record) -> None:
         await steps.save(tx, record, self._unsaved.values(), self._deleted)

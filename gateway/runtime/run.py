@@ -299,20 +299,25 @@ class Run(FrameworkRun):
         check_retries(retries)
         wanted = wanted_action(self._record, self._message, name, step_key(key), scope)
         wanted.idempotent, wanted.task = idempotent, self._calls.strands.node_of()
-        if key is None and name in self._unkeyed:
-            raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
+        is_reused = wanted.mark in self._unkeyed
         if key is None:
-            self._unkeyed.add(name)
+            self._unkeyed.add(wanted.mark)
+
+        async def perform() -> dict[str, Any]:
+            if is_reused:
+                raise ValueError(f"action {name!r} is used twice in this run; give each use a key and a scope")
+            return await self._perform(wanted, fn, retries, shared)
+
         try:
             step = await self._journal.meet(self._journal.place(once.as_call(wanted)))
             if step.state == "begun":
                 await once.may_call(self._journal, self._lease, step, wanted)
-                step = await self._journal.carry_out(step, partial(self._perform, wanted, fn, retries, shared))
+                step = await self._journal.carry_out(step, perform)
             return await load_file(self._lease.store, step.file) if step.file else value_of(step)
         except BaseException as error:
             once.note_inner_error(error)
-            if key is None and (idempotent or isinstance(error, NotDone)):
-                self._unkeyed.discard(name)  # it may be tried again
+            if not is_reused and (idempotent or isinstance(error, NotDone)):
+                self._unkeyed.discard(wanted.mark)  # it may be tried again
             raise
 
     async def _perform(self, wanted: Action, fn: Callable[[], Any], retries: int, shared: bool) -> dict[str, Any]:

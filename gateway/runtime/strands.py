@@ -47,13 +47,24 @@ class Strands:
 
     def __init__(self) -> None:
         self.running: set[str] = set()  # the names of the handler's unfinished tasks, besides its own
+        self.ended: set[str] = set()
         self.node_of: Callable[[], str] = str
         self._invocation = 0
         self._roots: dict[str, Strand] = {}
 
     def restart_nodes(self, node_of: Callable[[], str]) -> None:
         self.node_of, self._invocation = node_of, self._invocation + 1
+        self.ended = {name for name in self.ended if not self._is_of_a_node(name)}
+        self.running = {name for name in self.running if not self._is_of_a_node(name)}
         self._roots = {node: root for node, root in self._roots.items() if not node}
+
+    def _is_of_a_node(self, name: str) -> bool:
+        return any(name.startswith(root.name) for root in self._roots.values() if root.node)
+
+    def note_end(self, strand: Strand, _: object) -> None:
+        if not self.is_left_over(strand):
+            self.running.discard(strand.name)
+            self.ended.add(strand.name)
 
     def is_left_over(self, strand: Strand) -> bool:
         """Whether the strand belongs to an invocation of the graph that has ended."""

@@ -51,6 +51,8 @@ class Turns:
 
     def _may_yet_be_met(self, step: Step, waiting: Strand, stalled_for: float) -> bool:
         running = self._strands.running
+        if step.strand in self._strands.ended or step.is_interrupt:
+            return False
         if step.strand in running and not waiting.name.startswith(step.strand):
             return True
         is_alone = not self._has_tasks or (not running and waiting.order == "in order")

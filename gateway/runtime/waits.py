@@ -49,9 +49,15 @@ class Waits:
         await self._journal.clear(step)
         if sum(other.kind == "sleep" and other.state == "done" for other in self._journal.steps.values()) >= MAX_SLEEPS:
             raise ValueError(f"a message sleeps at most {MAX_SLEEPS:,} times; for what recurs, use cron")
+        await self._until_others_pause()
+        raise self._entry.stop(Sleeps(step, wanted))
+
+    async def _until_others_pause(self) -> None:
+        """Let other tasks finish their replies and actions. Ending the entry would leave such an action in doubt."""
         async with self._calls.reply_lock:
-            self._entry.check()
-            raise self._entry.stop(Sleeps(step, wanted))
+            pass
+        await self._calls.actions_finished()
+        self._entry.check()
 
     async def ask(self, text: str, approval: bool, options: QuestionOptions) -> Question:
         """Return the question with its outcome, or else end the entry in order to ask it."""
@@ -69,6 +75,8 @@ class Waits:
         if repeated := self._journal.repeated(call):
             return self._asked[repeated.question]
         step = await self._journal.meet(call)
+        if step.state == "begun":  # their replies come before this question, so it may cover them
+            await self._until_others_pause()
         covered = self._covers.take(call, wanted)
         earlier = self._asked[step.question] if step.state == "done" else None
         if earlier and self._still_holds(step, call, earlier, wanted, covered):
@@ -81,9 +89,9 @@ class Waits:
         asking.timeout, asking.remind = timeout, remind
         async with self._calls.reply_lock:  # if two questions come at once, only the first is asked
             await self._render(asking, text, channel)
-            self._entry.check()
-            self._journal.keep_this_path(step.node)
-            raise self._entry.stop(Asks(replace(step, name=call.name, mark=call.mark), asking))
+        await self._until_others_pause()
+        self._journal.keep_this_path(step.node)
+        raise self._entry.stop(Asks(replace(step, name=call.name, mark=call.mark), asking))
 
     def _as_call(self, wanted: Question, audience: list[str], task: str) -> Step:
         """Return the call that a question is. `audience` is empty for a plain question to the sender."""

@@ -32,7 +32,7 @@ def is_same(stored: Step, call: Step) -> bool:
 def is_same_loose(stored: Step, call: Step) -> bool:
     """Whether a call is this loose step. A sleep that is over never stands for a longer one."""
     is_longer = call.kind == "sleep" and call.name and float(call.name) > float(stored.name or "inf")
-    return (stored.kind, stored.mark) == (call.kind, call.mark) and not is_longer
+    return bool(call.mark) and (stored.kind, stored.mark) == (call.kind, call.mark) and not is_longer
 
 
 class Replay:
@@ -102,7 +102,7 @@ class Replay:
     def comes_next(self, node: str) -> Step | None:
         """The step whose turn it is. Tasks get their outcomes in the order in which they first got them."""
         steps = self._required[node].values()
-        return next((s for s in steps if s.state != "begun" and s.strand != LOOSE and not _is_interrupt(s)), None)
+        return next((s for s in steps if s.state != "begun" and s.strand != LOOSE and not s.is_interrupt), None)
 
     def unmet(self, node: str = "", *, interrupts: bool = True) -> Step | None:
         """The first step that must be met before anything new may happen in a node, or else outside any graph.
@@ -110,7 +110,7 @@ class Replay:
         A graph's other nodes do not count, since one that has finished never runs again.
         """
         steps = self._required[node].values()
-        return next((step for step in steps if interrupts or not _is_interrupt(step)), None)
+        return next((step for step in steps if interrupts or not step.is_interrupt), None)
 
     def dropped(self, node: str) -> list[Step]:
         """The replies that the latest question covered, and that this entry has not made."""
@@ -122,7 +122,7 @@ class Replay:
 
         The answers to their interrupts are not given again, since the graph keeps those.
         """
-        again = [step for step in steps if step.node and not _is_interrupt(step)]
+        again = [step for step in steps if step.node and not step.is_interrupt]
         for step in again:
             self._ahead.pop(step.strand, None)
             self.meet(step)
@@ -132,10 +132,6 @@ class Replay:
 
 def _position(step: Step) -> int:
     return step.position
-
-
-def _is_interrupt(step: Step) -> bool:
-    return bool(step.node) and step.strand.endswith(WAITS)
 
 
 def _covered_replies(question: Step, ordered: list[Step]) -> dict[str, Step]:

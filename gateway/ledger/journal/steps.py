@@ -84,7 +84,8 @@ def _loosen(tx: Tx, steps: Iterable[Step]) -> None:
     Actions and replies need no step for that: the action log and the outbox know them.
     """
     for step in steps:
-        if step.kind in ("read", "sleep") and step.mark and step.state == "done":
+        is_skipped_later = step.is_pending and (step.node or step.optional)  # with its finished node or action
+        if is_skipped_later or (step.kind in ("read", "sleep") and step.mark and step.state == "done"):
             tx.put(replace(step, strand=LOOSE, node="", optional=True))
         else:
             tx.delete(step)

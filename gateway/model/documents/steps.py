@@ -59,6 +59,11 @@ class Step(Stored, kw_only=True):
     def is_wait(self) -> bool:
         return self.kind in ("question", "sleep")
 
+    @property
+    def is_interrupt(self) -> bool:
+        """Whether this is the question that a graph's node has paused for. It is asked after the node has ended."""
+        return bool(self.node) and self.strand.endswith(WAITS)
+
     def covers(self, strand: str) -> bool:
         """Whether this question covers the replies of a strand: its own, and those of the tasks that it started."""
         return strand.startswith(self.strand.removesuffix(WAITS))

@@ -383,3 +383,17 @@ async def test_a_mistake_in_a_read_says_what_is_wrong(call, error):
     async with Chat(lambda message, run: call(run)) as chat:
         await chat.say("go")
         assert error in (await chat.messages())[0]["reason"]
+
+
+@pytest.mark.parametrize("wait", [lambda run: run.sleep("1h"), lambda run: run.approve("Go on?")])
+async def test_a_wait_lets_another_tasks_action_finish(wait):
+    async def handler(message, run):
+        async def outer():
+            await asyncio.sleep(0.1)
+            await run.once("inner", lambda: None)
+
+        await asyncio.gather(run.once("outer", outer), wait(run))
+
+    async with Chat(handler) as chat:
+        await chat.say("go")
+        assert (await chat.actions(), await states(chat)) == ([("outer", "done"), ("inner", "done")], ["waiting"])

@@ -142,8 +142,7 @@ async def test_a_nodes_failed_action_is_tried_again_only_after_a_yes(graph_chat,
         assert (await chat.tap(answer), len(journal("effects"))) == (["declined"], tries)
 
 
-async def test_a_node_starts_nothing_new_before_its_interrupt(graph_chat, monkeypatch):
-    monkeypatch.setattr("gateway.runtime.turns.TASK_PATIENCE", 0.3)
+async def test_a_node_starts_nothing_new_before_its_interrupt(graph_chat):
     async with graph_chat() as chat:
         await chat.say("new step")
         open_gate()
