@@ -21,10 +21,10 @@ async def handle(message: Message, run: Run) -> str | None:
 
     await run.reply("I have asked your manager.")
     decision = await run.decide(f"{who} claims {amount} for {purpose}. Pay it?", to=manager, timeout="3d")
-    if decision.expired:
-        return "Your manager has not answered in three days. Nothing was paid; you can claim it again."
-    if not decision.approved:
+    if decision.refused:
         return "Your manager said no."
+    if not decision.approved:
+        return "Your manager has not answered in three days. Nothing was paid; you can claim it again."
 
     try:
         payment = await run.once("pay", lambda: pay(message.sender, amount))

@@ -14,14 +14,15 @@ async function handle({ text, run }) {
   const order = text.match(/[A-Z]-\d+/)?.[0];
   if (!order) return call(run, "/finish", { reply: "Which order? Write: pay A-1001" });
 
-  // After the answer the message is posted again, and this runs from its top. The keys keep it from repeating.
+  // After the answer the message is posted again, and this runs from its top. It must make the same calls.
   await call(run, "/replies", { text: `Looking at ${order}.`, key: "looking" });
   const answer = await call(run, "/questions", { text: `Pay ${order}?`, key: "pay", approval: true });
   if (answer.waiting) return;
-  if (answer.expired) return call(run, "/finish", { reply: "Not paid, since no answer came." });
-  if (!answer.approved) return call(run, "/finish", { reply: "Not paid." });
+  if (answer.refused) return call(run, "/finish", { reply: "Not paid." });
+  if (!answer.approved) return call(run, "/finish", { reply: "Not paid, since neither a yes nor a no came." });
 
   const action = await call(run, "/actions", { name: "charge", key: order, scope: "global" });
+  if (action.alreadyDone) return call(run, "/finish", { reply: `Someone else has already paid for ${order}.` });
   if (action.call) {
     try {
       action.result = await charge(order, action.token);
@@ -53,6 +54,7 @@ async function call(run, path, body) {
   for (let attempt = 0; attempt < 600; attempt++) {
     const response = await fetch(run.url + path, request).catch(() => null);
     if (response?.ok) return response.json();
+    if (response?.status === 403 && path === "/actions") return { alreadyDone: true };  // the result is another sender's
     const isBusy = response?.headers.has("Retry-After");  // another run is charging this order
     if (response && response.status < 500 && !isBusy) throw new Error((await response.json()).detail);
     await sleep(500);

@@ -6,7 +6,7 @@ import aiohttp
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
-from gateway import NotDone, action_token, current_run
+from gateway import AlreadyDone, NotDone, action_token, current_run
 
 PRICES = {"A-1001": 10, "A-1002": 900}
 # The statuses with which the payment service says that it did nothing. After any other error it may have paid.
@@ -48,6 +48,8 @@ async def pay(state: State) -> dict:
         receipt = await current_run().once("charge", lambda: charge(order), key=order, scope="global")
     except NotDone as error:
         return say(f"Not paid: {error}.")
+    except AlreadyDone:  # the receipt is theirs
+        return say(f"Someone else has already paid for order {order}.")
     return say(f"Order {order} is paid: {receipt}.")
 
 

@@ -1,7 +1,7 @@
 """A pydantic-ai agent whose refunds need a yes.
 
 The handler is entered again after each answer. A model that was asked again would word its call otherwise, and the yes
-would not cover it. So each of its turns is inside `run.once`, and the tool runs here, between them.
+would not cover it. So each of its turns is stored by `run.read_named`, and the tool runs here, between them.
 """
 
 import os
@@ -12,7 +12,7 @@ import aiohttp
 from pydantic_ai import Agent, CallDeferred, DeferredToolRequests, DeferredToolResults
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
-from gateway import Message, NotDone, Run, action_token
+from gateway import AlreadyDone, Message, NotDone, Run, action_token
 
 # The statuses with which the payment service says that it did nothing. After any other error it may have paid.
 REFUSED = {400, 401, 402, 403, 404, 422, 429}
@@ -30,19 +30,10 @@ async def handle(message: Message, run: Run) -> str:
     history, results = [], None
     for number in count():
         prompt = None if history else message.text
-        think = partial(model_turn, prompt, history, results)
-        turn = await run.once("model", think, key=number, scope="message", idempotent=True)
+        turn = await run.read_named(f"model {number}", partial(model_turn, prompt, history, results))
         if not turn["calls"]:
             break
-        history, results = turn["history"], {}
-        for id, call in turn["calls"].items():
-            decision = await run.decide(f"Refund order {call['order']}? Reason: {call['reason']}")
-            if decision.approved:
-                # A refusal is stored too. Otherwise the next entry would try again, after the model had been told no.
-                attempt = partial(try_refund, run, call)
-                results[id] = await run.once("attempt", attempt, key=f"{number} {id}", scope="message", idempotent=True)
-            else:
-                results[id] = "The user did not answer in time." if decision.expired else "The user said no."
+        history, results = turn["history"], {id: await try_refund(run, call) for id, call in turn["calls"].items()}
     return turn["text"]
 
 
@@ -59,10 +50,15 @@ async def model_turn(prompt: str | None, history: list, results: dict | None) ->
 
 
 async def try_refund(run: Run, call: dict) -> str:
+    decision = await run.decide(f"Refund order {call['order']}? Reason: {call['reason']}")
+    if not decision.approved:
+        return "The user said no." if decision.refused else "The user said neither yes nor no."
     try:
         return await run.once("refund", partial(pay_back, call), key=call["order"], scope="global")
     except NotDone as error:
         return f"Not refunded: {error}."
+    except AlreadyDone:
+        return "This order was already refunded, at someone else's request."
 
 
 async def pay_back(call: dict) -> str:

@@ -9,11 +9,11 @@ from gateway import Message, NotDone, Run
 
 
 async def handle(message: Message, run: Run) -> str:
-    # The handler starts again from here when the answer comes. Inside `once`, the draft stays the one approved.
-    draft = await run.once("draft", lambda: write_draft(message.text), idempotent=True)
+    # The handler starts again from here when the answer comes. Inside `read`, the draft stays the one approved.
+    draft = await run.read(lambda: write_draft(message.text))
     decision = await run.decide(f"{draft}\n\nSend this to {os.environ['REPORT_TO']}? (yes/no)")
     if not decision.approved:
-        return "Not sent, since no answer came." if decision.expired else "Not sent."
+        return "Not sent." if decision.refused else "Not sent, since neither a yes nor a no came."
     await run.once("mail", lambda: send_mail(draft))  # a plain function: it runs in a thread
     return "Sent."
 

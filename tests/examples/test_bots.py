@@ -99,7 +99,7 @@ async def test_a_weekly_report_is_not_sent_after_silence_and_not_in_doubt_after_
     try:
         async with Chat(runpy.run_path(EXAMPLES / "weekly_report/agent.py")["handle"]) as chat:
             await chat.say("Shipped")
-            assert await chat.wait("2d") == ["Not sent, since no answer came."]
+            assert await chat.wait("2d") == ["Not sent, since neither a yes nor a no came."]
             await chat.say("Shipped")
             await chat.tap("Yes")
             assert ("mail", "failed") in await chat.actions()
@@ -121,7 +121,8 @@ async def test_an_order_is_charged_once_whoever_asks(payments):
     async with Chat(type="langgraph", graph=f"{EXAMPLES}/payment_graph/graph.py:graph") as chat:
         for sender, answer, reply in (
             ("ada", "no", "Not paid."),
-            *[(s, "yes", "Order A-1001 is paid: pay_1.") for s in "bc"],
+            ("bo", "yes", "Order A-1001 is paid: pay_1."),
+            ("cy", "yes", "Someone else has already paid for order A-1001."),
         ):
             await chat.say("pay a-1001", sender=sender)
             assert await chat.say(answer, sender=sender) == [reply]
@@ -163,9 +164,19 @@ async def test_a_pydantic_ai_model_hears_of_a_refusal_and_of_silence_as_such(two
     statuses.append(402)
     await two_refunds.tap("Yes")
     assert await two_refunds.wait("2d") == [
-        "Not refunded: the payment service refused it (402). The user did not answer in time."
+        "Not refunded: the payment service refused it (402). The user said neither yes nor no."
     ]
     assert len(payments) == 1  # though the handler was entered again
+
+
+async def test_a_pydantic_ai_model_is_not_given_another_senders_refund(two_refunds, payments):
+    await two_refunds.tap("Yes")
+    await two_refunds.say("refund both", sender="bo")
+    await two_refunds.tap("Yes")
+    assert await two_refunds.tap("No") == [
+        "This order was already refunded, at someone else's request. The user said no."
+    ]
+    assert len(payments) == 1
 
 
 async def test_a_doubtful_refund_stops_the_pydantic_ai_agent_until_it_is_resolved(two_refunds, payments, statuses):
@@ -190,14 +201,15 @@ async def test_the_node_agent_charges_once_and_tells_a_refusal_from_a_doubt(serv
         agent = {"type": "http", "url": f"http://127.0.0.1:{port}/", "secret": SECRET}
         server = await serve(agent=agent, feishu={"buttons": True})
 
-        async def pay(order):
+        async def pay(order, **who):
             before = len(fake.shown)
-            await server.deliver(fake.message(f"pay {order}"))
-            await server.deliver(fake.tap((await fake.sees(before + 2))[-1], "Yes"))
+            await server.deliver(fake.message(f"pay {order}", **who))
+            await server.deliver(fake.tap((await fake.sees(before + 2))[-1], "Yes", **who))
             return await fake.sees(before + 3)
 
         await pay("A-1")
         assert await pay("A-1") == ["Looking at A-1.", "Pay A-1?", "A-1 is paid: pay_1."] * 2
+        assert (await pay("A-1", sender="bo"))[-1] == "Someone else has already paid for A-1."
         assert payments == [{"order": "A-1"}]
         statuses += [402, 500]
         assert (await pay("B-2"))[-1] == "Not paid: the payment service refused it (402)."
