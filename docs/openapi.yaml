@@ -116,7 +116,7 @@ paths:
   /runs/{run}/actions:
     post:
       operationId: beginAction
-      summary: Ask whether to perform an action. Perform it only if `call` is true. After a 409, do not perform it.
+      summary: Ask whether to perform an action. Perform it only if `call` is true. After a 403, 409 or 424, do not perform it.
       parameters: *run
       requestBody:
         required: true
@@ -313,9 +313,10 @@ components:
   responses:
     problem:
       description: >-
-        400: the request has a mistake. 401: the token is wrong. 403: `send.to` does not allow the address. 404: not found.
+        400: the request has a mistake. 401: the token is wrong. 403: `send.to` does not allow the address, or the action
+        is done and its result is not this sender's. 404: not found.
         409: the run cannot do that now. 413: the body is too large. 422: the key was already used for a different body.
-        503: try again after the seconds in `Retry-After`.
+        424: the action failed at this point when the message was posted before. 503: try again after the seconds in `Retry-After`.
       content:
         application/problem+json:
           schema:
