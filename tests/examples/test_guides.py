@@ -34,7 +34,8 @@ async def test_side_effects_opens_one_ticket_across_a_crash(save_opening, capsys
 
 async def test_business_keys_charges_an_order_once_for_two_senders(save_opening, capsys):
     async with Chat(f"{save_opening('business-keys')}:handle") as chat:
-        assert await chat.say("a-1001") == await chat.say("A-1001", sender="bo") == ["Order A-1001 is paid."]
+        assert await chat.say("a-1001") == await chat.say("A-1001") == ["Order A-1001 is paid, receipt R-1."]
+        assert await chat.say("A-1001", sender="bo") == ["Someone else has already paid for order A-1001."]
     assert capsys.readouterr().out.count("charging A-1001") == 1
 
 
@@ -55,7 +56,7 @@ async def test_waiting_reminds_sleeps_and_gives_up(save_opening):
         assert await chat.tap("Yes") == ["Closed. I will check with you tomorrow."]
         assert await chat.wait("1d") == ["Is everything still working?"]
         await chat.say("it works again")
-        assert (await chat.wait("2d"))[-1] == "I have not heard from you, so the ticket stays open."
+        assert (await chat.wait("2d"))[-1] == "I have had neither a yes nor a no, so the ticket stays open."
 
 
 async def test_sending_tells_support_and_attaches_a_copy(save_opening):
