@@ -3,12 +3,25 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from ..model.documents import StoredError
 from ..support.errors import AgentError
 
 LONGEST = 20_000  # characters of an error's text, or of one of its arguments or attributes
+
+
+class _Remains:
+    """What is left of an object that an error held, such as the status code of an HTTP response."""
+
+    def __init__(self, name: str, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _name=name)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"a replayed error keeps only what JSON can hold, and so not {self._name}.{name}; "
+            "catch the error inside the function, and return or raise what you need of it"
+        )
 
 
 def innermost(error: BaseException) -> BaseException:
@@ -38,10 +51,19 @@ def _text_of(error: BaseException) -> str:
 def to_stored(error: BaseException) -> StoredError:
     """Keep an error's classes and text, and those of its arguments and attributes that JSON can hold."""
     classes = [_name_of(base) for base in type(error).__mro__ if issubclass(base, BaseException)]
-    attributes = {name: plain for name, value in vars(error).items() for plain in _as_json(value)}
+    attributes = _plain(vars(error))
+    objects = {
+        name: _plain({inner: item for inner, item in getattr(value, "__dict__", {}).items() if inner[0] != "_"})
+        for name, value in vars(error).items()
+        if name not in attributes
+    }
     members = [*map(to_stored, error.exceptions)] if isinstance(error, BaseExceptionGroup) else []
     args = [next(_as_json(arg), None) for arg in error.args]
-    return StoredError(classes, _text_of(error), args, attributes, members)
+    return StoredError(classes, _text_of(error), args, attributes, objects, members)
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: plain for name, value in values.items() for plain in _as_json(value)}
 
 
 def _name_of(kind: type) -> str:
@@ -86,6 +108,7 @@ def _rebuild(kind: type[BaseException], stored: StoredError) -> BaseException:
         error: BaseException = kind.__new__(kind, *args)
         error.args = tuple(args)
         vars(error).update(stored.attributes)
+        vars(error).update({name: _Remains(name, plain) for name, plain in stored.objects.items()})
         return error
 
     if _text_of(error := make(kind)) == stored.text:

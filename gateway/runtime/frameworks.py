@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from ..channel.channel import Channel
 from ..ledger.inbox import ask_queue, conversations, runs
+from ..model.content import File
 from ..model.documents import Record, Step
 from ..model.message import Message
 from ..store.base import R, Work
@@ -15,7 +16,7 @@ from .arguments import check_function, step_key
 from .calls import Calls
 from .entry import Asks, LeftPending
 from .journal import Journal, Stored
-from .once import encode_result, note_inner_error
+from .once import encode_result, keep_file, note_inner_error
 from .speaker import Speaker
 from .threads import call
 
@@ -46,7 +47,9 @@ class FrameworkRun:
 
     async def _read(self, fn: Callable[[], Any], name: str = "") -> Any:
         async def compute() -> dict[str, Any]:
-            return {"value": encode_result(await call(fn), "the value of run.read")}
+            if isinstance(value := await call(fn), File):
+                return {"file": await keep_file(self._lease, value)}
+            return {"value": encode_result(value, "the value of run.read")}
 
         self._calls.check()
         check_function(fn, "run.read", "run.read(lambda: price_of(order))")

@@ -19,6 +19,7 @@ from ..ledger.journal.replay import Replay
 from ..ledger.tx import Tx
 from ..model.documents import LOOSE, Question, Record, Reply, Step
 from ..store.base import R
+from ..store.files import load_file
 from ..store.lease import Lease
 from ..support.errors import Fenced
 from ..support.ids import derive
@@ -175,7 +176,13 @@ class Journal:
         if step.state == "begun":
             await self.clear(step)
             step = await self.carry_out(step, compute)
-        return value_of(step)
+        return await self.value_of(step)
+
+    async def value_of(self, step: Step) -> Any:
+        """Return a finished step's value, or raise its error."""
+        if step.error:
+            raise errors.from_stored(step.error)
+        return await load_file(self._lease.store, step.file) if step.file else json.loads(step.value)
 
     def restart_nodes(self, node_of: Callable[[], str]) -> None:
         self.strands.restart_nodes(node_of)
@@ -254,10 +261,3 @@ class Journal:
 
 def said_of(step: Step) -> Said:
     return msgspec.json.decode(step.value, type=Said)
-
-
-def value_of(step: Step) -> Any:
-    """Return a finished step's value, or raise its error."""
-    if step.error:
-        raise errors.from_stored(step.error)
-    return json.loads(step.value)

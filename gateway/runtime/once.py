@@ -84,6 +84,13 @@ def encode_result(result: Any, called: str = "the result") -> str:
     return text
 
 
+async def keep_file(lease: Lease[Record], file: File) -> FileRef:
+    """Store a file that an action or a read has returned."""
+    ref = await asyncio.to_thread(reference, file, str(lease.item.id))
+    await save_file(lease.write, file, ref, lease.item.id)
+    return ref
+
+
 def run_id(record: Record) -> str:
     return derive("run", record.id, record.key)
 
@@ -222,8 +229,7 @@ class ActionCall:
                 await self._end_in_doubt(action, error)
             raise
         if isinstance(result, File) and action.scope == "message":
-            ref = await asyncio.to_thread(reference, result, str(action.record_id))
-            await self._write(save_file(self._lease.write, result, ref, action.record_id))
+            ref = await self._write(keep_file(self._lease, result))
             return await self._end("done", "the action's result is a file", ref)
         try:
             return await self._end("done", result=encode_result(result))

@@ -12,13 +12,11 @@ from ..ledger.inbox import actions, conversations
 from ..model.content import File
 from ..model.documents import Action, Question, Scope, Step
 from ..model.language import Language
-from ..store.files import load_file
 from ..support.errors import NotDone
 from . import once
 from .arguments import Duration, QuestionOptions, back_off, check_function, check_identity, check_retries, step_key
 from .calls import NOT_AWAITED
 from .frameworks import FrameworkRun
-from .journal import value_of
 from .once import ActionCall, LoggedAction, action_depth, run_id, wanted_action
 from .state import State
 from .threads import has_loop
@@ -313,7 +311,7 @@ class Run(FrameworkRun):
             if step.state == "begun":
                 await once.may_call(self._journal, self._lease, step, wanted)
                 step = await self._journal.carry_out(step, perform)
-            return await load_file(self._lease.store, step.file) if step.file else value_of(step)
+            return await self._journal.value_of(step)
         except BaseException as error:
             once.note_inner_error(error)
             if not is_reused and (idempotent or isinstance(error, NotDone)):

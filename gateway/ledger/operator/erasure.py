@@ -68,13 +68,13 @@ async def erase_audit_entry(tx: Tx, id: int, is_them: Callable[[Party], bool]) -
 async def erase_message(tx: Tx, id: int, who: Operator) -> None:
     if (record := await tx.get(Record, id)) is None:
         return
-    await steps.delete_all(tx, record)
     for reply in await tx.owned_by(Reply, id):
         await erase_reply(tx, reply.id)
     for question in await tx.owned_by(Question, id):
         decision = _without_words(question.decision)
         tx.put(replace(question, text="", choices=[], key="", by=[], decision=decision))
     await files.delete_those_of(tx, id)
+    await steps.delete_all(tx, record)
     for action in await tx.owned_by(Action, id):
         if action.scope == "message":
             tx.put(

@@ -28,6 +28,7 @@ class StoredError(Stored):
     text: str = ""
     args: list[Any] = []
     attributes: dict[str, Any] = {}
+    objects: dict[str, dict[str, Any]] = {}  # of each attribute that is not JSON, its own public attributes that are
     members: list["StoredError"] = []  # of an exception group
 
 

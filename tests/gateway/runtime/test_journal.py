@@ -4,11 +4,12 @@ import asyncio
 import json
 from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
 
-from gateway import NotDone, NotStarted
+from gateway import File, NotDone, NotStarted
 from gateway.model.documents import Step
 from gateway.testing import Chat
 
@@ -397,3 +398,30 @@ async def test_a_wait_lets_another_tasks_action_finish(wait):
     async with Chat(handler) as chat:
         await chat.say("go")
         assert (await chat.actions(), await states(chat)) == ([("outer", "done"), ("inner", "done")], ["waiting"])
+
+
+async def test_a_replayed_error_keeps_the_plain_facts_of_its_response_and_names_what_it_has_lost():
+    async def handler(message, run):
+        try:
+            await run.read(raising(error))
+        except OSError as caught:
+            await run.reply(f"HTTP {caught.response.status_code}")
+            await run.sleep("1h")
+            await run.reply("awake")
+            return caught.response.json()
+
+    error = OSError("refused")
+    error.response = SimpleNamespace(status_code=503, json=dict)
+    async with Chat(handler) as chat:
+        assert [await chat.say("go"), (await chat.wait("1h"))[0]] == [["HTTP 503"], "awake"]
+        assert "and so not response.json" in (await chat.messages())[0]["reason"]
+
+
+async def test_a_read_may_give_a_file():
+    async def handler(message, run):
+        sheet = await run.read(lambda: File("a.csv", f"entry {run.entry}".encode()))
+        await run.sleep("1h")
+        return sheet.data.decode()
+
+    async with Chat(handler) as chat:
+        assert [await chat.say("go"), await chat.wait("1h")] == [[], ["entry 1"]]

@@ -19,7 +19,7 @@ from .toolbox import Tool
 
 # What the model is told
 REFUSED = "Not done: the approver said no. Do not try again unless you are asked to."
-EXPIRED = "Not done: the request for approval expired or could not be delivered. Nobody approved or refused it."
+EXPIRED = "Not done: the request for approval ended with neither a yes nor a no."
 REPEATED = "This call was already asked for in this message, and was not made again. Its outcome was:\n"
 USED = "Not called: this was already done earlier for the same key, perhaps with other arguments."
 IN_DOUBT = "Not called: an earlier call with the same key is under way, or an operator must find out if it happened."
