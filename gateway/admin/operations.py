@@ -297,4 +297,6 @@ class Operations:
                 return f"{said} Its sender has written since, and may have asked again. Retry or dismiss the message."
             state = record.substate or record.state
             return f"{said} Its message is {state}, so it does not go on until you retry it."
+        if any(record.state == "cancelled" for record in records):
+            return f"{said} Its message was stopped, so it does not go on."
         return f"{said} Its message carries on." if before.blocked else said

@@ -36,10 +36,14 @@ class Covers:
         self._counts[place, *what] += 1
         return self._counts[place, *what]
 
-    def restart_nodes(self) -> None:
-        """Forget what a graph's nodes have done in this entry, because they are about to run from their tops."""
-        self._counts = Counter({what: count for what, count in self._counts.items() if not what[0]})
-        self._uncovered = [made for made in self._uncovered if not made.node]
+    def restart_nodes(self, node: str) -> None:
+        """Forget what this node, or else every node, has done in this entry, since it is about to run from its top."""
+
+        def stays(place: str) -> bool:
+            return not (place and place.startswith(node))
+
+        self._counts = Counter({what: count for what, count in self._counts.items() if stays(what[0])})
+        self._uncovered = [made for made in self._uncovered if stays(made.node)]
 
     def identify(self, text: str, key: str, parts: list[Part], target: Target | None, place: str) -> tuple[Step, Said]:
         """Return the call that a reply is, and what identifies it in the outbox.

@@ -71,7 +71,7 @@ async def _wait(tx: Tx, record: Record, ending: Asks | Sleeps, journal: Journal)
 
 async def _fail(tx: Tx, record: Record, error: BaseException) -> None:
     if isinstance(error, NotStarted):
-        await steps.forget_failures(tx, record, back_to_sleep=True)
+        await steps.forget_failures(tx, record, past_sleeps=False)
         return await runs.postpone(tx, record, describe(error), error.after)
     notice = "already_done" if isinstance(innermost(error), AlreadyDone) else "failed"
     if isinstance(error, Jammed) and (await tx.profile(record.channel)).commands.get("/new") == "new":

@@ -9,6 +9,7 @@ from ..ledger.inbox.waiting import Sleep
 from ..ledger.outbox.replies import Target
 from ..model.documents import Step
 from ..model.message import Message, as_prompt
+from ..support.errors import NotDone
 
 
 class Stop(BaseException):
@@ -53,10 +54,20 @@ class Entry:
     stopped: bool = False  # nothing more may start
     unknown: list[str] = field(default_factory=list)  # the actions that stopped it; they overrule any ending
     action_error: BaseException | None = None  # what the first of those raised
+    not_done: dict[int, tuple[NotDone, str]] | None = None
     handed_over: bool = False  # an HTTP agent has a token, and may end the entry first
     said: str = ""  # the start of what it has replied, for the history
     turn: tuple[str, str] | None = None  # the message and its answer, added to the history on success
     pictures: list[str] = field(default_factory=list)  # of that turn
+
+    def note_not_done(self, error: NotDone, action_id: str) -> None:
+        """Note which action, or with no id which read, an error has first come out of."""
+        self.not_done = self.not_done or {}
+        self.not_done.setdefault(id(error), (error, action_id))
+
+    def speaks_for(self, error: NotDone, action_id: str) -> bool:
+        """Whether the error is this action's own word that nothing has happened, and not that of a call inside it."""
+        return (self.not_done or {}).get(id(error), (error, action_id))[1] == action_id
 
     def note_reply(self, text: str) -> None:
         if len(self.said) < MAX_HISTORY_CHARACTERS:

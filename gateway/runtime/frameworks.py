@@ -12,13 +12,14 @@ from ..model.documents import Record, Step
 from ..model.message import Message
 from ..store.base import R, Work
 from ..store.lease import Lease
+from ..support.errors import NotDone
 from .arguments import check_function, step_key
 from .calls import Calls
 from .entry import Asks, LeftPending
 from .journal import Journal, Stored
-from .once import encode_result, keep_file, note_inner_error
+from .once import encode_result, keep_file
 from .speaker import Speaker
-from .threads import call
+from .threads import call, has_loop
 
 
 class FrameworkRun:
@@ -45,7 +46,7 @@ class FrameworkRun:
     async def _write(self, work: Work[R]) -> R:
         return await self._calls.write(self._lease, work)
 
-    async def _read(self, fn: Callable[[], Any], name: str = "") -> Any:
+    async def _read(self, fn: Callable[[], Any], name: str = "", fingerprint: tuple[str, str] = ("", "")) -> Any:
         async def compute() -> dict[str, Any]:
             if isinstance(value := await call(fn), File):
                 return {"file": await keep_file(self._lease, value)}
@@ -53,10 +54,11 @@ class FrameworkRun:
 
         self._calls.check()
         check_function(fn, "run.read", "run.read(lambda: price_of(order))")
+        step = Step(kind="read", name=name, mark=name, fingerprint=fingerprint)
         try:
-            return await self._journal.step(Step(kind="read", name=name, mark=name), compute)
-        except Exception as error:
-            note_inner_error(error)
+            return await self._journal.step(step, compute)
+        except NotDone as error:
+            self._entry.note_not_done(error, "")
             raise
 
     async def read_named(self, name: str, fn: Callable[[], Any]) -> Any:
@@ -105,15 +107,37 @@ class FrameworkRun:
 
     # For frameworks that resume midway, as a graph does
 
-    def count_steps_by(self, task_of: Callable[[], str]) -> None:
+    def count_steps_by(self, task_of: Callable[[], str], attempt_of: Callable[[], int] = lambda: 1) -> None:
         """Replay steps separately for each of a framework's tasks. Call this before each invocation.
 
         `task_of` returns the name of the task that is running. A question with `task=` covers the replies of the tasks
-        whose names start with that value.
+        whose names start with that value. `attempt_of` counts how often the invocation has started the running task.
         """
-        self._journal.restart_nodes(task_of)
-        self._speaker.covers.restart_nodes()
-        self._unkeyed.clear()
+        attempts: dict[str, int] = {}
+
+        def node_of() -> str:
+            if (node := task_of()) and has_loop() and (attempt := attempt_of()) > attempts.setdefault(node, 1):
+                attempts[node] = attempt
+                self._restart_nodes(node)
+            return node
+
+        self._calls.strands.node_of = node_of
+        self._restart_nodes()
+
+    def _restart_nodes(self, node: str = "") -> None:
+        self._journal.restart_nodes(node)
+        self._speaker.covers.restart_nodes(node)
+        self._unkeyed = {mark for mark in self._unkeyed if not mark.endswith(node)}
+
+    @property
+    def tasks_without_consent(self) -> set[str]:
+        """The tasks that were given a yes which no longer counts, as after a restore, and have not asked since.
+
+        If such a task has finished, it cannot ask again, so do not go on from it.
+        """
+        asked = [question for question in self._journal.stored.questions if question.node]
+        lapsed = {question.node for question in asked if question.is_dropped and question.granted}
+        return lapsed - {question.node for question in asked if question.has_outcome}
 
     async def confirm_lease(self) -> None:
         """Raise if this process has lost the run, as it can after a long pause.

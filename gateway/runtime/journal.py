@@ -6,6 +6,7 @@ stored in that same write. So a message that neither waits nor acts stores no st
 
 import asyncio
 import json
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from ..ledger.consent.showing import Said
 from ..ledger.inbox import runs
 from ..ledger.journal import steps
 from ..ledger.journal.replay import Replay
+from ..ledger.journal.retry import may_have_acted, to_forget
 from ..ledger.tx import Tx
 from ..model.documents import LOOSE, Question, Record, Reply, Step
 from ..store.base import R
@@ -24,10 +26,13 @@ from ..store.lease import Lease
 from ..support.errors import Fenced
 from ..support.ids import derive
 from ..support.jsonio import encode
-from . import errors, mismatch, strands
+from . import mismatch, strands
 from .entry import Diverged, Entry, Stop
+from .stored_errors import from_stored, to_stored
 from .strands import Strand, Strands
 from .turns import Turns
+
+Compute = Callable[[], Awaitable[dict[str, Any]]]  # gives the fields of a step's outcome
 
 _STARTS_SOMETHING = ("action", "question", "sleep")
 
@@ -61,11 +66,12 @@ class Journal:
         self._deleted = [step.id for step in stored.steps if step.state == "held" and step.entry != lease.item.attempts]
         for id in self._deleted:
             del self.steps[id]
-        for step in [*self.steps.values()][-1:]:
-            if step.state == "failed":  # nothing has followed the failure, so it is tried again
-                self.steps[step.id] = replace(step, state="begun", error=None)
+        last = next(reversed(self.steps.values()), None)
+        if last and last.state == "failed":  # nothing has followed the failure, so it is tried again
+            self.steps[last.id] = replace(last, state="begun", error=None)
         self.replay = Replay(self.steps.values())
         self._turns = Turns(self.replay, self.strands, self.entry, has_tasks=self.has_tasks)
+        own_strands.on_cancelled = self.replay.abandon
 
     # Meeting steps
 
@@ -93,6 +99,9 @@ class Journal:
             return self._new(call, optional=True)
         verdict, stored = self.replay.match(call)
         if stored is None:
+            is_unsent = call.kind == "reply" and self.is_upgraded and not call.node and strand.has_siblings
+            if is_unsent and all(reply.step != call.mark for reply in self.stored.replies):
+                await self._turns.until_all_are_met(strand, "")  # it is new, unless its own task has yet to wait
             return self._new(call, state="held" if verdict == "held" else "begun")
         if verdict == "diverged" or stored.state == "erased":
             raise self.diverge(mismatch.reason(stored, call, self.texts))
@@ -104,20 +113,22 @@ class Journal:
             )
         self.met[stored.id] = stored
         if stored.state == "cancelled":
-            await self._turns.hang(strand)
+            await self._turns.hang(strand, float(stored.value))
+            raise self.diverge(mismatch.not_cancelled(stored, self.texts))
         return stored
 
     def _new(self, call: Step, **fields: Any) -> Step:
         self._position += 1
         id = derive(self._record.id, self._record.attempts, self._position)
-        return replace(call, id=id, record_id=self._record.id, **fields)
+        return replace(call, id=id, record_id=self._record.id, began=self._position, **fields)
 
     async def clear(self, step: Step) -> None:
         """Wait until every stored step has been met, so that this one may be carried out."""
         strand = self.strands.here()
         if strand.order == "inner" or (self.is_upgraded and step.kind not in _STARTS_SOMETHING):
             return
-        if expected := await self._turns.until_all_are_met(strand, step.node):
+        node = "" if self.is_upgraded and not strand.has_siblings else step.node  # an upgrade's steps have no node
+        if expected := await self._turns.until_all_are_met(strand, node):
             raise self.diverge(mismatch.reason(expected, step, self.texts))
 
     @property
@@ -141,7 +152,9 @@ class Journal:
         """Make a step the journal's latest. An inner step is left out, since no later entry meets it."""
         step = self.as_latest(step, **outcome)
         self._position += 1
-        if self.strands.here().order != "inner" or step.is_pending:
+        if (strand := self.strands.here()).order == "inner":
+            strand.sources += tuple(step.sources)  # the outer step's value may hold what this one has read
+        if strand.order != "inner" or step.is_pending:
             self.met.pop(step.id, None)
             self.steps[step.id] = self.met[step.id] = self._unsaved[step.id] = step
         return step
@@ -154,23 +167,24 @@ class Journal:
         else:
             self.record(step, state="held" if step.state == "held" else "done", value=value)
 
-    async def carry_out(self, step: Step, compute: Callable[[], Awaitable[dict[str, Any]]]) -> Step:
+    async def carry_out(self, step: Step, compute: Compute) -> Step:
         """Give a begun step its outcome: the fields that `compute` returns, or else the error that it raises."""
         strand: Strand = self.strands.here()
-        step = self.record(step)
+        step, began = self.record(step), time.monotonic()
         try:
-            with strands.inside(strand, step.id):
+            with strands.inside(strand, step.id) as inner:
                 outcome = await compute()
         except asyncio.CancelledError:
             if not (self.entry.stopped or self.strands.is_left_over(strand)):
-                self.record(step, state="cancelled", optional=True)
+                self.record(step, state="cancelled", optional=True, value=f"{time.monotonic() - began:.3f}")
             raise
         except Exception as error:
-            self.record(step, state="failed", error=errors.to_stored(error))
+            self.record(step, state="failed", error=to_stored(error))
             raise
+        outcome["sources"] = [*dict.fromkeys([*outcome.get("sources", ()), *inner.sources])]
         return self.record(step, state="done", **outcome)
 
-    async def step(self, call: Step, compute: Callable[[], Awaitable[dict[str, Any]]]) -> Any:
+    async def step(self, call: Step, compute: Compute) -> Any:
         """Return the value of a call that starts nothing: from its stored step, or else from `compute`."""
         step = await self.meet(self.place(call))
         if step.state == "begun":
@@ -181,13 +195,26 @@ class Journal:
     async def value_of(self, step: Step) -> Any:
         """Return a finished step's value, or raise its error."""
         if step.error:
-            raise errors.from_stored(step.error)
+            raise from_stored(step.error, self.diverge)
         return await load_file(self._lease.store, step.file) if step.file else json.loads(step.value)
 
-    def restart_nodes(self, node_of: Callable[[], str]) -> None:
-        self.strands.restart_nodes(node_of)
-        self.replay.restart_nodes(step for step in self.steps.values() if step.state != "held")
+    def restart_nodes(self, node: str = "") -> None:
+        """Replay the steps of a graph's nodes from their tops. One that is named has failed, and is tried again."""
+        self.strands.restart_nodes(node)
+        own = [step for step in self.steps.values() if step.node and node in ("", step.node) and step.state != "held"]
+        own.sort(key=lambda step: step.position)
+        for step in to_forget(own, past_sleeps=False) if node else ():
+            if may_have_acted(step):
+                self.steps[step.id] = replace(step, state="begun", error=None)
+            else:
+                self._forget(step)
+        self.replay.restart_nodes(self.steps[step.id] for step in own if step.id in self.steps)
         self._turns.wake_all()
+
+    def _forget(self, step: Step) -> None:
+        self._deleted.append(step.id)
+        for known in (self.steps, self.met, self._unsaved):
+            known.pop(step.id, None)
 
     # Storing steps
 
@@ -229,8 +256,7 @@ class Journal:
     def keep_this_path(self, node: str) -> None:
         """Make the replies that this entry has changed the journal's own, since their question is asked anew."""
         for step in self.replay.dropped(node):
-            self._deleted.append(step.id)
-            self.steps.pop(step.id, None)
+            self._forget(step)
         if any(step.state == "held" for step in self.met.values()):
             for step in [*self.met.values()]:
                 self.record(step, state="done" if step.state == "held" else step.state)

@@ -2,7 +2,8 @@
 
 from ..model.documents import Step
 
-MEND = "Read whatever can change through run.read. A retry may take another path, and then asks its questions anew"
+RETRY = "A retry may take another path, and then asks its questions anew"
+MEND = f"Either its code has changed, or it depends on a value that it does not get from run.read. {RETRY}"
 
 
 def reason(expected: Step, met: Step | None, texts: dict[str, str]) -> str:
@@ -10,7 +11,15 @@ def reason(expected: Step, met: Step | None, texts: dict[str, str]) -> str:
     if expected.state == "erased":
         return f"what the handler got from {_describe(expected, texts)} has been erased. A retry reads it afresh"
     instead = f"came to {_describe(met, texts)}" if met else "ended"
-    return f"the replay expected {_describe(expected, texts)}, but the handler {instead}. Nothing was started. {MEND}"
+    if met and (met.kind, met.name) == (expected.kind, expected.name) == ("read", ""):
+        instead = "came to a read that was another task's, or came at another place"
+    return (
+        f"the replay expected {_describe(expected, texts)}, but the handler {instead}. Nothing new was started. {MEND}"
+    )
+
+
+def not_cancelled(step: Step, texts: dict[str, str]) -> str:
+    return f"an earlier entry cancelled {_describe(step, texts)}, and this one has not. {MEND}"
 
 
 def _describe(step: Step, texts: dict[str, str]) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,13 +28,7 @@ from .threads import call
 MAX_RESULT = 256 * 1024
 
 
-@dataclass
-class _Performing:
-    action: Action
-    inner_errors: list[BaseException] = field(default_factory=list)  # what calls on `run` have raised inside it
-
-
-_performing: ContextVar[tuple[_Performing, ...]] = ContextVar("performing", default=())
+_performing: ContextVar[tuple[Action, ...]] = ContextVar("performing", default=())
 
 
 class LoggedAction(NamedTuple):
@@ -59,18 +52,12 @@ def action_token() -> str:
     """
     if not _performing.get():
         raise RuntimeError("action_token() works only inside a function given to run.once")
-    return _performing.get()[-1].action.token
+    return _performing.get()[-1].token
 
 
 def action_depth() -> int:
     """How many actions this code is inside."""
     return len(_performing.get())
-
-
-def note_inner_error(error: BaseException) -> None:
-    """Note that an error comes from an inner call, so that it does not speak for the action around that call."""
-    for outer in _performing.get()[-1:]:
-        outer.inner_errors.append(error)
 
 
 def encode_result(result: Any, called: str = "the result") -> str:
@@ -125,7 +112,7 @@ def outcome_of(action: Action, wanted: Action, message: Message, *, shared: bool
         raise AlreadyDone(f"the action {action.name!r} was already done for this key, and its result {cause}")
     if action.result is None:
         raise ResultError(f"action {action.name!r} is done and will not be repeated, but {action.reason}")
-    return {"value": action.result, "file": action.file, "sources": [action.id] * (action.scope != "message")}
+    return {"value": action.result, "file": action.file, "sources": [] if action.scope == "message" else [action.id]}
 
 
 async def may_call(journal: Journal, lease: Lease[Record], step: Step, wanted: Action) -> None:
@@ -158,7 +145,7 @@ class ActionCall:
     """One attempt at an action. It has its own task, which stores the outcome even if the handler stops waiting."""
 
     def __init__(self, lease: Lease[Record], journal: Journal, wanted: Action, function: Callable[[], Any]) -> None:
-        if any(outer.action.id == wanted.id for outer in _performing.get()):
+        if any(outer.id == wanted.id for outer in _performing.get()):
             raise ValueError(f"action {wanted.name!r} would wait for itself; give the inner one another name")
         self._lease = lease
         self._journal = journal
@@ -219,11 +206,11 @@ class ActionCall:
             await self._end("failed", "the action was cancelled before its function was called")
             raise asyncio.CancelledError
         self.called = True
-        _performing.set((*_performing.get(), performing := _Performing(action)))
+        _performing.set((*_performing.get(), action))
         try:
             result = await call(self._function)
         except BaseException as error:
-            if isinstance(error, NotDone) and not any(error is inner for inner in performing.inner_errors):
+            if isinstance(error, NotDone) and self._entry.speaks_for(error, action.id):
                 await self._end("failed", describe(error))
             else:
                 await self._end_in_doubt(action, error)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from functools import partial
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -11,6 +10,7 @@ import msgspec
 from ..channel.channel import Channel
 from ..channel.http import same_secret
 from ..ledger.inbox import actions, runs
+from ..ledger.journal import steps
 from ..ledger.tx import Tx
 from ..model.content import File
 from ..model.documents import Action, Body, Record, Scope, Step
@@ -19,13 +19,14 @@ from ..store.base import Store
 from ..store.lease import Lease
 from ..support.errors import AgentError, AlreadyDone, Fenced, NotDone, Rejected, ResultError
 from ..support.ids import derive
-from . import ending, errors, once
+from . import ending, once
 from .arguments import QuestionOptions, back_off, check_identity, check_retries, step_key
 from .calls import Calls
 from .entry import Asks, Ending, Entry, Raised, Returned, Sleeps, Stop
 from .journal import Stored
 from .remote_journal import RemoteJournal
 from .run import Run
+from .stored_errors import from_stored, to_stored
 
 T = TypeVar("T")
 
@@ -74,7 +75,12 @@ class RemoteRun(Run):
 
     async def _end(self, how: Ending | None = None) -> Record:
         self._entry.stop(how)
-        end = partial(ending.end, claimed=self._record, entry=self._entry, journal=self._journal)
+
+        async def end(tx: Tx) -> Record:
+            if isinstance(self._entry.ending, Asks | Sleeps) and (await tx.need(Record, self._record.id)).open_actions:
+                raise Rejected("an action has begun and not ended; report it before you ask or sleep", 409)
+            return await ending.end(tx, self._record, self._entry, self._journal)
+
         self._record = await self._lease.write(end)
         return self._record
 
@@ -100,8 +106,6 @@ class RemoteRun(Run):
         try:
             return await self._make(call())
         except Stop:
-            if self._record.open_actions:
-                raise Rejected("an action has begun and not ended; report it before you ask or sleep", 409) from None
             await self._end()
             return WAITING
 
@@ -110,15 +114,25 @@ class RemoteRun(Run):
         return {"messages": await self._make(self.history())}
 
     async def on_read(self, key: object, value: Any) -> dict[str, Any]:
-        async def given() -> dict[str, Any]:
-            return {"value": text}
+        async def store_first(tx: Tx, step: Step) -> Step:
+            record, first = await runs.may_go_on(tx, self._record), await tx.get(Step, step.id)
+            await steps.save(tx, record, [] if first else [step])  # a repeat of this call may have overtaken it
+            return first or step
+
+        async def read() -> Any:
+            step = await self._journal.meet(self._journal.place(Step(kind="read", key=step_key(key))))
+            if step.state == "begun":
+                await self._journal.clear(step)
+                step = self._journal.as_latest(step, state="done", value=text)
+                step = await self._lease.write(lambda tx: store_first(tx, step))
+            return await self._journal.value_of(step)
 
         self._check()
         try:
             text = once.encode_result(value, "the value")
         except ResultError as error:
             raise ValueError(str(error)) from None
-        return {"value": await self._make(self._journal.step(Step(kind="read", key=step_key(key)), given))}
+        return {"value": await self._make(read())}
 
     async def on_reply(
         self, to: str | None, text: str, files: Sequence[File], key: object, mention: Sequence[str], variables: object
@@ -140,7 +154,7 @@ class RemoteRun(Run):
         if step.state == "begun":
             raise Rejected("the action has begun and not ended; do not perform it again", 409, {"Retry-After": "1"})
         if step.error:
-            error = errors.from_stored(step.error)
+            error = from_stored(step.error, self._journal.diverge)
             status = 424 if isinstance(error, NotDone) else 403 if isinstance(error, AlreadyDone) else 409
             raise Rejected(str(error), status)
         return {"id": wanted.id, "call": False, "result": step.file or msgspec.json.decode(step.value)}
@@ -165,7 +179,7 @@ class RemoteRun(Run):
                 step, state="done", **once.outcome_of(action, wanted, self._message, shared=shared)
             )
         except (AlreadyDone, ResultError) as error:
-            return self._journal.record(step, state="failed", error=errors.to_stored(error))
+            return self._journal.record(step, state="failed", error=to_stored(error))
 
     async def on_outcome(self, attempt: str, state: EffectState, result: Any, retries: int = 0) -> dict[str, Any]:
         """Store the outcome that the agent reports for an action, and tell it whether to try again."""
@@ -201,7 +215,7 @@ class RemoteRun(Run):
                 tx.put(self._journal.as_latest(step, state="done", value=action.result))
             elif action.state != "done" and not is_unknown:
                 failure = NotDone("the action failed here when the message was posted before; go on as you did then")
-                tx.put(self._journal.as_latest(step, state="failed", error=errors.to_stored(failure)))
+                tx.put(self._journal.as_latest(step, state="failed", error=to_stored(failure)))
         if is_unknown or (record.stopping and not record.open_actions):
             await ending.end(tx, self._record, Entry(unknown=[action.id] * is_unknown), None)
 

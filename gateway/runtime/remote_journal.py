@@ -46,7 +46,8 @@ class RemoteJournal(Journal):
         if not call.is_wait:
             return next((step for step in self.met.values() if step.strand == call.strand), None)
         same = next((step for step in self._waits if _is_same_wait(step, call)), None)
-        if same and (same.name not in ("", call.name) or same.position < max(s.position for s in self.met.values())):
+        is_latest = same is not None and same.position == max(step.position for step in self.met.values())
+        if same and not (is_latest and (call.kind == "question" or same.name == call.name or not same.key)):
             raise ValueError(f"this {call.kind} has ended earlier in this run; give each {call.kind} its own key")
         return same
 
@@ -61,4 +62,4 @@ class RemoteJournal(Journal):
 
 
 def _is_same_wait(step: Step, call: Step) -> bool:
-    return step.kind == call.kind and (step.key == call.key if call.kind == "sleep" else step.mark == call.mark)
+    return step.kind == call.kind and step.mark == call.mark

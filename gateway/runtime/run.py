@@ -1,6 +1,7 @@
 """`Run`, the object through which a handler replies, asks questions and performs actions."""
 
 import json
+import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ from ..model.content import File
 from ..model.documents import Action, Question, Scope, Step
 from ..model.language import Language
 from ..support.errors import NotDone
-from . import once
+from . import fingerprints, once, strands
 from .arguments import Duration, QuestionOptions, back_off, check_function, check_identity, check_retries, step_key
 from .calls import NOT_AWAITED
 from .frameworks import FrameworkRun
+from .journal import Compute
 from .once import ActionCall, LoggedAction, action_depth, run_id, wanted_action
 from .state import State
 from .threads import has_loop
@@ -94,7 +96,7 @@ class Run(FrameworkRun):
     def state(self) -> State:
         """JSON values that belong to the conversation. Use `await run.state.get(name)` and `set(name, value)`."""
         read = partial(self._write, partial(conversations.as_seen_by, record=self._record))
-        return State(read, self._journal, self._calls)
+        return State(read, self._step, self._journal)
 
     @property
     def previews(self) -> bool:
@@ -225,10 +227,11 @@ class Run(FrameworkRun):
         `fn` takes no arguments, and is called as by `once`. A later entry does not call it, and gets the same JSON
         value, or the same error. It may be called again after a crash, so it must be harmless to repeat.
         """
-        return await self._calls.make(self._read(fn))
+        return await self._calls.make(self._read(fn, fingerprint=fingerprints.of(fn, sys._getframe(1))))  # noqa: SLF001
 
     def read_sync(self, fn: Callable[[], Any]) -> Any:
         """Do what `read` does, from code that runs in a thread. It blocks that thread."""
+        strands.check_reading_thread()
         return self._calls.make_from_thread(partial(self._read, fn))
 
     def once(
@@ -313,7 +316,8 @@ class Run(FrameworkRun):
                 step = await self._journal.carry_out(step, perform)
             return await self._journal.value_of(step)
         except BaseException as error:
-            once.note_inner_error(error)
+            if isinstance(error, NotDone):
+                self._entry.note_not_done(error, wanted.id)
             if not is_reused and (idempotent or isinstance(error, NotDone)):
                 self._unkeyed.discard(wanted.mark)  # it may be tried again
             raise
@@ -347,7 +351,7 @@ class Run(FrameworkRun):
             if found:
                 result = None if actions.is_withheld(found, self._message, shared=shared) else found.result
                 logged = LoggedAction(found.state, json.loads(result or "null"), found.record_id, logged.token)
-            return {"value": json.dumps(logged), "sources": [wanted.id] * (logged.result is not None)}
+            return {"value": json.dumps(logged), "sources": [] if logged.result is None else [wanted.id]}
 
         return LoggedAction(*await self._step(Step(kind="look_up", name=wanted.name, key=wanted.key), look))
 
@@ -374,6 +378,6 @@ class Run(FrameworkRun):
 
         return int(await self._step(Step(kind="fresh_start"), read))
 
-    async def _step(self, call: Step, compute: Callable[[], Coroutine[Any, Any, dict[str, Any]]]) -> Any:
+    async def _step(self, call: Step, compute: Compute) -> Any:
         self._calls.check()
         return await self._calls.make(self._journal.step(call, compute))

@@ -24,7 +24,7 @@ from . import ending, strands
 from .arguments import check_text
 from .calls import NOT_AWAITED, Calls
 from .completion import complete, is_incomplete
-from .entry import Diverged, Entry, Raised, Returned, Stop
+from .entry import Entry, Raised, Returned, Stop
 from .errors import innermost
 from .isolation import Sandbox, sandbox
 from .journal import Journal, Stored
@@ -46,7 +46,7 @@ _OUR_ERRORS = (AgentError, AttachmentError, ResultError)
 
 @dataclass(slots=True)
 class _Running:
-    """One running into the agent, while it is running."""
+    """One entry into the agent, while it is running."""
 
     record_id: int
     message: Message
@@ -235,9 +235,8 @@ class Runner:
 
 def _report(record: Record, entry: Entry) -> None:
     # The reason may quote a question, or name whom it is put to, so only the record has it then.
-    fields: dict[str, Any] = (
-        {} if record.state == "waiting" or isinstance(entry.ending, Diverged) else {"reason": record.reason}
-    )
+    may_quote = record.state == "waiting" or (record.state == "interrupted" and not record.blocked_on)
+    fields: dict[str, Any] = {} if may_quote else {"reason": record.reason}
     error = innermost(entry.ending.error) if isinstance(entry.ending, Raised) else None
     if record.state == "interrupted" and entry.action_error is not None:
         fields |= trace(innermost(entry.action_error))

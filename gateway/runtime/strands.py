@@ -6,6 +6,7 @@ that started it, and by how many that one had started before.
 
 import asyncio
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,10 +26,15 @@ class Strand:
     owner: "Strands"
     order: Order = "in order"
     node: str = ""  # the graph's task that it belongs to
-    invocation: int = 0  # of the graph
     parent: "Strand | None" = None
     group: str = ""  # its parent counts the tasks of each group apart
     started: dict[str, int] = field(default_factory=dict)
+    reader: int = 0  # the one thread that may call `read_sync` in it
+    sources: tuple[str, ...] = ()  # of an inner strand: the documents that its calls have copied from
+
+    @property
+    def root(self) -> "Strand":
+        return self.parent.root if self.parent else self
 
     @property
     def has_siblings(self) -> bool:
@@ -36,7 +42,7 @@ class Strand:
         return self.parent is not None and (self.parent.started.get(self.group, 0) > 1 or self.parent.has_siblings)
 
     def branch(self, name: str, order: Order, group: str = "") -> "Strand":
-        return Strand(name, self.owner, order, self.node, self.invocation, self, group)
+        return Strand(name, self.owner, order, self.node, self, group)
 
 
 current: ContextVar[Strand | None] = ContextVar("strand", default=None)
@@ -49,26 +55,25 @@ class Strands:
         self.running: set[str] = set()  # the names of the handler's unfinished tasks, besides its own
         self.ended: set[str] = set()
         self.node_of: Callable[[], str] = str
-        self._invocation = 0
+        self.on_cancelled: Callable[[str], None] | None = None
         self._roots: dict[str, Strand] = {}
 
-    def restart_nodes(self, node_of: Callable[[], str]) -> None:
-        self.node_of, self._invocation = node_of, self._invocation + 1
-        self.ended = {name for name in self.ended if not self._is_of_a_node(name)}
-        self.running = {name for name in self.running if not self._is_of_a_node(name)}
-        self._roots = {node: root for node, root in self._roots.items() if not node}
+    def restart_nodes(self, node: str = "") -> None:
+        """Begin the strands of this node anew, or else those of every node."""
+        over = tuple(self._roots.pop(one).name for one in [*self._roots] if one and node in ("", one))
+        self.ended = {name for name in self.ended if not name.startswith(over)}
+        self.running = {name for name in self.running if not name.startswith(over)}
 
-    def _is_of_a_node(self, name: str) -> bool:
-        return any(name.startswith(root.name) for root in self._roots.values() if root.node)
-
-    def note_end(self, strand: Strand, _: object) -> None:
+    def note_end(self, strand: Strand, task: asyncio.Task[Any]) -> None:
         if not self.is_left_over(strand):
             self.running.discard(strand.name)
             self.ended.add(strand.name)
+            if task.cancelled() and self.on_cancelled:
+                self.on_cancelled(strand.name)
 
     def is_left_over(self, strand: Strand) -> bool:
-        """Whether the strand belongs to an invocation of the graph that has ended."""
-        return bool(strand.node) and strand.invocation != self._invocation
+        """Whether the strand belongs to an earlier run of its node."""
+        return strand.root is not self._roots.get(strand.node)
 
     def here(self, strand: Strand | None = None) -> Strand:
         """The strand of the code that is running. Code that has lost the handler's context counts as a thread."""
@@ -81,7 +86,7 @@ class Strands:
 
     def root(self, node: str = "") -> Strand:
         if node not in self._roots:
-            self._roots[node] = Strand(node and f"{node}/", self, node=node, invocation=self._invocation)
+            self._roots[node] = Strand(node and f"{node}/", self, node=node)
         return self._roots[node]
 
     def for_task(self, parent: Strand, coroutine: Any) -> Strand:
@@ -93,6 +98,19 @@ class Strands:
         group = _library_of(coroutine)
         number = parent.started[group] = parent.started.get(group, 0) + 1
         return parent.branch(f"{parent.name}{group}{number}/", "in order", group)
+
+
+def check_reading_thread() -> None:
+    """Refuse a read from a pool of threads. It has no name, so a replay could not tell it from its neighbours."""
+    strand, thread = current.get(), threading.get_ident()
+    if strand and strand.order == "inner":
+        return
+    if strand is None or strand.reader not in (0, thread):
+        raise RuntimeError(
+            "run.read_sync cannot be called from a pool of threads; put the whole pool inside one read, "
+            "or start each thread with asyncio.to_thread"
+        )
+    strand.reader = thread
 
 
 def _library_of(coroutine: Any) -> str:
@@ -108,10 +126,10 @@ def _library_of(coroutine: Any) -> str:
 
 
 @contextmanager
-def inside(strand: Strand, step_id: str) -> Iterator[None]:
+def inside(strand: Strand, step_id: str) -> Iterator[Strand]:
     """Mark the calls of an action's or a read's function as inner ones."""
-    token = current.set(strand.branch(f"{strand.name}({step_id})/", "inner"))
+    token = current.set(inner := strand.branch(f"{strand.name}({step_id})/", "inner"))
     try:
-        yield
+        yield inner
     finally:
         current.reset(token)

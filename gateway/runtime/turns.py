@@ -9,8 +9,9 @@ from ..model.documents import LOOSE, Step
 from .entry import Entry
 from .strands import Strand, Strands
 
-ORDER_PATIENCE = 1  # seconds without progress, after which tasks get their outcomes in any order
-TASK_PATIENCE = 5  # seconds without progress, after which a task that has not been started is given up
+# Seconds without progress
+ORDER_PATIENCE = 30  # then tasks get their outcomes in any order, since one may hold a lock that the next needs
+TASK_PATIENCE = 5  # then a task that has not been started is given up
 LOOK_EVERY = 0.25
 SETTLE = 3  # rounds of the event loop, in which the last outcome reaches a `gather` or a task group
 
@@ -29,8 +30,9 @@ class Turns:
             if step.state == "begun" or step.optional or step.strand == LOOSE:
                 break
             await self._wait(step.id, strand)
-            if self._stalled_for(began) > ORDER_PATIENCE:
-                self._keeps_order = False
+            # A graph may run its tools one by one on a later entry, so there the order is only a preference.
+            is_coming = first.strand in self._strands.running and not step.node
+            self._keeps_order &= self._stalled_for(began) < (ORDER_PATIENCE if is_coming else 1)
         for _ in range(SETTLE if self._strands.running else 1):  # one, so that a long replay lets acks through
             await asyncio.sleep(0)
         self.check(strand)
@@ -42,8 +44,8 @@ class Turns:
     async def until_all_are_met(self, strand: Strand, node: str) -> Step | None:
         """Wait until other tasks have met their steps. Returns the step that no task will meet, if there is one."""
         began = time.monotonic()
-        # LangGraph ends a node at one tool's interrupt, and another tool of that node may then be anywhere.
-        while expected := self._replay.unmet(node, interrupts=not strand.has_siblings):
+        # One branch's interrupt ends its whole node, and the other branches may then be anywhere.
+        while expected := self._replay.unmet(node, interrupts=strand.node == node and not strand.has_siblings):
             if not self._may_yet_be_met(expected, strand, self._stalled_for(began)):
                 return expected
             await self._wait("", strand)
@@ -66,9 +68,10 @@ class Turns:
         if self._strands.is_left_over(strand):
             raise asyncio.CancelledError
 
-    async def hang(self, strand: Strand) -> None:
-        """Wait to be cancelled, as this call was on an earlier entry."""
-        while True:
+    async def hang(self, strand: Strand, lasted: float) -> None:
+        """Wait to be cancelled, as this call was on an earlier entry after so many seconds. Returns if it is not."""
+        began = time.monotonic()
+        while self._stalled_for(began) < 2 * lasted + TASK_PATIENCE:
             await self._wait("", strand)
 
     async def _wait(self, name: str, strand: Strand) -> None:

@@ -100,9 +100,11 @@ class Waits:
             raise ValueError(f"the key {key!r} is used for two questions in this run; give each its own")
         what = [str(wanted.approval), wanted.text, *([derive(*audience, "", *wanted.choices)] if audience else [])]
         wanted.step = derive("question", key or node, *what, 1 if key else self._covers.count(node, "question", *what))
-        wanted.of_graph = bool(task)
+        wanted.of_graph, wanted.node = bool(task), task or node
         self._journal.texts.setdefault(wanted.step, wanted.text)
-        call = Step(kind="question", name=derive(key, *what), mark=wanted.step, node=task, strand=task and task + WAITS)
+        call = Step(kind="question", name=derive(key, *what), mark=wanted.step, node=task)
+        if task:  # the branches of a subgraph ask in any order, and a key's first word says which one does
+            call.strand = f"{task}/{key.partition(' ')[0]}{WAITS}"
         return self._journal.place(call)
 
     def _still_holds(self, step: Step, call: Step, earlier: Question, wanted: Question, made: list[Uncovered]) -> bool:

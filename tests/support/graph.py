@@ -10,7 +10,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import interrupt
+from langgraph.types import RetryPolicy, interrupt
 
 from gateway import NotDone, current_run
 from tests.support.agent import effect, gate, note, path
@@ -201,3 +201,28 @@ async def offer(state):
 
 
 voucher = StateGraph(MessagesState).add_node(offer).add_edge(START, "offer")
+
+
+async def flaky(state):
+    await current_run().reply("Working")
+    await current_run().once("hold", effect("hold"))
+    if await current_run().read(lambda: note("runs", "try") or len(journal("runs"))) == 1:
+        raise ConnectionError
+    note("effects", interrupt({"approve": "Go on?"}))
+
+
+retried = StateGraph(MessagesState).add_node(flaky, retry_policy=RetryPolicy(initial_interval=0.01, jitter=False))
+retried.add_edge(START, "flaky")
+parallel_inside = StateGraph(MessagesState).add_node("inner", parallel.compile()).add_edge(START, "inner")
+
+
+async def ask_first(state):
+    interrupt({"approve": "Pay?"})
+
+
+async def pay_later(state):
+    assert path("gate").exists()
+    await current_run().once("pay", effect("pay"))
+
+
+two_nodes = chain(("first", ask_first), pay_later)

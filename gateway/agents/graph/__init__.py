@@ -12,6 +12,7 @@ from langgraph.config import get_config
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, PregelTask
 from pydantic import AfterValidator, Field
 
@@ -133,6 +134,7 @@ class LangGraph(Agent[LangGraphSettings]):
         asked: Counter[str] = Counter()
         drafts = Drafts(self._speakers)
         if started:
+            await self._check_consent(config, run)
             await self._threads.forget_answers(config)
         while True:
             try:
@@ -155,8 +157,18 @@ class LangGraph(Agent[LangGraphSettings]):
             answer = await self._answer(message, run, config, task, asked)
             step = Command(resume={task.interrupts[0].id: answer})
 
+    async def _check_consent(self, config: RunnableConfig, run: Run) -> None:
+        """Refuse to go on from a finished node whose yes no longer counts."""
+        if lapsed := {path.partition("|")[0] for path in run.tasks_without_consent}:
+            tasks = (await self._graph.aget_state(config)).tasks
+            if tasks and lapsed - {f"{task.name}:{task.id}" for task in tasks if task.result is None}:
+                raise AgentError(
+                    "a yes must be asked for again, but the node that asked for it has finished, so the graph was not "
+                    "resumed; dismiss the message, and have its sender ask again"
+                )
+
     async def _invoke(self, step: Any, config: RunnableConfig, run: Run, drafts: Drafts) -> None:
-        run.count_steps_by(_task_path)
+        run.count_steps_by(_task_path, _attempt)
         if not run.previews:
             await self._graph.ainvoke(step, config, durability="sync")
             return
@@ -201,3 +213,9 @@ def _task_path() -> str:
         return str(get_config()["configurable"]["checkpoint_ns"])
     except RuntimeError:
         return ""
+
+
+def _attempt() -> int:
+    """How often a `RetryPolicy` has started the running node."""
+    info = getattr(get_runtime(), "execution_info", None)
+    return info.node_attempt if info else 1

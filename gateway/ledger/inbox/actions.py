@@ -35,9 +35,9 @@ def is_withheld(action: Action, message: Message, *, shared: bool) -> bool:
         return True
     if shared or action.scope == "message" or action.state != "done" or action.result == "null":
         return False
-    # An earlier format may not say who the sender was. The result then belongs to their chat.
-    chat = owner_digest(message.provider, message.account_id, message.session)
-    return {chat, *owners_for(message)}.isdisjoint(action.owners)
+    # An earlier format may not say who the sender was. The result then belongs to their chat, if it is a direct one.
+    chats = [] if message.group else [owner_digest(message.provider, message.account_id, message.session)]
+    return {*chats, *owners_for(message)}.isdisjoint(action.owners)
 
 
 async def look_up(tx: Tx, claimed: Record, id: str) -> Action | None:

@@ -31,8 +31,10 @@ async def post(tx: Tx, to: Record, notice: str, actions: list[Action], heading: 
     profile = await tx.profile(to.channel)
     if profile.only_receives:
         return []
-    certain = _names([action for action in actions if action.state != "unknown"])
-    doubtful = _names([action for action in actions if action.state == "unknown"])
+    in_doubt = ("unknown",) if heading else ("unknown", "started")
+    in_both = {a.name for a in actions if a.state in in_doubt} & {a.name for a in actions if a.state not in in_doubt}
+    certain = _names([action for action in actions if action.state not in in_doubt], in_both)
+    doubtful = _names([action for action in actions if action.state in in_doubt], in_both)
     names = [heading] if heading and certain else [notice, *(["steps_done"] if certain else [])]
     texts = [*(part for name in names for part in profile.notice(name, to.language)), *certain]
     texts += [*profile.notice("steps_in_doubt", to.language), *doubtful] if doubtful else []
@@ -40,7 +42,8 @@ async def post(tx: Tx, to: Record, notice: str, actions: list[Action], heading: 
     return await replies.post(tx, to, Content("notice", step, [*replies.joined(profile, *texts)]))
 
 
-def _names(actions: list[Action]) -> list[str]:
+def _names(actions: list[Action], with_keys: set[str]) -> list[str]:
     """One line that names the actions, without markup; or no line if there are none."""
-    names = [*dict.fromkeys(re.sub(r"[^\w -]", "?", action.name[:40]) for action in actions)]
+    labels = (f"{a.name[:40]} {a.key[:40]}".strip() if a.name in with_keys else a.name[:40] for a in actions)
+    names = [*dict.fromkeys(re.sub(r"[^\w -]", "?", label) for label in labels)]
     return [", ".join(names[:ACTIONS_NAMED] + ["…"] * (len(names) > ACTIONS_NAMED))] if names else []

@@ -26,26 +26,37 @@ class Match(NamedTuple):
 
 def is_same(stored: Step, call: Step) -> bool:
     """Whether a call is this step. Any question will do for a question, since consent judges how it has changed."""
+    if stored.kind == "sleep" and call.key and not stored.key:  # an upgrade knows a sleep's mark, but not its key
+        return is_same_loose(stored, call)
     return stored.kind == call.kind and (call.kind == "question" or (stored.name, stored.key) == (call.name, call.key))
 
 
 def is_same_loose(stored: Step, call: Step) -> bool:
-    """Whether a call is this loose step. A sleep that is over never stands for a longer one."""
-    is_longer = call.kind == "sleep" and call.name and float(call.name) > float(stored.name or "inf")
-    return bool(call.mark) and (stored.kind, stored.mark) == (call.kind, call.mark) and not is_longer
+    """Whether a call is this loose step."""
+    if not call.mark or (stored.kind, stored.mark) != (call.kind, call.mark):
+        return False
+    if call.kind != "sleep":
+        return True
+    # A sleep never stands for a longer one. Only an upgrade's may have been until a date.
+    return float(call.name) <= float(stored.name) if call.name else not stored.optional
 
 
 class Replay:
     """The steps that an entry has yet to meet."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
-        ordered = sorted(steps, key=_position)
+        ordered = sorted((step for step in steps if step.state != "held"), key=_position)
         # The latest question, if nothing has followed it
         self.open_question = ordered[-1] if ordered and ordered[-1].kind == "question" else None
         self._revisable = _covered_replies(self.open_question, ordered) if self.open_question else {}
         self._ahead: dict[str, deque[Step]] = defaultdict(deque)  # by strand
         self._required: dict[str, OrderedDict[str, Step]] = defaultdict(OrderedDict)  # by node, and then by id
         self._passed_over: list[Step] = []
+        reads = [step for step in ordered if step.fingerprint[0]]
+        self._read_code = {(step.strand, step.fingerprint[0]) for step in reads}
+        self._readers: dict[tuple[str, str], set[str]] = defaultdict(set)  # the strands, by fingerprint
+        for step in reads:
+            self._readers[step.fingerprint].add(step.strand)
         self._expect(ordered)
 
     def _expect(self, ordered: list[Step]) -> None:
@@ -61,11 +72,11 @@ class Replay:
         """Judge a call. A stored step that it matches is offered to no other call; pass it to `meet` in its turn."""
         ahead = self._ahead[call.strand]
         found = next((step for step in ahead if is_same(step, call) or not self._may_pass_over(step)), None)
-        if found and is_same(found, call):
+        if found and is_same(found, call) and not self._is_another_read(found, call):
             while (first := ahead.popleft()) is not found:
                 self._passed_over.append(first)
             return Match("stored", found)
-        is_covered = call.kind == "reply" and self.open_question and self.open_question.covers(call.strand)
+        is_covered = call.kind == "reply" and self.open_question and _may_revise(self.open_question, call)
         if is_covered and not (found and found.kind == "reply"):  # an earlier question covers that one
             return Match("held")
         if found:
@@ -74,6 +85,17 @@ class Replay:
             self._ahead[LOOSE].remove(loose)
             return Match("stored", loose)
         return Match("new")
+
+    def _is_another_read(self, found: Step, call: Step) -> bool:
+        """Whether a read looks unlike its step and just like another's, so that it would get the wrong value.
+
+        That happens when workers take other items from a queue, or when a deployment swaps two reads.
+        """
+        if found.fingerprint == call.fingerprint:
+            return False
+        in_other_task = any(strand != call.strand for strand in self._readers.get(call.fingerprint, ()))
+        code = call.fingerprint[0]
+        return in_other_task or (code != found.fingerprint[0] and (call.strand, code) in self._read_code)
 
     def _find_loose(self, call: Step) -> Step | None:
         loose = self._ahead[LOOSE]
@@ -94,6 +116,11 @@ class Replay:
                 del required[id]
         if self.open_question and self.open_question.id in met:
             self.close_question()
+
+    def abandon(self, strand: str) -> None:
+        """Expect nothing more of a task that the handler has cancelled, perhaps sooner than on an earlier entry."""
+        for step in self._ahead.get(strand, ()):
+            self.meet(step)
 
     def close_question(self) -> None:
         """Note that the latest question's answer stands, so that nothing may change any more."""
@@ -126,7 +153,7 @@ class Replay:
         for step in again:
             self._ahead.pop(step.strand, None)
             self.meet(step)
-        self._passed_over = [step for step in self._passed_over if not step.node]
+        self._passed_over = [step for step in self._passed_over if step.node not in {one.node for one in again}]
         self._expect(sorted(again, key=_position))
 
 
@@ -134,11 +161,16 @@ def _position(step: Step) -> int:
     return step.position
 
 
+def _may_revise(question: Step, reply: Step) -> bool:
+    """Whether a reply may change with the latest question. Another task's may not, since it comes at no fixed point."""
+    return question.covers(reply.strand) if question.strand.endswith(WAITS) else question.strand == reply.strand
+
+
 def _covered_replies(question: Step, ordered: list[Step]) -> dict[str, Step]:
     """The replies that a question covers, and no earlier question does."""
     covered: dict[str, Step] = {}
     for step in ordered:
-        if step.kind == "reply" and question.covers(step.strand):
+        if step.kind == "reply" and _may_revise(question, step):
             covered[step.id] = step
         elif step.kind == "question" and step is not question:
             covered = {id: reply for id, reply in covered.items() if not step.covers(reply.strand)}

@@ -1,12 +1,12 @@
 """Stores a message's steps, and forgets those that must not be replayed."""
 
 from collections.abc import Iterable
-from itertools import dropwhile
 
 from msgspec.structs import replace
 
 from ...model.documents import LOOSE, Action, Question, Record, Step
 from ..tx import Tx
+from . import retry
 
 
 async def load(tx: Tx, record: Record) -> list[Step]:
@@ -17,7 +17,12 @@ async def load(tx: Tx, record: Record) -> list[Step]:
     for step in steps:
         if step.kind == "question":
             step.state = "done" if step.question in standing else "begun"
-    return steps
+    # An upgrade's steps that no entry has met yet come after whatever was stored on the way to them.
+    upgraded = [step for step in steps if step.strand == LOOSE and not step.entry]
+    if not all(step.optional for step in upgraded):
+        for position, step in enumerate(upgraded, steps[-1].position + 1):
+            step.position = position
+    return sorted(steps, key=lambda step: step.position)
 
 
 async def save(tx: Tx, record: Record, steps: Iterable[Step], deleted: Iterable[str] = ()) -> None:
@@ -50,42 +55,37 @@ async def correct(tx: Tx, action: Action) -> None:
                 tx.put(replace(step, value=action.result, file=None))
 
 
-async def forget_failures(tx: Tx, record: Record, *, back_to_sleep: bool) -> None:
-    """Let the next entry try again what has failed, and read afresh what no action or wait has followed.
-
-    A failure stands once an answer or another action has followed it, as when a declined card led to a transfer. With
-    `back_to_sleep`, it also stands once a sleep has.
-    """
-    steps, waits = await load(tx, record), ("question", "sleep") if back_to_sleep else ("question",)
-    lasting = [step for step in steps if _may_have_acted(step) or (step.kind in waits and step.state == "done")]
-    since = max((step.position for step in lasting), default=0)
-    last_used = max((step.position for step in steps if step.kind == "action" or step.is_wait), default=0)
-    for step in lasting[-1:]:
-        if step.state == "failed":
-            tx.put(replace(step, state="begun", error=None))
-            last_used = since
-    tail = [step for step in steps if step.position > since]
-    _loosen(tx, dropwhile(lambda step: step.state != "failed" and step.position <= last_used, tail))
-
-
-def _may_have_acted(step: Step) -> bool:
-    is_not_done = step.error is not None and any(name.endswith(":NotDone") for name in step.error.classes)
-    return step.kind == "action" and not is_not_done
+async def forget_failures(tx: Tx, record: Record, *, past_sleeps: bool) -> None:
+    """Let the next entry try again what has failed, and read afresh what nothing rests on."""
+    for step in retry.to_forget(await load(tx, record), past_sleeps=past_sleeps):
+        if retry.may_have_acted(step):  # it keeps its place, so that a failure before it still stands
+            tx.put(replace(step, state="begun", error=None, optional=False))
+        elif step.kind == "state.get":
+            tx.delete(step)
+        else:
+            _loosen(tx, step)
 
 
 async def forget_path(tx: Tx, record: Record) -> None:
-    """Let the next entry take any path."""
-    _loosen(tx, await load(tx, record))
-
-
-def _loosen(tx: Tx, steps: Iterable[Step]) -> None:
-    """Take steps out of the journal's order. Finished sleeps and named reads are still recognised, by their marks.
-
-    Actions and replies need no step for that: the action log and the outbox know them.
-    """
+    """Let the next entry take any path. What has been read of `state` since the latest wait is read afresh."""
+    steps = await load(tx, record)
+    waited = max((step.position for step in steps if step.is_wait), default=0)
     for step in steps:
-        is_skipped_later = step.is_pending and (step.node or step.optional)  # with its finished node or action
-        if is_skipped_later or (step.kind in ("read", "sleep") and step.mark and step.state == "done"):
-            tx.put(replace(step, strand=LOOSE, node="", optional=True))
-        else:
-            tx.delete(step)
+        tx.delete(step) if step.kind == "state.get" and step.position > waited else _loosen(tx, step)
+
+
+def _loosen(tx: Tx, step: Step) -> None:
+    """Take a step out of the journal's order. If it is done and has a mark, it is still recognised by that.
+
+    The action log and the outbox know the actions and replies, questions are asked anew, and a date is waited for anew.
+    """
+    has_mark = (
+        step.kind in ("state.get", "state.set")
+        or (step.kind == "read" and step.mark)
+        or (step.kind == "sleep" and step.name)
+    )
+    will_be_made_again = step.is_pending and not (step.node or step.optional)  # unlike a finished node's or action's
+    if has_mark and step.state == "done" and not will_be_made_again:
+        tx.put(replace(step, strand=LOOSE, node="", optional=True))
+    else:
+        tx.delete(step)

@@ -149,6 +149,10 @@ async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, resul
         if not record.blocked_on and await carries_on(tx, record, key_is_used=done and action.scope != "message"):
             await session_queue.requeue(tx, record, f"{action.name} was {reason}")
         else:
+            if record.state == "interrupted" and not record.blocked_on:
+                record.reason = (
+                    f"{action.name} was {reason} as {'done' if done else 'not done'}; retry or dismiss the message"
+                )
             tx.put(record)
     return action
 

@@ -48,7 +48,7 @@ async def retry(tx: Tx, id: int, who: Operator) -> Record:
     record.retried_at, record.retry_entry = tx.now, record.attempts + 1
     if await restoration.ended_before_restore(tx, record):
         await questions.void_all(tx, record, GONE_BACK_IN_TIME)
-    await steps.forget_failures(tx, record, back_to_sleep=False)
+    await steps.forget_failures(tx, record, past_sleeps=True)
     await session_queue.requeue(tx, record, f"retried by {who}")
     return record
 

@@ -43,6 +43,7 @@ class Question(Stored, kw_only=True):
     step: str = ""  # a digest of its key, text and choices, and of who may answer where
     key: str = ""
     of_graph: bool = False  # it is a graph's interrupt
+    node: str = ""  # the graph's task that asked it, if any
     covers: list[str] = []  # the digests of the replies that must be the same on every entry
     entry: int = 0  # the number of the handler's entry that asked it
     repeats: int = 0  # how often in a row it has been asked anew for having changed

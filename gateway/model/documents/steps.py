@@ -26,10 +26,8 @@ class StoredError(Stored):
 
     classes: list[str]  # `module:name` of its class, and then of each base
     text: str = ""
-    args: list[Any] = []
+    args: list[Any] = []  # see `runtime/stored_errors.py` for values that are not JSON
     attributes: dict[str, Any] = {}
-    objects: dict[str, dict[str, Any]] = {}  # of each attribute that is not JSON, its own public attributes that are
-    members: list["StoredError"] = []  # of an exception group
 
 
 class Step(Stored, kw_only=True):
@@ -40,13 +38,16 @@ class Step(Stored, kw_only=True):
     strand: str = ""  # the task that made the call; see `runtime/strands.py`
     node: str = ""  # the graph's task that made it, if any
     position: int = 0  # in the order in which the message's steps got their outcomes
+    began: int = 0  # the journal's latest position when the call was made
     optional: bool = False  # a later entry need not make the call
     entry: int = 0  # the latest entry that met it; kept up only where calls come over HTTP
 
     kind: StepKind
-    name: str = ""
+    name: str = ""  # for a sleep, its seconds; for a reply or a question, a digest of what identifies it
     key: str = ""
     mark: str = ""  # it identifies the step within the whole message, should the step become loose
+
+    fingerprint: tuple[str, str] = ("", "")  # of a read's function: digests of its code and of its inputs
 
     state: StepState = "begun"
     value: str = "null"  # JSON
@@ -54,6 +55,7 @@ class Step(Stored, kw_only=True):
     error: StoredError | None = None
     question: int = 0  # the id of the question that it asked
     is_pending: bool = False  # a `state.set` that has yet to take effect
+    replaces: str = ""  # for that: a digest of the value that the conversation had when it was called
     sources: list[str] = []  # the ids of the documents that its value was copied from, by which an erasure finds it
 
     @property
@@ -67,4 +69,4 @@ class Step(Stored, kw_only=True):
 
     def covers(self, strand: str) -> bool:
         """Whether this question covers the replies of a strand: its own, and those of the tasks that it started."""
-        return strand.startswith(self.strand.removesuffix(WAITS))
+        return strand.startswith(self.node if self.strand.endswith(WAITS) else self.strand)

@@ -84,7 +84,7 @@ async def test_already_done_is_replayed_though_the_key_has_been_freed(world):
 
 
 @pytest.mark.stores_in_turn
-@pytest.mark.parametrize("copied", ["result", "history", "state"])
+@pytest.mark.parametrize("copied", ["result", "history", "state", "inside a read"])
 async def test_what_another_message_has_read_of_an_erased_person_goes_too(world, copied):
     async def handler(message, run):
         if message.sender == "ada":
@@ -93,6 +93,7 @@ async def test_what_another_message_has_read_of_an_erased_person_goes_too(world,
         await {
             "result": lambda: run.once("note", int, key=1, scope="global", shared=True),
             "history": run.history,
+            "inside a read": lambda: run.read(run.history),
             "state": lambda: run.state.get("last"),
         }[copied]()
         return await run.sleep("1h")

@@ -3,10 +3,14 @@
 import asyncio
 import json
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import partial
+from http import HTTPStatus
 from types import SimpleNamespace
 
 import aiohttp
+import pydantic
 import pytest
 
 from gateway import File, NotDone, NotStarted
@@ -63,7 +67,7 @@ async def test_an_idempotent_actions_error_is_replayed(answer, tries):
 class Declined(NotDone):
     def __init__(self, code):
         super().__init__(f"declined with {code}")
-        self.status, self.response = code, object()
+        self.status, self.response, self.why, self.amount = code, object(), HTTPStatus(code), Decimal("19.99")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +89,7 @@ async def test_an_error_comes_back_with_its_class_its_text_and_its_plain_attribu
         try:
             await run.read(raising(error))
         except type(error) as caught:
-            plain = [getattr(caught, name, None) for name in ("status", "errno", "pos")]
+            plain = [getattr(caught, name, None) for name in ("status", "errno", "filename", "pos", "why", "amount")]
             seen.append((str(caught).encode(errors="replace"), plain, repr(getattr(caught, "exceptions", ""))))
         await run.sleep("1h")
 
@@ -414,7 +418,7 @@ async def test_a_replayed_error_keeps_the_plain_facts_of_its_response_and_names_
     error.response = SimpleNamespace(status_code=503, json=dict)
     async with Chat(handler) as chat:
         assert [await chat.say("go"), (await chat.wait("1h"))[0]] == [["HTTP 503"], "awake"]
-        assert "and so not response.json" in (await chat.messages())[0]["reason"]
+        assert "used response.json of a replayed error" in (await chat.messages())[0]["reason"]
 
 
 async def test_a_read_may_give_a_file():
@@ -425,3 +429,135 @@ async def test_a_read_may_give_a_file():
 
     async with Chat(handler) as chat:
         assert [await chat.say("go"), await chat.wait("1h")] == [[], ["entry 1"]]
+
+
+class Order(pydantic.BaseModel):
+    amount: int
+
+
+async def swapped_reads(run):
+    def price():
+        return 500
+
+    def fee():
+        return 5
+
+    for read in (price, fee)[:: 1 if run.entry == 1 else -1]:
+        await run.read(read)
+
+
+async def workers_that_swap_their_items(run):
+    async def worker(number):
+        await asyncio.sleep((number + run.entry) % 2 / 50)
+        item = items.pop()
+        await run.read(lambda: item)
+
+    items = ["A", "B"]
+    await asyncio.gather(worker(0), worker(1))
+
+
+async def an_error_that_cannot_be_rebuilt(run):
+    with suppress(Exception):
+        await run.read(lambda: Order())
+
+
+async def a_timeout_that_is_gone(run):
+    with suppress(TimeoutError):
+        await asyncio.wait_for(run.read(partial(slowly, 1, 60)), 0.01 if run.entry == 1 else None)
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (swapped_reads, "came at another place"),
+        (workers_that_swap_their_items, "another task's"),
+        (an_error_that_cannot_be_rebuilt, "ValidationError cannot be raised again"),
+        (a_timeout_that_is_gone, "cancelled run.read, and this one has not"),
+    ],
+)
+async def test_a_replay_that_would_go_wrong_unseen_is_interrupted(monkeypatch, work, cause):
+    async def handler(message, run):
+        await work(run)
+        await run.sleep("1h")
+        await run.once("pay", lambda: None)
+
+    monkeypatch.setattr("gateway.runtime.turns.TASK_PATIENCE", 0.3)
+    async with Chat(handler) as chat:
+        await chat.say("go")
+        await chat.wait("1h")
+        assert (cause in (await chat.messages())[0]["reason"], await chat.actions()) == (True, [])
+
+
+async def test_a_pool_of_threads_cannot_read():
+    async def handler(message, run):
+        await asyncio.get_running_loop().run_in_executor(None, run.read_sync, int)
+
+    async with Chat(handler) as chat:
+        await chat.say("go")
+        assert "pool of threads" in (await chat.messages())[0]["reason"]
+
+
+async def test_a_reply_from_a_timer_task_does_not_cost_the_first_yes():
+    async def handler(message, run):
+        async def tick():
+            await asyncio.sleep(0.05)
+            await run.reply("Still working.")
+
+        ticker = asyncio.create_task(tick())
+        await run.read(partial(slowly, 1, 0.2))
+        ticker.cancel()
+        return str(await run.approve("Go on?"))
+
+    async with Chat(handler) as chat:
+        assert [await chat.say("go"), await chat.tap("Yes")] == [["Still working.", "Go on?"], ["True"]]
+
+
+async def test_a_not_done_from_a_thread_or_an_earlier_task_does_not_speak_for_the_outer_action():
+    async def handler(message, run):
+        mail = asyncio.create_task(run.once("mail", raising(NotDone())))
+        await run.once("pay", lambda: mail, retries=2)
+
+    async with Chat(handler) as chat:
+        await chat.say("go")
+        assert sorted(await chat.actions()) == [("mail", "failed"), ("pay", "unknown")]
+
+
+async def test_a_retry_tries_again_what_failed_beside_another_tasks_action():
+    async def handler(message, run):
+        mail = raising(NotDone()) if run.entry == 1 else int
+        await asyncio.gather(run.once("mail", mail), run.once("book", partial(slowly, 1, 0.05)))
+        return "ok"
+
+    async with Chat(handler) as chat:
+        await chat.say("go")
+        assert await chat.retry() == ["ok"]
+
+
+@pytest.mark.parametrize("until", [False, True])
+async def test_a_retry_on_another_path_sets_no_state_again_and_skips_only_a_sleep_that_is_over(until):
+    async def handler(message, run):
+        if message.text == "cancel":
+            return await run.state.set("trial", False)
+        await run.reply("Welcome" + "!" * (run.entry > 1))
+        await run.state.set("trial", True)
+        await (run.sleep(until=datetime.now(UTC) + timedelta(14)) if until and run.entry > 1 else run.sleep("1h"))
+        return f"trial: {await run.state.get('trial')}"
+
+    async with Chat(handler) as chat:
+        await chat.say("start")
+        await chat.say("cancel")
+        await chat.wait("1h")
+        assert await chat.retry() == ["Welcome!", "trial: False"][: 2 - until]
+
+
+async def test_a_retry_does_not_overwrite_state_that_has_changed_since():
+    async def handler(message, run):
+        await run.state.set("credit", credit := await run.state.get("credit", 0) + 10)
+        await run.once("pay", lambda: None)
+        assert message.text != "fail" or run.entry > 1
+        return str(credit)
+
+    async with Chat(handler) as chat:
+        for text in ("fail", "more", "more"):
+            await chat.say(text)
+        assert await chat.retry() == ["30"]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from gateway.ledger.operator import restoration
+from gateway.store import rewind
 from tests.support.graph import journal, open_gate
 from tests.support.model import FAILED, starts
 
@@ -148,3 +150,31 @@ async def test_a_node_starts_nothing_new_before_its_interrupt(graph_chat):
         open_gate()
         await chat.tap("Yes")
         assert (journal("effects"), (await chat.messages())[0]["state"]) == ([], "interrupted")
+
+
+async def test_a_node_that_its_retry_policy_starts_again_replays_its_steps(graph_chat):
+    async with graph_chat("retried") as chat:
+        await chat.say("go")
+        await chat.tap("Yes")
+    assert (starts(chat.replies), journal("effects")) == (["Working", "Go on?"], ["hold", "True"])
+
+
+async def test_a_subgraphs_branches_each_get_their_own_answer(graph_chat):
+    async with graph_chat("parallel_inside") as chat:
+        await chat.say("go")
+        for _ in range(2):
+            await chat.say(f"for {chat.replies[-1][0]}")
+    assert (chat.replies[2:], sorted(journal("effects"))) == (["go"], ["a for a", "b for b"])
+
+
+async def test_after_a_restore_a_graph_does_not_go_on_from_a_finished_nodes_yes(graph_chat):
+    async with graph_chat("two_nodes") as chat:
+        await chat.say("go")
+        await chat.tap("Yes")
+        store = chat._gateway.store
+        await rewind.hold_unfinished(store, await store.view(restoration.origin_of))
+        open_gate()
+        await chat.retry()
+        assert ("node that asked for it has finished" in (await chat.messages())[0]["reason"]) and not journal(
+            "effects"
+        )

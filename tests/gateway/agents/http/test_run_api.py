@@ -125,19 +125,20 @@ async def test_a_run_over_http_sleeps_and_is_told_when_to_try_an_action_again(se
     assert (await third("/actions", **PAY))["call"]
 
 
-@pytest.mark.parametrize("change", ["reply", "action"])
+@pytest.mark.parametrize("change", ["reply", "reply without a key", "action"])
 async def test_a_yes_covers_what_was_shown_here_too(serve, fakes, remote, change):
     server, fake = await serve(agent=remote.agent("http"), account={"buttons": True}), fakes.feishu
     await server.deliver(fake.message("hi"))
     call = await remote.entry(server)
-    await call("/replies", text="It is 5.", key="price")
+    key = {} if "without" in change else {"key": "price"}
+    await call("/replies", text="It is 5.", **key)
     await call("/questions", text="Pay?", key="q", approval=True)
     await server.deliver(fake.tap((await fake.sees(2))[-1], "Yes"))
     call = await remote.entry(server, 2)
     if change == "action":
         assert (await call("/actions", **PAY), await server.states()) == (409, ["interrupted", "done"])
     else:
-        await call("/replies", text="It is 5000.", key="price")
+        await call("/replies", text="It is 5000.", **key)
         assert await call("/questions", text="Pay?", key="q", approval=True) == {"waiting": True}
         assert starts(await fake.sees(4))[2:] == ["It is 5000.", "Pay?"]
 
