@@ -173,6 +173,8 @@ class RedisTx(Tx):
         self._change(item, item)
 
     def delete(self, item: Document) -> None:
+        if isinstance(item, Step):  # a step is written without being read, so it may have been taken for a new one
+            self._before[f"{NAMES[Step]}:{item.id}"] = _indexes(item)
         self._change(item, None)
 
     def writes(self) -> list[Command]:

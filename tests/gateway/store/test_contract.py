@@ -12,10 +12,11 @@ from gateway import Message
 from gateway.admin.operations import Operations
 from gateway.config.schema import StoreSettings
 from gateway.ledger.inbox import runs
+from gateway.ledger.journal import steps
 from gateway.ledger.operator import upkeep
 from gateway.ledger.outbox import sending
 from gateway.ledger.tx import Rules
-from gateway.model.documents import Action, Conversation, Profile, Record, Reply, run_lane, send_lane
+from gateway.model.documents import Action, Conversation, Profile, Record, Reply, Step, run_lane, send_lane
 from gateway.model.queries import Filter
 from gateway.store.cache import StoreCache
 from gateway.store.factory import make_store
@@ -171,3 +172,42 @@ async def test_an_action_that_another_message_takes_over_is_found_with_that_one(
     for record_id in (1, 2):
         await store.write(put, record_id)
     assert [len(await store.view(partial(lambda id, tx: tx.owned_by(Action, id), id))) for id in (1, 2)] == [0, 1]
+
+
+async def test_a_sessions_records_are_found_in_order_whatever_their_state(store):
+    await add(store, "1")
+    await finish(store, *await claim(store))
+    for fields in (("2", "s"), ("3", "other"), ("4", "s")):
+        await add(store, *fields)
+
+    async def ids(*limit, session="s", **order):
+        found = await store.view(lambda tx: tx.find(Record, "session", f"p|a|{session}", *limit, **order))
+        return "".join(record.key[-1] for record in found)
+
+    assert [await ids(), await ids(2), await ids(2, newest=True), await ids(session="none")] == ["124", "12", "42", ""]
+
+
+async def test_steps_are_found_with_their_message_and_go_when_it_is_done(store):
+    await add(store, "1", "s")
+    await add(store, "1", "other")
+    ours, theirs = await claim(store)
+
+    async def save(tx, claimed, *names, deleted=(), state="begun"):
+        made = [Step(id=name, record_id=claimed.id, kind="read", state=state) for name in names]
+        await steps.save(tx, await runs.require_lease(tx, claimed), made, deleted)
+        return await states(tx, claimed)
+
+    async def states(tx, *records):
+        return {step.id: step.state for step in await tx.owned_by(Step, *(record.id for record in records))}
+
+    async def save_and_succeed(tx):
+        await save(tx, ours, "b", "d")
+        await runs.succeed(tx, await runs.require_lease(tx, ours), [])
+
+    await store.write(save, theirs, "x")
+    assert await store.write(save, ours, "a", "b") == {"a": "begun", "b": "begun"}
+    assert await store.write(save, ours, "b", "c", deleted=["a"], state="done") == {"b": "done", "c": "done"}
+    assert await store.view(lambda tx: states(tx, ours, theirs)) == {"b": "done", "c": "done", "x": "begun"}
+    await store.transact(save_and_succeed)
+    assert [step.id async for step in store.every(Step)] == ["x"]
+    assert await store.view(lambda tx: states(tx, ours, theirs)) == {"x": "begun"}
