@@ -12,11 +12,11 @@ from ...ledger.inbox.ask_queue import queue_id
 from ...ledger.tx import Tx
 from ...model.address import plain_id
 from ...model.answers import Vocabulary
-from ...model.documents import SHORT_NAMES, Action, AskQueue, Body, Conversation, Profile, Turn, conversation_id
+from ...model.documents import SHORT_NAMES, AskQueue, Body, Conversation, Profile, Turn, conversation_id
 from ...model.message import Message
 from ...model.states import IN_OUTBOX, TROUBLED
 from ...support.ids import derive
-from . import audit, format2, format3
+from . import audit, format2
 from .format3 import Old
 
 BATCH = 1000  # records in one transaction
@@ -71,7 +71,6 @@ async def _convert_action(tx: Tx, old: Old) -> None:
     del old["kind"]
     old |= {"timeline": old.pop("steps", []), "task": old.pop("site", "")}
     await format2.add_action(tx, old if old["state"] == "removed" else old | {"due": None})
-    await format3.give_owner(tx, await tx.need(Action, old["id"]))
 
 
 async def add_note(tx: Tx, old: Old) -> None:

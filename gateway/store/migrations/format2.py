@@ -34,7 +34,7 @@ from ...model.documents import (
 from ...model.queries import Filter
 from ...support.ids import derive
 from ..base import PAGE, Store
-from . import audit, format3
+from . import audit, format3, journal
 from .format3 import Old
 
 
@@ -68,7 +68,7 @@ async def add_reply(tx: Tx, old: Old) -> None:
 async def add_action(tx: Tx, old: Old) -> None:
     if old.get("reason") == "its result is a file":
         old["file"] = msgspec.json.decode(old.pop("result"))
-    tx.write(msgspec.convert(_effect(old) | {"attempts": len(_times(old.get("timeline", []), "started"))}, Action))
+    await format3.add_action(tx, _effect(old) | {"attempts": len(_times(old.get("timeline", []), "started"))})
 
 
 async def add_question(tx: Tx, old: Old) -> None:
@@ -142,7 +142,8 @@ async def add_record(tx: Tx, old: Old) -> None:
         await _note_if_said_last(tx, record)
     if record.waits:
         await _mend_questions(tx, record, "diverged" in was)
-    await format3.add_journal(tx, record, {}, [], met)
+    await journal.add(tx, record, {}, [], met)
+    tx.write(record)
 
 
 async def _mend_by_body(tx: Tx, record: Record, was_recalled: bool) -> None:
@@ -207,13 +208,14 @@ async def hold_outsiders_messages(store: Store) -> None:
 
 
 STAGES: list[format3.Stage] = [
+    (Conversation, lambda old: old.keys() & {"question_queues", "overflows", "fresh_starts"}, _add_conversation),
+    (Contact, lambda old: "account_id" in old, _add_contact),
     (Reply, lambda old: "kind" not in old, add_reply),
     (Action, lambda old: "changed_at" not in old, add_action),
+    *format3.STAGES,  # for what 0.3.0 has converted, if it was cut short
     (Question, lambda old: "code" not in old, add_question),
     (Record, lambda old: "u" not in old, add_record),
     (Question, lambda old: old.get("decision", {}).get("key"), _link_answer),
-    (Conversation, lambda old: old.keys() & {"question_queues", "overflows", "fresh_starts"}, _add_conversation),
-    (Contact, lambda old: "account_id" in old, _add_contact),
     (Question, lambda old: "state" in old, lambda tx, old: audit.add_decision(tx, old["id"])),
     (Action, lambda old: not old.get("idempotent"), lambda tx, old: audit.add_action(tx, old["id"])),
 ]

@@ -15,14 +15,14 @@ from ..base import START, Store
 from . import format2, format3
 from .format3 import Old
 
-# A store that an earlier release left halfway from format 2 to 3 has documents of both, and goes through all of these.
-_STAGES = [*format3.STAGES, *format2.STAGES, *format3.STAGES]
-_FIRST_STAGE = {2: len(format3.STAGES), 3: len(_STAGES) - len(format3.STAGES)}
+# The number of the first stage for each format. Release 0.3.0 also counted from 0 when it migrated format 2.
+_FROM_2, _FROM_3 = 0, 100
+_STAGES = dict([*enumerate(format2.STAGES, _FROM_2), *enumerate(format3.STAGES, _FROM_3)])
 
 
 async def migrate(store: Store, change_layout: Callable[[], Awaitable[object]]) -> None:
     """Convert every document. `change_layout` adds the new tables and indexes, and must be safe to repeat."""
-    if (found := await store.stored_format()) in _FIRST_STAGE:
+    if (found := await store.stored_format()) in (2, 3):
         if await store.has_server() and await store.stored_format() == found:
             raise ConfigError("store: it is of an older format, and an older gateway is serving it; stop that first")
         await store.write(_begin, found)
@@ -31,16 +31,20 @@ async def migrate(store: Store, change_layout: Callable[[], Awaitable[object]]) 
     while place := (await store.view(origin_of)).migration:
         stage, position = place
         olds: list[Old] = []
-        if stage == len(_STAGES):
+        if stage == _FROM_2 + len(format2.STAGES):
             await format2.hold_outsiders_messages(store)
-        while stage < len(_STAGES) and position and not olds:
-            olds, position = await store.scan(_STAGES[stage][0], (), position, into=dict)
+        while stage in _STAGES and position and not olds:
+            kind, is_old, _ = _STAGES[stage]
+            batch, position = await store.scan(kind, (), position, into=dict)
+            olds = [*filter(is_old, batch)]
         await store.write(_convert_batch, place, olds, position)
 
 
 async def _begin(tx: Tx, found: int) -> None:
+    """A store that 0.3.0 left halfway says that it is of format 3, and starts over from format 2."""
     origin = await origin_of(tx)
-    tx.put(replace(origin, migration=(0 if origin.migration else _FIRST_STAGE[found], START)))
+    has_format_2 = found == 2 or (origin.migration is not None and origin.migration[0] < _FROM_3)
+    tx.put(replace(origin, migration=(_FROM_2 if has_format_2 else _FROM_3, START)))
 
 
 async def _convert_batch(tx: Tx, place: tuple[int, int], olds: list[Old], position: int) -> None:
@@ -48,7 +52,6 @@ async def _convert_batch(tx: Tx, place: tuple[int, int], olds: list[Old], positi
         return
     stage = place[0]
     for old in {old["id"]: old for old in olds}.values():  # a scan of Redis can give one twice
-        if _STAGES[stage][1](old):
-            await _STAGES[stage][2](tx, dict(old))
-    following = (stage, position) if position and stage < len(_STAGES) else (stage + 1, START)
-    tx.put(replace(origin, migration=following if stage < len(_STAGES) else None))
+        await _STAGES[stage][2](tx, dict(old))
+    following = (stage, position) if position else (stage + 1, START)
+    tx.put(replace(origin, migration=following if stage in _STAGES else None))

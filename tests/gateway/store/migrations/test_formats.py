@@ -15,6 +15,7 @@ from gateway.model.documents import Document, LastWord
 from gateway.store.base import TABLES
 from gateway.store.factory import make_store
 from tests.support import child, crashes
+from tests.support.releases import AGENT, leave_halfway, migrate_with_kills
 from tests.support.shop import AGAIN, code, openings
 
 
@@ -80,6 +81,29 @@ async def test_format_2_even_if_its_migration_is_killed(configure, fakes, reques
     if killed_at is not None:
         await server.start((crashes.die_at_write, killed_at))
         assert not (server.alive or server.events("listening"))
+    await check_format_2(server, web)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.every_store
+async def test_format_2_even_if_its_migration_is_killed_at_every_write(configure, fakes, request):
+    restore(server := configure(), 2, request)
+    assert await migrate_with_kills(server) > 20
+    await check_format_2(server, fakes.web)
+
+
+@pytest.mark.stores_in_turn
+@pytest.mark.parametrize(
+    "stage", [1, 3, 5, *(pytest.param(stage, marks=pytest.mark.exhaustive) for stage in (0, 2, 4, 7, 8))]
+)
+async def test_format_2_whose_migration_the_last_release_left_halfway(configure, fakes, request, releases, stage):
+    restore(server := configure(), 2, request)
+    await leave_halfway(releases[3], server, stage)
+    await server.start((crashes.die_at_write, 1))
+    await check_format_2(server, fakes.web)
+
+
+async def check_format_2(server, web):
     stores = [make_store(StoreSettings(**server.store), server.folder, Rules()) for _ in range(2)]
     for store in stores:
         await store.open(serve=False)
@@ -119,11 +143,15 @@ async def test_format_2_even_if_its_migration_is_killed(configure, fakes, reques
     assert (remembered[1].data, remembered[-1]) == (b"this", "after 2")
 
 
-@pytest.mark.every_store
-async def test_format_3(configure, fakes, request):
+@pytest.mark.stores_in_turn
+@pytest.mark.parametrize("is_killed", [False, True])
+async def test_format_3_even_if_its_migration_is_killed_at_every_write(configure, fakes, request, is_killed):
     """It was stored by a gateway that was killed with a message in every state, and holds every kind of document."""
-    server, web = configure(history="3650d"), fakes.web
+    server, web = configure(agent={"type": "python", "handler": f"{AGENT}:frozen"}, history="3650d"), fakes.web
+    server.env["XDG_STATE_HOME"] = str(server.folder)  # another test's copy has left marks under the same identity
     restore(server, 3, request)
+    if is_killed:
+        assert await migrate_with_kills(server) > 8
     store = make_store(StoreSettings(**server.store), server.folder, Rules())
     await store.open(serve=False)
     await store.upgrade()

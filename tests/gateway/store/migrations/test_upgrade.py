@@ -2,64 +2,19 @@
 
 import asyncio
 import json
-import os
-import signal
 import sqlite3
-import subprocess
-import sys
-from pathlib import Path
 
 import msgspec
 import pytest
 import redis
 
 from gateway.model.documents import FORMAT
-from tests.support import child
 from tests.support.endpoint import Endpoint
 from tests.support.pgbouncer import pgbouncer
 from tests.support.platforms import Delivery
-from tests.support.releases import COMMITS, unpack_release
+from tests.support.releases import AGENT, COMMITS, GRAPH, kill
 from tests.support.shop import code, openings
 from tests.support.waiting import until
-
-AGENT = Path(child.__file__).with_name("upgrade_agent.py")
-
-
-@pytest.fixture(scope="session")
-def releases(tmp_path_factory):
-    folders = {format: tmp_path_factory.mktemp("release") for format in COMMITS}
-    try:
-        for format, folder in folders.items():
-            unpack_release(format, folder)
-    except subprocess.CalledProcessError:
-        pytest.skip("this clone does not hold the earlier releases")
-    return folders
-
-
-@pytest.fixture
-async def start_release(releases):
-    processes = []
-
-    async def start_release(format, server):
-        if format == 1:
-            server.config.pop("send", None)  # it knows neither setting
-            server.config["channels"]["whatsapp"]["main"].pop("phone_number_id", None)
-        server.save()
-        command = [sys.executable, "-m", "gateway", "serve", "-c", server.path]
-        with server.log_path.open("a") as log:
-            processes.append(subprocess.Popen(command, cwd=releases[format], env=os.environ | server.env, stderr=log))
-        await until(lambda: server.events("listening") or processes[-1].poll() is not None)
-        assert processes[-1].poll() is None, server.log
-        return processes[-1]
-
-    yield start_release
-    for process in processes:
-        kill(process)
-
-
-def kill(process):
-    process.send_signal(signal.SIGKILL)
-    process.wait()
 
 
 async def type_as_told(server, fake, text, **where):
@@ -107,6 +62,8 @@ async def test_format_1_in_mid_flight(configure, start_release, fakes):
     await until(lambda: server.actions("--state", "unknown"))
     (unknown,) = await server.actions("--needs-person")
     assert (await server.cli("actions", "resolve", unknown["id"], "--done")).code == 0
+    (stopped,) = await server.messages("--state", "interrupted")
+    assert (await server.cli("messages", "retry", stopped["id"])).code == 0  # its sender has written since
     await server.quiet()
     for text in ("yes", "Ada", "yes", "Bo"):
         await type_as_told(server, feishu, text, group=True, thread_id="omt_1")
@@ -240,7 +197,7 @@ async def test_history_and_graph_threads(configure, start_release, fakes, listen
     endpoint, web = Endpoint(), fakes.web
     endpoint.origin = await listen(endpoint.routes)
     model = configure(agent=endpoint.agent("openai"), folder=tmp_path / "model")
-    graph = configure(agent={"type": "langgraph", "graph": f"{AGENT}:graph"}, folder=tmp_path / "graph")
+    graph = configure(agent={"type": "langgraph", "graph": f"{GRAPH}:graph"}, folder=tmp_path / "graph")
     for server, texts in ((model, ["one"]), (graph, ["one", "ask"])):
         old = await start_release(format, server)
         for text in texts:
