@@ -15,6 +15,7 @@ from gateway.store.move import move
 from gateway.support.errors import Refused
 from tests.support import crashes
 from tests.support.process import command
+from tests.support.releases import AGENT
 from tests.support.waiting import until
 
 
@@ -57,6 +58,22 @@ async def test_everything_arrives_and_only_the_target_serves(serve, fakes, place
     await web.approve(server, "go")
     await server.quiet()
     assert (server.effects, len((await web.replies(server, "fi"))[1].data)) == (["charge 7", "went on"], 600000)
+
+
+@pytest.mark.parametrize(("here", "there"), [("sqlite", "redis"), ("redis", "postgres"), ("postgres", "sqlite")])
+async def test_a_waiting_message_takes_its_journal_along(serve, fakes, places, here, there):
+    """Without it, the failed payment would be tried again before the No."""
+    agent = {"type": "python", "handler": f"{AGENT}:handle"}
+    server = await serve(agent=agent, store=places[here], **own_names())
+    await server.deliver(fakes.web.message("try it", wait=30))
+    await server.stop()
+    assert (await server.cli("store", "move", places[there])).code == 0
+    server.config["store"] = places[there]
+    server.open_gate("upgraded")
+    await server.start()
+    await server.deliver(fakes.web.tap((await fakes.web.replies(server))[-1], "No"))
+    await server.quiet()
+    assert (server.effects, (await fakes.web.replies(server))[-1]) == (["it: fail"], "not paid")
 
 
 async def test_a_move_that_is_killed_at_any_write_goes_on_with_a_waiting_graph(serve, fakes, places, tmp_path):

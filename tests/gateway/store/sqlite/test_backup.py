@@ -9,6 +9,7 @@ import time
 import pytest
 
 from gateway.store.sqlite.drafts import draft_folder
+from tests.support.releases import AGENT
 from tests.support.waiting import until
 from tests.support.world import World
 
@@ -44,6 +45,26 @@ async def test_a_restored_backup_repeats_nothing(serve, fakes, tmp_path):
     assert (await server.states())[1] == "interrupted"
     await server.deliver(fake.message("new", at=time.time() + 1))
     await until(lambda: "re: new" in fake.shown)
+
+
+async def test_a_restored_message_that_waited_has_its_journal_and_asks_again(serve, fakes, tmp_path):
+    server, web = await serve(agent={"type": "python", "handler": f"{AGENT}:handle"}), fakes.web
+    for text in ("twice it", "Ada"):
+        await server.deliver(web.message(text, wait=30))
+    await server.quiet()
+    assert (await server.cli("store", "backup", tmp_path / "copy.db")).code == 0
+    await server.stop()
+    assert (await server.cli("store", "restore", tmp_path / "copy.db")).code == 0
+    await server.start()
+    await server.reaches("interrupted", "done")
+    assert (await server.cli("messages", "retry", (await server.messages())[0]["id"])).code == 0
+    for answer in ("Ada", "yes"):
+        await server.quiet()
+        (waiting,) = await server.messages("--state", "waiting")
+        asked = (await server.admin(f"/api/messages/{waiting['id']}"))["questions"][-1]
+        await server.deliver(web.message(f"{answer} {asked['code']}"))
+    await server.quiet()
+    assert (server.effects, (await web.replies(server))[-1]) == (["it: greet", "it: pay"], "paid")
 
 
 async def test_a_backup_holds_the_checkpoints_and_serves_when_it_is_copied(serve, fakes, tmp_path):
