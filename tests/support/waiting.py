@@ -1,9 +1,11 @@
 import asyncio
+import atexit
 import inspect
 import os
 import shutil
 import socket
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -22,8 +24,17 @@ async def until(probe, timeout=30):
         await asyncio.sleep(min(0.25, 0.02 + waited / 3))  # a probe takes time from what it is waiting for
 
 
-# Browsers refuse some well-known ports, of which the highest is 10080.
-_ports = iter(range(10100 + 2000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]), 32000))
+def _own_ports():
+    """Blocks of ports. A process holds a block's first port, so that other workers and test runs pass it by."""
+    held = []
+    for first in range(10100, 32000, 200):  # browsers refuse some well-known ports, of which the highest is 10080
+        with suppress(OSError):
+            held.append(socket.create_server(("127.0.0.1", first)))
+            atexit.register(held[-1].close)
+            yield from range(first + 1, first + 200)
+
+
+_ports = _own_ports()
 
 
 def free_port():
