@@ -233,6 +233,7 @@ paths:
                   answer: {type: [string, boolean], description: "The text of the answer. For an approval, the same value as `approved`."}
                   by: {type: string}
                   refused: {type: boolean, description: Present for an approval. True only if someone said no.}
+                  reason: {type: string, description: "Present for an approval. The words that followed a no, if any."}
                   expired: {type: boolean, description: "No answer came, or an approval ended with neither a yes nor a no."}
         default: {$ref: "#/components/responses/problem"}
 

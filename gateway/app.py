@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from .admin import alerts
-from .agents import AGENTS
+from .agents import AGENTS, stale_requests
 from .agents.base import Agent
 from .agents.http.run_api import RunApi
 from .channel.adapter import Adapter
@@ -23,7 +23,7 @@ from .channel.client import Client
 from .channel.http import problem
 from .config.fields import format_duration
 from .config.load import Config, read_config
-from .config.source import Place
+from .config.source import Place, Source
 from .delivery.render import Renderer
 from .delivery.sender import Sender
 from .intake import webhook
@@ -48,7 +48,7 @@ from .support.metrics import Metrics
 
 def load_config(path: str | Path) -> Config:
     """Read and check a configuration file. Raises `ConfigError`."""
-    return read_config(path, AGENTS, Adapter)
+    return read_config(Source(Path(path)), AGENTS, Adapter)
 
 
 def origin(host: str, port: int) -> str:
@@ -84,11 +84,12 @@ class Gateway:
         self._refuse_rival_listeners()
         self.agents: dict[str, Agent[Any]] = {agent.name: agent.type(agent, self) for agent in config.agents}
         self.served = dict(self.channels)  # also by their former names
+        self._middleware = [*(self._load_middleware(*item) for item in enumerate(settings.middleware)), *middleware]
         for id, channel in self.channels.items():
             channel.renderer = Renderer(channel, settings.notices)
             rules.accounts[id] = self._agent_of(channel).rule(channel.profile(sorted(self.channels)))
+            rules.accounts[id].has_middleware = bool(self._middleware)
         self.sends = Sends(self.store, self.served)
-        self._middleware = [*(self._load_middleware(*item) for item in enumerate(settings.middleware)), *middleware]
         if settings.alerts.to:
             self._locate(("alerts", "to"), settings.alerts.to)
         for channel in self.channels.values():
@@ -204,7 +205,20 @@ class Gateway:
                 self._guard = await rewind.set_guard(self.store, self.marks_folder)
                 resources.callback(lambda: self._guard.marks.close())
                 await self._take_accounts()
+                for warning in await self.check_store():
+                    log.warning("settings_changed", advice=warning)
+                await stale_requests.close(self.store, self._tool_terms())
             yield
+
+    async def check_store(self) -> list[str]:
+        """Return warnings about what the tools' settings mean for the store. Raises `ConfigError`."""
+        found = await stale_requests.warnings(self.store, self._tool_terms())
+        for agent in self.agents.values():
+            found += await agent.check_keys({id for id, one in self.served.items() if self._agent_of(one) is agent})
+        return found
+
+    def _tool_terms(self) -> stale_requests.Terms:
+        return {id: self._agent_of(channel).tool_terms() for id, channel in self.served.items()}
 
     @asynccontextmanager
     async def store_opened(self) -> AsyncIterator[None]:

@@ -130,6 +130,10 @@ class WhatsApp(Adapter[WhatsAppSettings]):
     def locate(self, address: Address) -> Destination:
         return messages.destination(address, self.settings.phone_number_id)
 
+    def phone_of(self, message: Message) -> str:
+        numbers = (id.removeprefix("+") for id in (message.sender, *message.sender_aliases))
+        return next((f"+{number}" for number in numbers if number.isdecimal()), "")  # a user id has letters
+
     def check_file(self, file: File) -> None:
         messages.check_file(file)
 

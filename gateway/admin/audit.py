@@ -65,6 +65,7 @@ def _row(entry: AuditEntry) -> View:
         "message_key": entry.message_key,
         "record": str(entry.record_id or ""),
         "erased": entry.erased or entry.decider_erased,
+        "rule": entry.rule,
     }
 
 

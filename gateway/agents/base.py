@@ -1,7 +1,7 @@
 """The interface of an agent type."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import AsyncExitStack
 from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
@@ -77,6 +77,14 @@ class Agent(ABC, Generic[S]):
     async def open_to_check(self, resources: AsyncExitStack) -> None:
         """Like `open`, but it writes nothing."""
         await self.open(resources)
+
+    def tool_terms(self) -> dict[str, str]:
+        """Return a digest of each tool's settings. An open request that was made under other terms is closed."""
+        return {}
+
+    async def check_keys(self, accounts: Container[str]) -> list[str]:
+        """Return warnings about the business keys that its accounts have used. Raises `ConfigError`."""
+        return []
 
     async def check_tools(self) -> list[ToolReport]:
         """For `check --live`: ask each server about the tools that the configuration lists."""

@@ -15,3 +15,7 @@ def check_finish(finish: str) -> None:
         raise AgentError("the model's stream ended before its answer did")
     if finish not in WHOLE + CUT_SHORT:
         raise AgentError(_FAILURES.get(finish, f"the model did not finish: its finish_reason is {finish[:40]}"))
+
+
+class NoText(AgentError):
+    """The model has ended its turn with neither words nor calls."""

@@ -156,6 +156,10 @@ class Adapter(ABC, Generic[S]):
         if variables:
             raise ValueError("this account has no template, so a send to it takes no variables")
 
+    def phone_of(self, message: Message) -> str:
+        """Return the sender's phone number, such as `+15550100`, if the platform vouches for one."""
+        return ""
+
     # Mentions
 
     def mention(self, person: Mention) -> str:

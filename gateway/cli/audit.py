@@ -54,6 +54,7 @@ def _print_entry(row: View) -> None:
         "for": _person(row["requester"], row["requester_name"]),
         **{name: row[name] for name in ("shown", "answer", "subject", "key", "result", "old", "new", "reason")},
         "decision": row["decision"] and f"#{row['decision'].replace(' ', ' #')} ({row['decided']})",
+        "needed no approval, since": row["rule"],
         "decided by": _person(row["decided_by"], row["decided_by_name"]) if is_action else "",
         "message": row["message_key"],
         "erased": "a person has been erased from this entry" if row["erased"] else "",

@@ -99,15 +99,17 @@ async def check(path: Path, live: bool, as_json: bool) -> None:
     """
     gateway = Gateway.from_file(path)
     async with gateway.opened_to_check() as exists:
+        is_current = exists and not await gateway.store.is_outdated()
         if not exists:
             click.echo("There is no store there yet. `serve` creates it.", err=True)
-        elif await gateway.store.is_outdated():
+        elif not is_current:
             click.echo("The store is of an older format. `serve` migrates it; stop older gateways first.", err=True)
         elif rewound := await rewind.pending_notice(gateway.store, gateway.marks_folder):
             click.echo(rewound, err=True)
         if failover := await gateway.store.describe_failover():
             click.echo(failover, err=True)
-        for warning in filter(None, [*gateway.warnings(), gateway.marks_warning()]):
+        changes = await gateway.check_store() if is_current else []
+        for warning in filter(None, [*gateway.warnings(), gateway.marks_warning(), *changes]):
             click.echo(f"warning: {warning}", err=True)
         accounts = await asyncio.gather(*(_account(gateway, channel, live) for channel in gateway.channels.values()))
         tools = [tool for agent in gateway.agents.values() if live for tool in await agent.check_tools()]

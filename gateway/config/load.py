@@ -62,12 +62,11 @@ class Config:
             raise self.error(place, str(error)) from None
 
 
-def read_config(path: str | Path, agents: Mapping[str, str], adapter_base: Any) -> Config:
+def read_config(source: Source, agents: Mapping[str, str], adapter_base: Any) -> Config:
     """Raises `ConfigError` with every mistake in the file, one to a line.
 
     `agents` names the class of each agent type, and every adapter must extend `adapter_base`.
     """
-    source = Source(Path(path))
     data = _sections(source)
     settings = source.validate(FileSettings, data, ())
     named = data["agents"] if isinstance(data.get("agents"), dict) else {}
@@ -145,10 +144,9 @@ def _accounts(source: Source, data: dict[str, Any], base: Any, shared_ttl: float
     channels = data.get("channels")
     if not channels:
         source.complain(("channels",), "no account is set up; add one as in config.example.yaml")
-    installed = _installed_adapters()
     accounts = []
     for provider, named in channels.items() if isinstance(channels, dict) else ():
-        adapter = _adapter(source, provider, installed, data.get("adapters"), base)
+        adapter = adapter_of(source, provider, base)
         if adapter is None or not isinstance(named, dict):
             continue
         for name, values in named.items():
@@ -163,7 +161,9 @@ def _accounts(source: Source, data: dict[str, Any], base: Any, shared_ttl: float
     return accounts
 
 
-def _adapter(source: Source, provider: str, installed: dict[str, str], by_path: Any, base: Any) -> Any | None:
+def adapter_of(source: Source, provider: str, base: Any) -> Any | None:
+    """Return the class of a provider's adapter, or else complain."""
+    installed, by_path = _installed_adapters(), source.data.get("adapters")
     references, place, folder = installed, ("channels", provider), None
     if isinstance(by_path, dict) and provider in by_path:
         references = installed | {provider: str(by_path[provider])}

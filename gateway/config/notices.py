@@ -89,12 +89,38 @@ class Notices(Settings):
         "已就此事询问相关人员。您之后的消息将在对方答复后处理。",
     )
 
-    # These are part of what an approval covers. If a release rewords one, the open approvals are asked again.
+    not_plain: Wording = _built_in(
+        "Nothing has been approved: only a plain yes approves, and only exactly what is shown.",
+        "尚未批准：只有明确的“是”才算批准，且仅限所示内容。",
+    )
+    how_to_refuse: CodeWording = _built_in(
+        "To give a reason, refuse by typing “no {code}, your reason”. The bot reads the reason, and may pass it on.",
+        "如需说明拒绝理由，请回复“否 {code}，理由”。机器人会读取该理由，并可能转告申请人。",
+    )
+
+    # Tools. If a release rewords `tool`, a graph's open approvals are asked again.
     tool: Wording = _built_in("May I run this?", "是否执行此操作？", " / ")
     asked_by: Wording = _built_in("Asked by", "申请人", " / ")
     awaits_approval: Wording = _built_in(
         "This needs approval. I am asking for it now, and will tell you the outcome.",
         "此操作需要审批，正在提交申请。有结果后会通知您。",
+    )
+    how_to_withdraw: Wording = _built_in("To withdraw the request, just tell me.", "如需撤回申请，请直接告诉我。")
+    they_wrote: Wording = _built_in("They wrote:", "其消息原文：", " / ")
+    another_request: Wording = _built_in(
+        "They have another request open for this tool. Check that this is not the same one.",
+        "此人还有一项同类申请尚未结束，请确认并非重复申请。",
+    )
+    model_wrote: Wording = _built_in("The model's words, which nobody has checked:", "模型的说明（未经核实）：", " / ")
+    request_refused: Wording = _built_in("This was refused, and has not been done:", "此操作已被拒绝，未执行：")
+    request_expired: Wording = _built_in("Nobody approved this, so it has not been done:", "此操作未获批准，未执行：")
+    request_withdrawn: Wording = _built_in(
+        "The request has been withdrawn, and will not be carried out.", "申请已撤回，不会执行。"
+    )
+    terms_changed: Wording = _built_in(
+        "The request has been closed and will not be carried out, because the bot's settings have changed. "
+        "It can be made again.",
+        "机器人的设置已更改，因此该申请已关闭，不会执行。可以重新申请。",
     )
 
     # Commands and recalls. The names of the steps follow `stopped_acting` and `too_late`.

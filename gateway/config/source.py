@@ -176,6 +176,11 @@ class Source:
         """Replace the complaint about a setting with more specific advice."""
         self._problems[place] = text
 
+    def leave_out(self, section: dict[str, Any], place: Place) -> None:
+        """Take the setting at `place` out of its section, and with it any complaint about its value."""
+        section.pop(str(place[-1]), None)
+        self._problems = {at: text for at, text in self._problems.items() if at[: len(place)] != place}
+
     def check(self, sections: Collection[str] | None = None) -> None:
         """Raise the mistakes found so far, or those in the named top-level sections."""
         places = [place for place in self._problems if sections is None or not place or place[0] in sections]

@@ -115,7 +115,7 @@ async def add_action(tx: Tx, action: Action, id: int, at: float, decided: list[Q
     All of them are listed, since only the handler knows which answer an action rests on.
     """
     entry = AuditEntry(id=id, at=at, kind="action", name=action.name, key=action.key, scope=action.scope)
-    entry.earlier = [_as_earlier(question) for question in decided]
+    entry.earlier, entry.rule = [_as_earlier(question) for question in decided], action.rule
     action.audit_entry = id
     _put(tx, _with_outcome(await _add_message(tx, entry, action.record_id), action))
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 MAX_LENGTH = 100
+LONGEST_REASON = 2000
 
 _YES = """yes,y,yeah,yep,yup,ok,okay,sure,sure thing,of course,alright,all right,approve,approved,i approve,confirm,
 confirmed,i confirm,agree,agreed,i agree,go ahead,please go ahead,please do,do it,proceed,please proceed,sounds good,
@@ -19,6 +20,7 @@ _THANKS = "thanks,thank you,thanks a lot,thank you very much,thx,cheers,谢谢,�
 # 吧 and 了 are left out: 是吧 is a question, and 好了 can mean "enough".
 _TRAILING = "please,pls,的,啊,呀,啦,哦,哈,麻烦了,麻烦你了,辛苦了,😊,🙂"
 _DOUBT = re.compile("[?¿‽⸮؟❓❔]|~[^~]+~")  # the last is a strike-through
+_CLAUSE_END = re.compile("[,.!;，。！；\n]")
 _EMOJI_VARIANT = re.compile("[\U0001f3fb-\U0001f3ff\ufe0f]")
 
 
@@ -38,6 +40,12 @@ def _any_of(words: Iterable[str]) -> str:
     return f"(?>{'|'.join(patterns)}) ?"
 
 
+def reason_in(refusal: str) -> str:
+    """The words that follow a no."""
+    rest = _CLAUSE_END.split(refusal.strip(), maxsplit=1)[-1]
+    return rest.lstrip(",.!;:，。！；：-–— \n").strip()[:LONGEST_REASON]
+
+
 class Vocabulary:
     """The words that count as a yes or a no: the built-in ones, and any that the configuration adds."""
 
@@ -55,6 +63,9 @@ class Vocabulary:
         plain = _plain(text)
         return False if self._no.fullmatch(plain) else True if self._yes.fullmatch(plain) else None
 
-    def refuses(self, text: str) -> bool:
-        """Whether the text is a no, with or without a reason after it, as in "no, too dear"."""
-        return self.verdict(re.split("[,.!;，。！；\n]", text.strip(), maxsplit=1)[0]) is False and "?" not in text
+    def refuses(self, text: str, *, may_ask: bool = False) -> bool:
+        """Whether the text is a no, with or without a reason after it, as in "no, too dear".
+
+        Unless `may_ask`, a question mark in the reason leaves it in doubt, as in "no, wait, which order?".
+        """
+        return self.verdict(_CLAUSE_END.split(text.strip(), maxsplit=1)[0]) is False and (may_ask or "?" not in text)

@@ -1,11 +1,13 @@
 """The write that ends an entry into the agent."""
 
+import time
+
 from msgspec.structs import replace
 
-from ..ledger.inbox import conversations, runs, session_queue, waiting
+from ..ledger.inbox import conversations, requests, runs, session_queue, turns, waiting
 from ..ledger.journal import steps
 from ..ledger.tx import Tx
-from ..model.documents import LOOSE, Record, Reply
+from ..model.documents import LOOSE, Record, Step
 from ..support.errors import AlreadyDone, Jammed, NotStarted
 from .entry import Asks, Diverged, Entry, LeftPending, Raised, Returned, Sleeps
 from .errors import describe, innermost
@@ -20,11 +22,17 @@ async def end(tx: Tx, claimed: Record, entry: Entry, journal: Journal | None) ->
     record, ending = await runs.require_lease(tx, claimed), entry.ending
     if entry.action_error is not None:  # the action's log holds only its type
         record.note(tx.now, "raised", describe(entry.action_error))
+    for what, began, ended in entry.spans:
+        record.note(tx.now - (time.monotonic() - began), "took", f"{what} took {ended - began:.1f} s")
     if isinstance(ending, LeftPending) and (record.open_actions or not record.stopping):
         runs.leave_pending(tx, record)
         return record
     if journal and (record.has_steps or isinstance(ending, Asks | Sleeps)):
         await journal.save_at_end(tx, record)
+    is_put_off = isinstance(ending, Raised) and isinstance(ending.error, NotStarted) and not entry.calls
+    ends_well = isinstance(ending, Returned) and not (record.stopping or entry.unknown)  # `_succeed` notes that
+    if not (is_put_off or ends_well):
+        await turns.note(tx, record, _told(record, entry)._replace(final=""))
     if (entry.unknown or record.open_actions) and await runs.stop_at_unknown(tx, record, entry.unknown):
         return record
     if record.stopping:
@@ -34,7 +42,7 @@ async def end(tx: Tx, claimed: Record, entry: Entry, journal: Journal | None) ->
         case Returned():
             await _succeed(tx, record, entry, ending, journal)
         case Asks() | Sleeps() if journal:
-            await _wait(tx, record, ending, journal)
+            await _wait(tx, record, entry, ending, journal)
         case Diverged():
             await runs.diverge(tx, record, ending.reason)
         case Raised():
@@ -45,16 +53,19 @@ async def end(tx: Tx, claimed: Record, entry: Entry, journal: Journal | None) ->
 async def _succeed(tx: Tx, record: Record, entry: Entry, ending: Returned, journal: Journal | None) -> None:
     if journal and (reason := await journal.why_it_may_not_end(tx, record)):
         return await runs.diverge(tx, record, reason)
-    turn = await _turn_over_http(tx, record, entry, ending) if record.remote else entry.turn
-    state = {step.name: step.value for step in journal.state_changes} if journal else {}
-    if turn or state:
-        await conversations.remember(tx, record, turn, state, entry.pictures)
+    if journal:
+        await _set_state(tx, record, journal)
+    if record.remote or (entry.message and (entry.final or entry.texts or entry.calls or record.noted)):
+        await turns.note(tx, record, _told(record, entry), is_done=True)
     return await runs.succeed(tx, record, ending.reply, ending.target)
 
 
-async def _wait(tx: Tx, record: Record, ending: Asks | Sleeps, journal: Journal) -> None:
-    if changes := journal.state_changes:
-        await conversations.remember(tx, record, None, {step.name: step.value for step in changes}, [])
+async def _wait(tx: Tx, record: Record, entry: Entry, ending: Asks | Sleeps, journal: Journal) -> None:
+    asking = ending.asking if isinstance(ending, Asks) else None
+    # A request may have ended, and now be asked anew.
+    if asking and entry.request and not await requests.open_one(tx, record, entry.request, asking.timeout or 0):
+        return await runs.fail(tx, record, "another message has the same request open")
+    changes = await _set_state(tx, record, journal)
     # A sleep that a retry has not come to by now would, after this wait, be another sleep.
     spent = [step.id for step in journal.steps.values() if step.strand == LOOSE and step.kind == "sleep"]
     await steps.save(tx, record, [replace(step, is_pending=False, value="null") for step in changes], spent)
@@ -79,13 +90,16 @@ async def _fail(tx: Tx, record: Record, error: BaseException) -> None:
     return await runs.fail(tx, record, describe(error), notice)
 
 
-async def _turn_over_http(tx: Tx, record: Record, entry: Entry, ending: Returned) -> tuple[str, str] | None:
-    """Build the history's turn for an HTTP agent, whose replies may have come in several calls to any replica."""
-    remote = record.remote
-    if not (remote and remote.said) or (entry.turn and not record.has_steps):
-        return entry.turn
-    earlier = await tx.owned_by(Reply, record.id) if record.has_steps else []
-    is_event = (await tx.profile(record.channel)).only_receives  # all that is said about an event goes elsewhere
-    said = [reply.summary for reply in earlier if reply.kind == "reply" and (is_event or not reply.outbox)]
-    texts = [*said, *ending.reply]
-    return (remote.said, "\n\n".join(texts)) if texts else None
+async def _set_state(tx: Tx, record: Record, journal: Journal) -> list[Step]:
+    if changes := journal.state_changes:
+        await conversations.set_state(tx, record, {step.name: step.value for step in changes})
+    return changes
+
+
+def _told(record: Record, entry: Entry) -> turns.Told:
+    """What the entry knows for the history. A call over HTTP has only what the hand-over stored, and its own reply."""
+    told = entry.told()
+    if entry.message or not record.remote:
+        return told
+    final = "\n\n".join(entry.ending.reply) if isinstance(entry.ending, Returned) else ""
+    return told._replace(said=record.remote.said, final=final)

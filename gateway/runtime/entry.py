@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..ledger.consent.showing import Asking
-from ..ledger.inbox.conversations import MAX_HISTORY_CHARACTERS, picture_marks
+from ..ledger.inbox.conversations import EXCERPT, picture_marks, shortened
+from ..ledger.inbox.turns import Told
 from ..ledger.inbox.waiting import Sleep
 from ..ledger.outbox.replies import Target
-from ..model.documents import Step
+from ..model.documents import Request, Step, ToolCall
 from ..model.message import Message, as_prompt
 from ..support.errors import NotDone
 
@@ -56,9 +59,13 @@ class Entry:
     action_error: BaseException | None = None  # what the first of those raised
     not_done: dict[int, tuple[NotDone, str]] | None = None
     handed_over: bool = False  # an HTTP agent has a token, and may end the entry first
-    said: str = ""  # the start of what it has replied, for the history
-    turn: tuple[str, str] | None = None  # the message and its answer, added to the history on success
-    pictures: list[str] = field(default_factory=list)  # of that turn
+    request: Request | None = None  # that its question is about
+    # For the history
+    message: Message | None = None  # as the agent got it, so perhaps redacted by middleware
+    texts: dict[str, str] | None = None  # the Markdown of its replies, by their steps
+    calls: dict[str, ToolCall] | None = None  # by their numbers
+    final: object = None  # what the agent has returned
+    spans: tuple[tuple[str, float, float], ...] = ()  # for the timeline: what took time, and its start and end
 
     def note_not_done(self, error: NotDone, action_id: str) -> None:
         """Note which action, or with no id which read, an error has first come out of."""
@@ -69,14 +76,16 @@ class Entry:
         """Whether the error is this action's own word that nothing has happened, and not that of a call inside it."""
         return (self.not_done or {}).get(id(error), (error, action_id))[1] == action_id
 
-    def note_reply(self, text: str) -> None:
-        if len(self.said) < MAX_HISTORY_CHARACTERS:
-            self.said += f"{text}\n\n"
+    def note_reply(self, step: str, text: str) -> None:
+        self.texts = self.texts or {}
+        self.texts[step] = text
 
-    def note_turn(self, message: Message, reply: object) -> None:
-        answered = (self.said + (reply if isinstance(reply, str) else "")).strip()
-        self.turn = (as_prompt(message), answered) if answered else None
-        self.pictures = picture_marks(message) if answered else []
+    def told(self) -> Told:
+        calls = [replace(call, result=shortened(call.result, EXCERPT)) for call in (self.calls or {}).values()]
+        final = self.final if isinstance(self.final, str) and isinstance(self.ending, Returned) else ""
+        if self.message is None:
+            return Told(texts={**(self.texts or {})})
+        return Told(as_prompt(self.message), picture_marks(self.message), {**(self.texts or {})}, calls, final)
 
     def stop(self, ending: Ending | None = None) -> Stop:
         """Let nothing more start. Returns the exception that ends the handler."""

@@ -31,6 +31,10 @@ MAX_RESULT = 256 * 1024
 _performing: ContextVar[tuple[Action, ...]] = ContextVar("performing", default=())
 
 
+class ErrorResult(dict[str, Any]):
+    """A tool's error as its action's result. The call is not made again, but nobody may be told that it was done."""
+
+
 class LoggedAction(NamedTuple):
     """What `run.look_up` returns."""
 
@@ -38,6 +42,7 @@ class LoggedAction(NamedTuple):
     result: Any  # if it is done, its result is JSON, and this sender may have that
     record_id: int  # of the message that last tried it, or 0
     token: str  # what `action_token()` gives inside it
+    is_withheld: bool = False  # its result is another sender's, or has been erased
 
     @property
     def has_begun(self) -> bool:
@@ -131,9 +136,11 @@ async def begin(journal: Journal, wanted: Action) -> tuple[Action, bool]:
     return action, ours
 
 
-async def end(journal: Journal, id: str, state: EffectState, reason: str, result: str | FileRef | None) -> Action:
+async def end(
+    journal: Journal, id: str, state: EffectState, reason: str, result: str | FileRef | None, is_error: bool = False
+) -> Action:
     async def store(tx: Tx, record: Record) -> Action:
-        return await actions.end(tx, record, id, state, reason, result)
+        return await actions.end(tx, record, id, state, reason, result, is_error)
 
     ended = await journal.write(store, even_if_stopping=True)
     report = log.error if ended.needs_person else log.info
@@ -219,6 +226,8 @@ class ActionCall:
             ref = await self._write(keep_file(self._lease, result))
             return await self._end("done", "the action's result is a file", ref)
         try:
+            if isinstance(result, ErrorResult):
+                return await self._end("done", "the tool answered with an error", encode_result(result), is_error=True)
             return await self._end("done", result=encode_result(result))
         except ResultError as error:
             return await self._end("done", str(error), None)
@@ -234,8 +243,10 @@ class ActionCall:
         if not (action.idempotent or cancelled):
             raise Stop from error
 
-    async def _end(self, state: EffectState, reason: str = "", result: str | FileRef | None = "null") -> Action:
-        return await self._write(end(self._journal, self._wanted.id, state, reason, result))
+    async def _end(
+        self, state: EffectState, reason: str = "", result: str | FileRef | None = "null", is_error: bool = False
+    ) -> Action:
+        return await self._write(end(self._journal, self._wanted.id, state, reason, result, is_error))
 
 
 def _cause_of_doubt(error: BaseException) -> str:

@@ -17,11 +17,11 @@ from ..support.errors import NotDone
 from . import fingerprints, once, strands
 from .arguments import Duration, QuestionOptions, back_off, check_function, check_identity, check_retries, step_key
 from .calls import NOT_AWAITED
-from .frameworks import FrameworkRun
 from .journal import Compute
 from .once import ActionCall, LoggedAction, action_depth, run_id, wanted_action
 from .state import State
 from .threads import has_loop
+from .tool_calls import ToolRun
 from .waits import Waits
 
 current: ContextVar["Run"] = ContextVar("run")
@@ -53,12 +53,13 @@ class Decision:
     expired: bool  # it ended with neither a yes nor a no
     by: str  # who said yes or no
     refused: bool = False  # someone said no
+    reason: str = ""  # the words that followed that no, if any
 
     def __bool__(self) -> bool:
         return self.approved
 
 
-class Run(FrameworkRun):
+class Run(ToolRun):
     """A handler's way to reply, ask questions, read and act for one message.
 
     A handler can be called several times for the same message: after an answer, a sleep, an operator's retry, or a
@@ -206,10 +207,9 @@ class Run(FrameworkRun):
 
     @staticmethod
     def _decision(asked: Question) -> Decision:
-        is_decided = asked.granted or asked.refused
-        return Decision(
-            asked.granted, not is_decided, asked.decision.by if asked.decision and is_decided else "", asked.refused
-        )
+        if not (asked.decision and (asked.granted or asked.refused)):
+            return Decision(approved=False, expired=True, by="")
+        return Decision(asked.granted, False, asked.decision.by, asked.refused, asked.decision.reason)
 
     async def sleep(
         self, duration: Duration | None = None, *, until: datetime | None = None, key: str | int | None = None
@@ -284,6 +284,10 @@ class Run(FrameworkRun):
         """Do what `once` does, from code that runs in a thread, such as a synchronous tool. It blocks that thread."""
         return self._calls.make_from_thread(partial(self._once, name, fn, key, scope, idempotent, retries, shared))
 
+    async def once_by_rule(self, name: str, fn: Callable[[], Any], rule: str, *, key: str, scope: Scope) -> Any:
+        """Like `once`, for the tool loop. The audit trail gets the `rule` under which no approval was needed."""
+        return await self._calls.make(self._once(name, fn, key, scope, False, 0, False, rule))
+
     async def _once(
         self,
         name: str,
@@ -293,13 +297,14 @@ class Run(FrameworkRun):
         idempotent: bool,
         retries: int,
         shared: bool,
+        rule: str = "",
     ) -> Any:
         self._calls.check()
         check_function(fn, "run.once", "run.once(name, lambda: send(mail))")
         check_identity(name, key, scope)
         check_retries(retries)
         wanted = wanted_action(self._record, self._message, name, step_key(key), scope)
-        wanted.idempotent, wanted.task = idempotent, self._calls.strands.node_of()
+        wanted.idempotent, wanted.task, wanted.rule = idempotent, self._calls.strands.node_of(), rule
         is_reused = wanted.mark in self._unkeyed
         if key is None:
             self._unkeyed.add(wanted.mark)
@@ -349,8 +354,9 @@ class Run(FrameworkRun):
             found = await self._write(partial(actions.look_up, claimed=self._record, id=wanted.id))
             logged = LoggedAction(None, None, 0, actions.token_of(found or wanted, self._record))
             if found:
-                result = None if actions.is_withheld(found, self._message, shared=shared) else found.result
-                logged = LoggedAction(found.state, json.loads(result or "null"), found.record_id, logged.token)
+                is_withheld = actions.is_withheld(found, self._message, shared=shared)
+                result = None if is_withheld else json.loads(found.result or "null")
+                logged = LoggedAction(found.state, result, found.record_id, logged.token, is_withheld)
             return {"value": json.dumps(logged), "sources": [] if logged.result is None else [wanted.id]}
 
         return LoggedAction(*await self._step(Step(kind="look_up", name=wanted.name, key=wanted.key), look))

@@ -166,8 +166,8 @@ class Runner:
         """Call the middleware from `depth` on, and then the agent."""
         if depth < len(self._middleware):
             return await self._middleware[depth](message, run, partial(self._call_chain, depth + 1, entry))
-        reply = await self._agent(message, run)
-        entry.note_turn(message, reply)  # the history gets the message as middleware left it, perhaps redacted
+        entry.message = message
+        entry.final = reply = await self._agent(message, run)
         return reply
 
     async def _cancel(self, handler: asyncio.Task[None], running: _Running) -> None:

@@ -67,7 +67,6 @@ class Speaker:
             refs = [await asyncio.to_thread(reference, file, str(self._record.id)) for file in files]
             parts: list[Part] = [*await channel.renderer.reply(text, people), *refs]
             if is_reply:
-                self._entry.note_reply(text)
                 await self._calls.end_preview()
         if not parts:
             return await asyncio.sleep(0)
@@ -77,6 +76,7 @@ class Speaker:
         )
         opening = (text or " ".join(ref.name for ref in refs))[:60]
         self._journal.texts.setdefault(call.mark, opening)
+        self._entry.note_reply(said.step, text)
         step = await self._journal.meet(self._journal.place(call))
         said.variables, said.in_action = values, strand.order == "inner" or step.optional
         self.covers.add(Uncovered(said, opening, step.strand, step.node))

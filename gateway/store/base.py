@@ -15,6 +15,7 @@ from ..model.documents import (
     AuditEntry,
     Body,
     Chunk,
+    Claim,
     Contact,
     Conversation,
     GraphThread,
@@ -31,6 +32,7 @@ from ..model.documents import (
     StoredFile,
     Strangers,
     Streak,
+    ToolKeys,
     UsedCredential,
 )
 from ..model.queries import Filter, Summary, Tally
@@ -76,6 +78,8 @@ TABLES: dict[type, str] = {
     Streak: "streaks",
     UsedCredential: "used_credentials",
     Listener: "listeners",
+    Claim: "claims",
+    ToolKeys: "tool_keys",
     AuditEntry: "audit_entries",
     Origin: "origin",
 }

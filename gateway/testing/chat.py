@@ -11,65 +11,26 @@ from typing import Any, Self, get_args
 
 from ..admin.operations import Operations
 from ..admin.views import View, name_of
+from ..agents import AGENTS
 from ..agents.python import as_async
 from ..app import Gateway
 from ..channel.adapter import Adapter
-from ..channel.http import Delivery
-from ..channel.outgoing import Reply
 from ..config.fields import parse_duration
+from ..config.load import read_config
+from ..config.source import Source
 from ..ledger.consent.verdict import READING_TIME
-from ..model.address import Address, Destination
-from ..model.content import File
+from ..model.address import Address
 from ..model.documents import Action
 from ..model.language import Language
-from ..model.mentions import Mention
 from ..model.message import Message
 from ..model.queries import Filter
 from ..runtime.runner import Handler, Middleware
+from ..support.errors import ConfigError
 from .driver import Driver, StoppedClock
+from .model import Json, Script, ScriptedModel
+from .platform import Platform, Shown, stand_in
 
 ACCOUNT = "test/main"
-
-
-class Shown(str):
-    """One message that the bot has shown. As a string it is the message's text, or a file's name in brackets."""
-
-    to: str  # the address of its chat
-    file: File | None = None
-    buttons: dict[str, str]  # each label with its id
-    mentions: list[str]  # the ids of those that it notifies
-
-
-class Platform(Adapter[Any]):
-    """The adapter behind `Chat`. It sends by appending to a list."""
-
-    reply_limit = 1_000_000
-    shown: list[Shown]
-
-    def verify(self, delivery: Delivery) -> None:
-        raise NotImplementedError
-
-    async def parse(self, event: Message) -> list[Message]:
-        return [event]
-
-    def locate(self, address: Address) -> Destination:
-        return Destination(address, {"to": str(address)})
-
-    def mention(self, person: Mention) -> str:
-        return f"@{person.id}"
-
-    async def upload(self, file: File, route: dict[str, Any]) -> str:
-        self._uploaded = file
-        return file.name
-
-    async def send(self, reply: Reply) -> None:
-        shown = Shown(f"[{reply.file.name}]" if reply.file else reply.text)
-        shown.to, shown.buttons = reply.route["to"], {choice.label: choice.id for choice in reply.choices}
-        shown.file = self._uploaded if reply.file else None
-        shown.mentions = [person.id for person in reply.mentions]
-        self.shown.append(shown)
-
-    send_file = send_buttons = send
 
 
 class Chat:
@@ -104,37 +65,76 @@ class Chat:
             del agent["type"]  # the function takes the place of the default agent's
         self._middleware = middleware
         self._sections = {"answers": dict(answers), "notices": dict(notices)}
-        self._accounts = {ACCOUNT, *accounts}
+        self._accounts = dict.fromkeys([ACCOUNT, *accounts])
+        self._path: Path | None = None
+        self._model: ScriptedModel | None = None
         self._agent = {name: _from_here(value) for name, value in agent.items()}
         self._clock = StoppedClock()
         self._clock.now = time.time()  # a handler may sleep until a date
         self._ids = itertools.count(1)
         self._process = AsyncExitStack()
 
+    @classmethod
+    def from_config(cls, path: str | Path, *, model: Script | None = None) -> Self:
+        """Test the bot of a YAML file, with its own MCP servers, and stand-ins for its store and platforms.
+
+        `model` stands in for the model of an `openai` agent. It is a list of turns, or a function that makes a turn
+        from a request's `messages`. A turn is a text, a call such as `("refund", {"order": "A-1"})`, or a list of them.
+        """
+        chat = cls()
+        chat._path, chat._model = Path(path).resolve(), None if model is None else ScriptedModel(model)
+        return chat
+
+    @property
+    def model_requests(self) -> list[Json]:
+        """The bodies of the requests that the scripted model has had, each with its `messages` and `tools`."""
+        return self._model.requests if self._model else []
+
     async def __aenter__(self) -> Self:
         self._folder = tempfile.TemporaryDirectory()
-        channels: dict[str, dict[str, Any]] = {}
-        for account in self._accounts:
-            provider, _, name = account.partition("/")
-            channels.setdefault(provider, {})[name] = {}
-        config = {"adapters": dict.fromkeys(channels, f"{__name__}:Platform"), "channels": channels}
-        self._config = Path(self._folder.name, "chat.yaml")
-        self._config.write_text(json.dumps({**config, **self._sections, "agent": self._agent}))
-        await self._start()
+        try:
+            await self._start()
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *error: object) -> None:
         await self._process.aclose()
         self._folder.cleanup()
 
+    def _source(self) -> Source:
+        folder = Path(self._folder.name)
+        if self._path:
+            stand_in(source := Source(self._path), folder, has_script=bool(self._model))
+            return source
+        channels: dict[str, dict[str, Any]] = {}
+        for account in self._accounts:
+            provider, _, name = account.partition("/")
+            channels.setdefault(provider, {})[name] = {}
+        config = {"adapters": dict.fromkeys(channels, f"{Platform.__module__}:Platform"), "channels": channels}
+        (folder / "chat.yaml").write_text(json.dumps({**config, **self._sections, "agent": self._agent}))
+        return Source(folder / "chat.yaml")
+
     async def _start(self) -> None:
-        self._gateway = gateway = Gateway.from_file(self._config, middleware=self._middleware)
+        self._gateway = gateway = Gateway(read_config(self._source(), AGENTS, Adapter), middleware=self._middleware)
         gateway.store.clock = self._clock
         for channel in gateway.channels.values():
             channel.adapter.shown = self.replies  # type: ignore[attr-defined]
         if self._handler:
             gateway.agents[""].handle = as_async(self._handler)  # type: ignore[method-assign,assignment]
+        if self._model:
+            models = [agent for agent in gateway.agents.values() if agent.settings.type == "openai"]
+            if not models:
+                raise ConfigError(f"{self._path}: no agent has `type: openai`, so there is no model to script")
+            for agent in models:
+                agent.complete = self._model.complete  # type: ignore[attr-defined]
         await self._process.enter_async_context(gateway.opened(serve=True))
+        for agent in gateway.agents.values():  # a message would wait for such a tool, and show nothing
+            for tool in await agent.check_tools():
+                if tool.problem:
+                    raise gateway.config.error((*agent.place, "mcp", tool.server, "tools", tool.tool), tool.problem)
+        self._account = min(gateway.channels.values(), key=lambda channel: channel.only_receives).id
         self._driver, self._operations = Driver(gateway), Operations(gateway.store, "the test")
 
     async def say(
@@ -153,7 +153,9 @@ class Chat:
         `crash_at` simulates a crash, after which you call `restart`. Give an action's name to crash just after its
         function has run, or a number to crash after that many writes to the store.
         """
-        address = Address.parse(chat or f"{ACCOUNT}:user:{sender}")
+        address = Address.parse(chat or f"{self._account}:user:{sender}")
+        if address.channel not in self._gateway.channels:
+            raise ValueError(f"{address.channel} is not among the accounts: {', '.join(self._gateway.channels)}")
         provider, name = address.channel.split("/")
         is_direct = address.kind == "user"
         known: dict[str, Any] = {"id": f"m{next(self._ids)}", "group": not is_direct, "by_sender": is_direct}
@@ -214,6 +216,9 @@ class Chat:
             await self._driver.work()
         elif not await self._driver.work_until_crash(dies_now) and isinstance(crash_at, str):
             raise AssertionError(f"no action {crash_at!r} was begun, so there was no crash")
+        if self._model and (mistake := self._model.mistake):
+            self._model.mistake = None
+            raise mistake
         return self.replies[before:]
 
     async def messages(self) -> list[View]:

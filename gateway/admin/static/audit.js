@@ -22,6 +22,7 @@ const entryRow = (entry) => el("li.row", el("div.content", columns(
   facts(
     entry.requester && entry.requester !== entry.by && ["For ", person(entry.requester_name, entry.requester)],
     entry.answer && ["The answer was “", el("bdi", entry.answer), "”"],
+    entry.rule && `It needed no approval, since ${entry.rule}`,
     entry.kind === "action" && entry.decided_by && ["Decided before it: ", el("strong", entry.decided), " by ", person(entry.decided_by_name, entry.decided_by)],
     entry.record && link(messageUrl(entry.record), "Open the message")))));
 

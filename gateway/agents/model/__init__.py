@@ -1,11 +1,12 @@
 """The `openai` agent."""
 
 import re
+from collections.abc import Container
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BeforeValidator, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from yarl import URL
 
 from ...channel.channel import locate
@@ -13,16 +14,18 @@ from ...channel.client import read_response
 from ...config.fields import HttpUrl, Secret, Word, off_is_zero
 from ...config.source import typed
 from ...ledger.inbox import conversations
-from ...model.documents import Turn
+from ...ledger.inbox.conversations import NOT_KEPT
+from ...ledger.inbox.turns import GOES_ON
+from ...model.documents import ToolKeys, Turn
 from ...model.message import Message, as_prompt
 from ...runtime.run import Run
 from ...support.errors import AgentError, Jammed
 from ...support.ids import derive
 from ..base import Agent, ToolReport
-from ..finish import CUT_SHORT, WHOLE, check_finish
+from ..finish import CUT_SHORT, WHOLE, NoText, check_finish
 from ..remote import BadRequest, RemoteSettings, TooLong, post
 from ..thoughts import Thinker, Throttle
-from ..tool_markup import checked_answer
+from ..tool_markup import checked_answer, has_tool_markup
 from . import prompt
 from .completions import Completion, read_stream
 from .tools.settings import Name, ServerSettings
@@ -43,6 +46,7 @@ class OpenAISettings(RemoteSettings):
     api_key: Secret | None = None
     system_prompt: str = ""
     history: Annotated[NonNegativeInt, BeforeValidator(off_is_zero)] = 20
+    max_turns: Annotated[int, Field(ge=1, le=500)] = 25  # of the model, for one message
     vision: bool = False
     reasons: bool = True  # the model may think aloud, so an unfinished text may be thoughts
     extra_body: Annotated[dict[str, Any], BeforeValidator(typed)] = {}
@@ -55,6 +59,12 @@ class OpenAISettings(RemoteSettings):
         if isinstance(given, dict) and given.get("mcp"):
             return {"on_crash": "resume", "retry_on": [429, *range(500, 600)], **given}
         return given
+
+
+def _said_before(message: Message, turns: list[Turn]) -> str:
+    """The sender's previous message, if the conversation's latest turn is theirs."""
+    is_theirs = message.sender and turns and turns[-1].by == message.sender
+    return turns[-1].said if is_theirs and turns[-1].said not in (GOES_ON, NOT_KEPT) else ""
 
 
 class OpenAI(Agent[OpenAISettings]):
@@ -90,10 +100,27 @@ class OpenAI(Agent[OpenAISettings]):
             raise config.error(place, str(error)) from None
         return toolbox
 
+    def tool_terms(self) -> dict[str, str]:
+        return {name: tool.terms for name, tool in self._toolbox.tools.items()} if self._toolbox else {}
+
+    async def check_keys(self, accounts: Container[str]) -> list[str]:
+        if self._toolbox is None:
+            return []
+        from .tools import used_keys
+
+        tools = self._toolbox.tools.values()
+        actions = {tool.action for tool in tools}
+        used = [one async for one in self.gateway.store.every(ToolKeys) if one.channel in accounts or one.id in actions]
+        try:
+            return [*used_keys.warnings(used, tools)]
+        except used_keys.KeysFreed as error:
+            place = (*self.place, "mcp", error.tool.server.name, "tools", error.tool.name)
+            raise self.gateway.config.error(place, str(error)) from None
+
     async def check_tools(self) -> list[ToolReport]:
         return await self._toolbox.report() if self._toolbox else []
 
-    async def handle(self, message: Message, run: Run) -> str:
+    async def handle(self, message: Message, run: Run) -> str | None:
         settings, past = self.settings, await run.past()
         turns = past.turns[-settings.history :] if settings.history else []
         images = [item for item in message.attachments if settings.vision and item.kind == "image"][:MAX_PICTURES]
@@ -103,16 +130,22 @@ class OpenAI(Agent[OpenAISettings]):
         if (toolbox := self._toolbox) is None:
             return self._reply(await self._ask(fields, turns, pictures, latest, run), run)
 
+        from .tools import withdraw
         from .tools.calls import Calls
-        from .tools.loop import converse
+        from .tools.loop import ToolLoop
 
-        async def next_turn(exchange: list[prompt.Json]) -> prompt.Json:
-            tools = {"tools": offered} if (offered := await toolbox.offer()) else {}
-            return self._assistant_message(
-                await self._ask(fields | tools, turns, pictures, [*latest, *exchange], run), run
-            )
+        async def next_turn(exchange: list[prompt.Json]) -> tuple[prompt.Json, str]:
+            requests = await run.open_requests()
+            offered = [*await toolbox.offer(message), *withdraw.offer(requests)]
+            known = [prompt.with_open_requests(turn, requests) for turn in turns]
+            tools = {"tools": offered} if offered else {}
+            completion = await self._ask(fields | tools, known, pictures, [*latest, *exchange], run)
+            words = self._thinker.whole(completion.text) if completion.calls and completion.text else ""
+            return self._assistant_message(completion, run), "" if has_tool_markup(words) else words
 
-        return await converse(next_turn, toolbox, Calls(message, run, partial(self.wording, run)), run)
+        wording, phone = partial(self.wording, run), self.gateway.served[message.channel].adapter.phone_of(message)
+        calls = Calls(message, run, wording, phone, _said_before(message, past.turns))
+        return await ToolLoop(next_turn, toolbox, calls, run, settings.max_turns).converse(wording)
 
     def _assistant_message(self, completion: Completion, run: Run) -> prompt.Json:
         """Return the model's tool calls in the form that it expects back, or else its answer."""
@@ -150,12 +183,14 @@ class OpenAI(Agent[OpenAISettings]):
     ) -> Completion:
         """Get one completion.
 
-        A rejected request is sent again without `user`, old pictures or old turns, if that may help.
+        A rejected request is sent again without `user`, old pictures, old turns, or the parts of the history that it
+        has not accepted before, if that may help.
         """
+        turns = turns if "tools" in fields else [*map(prompt.without_calls, turns)]
         while True:
             body = self._request(fields, [*prompt.history(turns, pictures), *latest])
             try:
-                return await self._complete(body, run)
+                return await self.complete(body, run)
             except BadRequest as error:
                 if "user" in body and _NO_USER_FIELD.search(error.detail):
                     self._takes_user = False
@@ -163,6 +198,8 @@ class OpenAI(Agent[OpenAISettings]):
                     pictures = {}
                 elif turns and isinstance(error, TooLong):
                     turns = turns[len(turns) - len(turns) // 2 :]
+                elif any(turn.calls or turn.has_failed for turn in turns):
+                    turns = [*map(prompt.safe, turns)]
                 elif turns and _FILTERED.search(error.detail):
                     jammed = Jammed(str(error))
                     jammed.detail = error.detail
@@ -170,7 +207,7 @@ class OpenAI(Agent[OpenAISettings]):
                 else:
                     raise
 
-    async def _complete(self, body: dict[str, Any], run: Run) -> Completion:
+    async def complete(self, body: dict[str, Any], run: Run) -> Completion:
         key, throttle = self.settings.api_key, Throttle()
 
         async def show(completion: Completion) -> None:
@@ -196,4 +233,4 @@ class OpenAI(Agent[OpenAISettings]):
             )
         if reply := completion.refusal or self._thinker.whole(completion.text):
             return checked_answer(reply)
-        raise AgentError("the model answered with no text")
+        raise NoText("the model answered with no text")

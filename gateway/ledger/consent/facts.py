@@ -101,7 +101,8 @@ def _says(tx: Tx, text: str, questions: list[Question]) -> Says:
     vocabulary = tx.rules.vocabulary
     if (is_yes := vocabulary.verdict(text)) is not None:
         return "yes" if is_yes else "no"
-    return "objection" if vocabulary.refuses(text) else "text"
+    # An approver who writes "no K7M2Q, why not 200?" has refused.
+    return "objection" if vocabulary.refuses(text, may_ask=not any(q.own for q in questions)) else "text"
 
 
 async def open_to_sender(tx: Tx, message: Message) -> list[Question]:

@@ -12,6 +12,7 @@ from ..tx import Tx
 
 CODE_MARK = "0CODE0"  # stands for the code in a notice; no platform's markup changes it
 CODE_WITHIN = 300  # characters from the end of a text
+CODE_AT_START = 30  # or from its start, before a long reason
 MOST_CODES = 5  # that are looked up for one text
 
 _LETTERS, _DIGITS = "ABCDEFGHJKMNPQRSTUVWXYZ", "23456789"  # none is mistaken for another
@@ -54,7 +55,8 @@ def _answers(question: Question) -> list[str]:
 
 def may_name_a_question(message: Message) -> bool:
     """A cheap test that rules out most messages before any read of the store."""
-    has_code = _PART_OF_A_CODE.search(message.text[-CODE_WITHIN:])
+    text = message.text
+    has_code = _PART_OF_A_CODE.search(text if len(text) <= CODE_WITHIN else text[:CODE_AT_START] + text[-CODE_WITHIN:])
     return bool(has_code or message.choice or message.quoted_id or message.quoted)
 
 
@@ -77,10 +79,11 @@ class Coded(NamedTuple):
 
 
 async def by_code(tx: Tx, message: Message, text: str) -> Coded:
-    """Find the questions of this chat whose codes appear near the end of a text."""
+    """Find the questions of this chat whose codes appear near the start or the end of a text."""
+    tail = len(text) - CODE_WITHIN if len(text) > CODE_WITHIN + CODE_AT_START else 0
     words = [
         (match, word)
-        for match in _WORD.finditer(text, max(0, len(text) - CODE_WITHIN))
+        for match in (*_WORD.finditer(text, 0, CODE_AT_START if tail else 0), *_WORD.finditer(text, tail))
         if _NEARLY_A_CODE.fullmatch(word := unicodedata.normalize("NFKC", match[1]).upper())
     ]
     found: dict[int, Question] = {}

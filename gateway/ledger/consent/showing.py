@@ -53,6 +53,9 @@ async def show(tx: Tx, record: Record, question: Question, asking: Asking, targe
             await replies.post(tx, record, content)
     question.context = await _show_covered(tx, record, question, in_sight) if in_sight else []
     parts, hint, profile = asking.parts, asking.hint, await tx.profile(target.channel)
+    if record.request and record.request.number == question.key:  # a tool's question says how to refuse it
+        parts = [*parts[:-1], parts[-1].replace(naming.CODE_MARK, question.code)]
+        question.text = question.text.replace(naming.CODE_MARK, question.code)
     if await _must_be_named(tx, record, question):
         how = _how_to_name(profile, question, question.language)
         if replies.fit_together(profile, parts[-1], hint, *how, question.mention_hint, spare=asking.room):
@@ -145,8 +148,37 @@ async def tell_decider(tx: Tx, question: Question, to: Record) -> None:
     profile = await tx.profile(to.channel)
     if not (question.own or (profile.shows_decisions and last.choices and last.platform_id)):
         notice = "you_approved" if question.granted else "you_refused" if question.approval else "you_answered"
-        parts = replies.joined(profile, *profile.notice(notice, to.language), first.text)
+        parts = replies.joined(profile, *profile.notice(notice, to.language), _echo(profile, question, first))
         await _reply_about(tx, question, to, Content("notice", notice, [*parts]))
+
+
+async def tell_of_closing(tx: Tx, record: Record, key: str, notice: str) -> None:
+    """Tell whoever was asked to approve someone else's call, and has not refused it, why it will not be made."""
+    asked = [
+        question for question in await tx.owned_by(Question, record.id) if question.key == key and not question.own
+    ]
+    if not asked or not ((question := asked[-1]).state == "open" or question.granted):
+        return
+    first, last = await tx.need(Reply, question.parts[0]), await tx.need(Reply, question.parts[-1])
+    if first.attempts and first.state != "failed" and not first.erased:
+        profile = await tx.profile(last.channel)
+        parts = replies.joined(profile, *profile.notice(notice, question.language), _echo(profile, question, first))
+        await replies.post(tx, record, Content("notice", f"closed {question.id}", [*parts], target=Target.of(last)))
+
+
+def _echo(profile: Profile, question: Question, part: Reply) -> str:
+    """The first part of a closed question, without its quotations, or a last paragraph that says how to answer it."""
+    text = part.text.partition("\n\n" + "".join(profile.notice("they_wrote", question.language)))[0]
+    start, _, end = text.rpartition("\n\n")
+    return start if start and question.code in end else text
+
+
+async def tell_how_to_refuse(tx: Tx, question: Question, to: Record) -> None:
+    """Reply to an approver whose answer named the question, and was neither a plain yes nor a no."""
+    profile = await tx.profile(to.channel)
+    texts = [*profile.notice("not_plain", to.language), *profile.notice("how_to_refuse", to.language)]
+    parts = replies.joined(profile, *(text.replace(naming.CODE_MARK, question.code) for text in texts))
+    await replies.post(tx, to, Content("notice", "not_plain", [*parts]))
 
 
 async def _reply_about(tx: Tx, question: Question, to: Record, content: Content) -> None:

@@ -60,7 +60,7 @@ async def begin(tx: Tx, record: Record, wanted: Action) -> tuple[Action, bool]:
     action = action or replace(wanted, seq=await tx.next_id(), timeline=[], blocked=[])
     action.token, action.owners, action.is_erased = token_of(action, record), wanted.owners, False
     action.record_id, action.message_key, action.channel = record.id, record.key, record.channel
-    action.idempotent, action.task = wanted.idempotent, wanted.task
+    action.idempotent, action.task, action.rule = wanted.idempotent, wanted.task, wanted.rule
     await audit.enter(tx, action, "started")
     action.attempts += 1
     record.open_actions.append(action.id)
@@ -69,9 +69,18 @@ async def begin(tx: Tx, record: Record, wanted: Action) -> tuple[Action, bool]:
     return action, True
 
 
-async def end(tx: Tx, record: Record, id: str, state: EffectState, reason: str, result: str | FileRef | None) -> Action:
+async def end(
+    tx: Tx,
+    record: Record,
+    id: str,
+    state: EffectState,
+    reason: str,
+    result: str | FileRef | None,
+    is_error: bool = False,
+) -> Action:
     action = await tx.need(Action, id)
     action.result, action.file = ("null", result) if isinstance(result, FileRef) else (result, None)
+    action.is_error = is_error
     await audit.enter(tx, action, state, reason)
     record.open_actions.remove(id)
     tx.put(action)

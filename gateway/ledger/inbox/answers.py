@@ -1,5 +1,6 @@
 """Acts on the verdict about an answer: closes the question, shows it again, or says why the answer does not count."""
 
+from ...model.answers import reason_in
 from ...model.documents import Decision, Record
 from ...model.message import Message
 from ..consent import questions, showing
@@ -24,7 +25,14 @@ def also_runs(hearing: Hearing, message: Message) -> bool:
         return True
     if hearing.verdict in _CLOSES and hearing.question and hearing.question.own and hearing.question.approval:
         return hearing.says in ("objection", "text")  # the agent is to read why
-    return hearing.verdict not in (*_CLOSES, *_NOTICES) and not any(question.own for question in hearing.asked)
+    is_for_the_gateway = hearing.verdict in (*_CLOSES, *_NOTICES) or _is_approvers_remark(hearing)
+    return not (is_for_the_gateway or any(question.own for question in hearing.asked))
+
+
+def _is_approvers_remark(hearing: Hearing) -> bool:
+    """Whether the message names someone else's approval without deciding it, as "yes K7M2Q but only 200" does."""
+    question = hearing.question
+    return hearing.verdict is Verdict.UNDECIDED and question is not None and question.approval and not question.own
 
 
 def needs_room(hearing: Hearing, message: Message) -> bool:
@@ -41,6 +49,9 @@ async def apply(tx: Tx, record: Record, message: Message, hearing: Hearing) -> s
         await replies.notify(tx, record, _NOTICES[hearing.verdict])
     elif hearing.verdict in _CLOSES:
         await _close(tx, record, message, hearing)
+    elif hearing.question and _is_approvers_remark(hearing):
+        await showing.tell_how_to_refuse(tx, hearing.question, record)
+        await showing.show_again(tx, hearing.question, record)
     else:
         if len(hearing.asked) > 1 or hearing.asked[0].context:  # a "Paid." before it must not read as news
             await replies.notify(tx, record, "several" if hearing.asked[1:] else "again")
@@ -62,6 +73,7 @@ async def _close(tx: Tx, record: Record, message: Message, hearing: Hearing) -> 
         hearing.answer, granted, message.sender, message.sender_name, message.key, sorted(message.sender_ids)
     )
     decision.is_neither = hearing.question.approval and not granted and hearing.says not in ("no", "objection")
+    decision.reason = reason_in(hearing.answer) if hearing.question.approval and hearing.says == "objection" else ""
     question = await questions.close(tx, asker, "answered", f"answered by {message.key}", decision)
     await session_queue.requeue(tx, asker, f"answered by {message.key}")
     record.owner, record.answered = asker.key, question.id

@@ -2,18 +2,20 @@
 
 from ...model.documents import Question, Record
 from ...model.states import UNFINISHED
-from ..consent import questions
+from ..consent import questions, showing
 from ..tx import Tx
 from . import endings, session_queue
 
 STOPPING = "stopping"  # the topic that wakes the worker of a run that must stop
 
 
-async def cancel(tx: Tx, record: Record, reason: str) -> None:
-    """Cancel a message.
+async def cancel(tx: Tx, record: Record, reason: str, notice: str = "request_withdrawn") -> None:
+    """Cancel a message. If someone else has been asked to approve its tool call, they are sent `notice`.
 
     If it is running, it can start nothing more, and ends once its open actions have their outcomes.
     """
+    if record.request and notice and not record.stopping:
+        await showing.tell_of_closing(tx, record, record.request.number, notice)
     if record.state == "running" and (record.open_actions or record.substate != "pending"):
         record.stopping = reason
         record.note(tx.now, "stopping", reason)

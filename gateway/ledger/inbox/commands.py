@@ -45,7 +45,7 @@ async def _start_afresh(tx: Tx, record: Record, reason: str) -> str:
 
 async def _stop(tx: Tx, record: Record, reason: str) -> str:
     unfinished = [*await _theirs(tx, record, "waiting"), *await _theirs(tx, record, "queue")]
-    ended_early = [*filter(_may_be_carried_on, await _theirs(tx, record, "session", LOOK_BACK))]
+    ended_early = [other for other in await _theirs(tx, record, "session", LOOK_BACK) if other.may_be_carried_on]
     if not (stopped := sorted([*unfinished, *ended_early], key=lambda other: other.id)):
         await replies.notify(tx, record, "nothing_to_stop")
     else:
@@ -54,8 +54,3 @@ async def _stop(tx: Tx, record: Record, reason: str) -> str:
     for other in ended_early:
         await cancellation.cancel(tx, other, reason)
     return f"stopped {len(stopped)} of its sender's messages"
-
-
-def _may_be_carried_on(record: Record) -> bool:
-    """Whether a message has run and ended early, so that an operator could still make it go on."""
-    return record.state in ("failed", "interrupted") and record.needs_person and bool(record.attempts)

@@ -1,6 +1,6 @@
 """A conversation's history and state, which are kept from one run to the next."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +16,11 @@ MAX_HISTORY_CHARACTERS = 32_000
 EXCERPT = MAX_HISTORY_CHARACTERS // 4  # what a history keeps of a text that is too long
 MAX_TURNS = 1000
 NO_MESSAGE = "[no message: the assistant wrote first]"  # some models insist that the roles alternate
+NOT_KEPT = "[a message that was not kept]"
+NO_REPLY = "[no reply]"
+SHORT_RESULT = 200  # characters that stay of an old tool result
+_CUT = " [the rest was not kept]"
+MOST_CALLS = 6  # that stay in a turn which is too long
 FRESH_STARTS = 10  # kept for each sender, so that a retried message finds its own
 
 
@@ -72,7 +77,7 @@ def fresh_start(conversation: Conversation, record: Record, *, own: bool = False
 async def as_seen_by(tx: Tx, record: Record) -> Conversation:
     """The conversation as this message may see it. It is empty if someone has sent `/new` since the message arrived."""
     conversation = await of(tx, record)
-    return Conversation(conversation.id) if _has_moved_on(conversation, record) else conversation
+    return Conversation(conversation.id) if has_moved_on(conversation, record) else conversation
 
 
 async def past(tx: Tx, record: Record, message: Message, *, own: bool = False) -> Past:
@@ -80,8 +85,8 @@ async def past(tx: Tx, record: Record, message: Message, *, own: bool = False) -
     addresses = [] if record.thread else [conversation_id(session, "") for session in message.sessions]
     found = await tx.get_many(Conversation, [*dict.fromkeys([record.history_id, *addresses])])
     conversation = next((one for one in found if one.id == record.history_id), Conversation(record.history_id))
-    start, has_moved_on = fresh_start(conversation, record, own=own), _has_moved_on(conversation, record)
-    if has_moved_on and not own:
+    start, is_over = fresh_start(conversation, record, own=own), has_moved_on(conversation, record)
+    if is_over and not own:
         return Past([], [], start)
     since = max(start / 1e6, tx.now - tx.rules.history)
     left = {id: at for one in found for id, at in one.sent.items() if since <= at <= record.received}
@@ -92,7 +97,18 @@ async def past(tx: Tx, record: Record, message: Message, *, own: bool = False) -
         if _is_shown(reply) and not reply.erased and reply.summary  # models refuse an empty message
     ]
     sent = sent[len(sent) - _fitting([len(one.text) for one in sent]) :]
-    return Past(_latest(_interleaved(conversation.turns, sent)), sent, start)
+    turns = [_as_seen_by(turn, record) for turn in conversation.turns if turn.record_id != record.id]
+    for turn, following in pairwise(turns):
+        if turn.has_failed and following.has_failed and not turn.calls:  # its words may be what a model refuses
+            turn.said, turn.pictures = NOT_KEPT, []
+    return Past(_latest(_interleaved(turns, sent)), sent, start)
+
+
+def _as_seen_by(turn: Turn, record: Record) -> Turn:
+    """A turn without another member's tool calls, and with an answer, since models refuse an empty message."""
+    if turn.answered and not (turn.calls and turn.by != record.sender):
+        return turn
+    return replace(turn, answered=turn.answered or NO_REPLY, calls=turn.calls if turn.by == record.sender else [])
 
 
 def _is_shown(reply: Reply) -> bool:
@@ -136,7 +152,7 @@ async def is_left_behind(tx: Tx, record: Record) -> bool:
     return max(_own_starts(await of(tx, record), record), default=0) > max(record.id, record.retried_at * 1e6)
 
 
-def _has_moved_on(conversation: Conversation, record: Record) -> bool:
+def has_moved_on(conversation: Conversation, record: Record) -> bool:
     return any(ids[-1] > record.id for ids in conversation.fresh_starts.values())
 
 
@@ -148,30 +164,46 @@ async def start_afresh(tx: Tx, record: Record) -> None:
     save(tx, conversation)
 
 
-async def remember(
-    tx: Tx, record: Record, turn: tuple[str, str] | None, state: dict[str, str], pictures: list[str]
-) -> None:
-    conversation = await of(tx, record)
-    if _has_moved_on(conversation, record):
-        return
-    if turn:
-        conversation.turns = _latest(
-            [*conversation.turns[1 - MAX_TURNS :], Turn(tx.now, *turn, record.sender, record.id, pictures)]
-        )
-    conversation.state = {name: value for name, value in (conversation.state | state).items() if value != "null"}
+async def set_state(tx: Tx, record: Record, changes: dict[str, str]) -> None:
+    if not has_moved_on(conversation := await of(tx, record), record):
+        conversation.state = {name: value for name, value in (conversation.state | changes).items() if value != "null"}
+        save(tx, conversation)
+
+
+def save_turns(tx: Tx, conversation: Conversation) -> None:
+    conversation.turns = _latest(conversation.turns[-MAX_TURNS:])
     save(tx, conversation)
 
 
+def _size(turn: Turn) -> int:
+    calls = sum(len(call.tool) + len(call.arguments) + len(call.result) for call in turn.calls) if turn.calls else 0
+    return len(turn.said) + len(turn.answered) + calls
+
+
 def _latest(turns: list[Turn]) -> list[Turn]:
+    """Fit turns into a history. Old tool results are shortened first, and then the oldest turns go."""
+    if (excess := sum(map(_size, turns)) - MAX_HISTORY_CHARACTERS) <= 0:
+        return turns
+    calls = [call for turn in turns for call in turn.calls]
+    newest = sum(total <= EXCERPT for total in accumulate(len(call.result) for call in reversed(calls)))
+    for call in calls[: len(calls) - max(1, newest)]:
+        if excess > 0 and len(call.result) > SHORT_RESULT:
+            excess -= len(call.result) - SHORT_RESULT
+            call.result = shortened(call.result, SHORT_RESULT)
     turns = [*map(_cut_to_fit, turns)]
-    return turns[len(turns) - _fitting([len(turn.said) + len(turn.answered) for turn in turns]) :]
+    return turns[len(turns) - _fitting([*map(_size, turns)]) :]
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - len(_CUT)] + _CUT
 
 
 def _cut_to_fit(turn: Turn) -> Turn:
     """Shorten a turn that is longer than a whole history, since it would push out all other turns and itself."""
-    if len(turn.said) + len(turn.answered) <= MAX_HISTORY_CHARACTERS:
+    if _size(turn) <= MAX_HISTORY_CHARACTERS:
         return turn
-    return replace(turn, said=turn.said[:EXCERPT], answered=turn.answered[:EXCERPT])
+    calls = [replace(call, result=shortened(call.result, EXCERPT // MOST_CALLS)) for call in turn.calls[-MOST_CALLS:]]
+    return replace(turn, said=turn.said[:EXCERPT], answered=turn.answered[:EXCERPT], calls=calls)
 
 
 def _fitting(sizes: list[int]) -> int:

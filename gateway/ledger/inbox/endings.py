@@ -32,9 +32,10 @@ async def post(tx: Tx, to: Record, notice: str, actions: list[Action], heading: 
     if profile.only_receives:
         return []
     in_doubt = ("unknown",) if heading else ("unknown", "started")
-    in_both = {a.name for a in actions if a.state in in_doubt} & {a.name for a in actions if a.state not in in_doubt}
-    certain = _names([action for action in actions if action.state not in in_doubt], in_both)
-    doubtful = _names([action for action in actions if action.state in in_doubt], in_both)
+    unsure = [action for action in actions if action.state in in_doubt or action.is_error]
+    sure = [action for action in actions if not (action.state in in_doubt or action.is_error)]
+    in_both = {action.name for action in sure} & {action.name for action in unsure}
+    certain, doubtful = _names(sure, in_both), _names(unsure, in_both)
     names = [heading] if heading and certain else [notice, *(["steps_done"] if certain else [])]
     texts = [*(part for name in names for part in profile.notice(name, to.language)), *certain]
     texts += [*profile.notice("steps_in_doubt", to.language), *doubtful] if doubtful else []

@@ -5,7 +5,7 @@ from ...model.states import IN_QUEUE, UNFINISHED, State
 from ..journal import steps
 from ..outbox import edits
 from ..tx import Tx
-from . import ask_queue, keys
+from . import ask_queue, keys, turns
 
 
 def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
@@ -46,6 +46,9 @@ async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None
     if state in ("done", "cancelled"):
         await steps.delete_all(tx, record)
     enter(tx, record, state, reason)
+    if state != "done":
+        await turns.note_early_end(tx, record)
+    record.request = None if state in ("done", "cancelled") else record.request
     keys.reserve(tx, record, (await tx.profile(record.channel)).ttl)
     store_finished(tx, record)
     if was_at_head:

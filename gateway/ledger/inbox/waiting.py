@@ -9,7 +9,7 @@ from ..consent.showing import Asking
 from ..journal import steps
 from ..outbox import edits, replies
 from ..tx import Tx
-from . import ask_queue, conversations, endings, session_queue
+from . import ask_queue, conversations, endings, session_queue, turns
 
 FOR_SOMEONE_ELSE = "for someone else's answer"  # it names nobody, since reasons are logged and outlast an erasure
 
@@ -63,6 +63,7 @@ async def _wait(tx: Tx, record: Record, reason: str, until: float | None) -> Non
     await edits.close_preview(tx, record)
     session_queue.enter(tx, record, "waiting", reason)
     record.due, record.unreachable_since, record.waits = until, None, record.waits + 1
+    await turns.note(tx, record)
     tx.put(record)
     await session_queue.make_next_due(tx, record.session)
 

@@ -24,7 +24,7 @@ from ...model.documents import (
 from ...model.message import Message
 from ...model.states import IN_OUTBOX, TROUBLED, UNFINISHED
 from .. import audit
-from ..inbox import cancellation, session_queue, waiting
+from ..inbox import cancellation, session_queue, turns, waiting
 from ..journal import steps
 from ..outbox import files, replies
 from ..tx import D, Tx
@@ -41,7 +41,7 @@ async def stop(tx: Tx, id: int, who: Operator) -> bool:
 @audit.recorded
 async def cancel(tx: Tx, id: int, who: Operator) -> Record:
     """Cancel a message without telling its sender, since that notice would be erased too."""
-    await cancellation.cancel(tx, record := await tx.need(Record, id), f"erased by {who}")
+    await cancellation.cancel(tx, record := await tx.need(Record, id), f"erased by {who}", notice="")
     return record
 
 
@@ -136,7 +136,7 @@ async def _erase_body(tx: Tx, record: Record, who: str) -> None:
         None,
         None,
     )
-    record.language = None
+    record.language = record.request = None
     if record.state in UNFINISHED:
         return tx.put(record)
     record.substate = "dismissed" if record.state in TROUBLED else ""
@@ -198,6 +198,7 @@ async def erase_approver(tx: Tx, id: int, people: set[str]) -> None:
 
 
 async def _erase_decision(tx: Tx, question: Question) -> None:
+    await turns.erase_reason(tx, question)
     question.decision = _without_words(question.decision)
     tx.put(question)
     await _take_back(tx, question, "the answer to this message's question was erased")

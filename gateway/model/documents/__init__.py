@@ -14,6 +14,7 @@ from .questions import AskQueue, Decision, Question, audience
 from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
 from .steps import LOOSE, WAITS, Step, StepKind, StepState, StoredError
 from .storage import Chunk, Origin, StoredFile
+from .tools import CallState, Claim, Request, ToolCall, ToolKeys
 
 __all__ = [
     "FORMAT",
@@ -27,7 +28,9 @@ __all__ = [
     "AuditEntry",
     "BackOff",
     "Body",
+    "CallState",
     "Chunk",
+    "Claim",
     "Contact",
     "Conversation",
     "Decision",
@@ -51,6 +54,7 @@ __all__ = [
     "Remote",
     "Reply",
     "ReplyKind",
+    "Request",
     "Scope",
     "Send",
     "Step",
@@ -61,6 +65,8 @@ __all__ = [
     "Stranger",
     "Strangers",
     "Streak",
+    "ToolCall",
+    "ToolKeys",
     "Turn",
     "UsedCredential",
     "audience",
@@ -75,7 +81,18 @@ __all__ = [
 
 
 Expiring = (
-    Conversation | LastWord | Contact | Pace | Outage | StoredFile | Strangers | Streak | UsedCredential | Listener
+    Conversation
+    | LastWord
+    | Contact
+    | Pace
+    | Outage
+    | StoredFile
+    | Strangers
+    | Streak
+    | UsedCredential
+    | Listener
+    | Claim
+    | ToolKeys
 )
 Document = (
     Record

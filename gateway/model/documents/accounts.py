@@ -32,6 +32,7 @@ class Profile(Stored, kw_only=True):
     invites: bool = False  # whether it can invite a person to write when the window is closed
     keeps_files: float = 0  # seconds for which a file may still be needed after it is sent
     shows_decisions: bool = False
+    has_middleware: bool = False  # so the agent may see less of a message than the store has
     only_receives: bool = False  # its messages are another system's events, and nothing can be sent back
 
     def notice(self, name: str, language: Language | None) -> list[str]:

@@ -61,6 +61,7 @@ class AuditEntry(Stored, kw_only=True):
     key: str = ""
     scope: Scope = "message"
     result: str = ""  # JSON
+    rule: str = ""  # under which the action needed no approval
 
     operator: Operator | None = None
     subject: str = ""  # what was changed
@@ -87,7 +88,7 @@ class AuditEntry(Stored, kw_only=True):
     def without_requester(self) -> "AuditEntry":
         """A copy without the requester and their words. The outcome, the business key and any other decider remain."""
         blank = msgspec.structs.replace(self, requester=None, message_key="", erased=True)
-        blank.shown = blank.answer = blank.result = blank.reason = ""
+        blank.shown = blank.answer = blank.result = blank.reason = blank.rule = ""
         blank.key = "" if self.scope == "message" else self.key
         blank.old, blank.new = (
             text and readable({name: value for name, value in json.loads(text).items() if name != "result"})

@@ -5,6 +5,7 @@ import msgspec
 from ...support.ids import derive
 from .audit import Party
 from .base import ExpiringDocument, Stored
+from .tools import ToolCall
 
 
 def conversation_id(session: str, thread: str) -> str:
@@ -20,8 +21,11 @@ def sender_digest(conversation: str, sender: str) -> str:
     return derive("sender", conversation, sender)
 
 
-class Turn(msgspec.Struct, array_like=True):
-    """One exchange in a conversation's history: what a person said, and what the bot answered."""
+class Turn(msgspec.Struct, array_like=True, omit_defaults=True):
+    """One exchange in a conversation's history: what a person said, and what they were then shown.
+
+    A message has several if it has waited while someone spoke.
+    """
 
     at: float
     said: str
@@ -29,6 +33,8 @@ class Turn(msgspec.Struct, array_like=True):
     by: str = ""
     record_id: int = 0
     pictures: list[str] = []  # a digest of the `ref` of each that the agent was given
+    calls: list[ToolCall] = []
+    has_failed: bool = False
 
 
 class Conversation(ExpiringDocument):

@@ -84,6 +84,8 @@ class Action(_Effect, kw_only=True):
     file: FileRef | None = None  # in place of a result
     blocked: list[int] = []  # the records whose runs stopped because its outcome is unknown
     audit_entry: int = 0  # the id of the entry for its latest attempt
+    is_error: bool = False  # its result is a tool's error, which may have come before its effect or after
+    rule: str = ""  # under which its latest attempt needed no approval
     owners: list[str] = []  # of a business key's result: an `owner_digest` for each id of the sender who got it
     is_erased: bool = False  # that result has been erased, so nobody gets it
 

@@ -19,6 +19,7 @@ class Decision(Stored):
     by_name: str = ""
     key: str = ""  # of its message
     by_ids: list[str] = []  # all of that person's ids
+    reason: str = ""  # the words that followed a no
     is_neither: bool = False  # an approval was closed by a text that is neither a yes nor a no
 
 

@@ -17,6 +17,7 @@ from ..states import (
 )
 from .base import PURGE, WATCH, Event, Stored, run_lane
 from .conversations import conversation_id, member_history_id
+from .tools import Request
 
 RecordKind = Literal[
     "message",  # the only kind that can run
@@ -99,6 +100,8 @@ class Record(Stored, rename=SHORT_NAMES):
     open_actions: list[str] = []
     blocked_on: list[str] = []
     remote: Remote | None = None
+    request: Request | None = None  # for a tool call
+    noted: int = 0  # an id from when it was last written into the history; see `ledger/inbox/turns.py`
 
     def enter(self, state: State, now: float, reason: str = "", detail: str = "") -> None:
         check_transition(RECORD_TRANSITIONS, self.state, state)
@@ -129,6 +132,16 @@ class Record(Stored, rename=SHORT_NAMES):
     @property
     def needs_person(self) -> bool:
         return self.substate == "stranded" or (self.state in TROUBLED and not self.substate)
+
+    @property
+    def may_be_carried_on(self) -> bool:
+        """Whether it has run and ended early, so that an operator could still make it go on."""
+        return self.state in ("failed", "interrupted") and self.needs_person and bool(self.attempts)
+
+    @property
+    def open_request(self) -> Request | None:
+        """Its request, as long as that can still lead to a call."""
+        return self.request if (self.state in UNFINISHED and not self.stopping) or self.may_be_carried_on else None
 
     @property
     def lane(self) -> str:

@@ -8,8 +8,8 @@ import msgspec
 
 from ...ledger.inbox import actions
 from ...ledger.tx import Tx
-from ...model.documents import Action, AuditEntry, Body, Question, Record, owner_digest
-from . import journal
+from ...model.documents import Action, AuditEntry, Body, Question, Record, ToolKeys, owner_digest
+from . import journal, tool_steps
 
 Old = dict[str, Any]
 # A kind, a test for the documents that still need converting, and the conversion. Later stages rely on earlier ones.
@@ -35,13 +35,15 @@ def _is_old_action(old: Old) -> bool:
 
 
 def _is_tool_step(old: Old) -> bool:
-    return bool(old.get("idempotent") and not old.get("key") and journal.TOOL_STEP.fullmatch(old["name"]))
+    return bool(old.get("idempotent") and not old.get("key") and tool_steps.NAME.fullmatch(old["name"]))
 
 
 async def add_action(tx: Tx, old: Old) -> None:
     action = msgspec.convert(_without(old, "position"), Action)
     if _is_tool_step(old):
         action.substate = "needless"
+    if action.scope == "global" and (action.result or "").startswith('{"call":') and '"person":' in str(action.result):
+        tx.put(ToolKeys(action.name, action.channel))  # a tool's result
     if action.scope != "message":
         action.owners = await _owners(tx, action)
         if not action.owners and action.state == "done" and action.result != "null":

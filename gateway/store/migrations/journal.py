@@ -20,8 +20,8 @@ from ...model.documents import LOOSE, WAITS, Action, Body, Event, Question, Reco
 from ...model.message import Message
 from ...support.ids import derive
 from ...support.jsonio import encode
+from . import tool_steps
 
-TOOL_STEP = re.compile(r"\d+ model|\d+\.\d+ (read|check|result|error) .+")  # the `openai` agent kept these as actions
 _BEHIND_A_QUESTION = ("for the sender to answer an earlier question", "behind the sender's open question")
 
 
@@ -33,10 +33,10 @@ async def add(tx: Tx, record: Record, failures: dict[str, Any], slept: list[str]
     """
     if not record.attempts or record.state in ("done", "cancelled") or record.kind == "erased":
         return
-    waits = [*_sleeps(record, slept), *_questions(record, await tx.owned_by(Question, record.id))]
-    calls = [*_failures(failures)]
-    calls += [step for action in await tx.owned_by(Action, record.id) for step in _attempts(record, action)]
-    found = [*waits, *_last_between(waits, calls)]
+    questions, own = await tx.owned_by(Question, record.id), await tx.owned_by(Action, record.id)
+    waits = [*_sleeps(record, slept), *_questions(record, questions)]
+    calls = [*_failures(failures), *(step for action in own for step in _attempts(record, action))]
+    found = [*waits, *tool_steps.convert(tx, _last_between(waits, calls), own, questions)]
     if record.state == "running" and record.remote and record.remote.entry == record.attempts:
         found += await _entry_over_http(tx, record, found, met)
     if record.state == "queued" and record.reason.startswith("retried by"):
@@ -113,7 +113,7 @@ def _attempts(record: Record, action: Action) -> Iterator[Step]:
         if began and began.what == "started" and _was_running(record, began.at)
     ]
     *earlier, latest = attempts or [_action(action.mark, action.seq)]
-    if action.idempotent and not action.key and TOOL_STEP.fullmatch(action.name):
+    if action.idempotent and not action.key and tool_steps.NAME.fullmatch(action.name):
         earlier, latest.kind, latest.mark = [], "read", re.sub(r"^(\S+) error ", r"\1 result ", action.name)
     yield from (step for step in earlier if step.error)
     yield _with_result(latest, action)

@@ -13,6 +13,7 @@ from ...model.documents import (
     AskQueue,
     AuditEntry,
     Body,
+    Claim,
     Document,
     Expiring,
     LastWord,
@@ -24,6 +25,7 @@ from ...model.documents import (
     Reply,
     Step,
     Streak,
+    ToolKeys,
     UsedCredential,
 )
 from ...model.states import IN_OUTBOX, IN_QUEUE
@@ -214,4 +216,4 @@ FROM_FORMAT_2 = ";\n".join(
     ]
 )
 
-FROM_FORMAT_3 = ";\n".join(_table(Step))
+FROM_FORMAT_3 = ";\n".join([*_table(Step), *_table(Claim), *_table(ToolKeys)])

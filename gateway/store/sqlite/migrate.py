@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 
 from ...ledger.tx import Tx
-from ...model.documents import LastWord, Listener, Outage, Streak, UsedCredential
+from ...model.documents import Claim, LastWord, Listener, Outage, Streak, ToolKeys, UsedCredential
 from ..migrations import format1
 from ..migrations.format3 import Old
 from .schema import AUDIT_TABLE, STEPS_TABLE, create_schema, expiring_tables
@@ -23,12 +23,14 @@ CREATE TABLE ask_queues (id TEXT PRIMARY KEY, doc BLOB);
 {expiring_tables(LastWord, Listener, Outage, Streak, UsedCredential)}
 {AUDIT_TABLE}
 COMMIT"""
+_FROM_FORMAT_3 = f"BEGIN IMMEDIATE; {STEPS_TABLE} {expiring_tables(Claim, ToolKeys)} COMMIT"
 
 
 def change_layout(db: sqlite3.Connection) -> None:
     if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'last_words'").fetchall():
         db.executescript(_FROM_FORMAT_2)
-    db.executescript(STEPS_TABLE)
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'steps'").fetchall():
+        db.executescript(_FROM_FORMAT_3)
 
 
 def is_pending(db: sqlite3.Connection) -> bool:

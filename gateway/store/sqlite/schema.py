@@ -87,8 +87,8 @@ CREATE INDEX audit_entries_by_due ON audit_entries (lane, due) WHERE due IS NOT 
 """
 
 STEPS_TABLE = """
-CREATE TABLE IF NOT EXISTS steps (id TEXT PRIMARY KEY, record_id INTEGER, doc BLOB);
-CREATE INDEX IF NOT EXISTS steps_by_record ON steps (record_id);
+CREATE TABLE steps (id TEXT PRIMARY KEY, record_id INTEGER, doc BLOB);
+CREATE INDEX steps_by_record ON steps (record_id);
 """
 
 # Beside `doc`, each named for the attribute that it repeats.

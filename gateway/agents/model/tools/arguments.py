@@ -11,17 +11,24 @@ from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 
+from ....ledger.inbox.conversations import shortened
 from ....runtime.arguments import MAX_NAME
 from ....support.ids import derive, join
 from ....support.jsonio import read_json
 from ..prompt import Json
-from .settings import ToolSettings
+from .settings import PLACEHOLDERS, ToolSettings
 
 MAX_ARGUMENTS = 100_000  # characters of JSON
-_PLACEHOLDER = re.compile(r"\{(sender|address|token)\}")
+LONGEST_KEPT = 1000  # of those, in the history
+_PLACEHOLDER = re.compile(rf"\{{({'|'.join(PLACEHOLDERS)})\}}")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 # U+2800 is a blank that counts as a symbol. A run of spaces can wrap what follows into a line of its own.
-_MISLEADING = regex.compile(r"[`\u2800\p{C}\p{Default_Ignorable_Code_Point}]|[^\P{Z} ]|(?<= {4}) ")
+# 0CODE0 would be replaced by the question's code.
+_MISLEADING = regex.compile(r"[`\u2800\p{C}\p{Default_Ignorable_Code_Point}]|[^\P{Z} ]|(?<= {4}) |C(?=ODE0)")
+_LACKING = {
+    "sender": "this tool acts as the sender, and the message names none",
+    "sender_phone": "this tool needs the sender's phone number, and the platform has not given one",
+}
 
 
 class BadCall(Exception):
@@ -45,11 +52,28 @@ def read(text: str, settings: ToolSettings) -> Json:
 
 def fill(value: Any, placeholders: dict[str, str]) -> Any:
     """Fill in the placeholders. One pass is made, so that a sender's id is never read as a placeholder."""
+
+    def filled(found: re.Match[str]) -> str:
+        if not placeholders[found[1]] and found[1] != "token":  # a tool may read "" as anyone
+            raise BadCall(_LACKING[found[1]])
+        return placeholders[found[1]]
+
     if isinstance(value, dict):
         return {name: fill(item, placeholders) for name, item in value.items()}
     if isinstance(value, list):
         return [fill(item, placeholders) for item in value]
-    return _PLACEHOLDER.sub(lambda found: placeholders[found[1]], value) if isinstance(value, str) else value
+    return _PLACEHOLDER.sub(filled, value) if isinstance(value, str) else value
+
+
+def for_history(given: Json) -> str:
+    """The model's arguments as JSON, for later turns. Long values are cut, and what `set` fixes is left out."""
+
+    def short(value: Any) -> Any:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return value if len(text) <= LONGEST_KEPT // 8 else shortened(text, LONGEST_KEPT // 8)
+
+    forms = (json.dumps(form, ensure_ascii=False) for form in (given, {name: short(v) for name, v in given.items()}))
+    return next((text for text in forms if len(text) <= LONGEST_KEPT), "{}")
 
 
 def for_model(schema: Json, settings: ToolSettings) -> Json:

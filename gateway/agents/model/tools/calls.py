@@ -1,18 +1,19 @@
 """Makes the calls that a model asks for in one message: each at most once, and the risky ones after a yes."""
 
 import json
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ....model.address import Address, plain_id
+from ....model.address import plain_id
+from ....model.documents import CallState, Request, ToolCall, ToolKeys
 from ....model.message import Message
+from ....runtime.once import ErrorResult, LoggedAction
 from ....runtime.run import Run
 from ....support.errors import AgentError, AlreadyDone, NotDone
 from ....support.ids import derive
 from ...remote import Unreachable
 from ..prompt import Json
-from . import arguments
+from . import arguments, question, rules
 from .arguments import BadCall
 from .server import NoResult, Result
 from .toolbox import Tool
@@ -23,97 +24,166 @@ EXPIRED = "Not done: the request for approval ended with neither a yes nor a no.
 REPEATED = "This call was already asked for in this message, and was not made again. Its outcome was:\n"
 USED = "Not called: this was already done earlier for the same key, perhaps with other arguments."
 IN_DOUBT = "Not called: an earlier call with the same key is under way, or an operator must find out if it happened."
+OPEN = "Not called: the same call, or one with the same key, is already waiting for approval. It was not asked again."
+NO_MORE = (
+    "Not called: an earlier call in this message was not approved, or ended in an error that may have followed its "
+    "effect. So this message can change nothing more. Tell the sender."
+)
 CONFIRMED = "An operator has confirmed that this was done."
+
+
+def outcome(state: CallState, text: str, **more: Any) -> Json:
+    """What became of a call, as its step stores it. `text` is what the model is told."""
+    return {"state": state, "text": text, **more}
 
 
 class Calls:
     """The tool calls of one entry.
 
-    All that decides whether to ask is stored as a step, so every entry asks the same.
+    All that decides whether to ask, and in which words, is stored as a step, so every entry asks the same.
     """
 
-    def __init__(self, message: Message, run: Run, wording: Callable[[str], str]) -> None:
-        self._message, self._run, self._wording = message, run, wording
-        self._outcomes: dict[str, str] = {}  # of this message's writes, by their digest
+    def __init__(self, message: Message, run: Run, wording: question.Wording, phone: str, said_before: str) -> None:
+        self._message, self._run, self._wording, self._phone = message, run, wording, phone
+        self._said_before = said_before
+        self._outcomes: dict[str, Json] = {}  # of this message's writes, by their digest
+        self._may_write = True
+        self.words = ""  # what the model wrote beside this turn's calls
+        self.done: list[str] = []  # the tools that have written
+        self.has_told = False  # the sender has been told of an outcome
+        self.foreign_keys: list[str] = []  # each tool whose key another sender had used, and in which message
 
-    async def make(self, tool: Tool, text: str, number: str) -> str:
+    async def make(self, name: str, tool: Tool, text: str, number: str) -> str:
         """Make one call, and return what to tell the model. `number` is the call's position in this message."""
         try:
             given = arguments.read(text, tool.settings)
+            if not rules.may_call(tool.settings, self._message):
+                raise BadCall("this sender may not use the tool")
         except BadCall as error:
-            return _not_called(error)
+            return str(_not_called(error)["text"])
+        call = ToolCall(number, name, arguments.for_history(given), "unknown")
         if tool.settings.mode == "read":
-            name = f"{number} read {tool.title}"
-            return str(await self._run.read_named(name, partial(self._read, tool, given, name)))
-        plan = await self._run.read_named(f"{number} check {tool.title}", partial(self._plan, tool, given))
+            step = f"{number} read {tool.title}"
+            result = await self._run.read_named(step, partial(self._read, tool, given, step))
+        else:
+            result = await self._make_write(tool, given, call)
+        self._note(call, result)
+        return str(result["text"])
+
+    def _note(self, call: ToolCall, result: Json) -> Json:
+        self._run.note_call(ToolCall(call.number, call.tool, call.arguments, result["state"], result["text"]))
+        return result
+
+    async def _make_write(self, tool: Tool, given: Json, call: ToolCall) -> Json:
+        plan = await self._run.read_named(f"{call.number} check {tool.title}", partial(self._plan, tool, given, call))
         if "outcome" in plan:
-            return str(plan["outcome"])
-        if plan["digest"] in self._outcomes:
-            return REPEATED + self._outcomes[plan["digest"]]
-        outcome: str = await self._ask_approval(tool, plan["arguments"], number) or await self._run.read_named(
-            f"{number} result {tool.title}", partial(self._write, tool, plan, number)
-        )
-        self._outcomes[plan["digest"]] = outcome
-        return outcome
+            result: Json = plan["outcome"]
+        elif earlier := self._outcomes.get(plan["digest"]):
+            return outcome("not_done", REPEATED + earlier["text"])
+        else:
+            result = await self._ask_approval(tool, plan, call) or await self._run.read_named(
+                f"{call.number} result {tool.title}", partial(self._write, tool, plan, call)
+            )
+            self._outcomes[plan["digest"]] = result
+        self._may_write &= result["state"] not in ("refused", "expired", "error")
+        self.done += [tool.title] if result["state"] == "done" else []
+        self.foreign_keys += [f"{tool.title}, in message {result['used_by']}"] if result.get("used_by") else []
+        return result
 
     def _complete(self, tool: Tool, given: Json, token: str) -> Json:
-        if not self._message.sender and "{sender}" in str(tool.settings.set):  # a tool may read "" as anyone
-            raise BadCall("this tool acts as the sender, and the message names none")
-        placeholders = {"sender": self._message.sender, "address": self._message.address, "token": token}
-        return {**given, **arguments.fill(tool.settings.set, placeholders)}
+        message = self._message
+        values = {"sender": message.sender, "sender_phone": self._phone, "address": message.address, "token": token}
+        return {**given, **arguments.fill(tool.settings.set, values)}
 
-    async def _read(self, tool: Tool, given: Json, name: str) -> str:
+    async def _read(self, tool: Tool, given: Json, step: str) -> Json:
         try:
-            complete = self._complete(tool, given, (await self._run.look_up(name)).token)
+            complete = self._complete(tool, given, (await self._run.look_up(step)).token)
             arguments.check(complete, await tool.schema(), tool.settings)
-            return _told(await tool.server.call(tool.name, complete))
+            return outcome("done", _told(await tool.server.call(tool.name, complete)))
         except BadCall as error:
             return _not_called(error)
         except NoResult as error:
-            return f"Error: the tool gave no result ({error.detail})."
+            return outcome("not_done", f"Error: the tool gave no result ({error.detail}).")
 
-    async def _plan(self, tool: Tool, given: Json) -> Json:
-        """Check a write.
-
-        Returns its `outcome` if it must not be made, or else its `arguments`, `digest` and `action`.
-        """
+    async def _plan(self, tool: Tool, given: Json, call: ToolCall) -> Json:
+        """Check a write. Returns its `outcome` if it must not be made, or else all it takes to ask and make it."""
         try:
             action: Json = {}
             if names := tool.settings.key:  # first, since a used key needs no server
-                action = {"key": arguments.business_key(self._complete(tool, given, ""), names), "scope": "global"}
-                earlier = await self._run.look_up(tool.title, **action)
-                if earlier.has_begun:
-                    return {"outcome": _used(earlier.result) if earlier.state == "done" else IN_DOUBT}
+                keyed = self._complete(tool, given, "")
+                action = {"key": arguments.business_key(keyed, names), "scope": "global"}
+                rules.check_key(keyed, tool.settings)
+                if (earlier := await self._run.look_up(tool.action, **action)).has_begun:
+                    used = _used(earlier)
+                    return {"outcome": used if earlier.state == "done" else outcome("not_done", IN_DOUBT)}
             schema = await tool.schema()
             digest = derive(tool.title, arguments.digest(given, schema, tool.settings))
             action = action or {"key": digest, "scope": "message"}
-            complete = self._complete(tool, given, (await self._run.look_up(tool.title, **action)).token)
+            complete = self._complete(tool, given, (await self._run.look_up(tool.action, **action)).token)
             arguments.check(complete, schema, tool.settings)
-            return {"arguments": complete, "digest": digest, "action": action}
+            plan = {"arguments": complete, "digest": digest, "action": action}
+            if digest in self._outcomes:
+                return plan
+            if not self._may_write:
+                return {"outcome": outcome("not_done", NO_MORE)}
+            plan |= {"terms": tool.terms, **await self._consent(call.tool, tool, complete)}
+            # A keyed call that needs no question is a request too, or it would overtake one that is being decided.
+            if ("question" in plan or names) and not await self._run.open_request(self._request(tool, plan, call)):
+                return {"outcome": outcome("not_done", OPEN)}
+            return plan
         except BadCall as error:
             return {"outcome": _not_called(error)}
 
-    async def _ask_approval(self, tool: Tool, complete: Json, number: str) -> str:
-        """Ask for approval if the tool needs it. Returns why the call may not be made, or an empty text if it may."""
-        settings, message = tool.settings, self._message
+    async def _consent(self, name: str, tool: Tool, complete: Json) -> Json:
+        """The question that a call needs, with the notice to its sender, or else the rule under which it needs none."""
+        settings, message, wording = tool.settings, self._message, self._wording
         if settings.mode != "approve":
-            return ""
-        approvers = settings.by or ([Address.parse(settings.to).id] if settings.to else [])
-        if not message.sender_ids.issuperset(map(plain_id, approvers)):
-            await self._run.reply(self._wording("awaits_approval"), key=number)
-        lines = [f"{arguments.shown(name)}: {arguments.shown(value)}" for name, value in complete.items()]
-        asker = arguments.shown(f"{message.channel}:user:{message.sender}")[1:-1]
-        paragraphs = [
-            f"{self._wording('tool')} `{tool.title}`",
-            *(["\n".join(["```", *lines, "```"])] if lines else []),
-            f"{self._wording('asked_by')} `{asker}`",
-        ]
-        options = settings.model_dump(include={"to", "by", "timeout", "remind"})
-        decision = await self._run.decide("\n\n".join(paragraphs), key=number, **options)
-        return "" if decision.approved else EXPIRED if decision.expired else REFUSED
+            return {}
+        if rule := rules.exemption(complete, settings):
+            return {"rule": rule}
+        by = rules.approvers(settings, message)
+        if message.sender_ids.issuperset(map(plain_id, by)):
+            text, notice = question.for_sender(tool.title, complete, message, wording), ""
+        else:
+            has_another = any(request.tool == name for request in (await self._run.open_requests()).values())
+            context = question.Context(self._said_before, self.words, has_another)
+            text = question.for_someone_else(tool.title, complete, message, context, wording)
+            notice = wording("awaits_approval") + (f" {wording('how_to_withdraw')}" if self._run.has_a_chat else "")
+        return {"question": {"question": text, "to": settings.to, "by": by or None}, "notice": notice}
 
-    async def _write(self, tool: Tool, plan: Json, number: str) -> str:
-        run, call_id = self._run, derive(self._run.id, number)
+    def _request(self, tool: Tool, plan: Json, call: ToolCall) -> Request:
+        """Two requests are the same if they have the same business key, or else the same sender and arguments."""
+        whose = [tool.action] if tool.settings.key else [self._message.channel, self._message.sender]
+        claim = derive("request", *whose, plan["action"]["key"])
+        return Request(call.number, call.tool, call.arguments, claim, plan.get("terms", tool.terms))
+
+    async def _ask_approval(self, tool: Tool, plan: Json, call: ToolCall) -> Json | None:
+        """Ask for approval if the plan has a question. Returns the outcome if the call may not be made."""
+        if "question" not in plan:
+            return None
+        run, settings = self._run, tool.settings
+        self._note(call, outcome("waiting", ""))
+        if plan["notice"]:
+            await run.reply(plan["notice"], key=call.number)
+        options = settings.model_dump(include={"to", "by", "timeout", "remind"}) | plan["question"]
+        run.note_request(self._request(tool, plan, call))
+        decision = await run.decide(**options, key=call.number)
+        run.note_request(None)
+        is_senders = plain_id(decision.by) in self._message.sender_ids
+        if decision.approved and (settings.self_approval or not is_senders):
+            return None
+        result = outcome("refused", REFUSED) if decision.refused else outcome("expired", EXPIRED)
+        if decision.reason and not is_senders:  # the sender's own words come as a message, through any middleware
+            result["text"] += f"\nTheir reason: {json.dumps(decision.reason, ensure_ascii=False)}"
+        self._note(call, result)
+        await run.read_named(f"{call.number} close {tool.title}", run.end_request)
+        notice = self._wording("request_refused" if decision.refused else "request_expired")
+        await run.reply(f"{notice} `{tool.title}`", key=f"{call.number} outcome")
+        self.has_told = True
+        return result
+
+    async def _write(self, tool: Tool, plan: Json, call: ToolCall) -> Json:
+        run, call_id = self._run, derive(self._run.id, call.number)
 
         async def send() -> Json:
             try:
@@ -126,23 +196,30 @@ class Calls:
                 doubt = AgentError(f"{tool.title} answered with an error, which may have followed its effect")
                 doubt.detail = result.text
                 raise doubt
-            return {"call": call_id, "text": _told(result)}
+            stored = {"call": call_id, "text": _told(result)}
+            return ErrorResult(stored, is_error=True) if result.is_error else stored
 
-        if not (await run.look_up(tool.title, **plan["action"])).has_begun:
+        if not (await run.look_up(tool.action, **plan["action"])).has_begun:
+            if plan.get("terms", tool.terms) != tool.terms:
+                await run.close_for_other_terms()
+                raise AgentError(f"the settings of {tool.title} have changed since this message called it")
             await tool.server.reach()  # a call to a server that has died would be in doubt
+            keys = ToolKeys(tool.action, self._message.channel, {tool.title: tool.key_recipe})
+            await run.begin_call(call, keys if tool.settings.key else None)
         try:
-            stored = await run.once(tool.title, send, **plan["action"])
+            stored = await run.once_by_rule(tool.action, send, plan.get("rule", ""), **plan["action"])
         except _Declined as error:
-            return _told(error.result)
+            return self._note(call, outcome("not_done", _told(error.result)))
         except NotDone as error:
+            self._note(call, outcome("not_done", "Not called: the tool's server could not be reached."))
             raise error.__cause__ or error from None
         except AlreadyDone:
-            return USED
+            return self._note(call, _used(await run.look_up(tool.action, **plan["action"])))
         if isinstance(stored, dict) and stored.get("call") == call_id:
-            return str(stored["text"])
-        if (await run.look_up(tool.title, **plan["action"])).record_id != run.record_id:
-            return _used(stored)  # by another message, since the key was checked
-        return CONFIRMED if stored is None else f"{CONFIRMED} Its result was:\n{json.dumps(stored)}"
+            return self._note(call, outcome("error" if stored.get("is_error") else "done", stored["text"]))
+        if (action := await run.look_up(tool.action, **plan["action"])).record_id != run.record_id:
+            return _used(action)  # by another message, since the key was checked
+        return outcome("done", CONFIRMED if stored is None else f"{CONFIRMED} Its result was:\n{json.dumps(stored)}")
 
 
 class _Declined(NotDone):
@@ -153,14 +230,16 @@ class _Declined(NotDone):
         self.result = result
 
 
-def _used(result: Any) -> str:
-    """What the model is told of a key that is used. `result` is None unless this sender may have it."""
-    return f"{USED} Its result was:\n{result['text']}" if isinstance(result, dict) and "text" in result else USED
+def _used(action: LoggedAction) -> Json:
+    """The outcome of a call whose key is used."""
+    result = action.result  # None unless this sender may have it
+    text = f"{USED} Its result was:\n{result['text']}" if isinstance(result, dict) and "text" in result else USED
+    return outcome("not_done", text, used_by=action.record_id if action.is_withheld else None)
 
 
 def _told(result: Result) -> str:
     return f"Error: {result.text}" if result.is_error else result.text
 
 
-def _not_called(error: BadCall) -> str:
-    return f"Not called: {error}."
+def _not_called(error: BadCall) -> Json:
+    return outcome("not_done", f"Not called: {error}.")

@@ -7,11 +7,13 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from ....model.message import Message
 from ....support.ids import derive
 from ...base import ToolReport
 from ...remote import Unreachable
 from ..prompt import Json
 from .arguments import BadCall, for_model
+from .rules import may_call
 from .server import Listing, Server
 from .settings import ServerSettings, ToolSettings
 
@@ -23,8 +25,29 @@ class Tool(NamedTuple):
 
     @property
     def title(self) -> str:
-        """The tool's name as people see it, which is also the name of its actions."""
+        """The tool's name as people see it."""
         return f"{self.server.name} {self.name}"
+
+    @property
+    def action(self) -> str:
+        """The name of its actions, to which its business keys belong."""
+        return self.settings.action or self.title
+
+    @property
+    def terms(self) -> str:
+        """A digest of all that a yes to one of its calls rests on: where the call goes, and under which rules."""
+        own, server = (
+            self.settings.model_dump(mode="json", exclude={"timeout", "remind"}, exclude_defaults=True),
+            self.server.settings,
+        )
+        headers = {name: value.get_secret_value() for name, value in server.headers.items()}
+        return derive(self.title, json.dumps([own, server.command, server.env, server.url, headers], sort_keys=True))
+
+    @property
+    def key_recipe(self) -> str:
+        """What its business keys are made from, in words."""
+        fixed = self.settings.set
+        return " and ".join(f"{name} = {fixed[name]}" if name in fixed else name for name in self.settings.key)
 
     def problem(self, listing: Listing) -> str:
         """Say why the tool cannot be used, if so.
@@ -34,7 +57,9 @@ class Tool(NamedTuple):
         if self.name not in listing:
             return "the server has no such tool"
         known = listing[self.name].input_schema.get("properties", {})
-        lacking = [name for name in (*self.settings.set, *self.settings.key) if name not in known]
+        lacking = [
+            name for name in (*self.settings.set, *self.settings.key, *self.settings.unless) if name not in known
+        ]
         return f"the tool has no argument {', '.join(lacking)}" if lacking else ""
 
     async def schema(self) -> Json:
@@ -53,21 +78,16 @@ class Toolbox:
         self.tools: dict[str, Tool] = {}  # by the name that the model knows
         for tool in listed:
             name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name if uses[tool.name] == 1 else tool.title)[:64]
+            if name == "withdraw_request":
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.title)[:64]  # that is the name of the gateway's own tool
             if (other := self.tools.setdefault(name, tool)) is not tool:
                 raise ValueError(f"a model would know both {other.title} and {tool.title} as {name}; list only one")
-
-    def terms(self, name: str) -> str:
-        """A digest of the settings that decide which action a call is, what it sends, and whether it needs a yes."""
-        if (tool := self.tools.get(name)) is None:
-            return ""
-        settings = tool.settings.model_dump(mode="json", include={"mode", "set", "key"})
-        return derive(tool.title, json.dumps(settings, sort_keys=True))
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.servers))
 
-    async def offer(self) -> list[Json]:
-        """Describe the tools for the model.
+    async def offer(self, message: Message) -> list[Json]:
+        """Describe the tools that this sender may use, for the model.
 
         If a server has never answered, its tools are offered by name alone, so that only the messages that need them
         wait.
@@ -75,6 +95,8 @@ class Toolbox:
         found = await asyncio.gather(*(server.last_listing() for server in self.servers))
         listings, offered = dict(zip(self.servers, found, strict=True)), []
         for name, tool in self.tools.items():
+            if not may_call(tool.settings, message):
+                continue
             if (listing := listings[tool.server]) is None:
                 offered.append({"name": name, "parameters": {"type": "object", "properties": {}}})
             elif not tool.problem(listing):

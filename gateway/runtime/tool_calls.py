@@ -1,0 +1,72 @@
+"""The part of `Run` that only the gateway's own tool loop calls."""
+
+import time
+from functools import partial
+
+from msgspec.structs import replace
+
+from ..ledger.inbox import requests, runs, turns
+from ..ledger.tx import Tx
+from ..model.documents import Record, Request, ToolCall, ToolKeys
+from .frameworks import FrameworkRun
+
+
+class ToolRun(FrameworkRun):
+    @property
+    def has_a_chat(self) -> bool:
+        """Whether the sender can write again. Another system's event cannot."""
+        return not self._channels[self._record.channel].only_receives
+
+    def note_time(self, what: str, began: float) -> None:
+        """Show in the message's timeline how long something has taken since `began`, a `time.monotonic()`."""
+        self._entry.spans += ((what, began, time.monotonic()),)
+
+    def note_call(self, call: ToolCall) -> None:
+        """Give a call its state in the history. That is stored when the entry ends, or before the next write."""
+        self._entry.calls = {**(self._entry.calls or {}), call.number: call}
+
+    def note_request(self, request: Request | None) -> None:
+        """Say which request the next question is about, so that it is open whenever that question is asked."""
+        self._entry.request = request
+
+    async def begin_call(self, call: ToolCall, keys: ToolKeys | None) -> None:
+        """Store that a write is about to be made, so that the history has it even after a crash."""
+
+        async def store(tx: Tx, record: Record) -> None:
+            await turns.note(tx, record, told)
+            await requests.end(tx, record)
+            known = await tx.get(ToolKeys, keys.id) if keys else None
+            if keys and not (known and keys.recipes.items() <= known.recipes.items()):
+                tx.put(replace(keys, recipes=(known.recipes if known else {}) | keys.recipes))
+
+        self.note_call(call)
+        told = self._entry.told()
+        await self._calls.make(self._journal.write(store))
+
+    async def open_request(self, request: Request) -> bool:
+        """Note that this message asks for a call. Returns False if another message has the same request open."""
+        return await self._calls.make(self._journal.write(partial(requests.open_one, request=request, lasts=0)))
+
+    async def end_request(self) -> None:
+        await self._calls.make(self._journal.write(requests.end))
+
+    async def open_requests(self) -> dict[int, Request]:
+        """Return the requests of the sender's other messages in this conversation, by those messages' numbers."""
+        return await self._calls.make(self._write(partial(requests.of_sender, record=self._record)))
+
+    async def withdraw_request(self, record_id: int) -> bool:
+        """Cancel the message with one of those requests. Returns False if the request has ended meanwhile."""
+
+        async def withdraw(tx: Tx) -> bool:
+            await runs.may_go_on(tx, self._record)
+            return await requests.close(
+                tx, record_id, "request_withdrawn", f"withdrawn in answer to {self._record.key}"
+            )
+
+        return await self._calls.make(self._write(withdraw))
+
+    async def close_for_other_terms(self) -> None:
+        """If this message has an open request, tell both sides that its terms have changed, and cancel the message."""
+        close = partial(requests.close, id=self._record.id, notice="terms_changed", reason=requests.TERMS_CHANGED)
+        if await self._calls.make(self._write(close)):
+            raise self._entry.stop()
