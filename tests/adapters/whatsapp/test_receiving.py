@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from tests.support.mcp_shop import Shop
+from tests.support.model import calling
 from tests.support.platforms import Delivery
 from tests.support.waiting import until
 
@@ -82,6 +84,17 @@ async def test_session_and_recipient_follow_the_ids_that_are_there(serve, fake, 
     assert (await server.messages())[0]["session"] == f"whatsapp|{fake.NUMBER}|{session}"
     addressed = {name: value for name, value in fake.sends[0].items() if name in ("to", "recipient", "recipient_type")}
     assert addressed == {"recipient_type": "individual"} | recipient
+
+
+@pytest.mark.parametrize(("number", "customers"), [("15550002222", ["+15550002222"]), (None, [])])
+async def test_a_tool_gets_the_senders_phone_number_or_is_not_called(serve, fake, model, tmp_path, number, customers):
+    shop, model.script = Shop(tmp_path), [calling(("lookup", {"order": "A1"}))]
+    tools = shop.settings(lookup={"mode": "read", "set": {"customer": "{sender_phone}"}})
+    server = await serve(agent=model.agent(mcp={"shop": tools}))
+    change = fake.change(contacts=[], messages=[fake.item("hi", "1", **{"from": number})])
+    await server.deliver(fake.sign(fake.envelope(change)))
+    await server.reaches("done")
+    assert [given["customer"] for _, given in shop.calls] == customers
 
 
 async def test_a_message_that_names_no_sender_borrows_no_neighbours(serve, fake):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from gateway.ledger.inbox.conversations import NO_MESSAGE, Sent, _interleaved, _latest
+from gateway.ledger.inbox.turns import GOES_ON, STOPPED
 from gateway.model.documents import Turn
 from gateway.testing import Chat
 from tests.support.endpoint import PNG
@@ -94,3 +95,30 @@ def test_a_send_within_a_long_turn_does_not_push_out_the_history():
     turns = [Turn(1, "hi", "ok"), Turn(4, "report", "word " * 6000, record_id=2_000_000)]
     kept = _latest(_interleaved(turns, [Sent(3, "id", "offer " * 500)]))
     assert [(turn.said, turn.answered[:5]) for turn in kept] == [("hi", "ok"), ("report", "offer")]
+
+
+async def test_a_handlers_history_has_what_waits_fails_and_is_stopped_in_order():
+    seen = []
+
+    async def handle(message, run):
+        match message.text:
+            case "ask":
+                await run.reply("One moment.")
+                decision = await run.decide("Pay?", to="test/main:user:boss")
+                return f"No: {decision.reason}"
+            case "fail":
+                raise ValueError
+            case "sleep":
+                await run.sleep("1d")
+        seen[:] = [turn["content"] for turn in await run.history()]
+        return "Seen."
+
+    async with Chat(handle, commands=True) as chat:
+        await chat.say("sleep")
+        await chat.say("/stop")
+        await chat.say("ask")
+        (failed,) = await chat.say("fail")
+        code = re.search(r"“no (\w+)”", str(await chat.say("yes", sender="boss")))[1]
+        await chat.say(f"no {code}, too dear", sender="boss")
+        await chat.say("look")
+    assert seen == ["sleep", STOPPED, "ask", "One moment.", "fail", failed, GOES_ON, "No: too dear"]

@@ -144,13 +144,13 @@ async def test_changed_settings_neither_repeat_a_write_nor_pass_over_a_no(model,
     def changed(self, servers, folder, build=Toolbox.__init__):
         build(self, {server: ServerSettings(url=old.url, tools=tools)}, folder)
 
-    model.script = [calling(("cancel", {"order": "A1"}), ("refund", {"order": "B2"}))]
+    model.script = [calling(("cancel", {"order": "A1"})), calling(("refund", {"order": "B2"}))]
     async with bot(model, old, cancel="write", refund="approve") as chat:
         await chat.say("go")
         monkeypatch.setattr(Toolbox, "__init__", changed)
-        await chat.restart()
-        replies = await chat.tap("No")
-        assert (old.calls, replies) == ([{"order": "A1"}], [f"{FAILED}\n\nThese steps were done:\n\nshop cancel"])
+        replies = [*await chat.restart(), *await chat.tap("No")]
+        assert old.calls == [{"order": "A1"}] and (await chat.messages())[0]["state"] in ("cancelled", "interrupted")
+        assert replies[0].endswith("These steps were done:\n\nshop cancel")
 
 
 async def test_a_crash_after_an_error_that_means_not_done_tries_the_call_again(model, old):

@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+from gateway.agents.model import OpenAI
 from gateway.agents.model.tools import calls
 from gateway.support.errors import ConfigError
 from gateway.testing import Chat
@@ -17,24 +18,15 @@ REFUND = {"mode": "approve", "to": BOSS, "key": "order", "set": {"customer": "{s
 TOOLS = {"lookup": {"mode": "read", "set": {"customer": "{sender}"}}, "ticket": "write", "refund": REFUND}
 
 
-@pytest.fixture(scope="module")
-def running_shop(tmp_path_factory):
-    yield (shop := Shop(tmp_path_factory.mktemp("shop"), free_port()).start())
-    shop.kill()
-
-
-@pytest.fixture
-def shop(running_shop):
-    running_shop.forget()
-    return running_shop
-
-
 def bot(model, shop, server=None, **tools):
     return Chat(**model.agent(mcp={"shop": shop.settings(**tools or TOOLS) | (server or {})}))
 
 
 def told(model):
-    return [message["content"] for message in model.requests[-1]["messages"] if message["role"] == "tool"]
+    """What the model's latest request says of the calls for the latest message."""
+    messages = model.requests[-1]["messages"]
+    latest = max(place for place, message in enumerate(messages) if message["role"] == "user")
+    return [message["content"] for message in messages[latest:] if message["role"] == "tool"]
 
 
 async def states(chat):
@@ -94,18 +86,16 @@ async def test_a_no_and_an_expiry_reach_the_model_and_are_not_asked_again(model,
 
 
 async def test_a_used_key_asks_nobody_and_shows_its_result_only_to_its_owner(model, shop):
+    model.script = [calling(("refund", {"order": "A1"}))]
     async with bot(model, shop) as chat:
-        for sender in ("bo", "ada"):
-            model.script = [calling(("refund", {"order": "A1"}))]
-            await chat.say("refund", sender=sender)
+        await chat.say("refund")
         await chat.tap("Yes")
-        bos_question = next(text for text in chat.replies if text.buttons)
-        await chat.say("Yes", sender="boss", choice=bos_question.buttons["Yes"])
-        assert told(model) == [calls.USED]
         for sender in ("ada", "bo"):
             model.script = [calling(("refund", {"order": " a1 "})), said("Done before.")]
-            assert await chat.say("again", sender=sender) == ["Done before."]
-            assert ("receipt 77" in told(model)[0]) == (sender == "ada")
+            assert (await chat.say("again", sender=sender))[0] == "Done before."
+            assert told(model)[0].startswith(calls.USED) and ("receipt 77" in told(model)[0]) == (sender == "ada")
+        last = (await chat.messages())[-1]
+        assert last["state"] == "failed" and "someone else has used the key" in last["reason"]
     assert shop.names == ["refund"]
 
 
@@ -123,15 +113,15 @@ async def test_a_keyed_write_without_a_result_waits_for_an_operator(model, shop,
 
 async def test_a_write_that_answered_with_an_error_is_not_repeated_by_the_model_or_by_a_later_entry(model, shop):
     failing = calling(("refund", {"order": "error"}), ("ticket", {"text": "error"}))
-    model.script = [failing, failing, calling(("lookup", {"order": "A1"}))]
+    model.script = [failing, failing, (503, {})]
     refund = {"mode": "write", "key": "order", "errors": "not_done"}
-    async with bot(model, shop, refund=refund, ticket="write", lookup="approve") as chat:
+    async with bot(model, shop, refund=refund, ticket="write") as chat:
         await chat.say("go")
-        await chat.tap("Yes")
-        assert shop.names == ["refund", "ticket", "lookup"] and all("Error" in text for text in told(model)[:4])
+        await chat.wait("1m")
+        assert shop.names == ["refund", "ticket"] and ["Error" in text for text in told(model)] == [True] * 4
         model.script = [calling(("refund", {"order": "error"}))]
         await chat.say("its key is still free")
-    assert shop.names[3:] == ["refund"]
+    assert shop.names[2:] == ["refund"]
 
 
 async def test_a_stdio_server_that_dies_in_a_write_is_started_again_and_not_sent_it_again(model, tmp_path):
@@ -143,7 +133,8 @@ async def test_a_stdio_server_that_dies_in_a_write_is_started_again_and_not_sent
     assert shop.calls == [("ticket", {"text": "die"}), ("ticket", {"text": "next"})]
 
 
-async def test_a_server_that_is_down_holds_up_only_the_messages_that_need_it(model, shop, tmp_path):
+async def test_a_server_that_is_down_holds_up_only_the_messages_that_need_it(model, shop, tmp_path, monkeypatch):
+    monkeypatch.delattr(OpenAI, "check_tools")  # `Chat` would refuse to start, unlike `serve`
     down = Shop(tmp_path, free_port())
     model.script = [calling(("ticket", {"text": "x"})), calling(("lookup", {"order": "A1"}))]
     async with Chat(**model.agent(mcp={"a": shop.settings(lookup="read"), "b": down.settings(ticket="write")})) as chat:

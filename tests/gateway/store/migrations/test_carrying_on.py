@@ -276,6 +276,23 @@ async def test_a_model_that_awaits_a_tools_approval(release, model, tmp_path):
     assert told == ["A1 is shipped", "A2 is shipped", "ticket opened", "receipt 77"]
 
 
+@pytest.mark.parametrize("new_store", ["sqlite"], indirect=True)
+async def test_a_managers_question_is_not_asked_anew_and_used_keys_are_known(release, model, tmp_path):
+    shop, refund = Shop(tmp_path), {"mode": "approve", "to": "web/main:user:boss"}
+    tools = shop.settings(lookup={"mode": "write", "key": "order"}, refund=refund)
+    upgrade = await release(3, model.agent(mcp={"shop": tools}))
+    model.script += [calling(("lookup", {"order": "A1"}), ("refund", {"order": "A1"})), said("Refunded.")]
+    await upgrade.say("refund it", "chat1")
+    await until(lambda: upgrade.has_shown("boss", 1))
+    await upgrade.happen("chat1")
+    await upgrade.answer("yes", "boss")
+    await upgrade.settle()
+    assert (await upgrade.news("chat1"), shop.names) == (["Refunded."], ["lookup", "refund"])
+    upgrade.server.config["agent"]["mcp"] = {"store": tools}
+    upgrade.server.save()
+    assert 'action: "shop lookup"' in (await upgrade.server.cli("check")).err
+
+
 class Agent:
     """An agent over HTTP that answers each post as pending. The test then makes its calls."""
 
