@@ -11,7 +11,8 @@ agent:
   api_key: ${MODEL_KEY:-none}
   system_prompt: >-
     You are a shop's helpdesk. It is {now}. Look orders up before you speak of them, and open a ticket for what you cannot
-    solve. A manager decides each refund. Say that something was done only if its tool says so.
+    solve. A manager decides refunds of over 50 euros: say why you ask for one as you call the tool, and pass on the
+    manager's reason for a no. Say that something was done only if its tool says so.
   mcp:
     shop:
       command: [python, shop.py]
@@ -25,6 +26,8 @@ agent:
           timeout: 2d
           remind: 4h
           key: order                  # once for each order, however often it is asked for
+          key_pattern: "A-[0-9]+"     # and no other spelling counts as another order
+          unless: {amount: {min: 0, max: 50}}   # these need no manager
           errors: not_done            # shop.py refunds in one transaction, so an error means no refund
           set: {customer: "{sender}"}
 

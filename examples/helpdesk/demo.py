@@ -16,8 +16,10 @@ PORT = int(os.environ.get("PORT") or 8080)
 ORIGIN = f"http://127.0.0.1:{PORT}"
 WELCOME = """
 The model: {model}
-You are the customer at {origin}/chat/main. Write "orders", then "refund A-1001, it leaks".
-You are the manager here. Each refund's question shows below, with what to type. Ctrl-C stops the helpdesk."""
+You are the customer at {origin}/chat/main. Write "orders", then "refund A-1001, it leaks" and
+"refund A-1002, a leg is broken". To take a request back, write "forget it".
+You are the manager here. The question for each refund of over 50 shows below, with what to type.
+Ctrl-C stops the helpdesk."""
 
 
 async def be_manager(model: str) -> None:

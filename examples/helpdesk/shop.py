@@ -15,7 +15,7 @@ TABLES = """
     CREATE TABLE IF NOT EXISTS tickets (number INTEGER PRIMARY KEY, customer, problem);
     CREATE TABLE IF NOT EXISTS refunds (number INTEGER PRIMARY KEY, order_id, amount, reason);
 """
-SAMPLE_ORDERS = [("kettle", 40), ("desk lamp", 25)]
+SAMPLE_ORDERS = [("kettle", 40), ("armchair", 400)]
 
 shop = MCPServer("shop", log_level="WARNING")
 

@@ -8,7 +8,8 @@ from aiohttp import web
 
 LABEL = "*(Scripted stand-in, not a model)*"
 RESULT = "A model would put this in its own words:\n\n"
-HELP = "Write `orders`, `ticket` and your problem, or `refund` and an order's number."
+HELP = "Write `orders`, `ticket` and your problem, `refund` and an order's number, or `forget it`."
+REASON = "I am asking for a full refund, because you are not happy with the order."
 
 
 def next_step(text: str, results: list[str]) -> str | tuple[str, dict]:
@@ -24,6 +25,8 @@ def next_step(text: str, results: list[str]) -> str | tuple[str, dict]:
         return f"{order[0]} is not among your orders:\n\n{results[0]}"
     if results:
         return RESULT + results[-1]
+    if re.search("forget|withdraw", text.lower()):
+        return "withdraw_request", {}
     if "ticket" in text.lower():
         return "open_ticket", {"problem": text}
     return ("list_orders", {}) if re.search("order|refund", text.lower()) else HELP
@@ -40,6 +43,7 @@ async def complete(request: web.Request) -> web.Response:
     else:
         function = {"name": step[0], "arguments": json.dumps(step[1])}
         message = {"tool_calls": [{"id": uuid.uuid4().hex, "type": "function", "function": function}]}
+        message["content"] = f"{LABEL} {REASON}" if step[0] == "refund" else None
         finish = "tool_calls"
     return web.json_response({"choices": [{"message": {"role": "assistant", **message}, "finish_reason": finish}]})
 

@@ -64,12 +64,28 @@ async def test_the_helpdesk_looks_up_opens_a_ticket_and_refunds_once_after_a_yes
     await customer.say("ticket: the lamp is late")
     await hears(customer, "Ticket T-1")
 
-    await customer.say("refund A-1001, it leaks")
+    await customer.say("refund A-1002")
+    await read_until(helpdesk.terminal, r"yes [0-9A-Z]{5}")
+    await customer.say("forget it")
+    await read_until(helpdesk.terminal, "withdrawn")
+
+    await customer.say("refund A-1002, a leg is broken")
     question = await read_until(helpdesk.terminal, answer := r"yes [0-9A-Z]{5}")
-    assert ("A-1001" in question, "visitor-" in question, rows("SELECT * FROM refunds")) == (True, True, [])
+    assert ("a leg is broken" in question, "visitor-" in question, rows("SELECT * FROM refunds")) == (True, True, [])
     helpdesk.terminal.stdin.write(f"{re.search(answer, question)[0]}\n".encode())
     await hears(customer, "Refund R-1")
-    await customer.say("refund a-1001 again")
+    await customer.say("refund a-1002 again")
     await hears(customer, "Refund R-1", times=2)
-    assert rows("SELECT order_id, amount FROM refunds") == [("A-1001", 40)]
+    await customer.say("refund A-1001, it leaks")
+    await hears(customer, "Refund R-2")
+    assert rows("SELECT order_id, amount FROM refunds") == [("A-1002", 400), ("A-1001", 40)]
     assert rows("SELECT problem FROM tickets") == [("ticket: the lamp is late",)]
+
+
+@pytest.mark.long
+async def test_the_helpdesks_own_tests_pass_in_a_copy(tmp_path):
+    folder = shutil.copytree(ROOT / "examples/helpdesk", tmp_path / "helpdesk", ignore=shutil.ignore_patterns("*.db*"))
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    tests = await asyncio.create_subprocess_exec(sys.executable, "-m", "pytest", cwd=folder, env=env, stdout=PIPE)
+    output, _ = await tests.communicate()
+    assert tests.returncode == 0 and b"3 passed" in output, output.decode()
