@@ -48,7 +48,7 @@ async def test_an_open_approval_still_counts_after_the_language_has_changed(
         assert (await chat.tap("Yes"))[0].startswith(f"{opening} `refund`\n\norder: `B`")
         if before == "an older store":
             await chat._gateway.store.write(forget_languages)
-        chat._config.write_text(chat._config.read_text().replace(f'"{first}"', f'"{after}"'))
+        chat._sections["notices"]["language"] = after
         await chat.restart()
         assert await chat.tap("Yes") == ["Both are refunded."]
     assert sorted(langchain_agents.calls) == ["A_1", "B"]

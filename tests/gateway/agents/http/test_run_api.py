@@ -77,7 +77,14 @@ async def test_a_pending_run_outlives_a_crash_and_every_call_can_be_repeated(ser
     await second("/replies", text="It is 5.", key="price", files=[{"name": "a.txt", "data": "YQ=="}])
     for _ in range(2):
         answer = await second("/questions", text="Pay?", key="q", approval=True)
-        assert answer == {"answer": True, "approved": True, "by": "ou_ada", "expired": False, "refused": False}
+        assert answer == {
+            "answer": True,
+            "approved": True,
+            "by": "ou_ada",
+            "expired": False,
+            "refused": False,
+            "reason": "",
+        }
     begun = await asyncio.gather(*(second("/actions", **PAY) for _ in range(5)))
     (action,) = [answer for answer in begun if answer != 409]
     for _ in range(2):

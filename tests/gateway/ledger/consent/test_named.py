@@ -90,7 +90,8 @@ async def test_two_names_in_one_answer_are_none(office):
 async def test_a_quote_picks_one_of_several_and_other_words_bring_it_again(office):
     await claims(office, 5, 5000)
     quote = {"quoted_id": office.shown[0].id, **BOSS}
-    assert openings(await office.say("yes, but only 3", **quote)) == ["Pay claim 5?", "re: yes, but only 3"]
+    advice, again = openings(await office.say("yes, but only 3", **quote))
+    assert advice.startswith("Nothing has been approved") and again == "Pay claim 5?"
     assert "claim 5: True" in await office.say("yes", **quote)
     assert await office.say("yes", **quote) == [CLOSED]
     assert await office.say("what was this for?", **quote) == ["re: what was this for?"]

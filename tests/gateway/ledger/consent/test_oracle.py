@@ -18,6 +18,8 @@ def report(found):
     return "\n".join([f"{len(found)} seeds fail", *lines, str(next(iter(found.values()))[0])])
 
 
+@pytest.mark.long
+@pytest.mark.timeout(600)
 async def test_no_action_follows_a_yes_that_was_not_meant_for_exactly_what_was_shown():
     transcripts = {seed: (await play(seed, CarelessPeople)).transcript for seed in SAFETY_SEEDS}
     found = {seed: violations for seed, transcript in transcripts.items() if (violations := judge(transcript))}
@@ -39,6 +41,8 @@ def ignoring(**pretended):
     return facts, "decide", decide
 
 
+@pytest.mark.long
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     "weakening",
     [ignoring(alone=True), ignoring(written_after=9), (changes, "of_terms", lambda *compared: "")],

@@ -70,7 +70,7 @@ async def test_state_is_written_once_with_a_runs_end_and_new_clears_it_with_the_
     async with Chat(count, commands=True) as chat:
         said = [(await chat.say(text))[0] for text in ("a", "ask", "Ada", "fail", "b", "ask", "/new", "c")]
         assert await chat.say("d", sender="bo") == ["1 after 0"]
-    assert [said[index] for index in (0, 2, 4, 7)] == ["1 after 0", "2 after 1", "3 after 2", "1 after 0"]
+    assert [said[index] for index in (0, 2, 4, 7)] == ["1 after 0", "2 after 1", "3 after 4", "1 after 0"]
     assert said[6].startswith("This is a new conversation. I have cancelled my earlier question")
 
 

@@ -32,7 +32,7 @@ async def test_erasing_a_person_leaves_their_keys_and_everyone_else(serve, fakes
         await server.deliver(delivery)
     await server.quiet()
     assert (server.runs, server.effects) == ([*runs, "pay global 7", "remember again"], ["charge 7"])
-    assert (sum("already been done" in text for text in fake.shown), fake.shown[-1]) == (1, "after 0")
+    assert (sum("already been done" in text for text in fake.shown), fake.shown[-1]) == (1, "after 2")  # that notice
 
 
 @pytest.mark.every_store

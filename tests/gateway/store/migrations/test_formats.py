@@ -112,8 +112,8 @@ async def check_format_2(server, web):
     kinds = {kind.__name__ for kind in TABLES if [item async for item in store.every(kind)]}
     for store in stores:
         await store.close()
-    new_in_format_3 = {"UsedCredential", "Streak", "Listener", "Outage"}
-    assert kinds == {kind.__name__ for kind in get_args(Document)} - new_in_format_3
+    new_since = {"UsedCredential", "Streak", "Listener", "Outage", "Claim", "ToolKeys"}
+    assert kinds == {kind.__name__ for kind in get_args(Document)} - new_since
     states = ["done", "done", "done", "done", "waiting", "interrupted", "running", "queued"]
     assert await server.states() == states
     assert [message["key"] for message in await server.messages("--text", "你好")] == ["web|main|d|next"]
@@ -157,7 +157,7 @@ async def test_format_3_even_if_its_migration_is_killed_at_every_write(configure
     await store.upgrade()
     empty = [kind.__name__ for kind in TABLES if not [item async for item in store.every(kind)]]
     await store.close()
-    assert not empty
+    assert empty == ["Claim", "ToolKeys"]  # its bot has no tools
     assert await server.states() == [*["done"] * 7, "waiting", "interrupted", "failed", "waiting", "running", "queued"]
     trail = [(row["kind"], row["name"], row["outcome"]) for row in (await server.cli("audit", "--json")).rows]
     assert {("action", "charge", "done"), ("action", "risky", "unknown"), ("change", "dismiss", "done")} < {*trail}
