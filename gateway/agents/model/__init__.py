@@ -100,6 +100,10 @@ class OpenAI(Agent[OpenAISettings]):
             raise config.error(place, str(error)) from None
         return toolbox
 
+    async def keep_up(self) -> None:
+        for server in self._toolbox.servers if self._toolbox else ():
+            server.checking()  # so that the first message need not wait for it to start
+
     def tool_terms(self) -> dict[str, str]:
         return {name: tool.terms for name, tool in self._toolbox.tools.items()} if self._toolbox else {}
 

@@ -1,8 +1,12 @@
 """The connection to one MCP server. It is made again whenever it is needed, and no call is ever sent again."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import Context
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +25,11 @@ from .stderr import logged_stderr
 
 START_TIMEOUT = 30
 LIST_TIMEOUT = 10
-FIRST_WAIT, LATER_WAIT = 5, 0.5  # of a model's turn, for a server that has never listed its tools
+FIRST_WAIT = 3  # from the gateway's start: how long a model's turn waits for a server to list its tools
+SHORT_WAIT = 1  # of a call, for a server that was down, or that another call is waiting for already
+SURELY_UP = 1  # for this long after its last answer, a server gets a read without a ping
+LISTING_LASTS = 60  # not every server says when its tools have changed
+MAX_PARTS = 1000  # of a result
 MAX_RESULT = 20_000  # characters; however they are escaped, they fit an action's result
 
 Listing = dict[str, types.Tool]
@@ -55,13 +63,24 @@ class _HttpClient(httpx2.AsyncClient):
         return response
 
 
+async def _cut_parts(message: Any, call_next: Any) -> Any:
+    """Shorten a result before the SDK checks each of its parts, which would hold up the event loop."""
+    result = await call_next(message)
+    if isinstance(result, dict) and isinstance(parts := result.get("content"), list) and len(parts) > MAX_PARTS:
+        parts[MAX_PARTS:] = [{"type": "text", "text": f"[cut off after {MAX_PARTS:,} of {len(parts):,} parts]"}]
+    return result
+
+
 @asynccontextmanager
-async def _connect(name: str, settings: ServerSettings, folder: Path) -> AsyncIterator[Client]:
+async def _connect(name: str, settings: ServerSettings, folder: Path, on_message: Any) -> AsyncIterator[Client]:
+    client_for = partial(
+        Client, cache=None, validate_tool_results=False, message_handler=on_message, middleware=[_cut_parts]
+    )
     if not settings.url:
         program, *args = settings.command
         process = StdioServerParameters(command=program, args=args, env=settings.env, cwd=folder)
         with logged_stderr(name, settings.env.values()) as stderr:
-            async with Client(stdio_client(process, stderr), cache=None, validate_tool_results=False) as client:
+            async with client_for(stdio_client(process, stderr)) as client:
                 yield client
         return
     async with _HttpClient(
@@ -72,16 +91,18 @@ async def _connect(name: str, settings: ServerSettings, folder: Path) -> AsyncIt
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
     ) as http:
         transport = streamable_http_client(settings.url, http_client=http, keep_open_on_network_error=True)
-        async with Client(transport, cache=None, validate_tool_results=False) as client:
+        async with client_for(transport) as client:
             yield client
 
 
-async def _list_tools(session: ClientSession) -> Listing:
-    async with asyncio.timeout(LIST_TIMEOUT):
-        pages = [await session.list_tools()]
-        while cursor := pages[-1].next_cursor:
-            pages.append(await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor)))
-    return {tool.name: tool for page in pages for tool in page.tools}
+async def _answers_ping(session: ClientSession) -> bool:
+    try:  # the newer protocol has no ping
+        await (
+            session.send_discover(session.protocol_version or "") if session.discover_result else session.send_ping()
+        )
+    except MCPError:
+        return False
+    return True
 
 
 class Server:
@@ -91,9 +112,12 @@ class Server:
         self._session: ClientSession | None = None
         self._start: asyncio.Future[str] | None = None  # gives why the connection failed, or ""
         self._hang_up = asyncio.Event()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._calls = 0  # under way
-        self._wait: float = FIRST_WAIT
+        self._listed_at = self._answered_at = -math.inf
+        self._check: asyncio.Task[str] | None = None  # the latest; it gives why the server cannot be reached, or ""
+        self._check_began = self._first_wait_ends = 0.0
+        self._was_down = False
 
     def _connecting(self) -> asyncio.Future[str]:
         """Begin to connect, unless there is a connection or one is being made."""
@@ -112,9 +136,9 @@ class Server:
         try:
             async with (
                 asyncio.timeout(START_TIMEOUT) as limit,
-                _connect(self.name, self.settings, self._folder) as client,
+                _connect(self.name, self.settings, self._folder, self._on_message) as client,
             ):
-                self._listing = await _list_tools(client.session)
+                await self._list_tools(client.session)
                 limit.reschedule(None)
                 self._session = session = client.session
                 started.set_result("")
@@ -130,36 +154,81 @@ class Server:
 
     async def close(self) -> None:
         self._hang_up.set()
-        if self._session is None:
-            for task in self._tasks:
+        for task in self._tasks:
+            if self._session is None or task is self._check:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def last_listing(self) -> Listing | None:
-        """Return the tools that the server last listed, if it ever has.
+    async def _list_tools(self, session: ClientSession) -> None:
+        began, pages = time.monotonic(), [await session.list_tools()]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor)))
+        self._listing, self._listed_at = {tool.name: tool for page in pages for tool in page.tools}, began
 
-        A server that is down delays this only briefly.
-        """
-        if self._listing is None:
-            await asyncio.wait([self._connecting()], timeout=self._wait)
-            self._wait = LATER_WAIT
-        return self._listing
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._listed_at = -math.inf
 
-    async def reach(self) -> Listing:
-        """List the server's tools afresh, which also shows that it is up. Raises `Unreachable`."""
+    @property
+    def _is_listing_old(self) -> bool:
+        return time.monotonic() - self._listed_at > LISTING_LASTS
+
+    def checking(self) -> asyncio.Task[str]:
+        """Begin to find out whether the server is up, unless that is under way."""
+        if self._check is None or self._check.done():
+            self._check, self._check_began = asyncio.create_task(self._find_out(), context=Context()), time.monotonic()
+            self._first_wait_ends = self._first_wait_ends or self._check_began + FIRST_WAIT
+            self._tasks.add(self._check)
+            self._check.add_done_callback(self._tasks.discard)
+        return self._check
+
+    async def _find_out(self) -> str:
+        failure = await self._ping_or_connect()
+        self._was_down, self._answered_at = bool(failure), -math.inf if failure else time.monotonic()
+        return failure
+
+    async def _ping_or_connect(self) -> str:
         if session := self._session:
             try:
-                self._listing = await _list_tools(session)
-                return self._listing
+                async with asyncio.timeout(LIST_TIMEOUT):
+                    if self._is_listing_old or not await _answers_ping(session):
+                        await self._list_tools(session)
+                return ""
             except Exception as error:
                 if self._calls:  # it may only be busy, and hanging up would leave those calls in doubt
-                    raise self._unreachable(_why(error)) from None
+                    return _why(error)
                 if self._session is session:
-                    self._session = None
+                    self._session, self._was_down = None, isinstance(error, TimeoutError)
                     self._hang_up.set()
-        if failure := await asyncio.shield(self._connecting()):
-            raise self._unreachable(failure)
+        return await asyncio.shield(self._connecting())
+
+    async def last_listing(self) -> Listing | None:
+        """Return the tools that the server last listed, if it ever has. This waits only while the gateway is new."""
+        if self._is_listing_old:
+            check = self.checking()
+            if self._listing is None and (left := self._first_wait_ends - time.monotonic()) > 0:
+                await asyncio.wait([check], timeout=left)
+        return self._listing
+
+    async def listing(self) -> Listing:
+        """Return the tools of a server that is up. Raises `Unreachable`."""
+        if self._is_listing_old or time.monotonic() - self._answered_at > SURELY_UP:
+            await self.reach()
         return self._listing or {}
+
+    async def reach(self) -> None:
+        """Make sure that the server is up now, or raise `Unreachable`.
+
+        Waiting holds a worker. So only one call waits for long, and none does for a server that was down.
+        """
+        earlier, check = self._check, self.checking()
+        if check is not earlier:
+            patience: float = SHORT_WAIT if self._was_down else LIST_TIMEOUT
+        else:
+            patience = 0 if self._was_down else self._check_began + SHORT_WAIT - time.monotonic()
+        await asyncio.wait([check], timeout=max(0, patience))
+        if failure := check.result() if check.done() else "it has not answered yet":
+            raise self._unreachable(failure)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
         """Send one call, once. Raises `Unreachable` if it was not sent, and otherwise `NoResult`."""
@@ -170,6 +239,7 @@ class Server:
             async with asyncio.timeout(self.settings.call_timeout):
                 result = await self._session.call_tool(tool, arguments)  # `Client.call_tool` would repeat it
         except Exception as error:
+            self._answered_at = -math.inf
             if isinstance(error.__cause__, _NotTaken):
                 raise self._unreachable(_why(error)) from None
             failure = NoResult(f"the MCP server {self.name} gave no result for {tool}")
@@ -177,6 +247,7 @@ class Server:
             raise failure from None
         finally:
             self._calls -= 1
+        self._answered_at = time.monotonic()
         return Result(_text_of(result), result.is_error)
 
     def _unreachable(self, why: str) -> Unreachable:

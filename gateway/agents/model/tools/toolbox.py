@@ -10,7 +10,6 @@ from typing import NamedTuple
 from ....model.message import Message
 from ....support.ids import derive
 from ...base import ToolReport
-from ...remote import Unreachable
 from ..prompt import Json
 from .arguments import BadCall, for_model
 from .rules import may_call
@@ -63,8 +62,8 @@ class Tool(NamedTuple):
         return f"the tool has no argument {', '.join(lacking)}" if lacking else ""
 
     async def schema(self) -> Json:
-        """Fetch the tool's present schema from its server. Raises `Unreachable` or `BadCall`."""
-        if problem := self.problem(listing := await self.server.reach()):
+        """Return the tool's schema, if its server is up. Raises `Unreachable` or `BadCall`."""
+        if problem := self.problem(listing := await self.server.listing()):
             raise BadCall(problem)
         return listing[self.name].input_schema
 
@@ -107,10 +106,10 @@ class Toolbox:
 
     async def report(self) -> list[ToolReport]:
         async def report(tool: Tool) -> ToolReport:
-            try:
-                problem = tool.problem(await tool.server.reach())
-            except Unreachable as error:
-                problem = f"the server cannot be reached: {error.detail}"
+            if failure := await asyncio.shield(tool.server.checking()):
+                problem = f"the server cannot be reached: {failure}"
+            else:
+                problem = tool.problem(await tool.server.last_listing() or {})
             return ToolReport(tool.server.name, tool.name, tool.settings.mode, problem)
 
         return await asyncio.gather(*map(report, self.tools.values()))

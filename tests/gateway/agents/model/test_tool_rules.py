@@ -1,6 +1,7 @@
 """What counts as the same call, what an approver sees, and what the SDK does when HTTP goes wrong."""
 
 import json
+import socket
 
 import pytest
 from aiohttp import web
@@ -11,6 +12,7 @@ from gateway.agents.model.tools.settings import ServerSettings
 from gateway.agents.model.tools.toolbox import Toolbox
 from gateway.testing import Chat
 from tests.support.model import FAILED, calling
+from tests.support.waiting import until
 
 SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}, "amount": {"default": 1}, "customer": {}}}
 
@@ -20,6 +22,7 @@ class OldServer:
 
     def __init__(self):
         self.calls, self.trouble, self.resumes = [], [], True
+        self.listings, self.parts = 0, 1
 
     async def handle(self, request):
         if request.method != "POST":
@@ -29,14 +32,16 @@ class OldServer:
         asked = await request.json()
         if "id" not in asked:
             return web.Response(status=202)
+        self.listings += asked["method"] == "tools/list"
         result = {
+            "ping": {},
             "initialize": {
                 "protocolVersion": "2025-11-25",
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "old", "version": "1"},
             },
             "tools/list": {"tools": [{"name": name, "inputSchema": SCHEMA} for name in ("refund", "cancel")]},
-            "tools/call": {"content": [{"type": "text", "text": "receipt 77"}]},
+            "tools/call": {"content": [{"type": "text", "text": "receipt 77"}] * self.parts},
         }.get(asked["method"])
         if result is None:
             return web.Response(status=400)
@@ -47,6 +52,9 @@ class OldServer:
                 self.calls.append(asked["params"]["arguments"])
             if trouble == "error":
                 result["isError"], trouble = True, None
+            if trouble == "changed":
+                changed = json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
+                return self.stream(f"data: {changed}\n\ndata: {json.dumps(self.answer)}")
             if trouble == "cut":
                 return self.stream("id: 1\nretry: 1\ndata: ")
             if trouble:
@@ -166,3 +174,34 @@ async def test_a_crash_after_an_error_that_means_not_done_tries_the_call_again(m
         await chat.restart()
         assert [message["state"] for message in await chat.messages()] == ["done"]
     assert old.calls == [{"order": "A1"}] * 2 and told(model) == ["receipt 77"]
+
+
+async def test_tools_are_listed_once_and_again_when_they_have_changed(model, old):
+    async with bot(model, old, refund="write", cancel="read") as chat:
+        for trouble, listings in (None, 1), (None, 1), ("changed", 2), (None, 2):
+            model.script = [calling(("refund", {"order": "A1"}), ("cancel", {"order": "A1"}))]
+            old.trouble = [trouble]
+            await chat.say("go")
+            assert old.listings == listings
+    assert len(old.calls) == 8
+
+
+async def test_a_result_of_very_many_parts_is_cut(model, old):
+    model.script, old.parts = [calling(("refund", {"order": "A1"}))], 100_000
+    async with bot(model, old, refund="write") as chat:
+        await chat.say("go")
+        assert await chat.actions() == [("shop refund", "done")]
+    assert told(model)[0].endswith("receipt 77\n[cut off after 1,000 of 100,000 parts]")
+
+
+async def test_messages_that_wait_for_a_silent_server_hold_no_worker(model, serve, fakes):
+    model.script = [calling(("refund", {"order": "A1"}))] * 12
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        shop = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}/mcp", "tools": {"refund": "write"}}
+        server = await serve(agent=model.agent(concurrency=2, mcp={"shop": shop}))
+        for number in range(12):
+            await server.deliver(fakes.feishu.message("go", chat=f"chat{number}"))
+        await until(lambda: len(model.requests) == 12, 25)  # the attempt to connect takes longer
+        await server.deliver(fakes.feishu.message("hello", chat="plain"))
+        await until(lambda: fakes.feishu.replies(server, "plain"), 25)
+        assert len(server.events("mcp_server_down")) <= 1
