@@ -8,7 +8,7 @@ from itertools import chain
 
 from ..ledger.inbox import runs
 from ..ledger.tx import Tx
-from ..model.documents import Record, run_lane
+from ..model.documents import TIMERS, WATCH, Record, run_lane
 from ..store.base import Store
 from ..store.lease import Lease
 from ..store.workers import WorkerPool, forever
@@ -33,9 +33,11 @@ class Runtime:
         isolate_handlers()
         for pool in self._pools:
             pool.start()
-        on_the_store = [upkeep.watch, upkeep.purge, upkeep.follow_clock, upkeep.watch_accounts]
+        on_the_store = [upkeep.purge, upkeep.follow_clock, upkeep.watch_accounts]
         on_the_store += [runner.watch_for_cancellations for runner in self._runners]
         self._loops = [asyncio.create_task(forever(loop.__name__, partial(loop, self._store))) for loop in on_the_store]
+        for lane in (WATCH, TIMERS):
+            self._loops.append(asyncio.create_task(forever(lane, partial(upkeep.watch, self._store, lane))))
         for other in (upkeep.watch_descriptors, *(runner.supervise for runner in self._runners)):
             self._loops.append(asyncio.create_task(forever(other.__name__, other)))
 

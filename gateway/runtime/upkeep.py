@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from ..ledger.operator import accounts, upkeep
-from ..model.documents import WATCH, Record, Reply
+from ..model.documents import Record, Reply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..store.lease import Leased
@@ -18,15 +18,24 @@ from ..support.logs import log
 MARK_AGAIN_AFTER = 600
 
 
-async def watch(store: Store) -> None:
-    """Act on whatever is due in the store, such as a lease that has run out."""
-    with store.signals.watch(WATCH) as wakeup:
+async def watch(store: Store, lane: str) -> None:
+    """Act on whatever becomes due in a lane. Leases and timers each have a lane, so that neither holds up the other."""
+    with store.signals.watch(lane) as wakeup:
         while True:
-            changed, next_due = await store.transact_with_retry(upkeep.watch)
-            for record in changed:
-                log.warning("recovered", key=record.key, state=record.state, reason=record.reason)
-            if next_due > 0:
+            if (next_due := await handle_due(store, lane)) > 0:
                 await wakeup.wait(min(next_due, store.lease / 2, store.poll))
+
+
+async def handle_due(store: Store, lane: str) -> float:
+    """Deal with a batch of what is due in a lane, and return the seconds until more is.
+
+    Each item has a transaction of its own, and they share their round trips and their commit.
+    """
+    due, next_due = await store.view_with_retry(partial(upkeep.due_in, lane=lane))
+    handling = (store.transact_with_retry(partial(upkeep.handle_due, seen=item), item.session) for item in due)
+    for record in filter(None, await asyncio.gather(*handling)):
+        log.warning("recovered", key=record.key, state=record.state, reason=record.reason)
+    return next_due
 
 
 async def purge(store: Store) -> None:

@@ -265,6 +265,9 @@ class Store(ABC):
         """Like `transact`, but waits out an outage, and takes effect once."""
         return self._retry_outages(self.transact, work, session)
 
+    def view_with_retry(self, work: Work[R]) -> Awaitable[R]:
+        return self._retry_outages(self.view, work)
+
     async def _retry_outages(self, attempt: Callable[..., Awaitable[R]], *args: Any) -> R:
         while True:
             try:

@@ -8,9 +8,9 @@ from typing import Any
 
 from ..app import Gateway
 from ..ledger.inbox import runs
-from ..ledger.operator import upkeep
 from ..ledger.outbox import sending
-from ..model.documents import run_lane
+from ..model.documents import TIMERS, WATCH, run_lane
+from ..runtime import upkeep
 from ..runtime.isolation import isolate_handlers
 from ..store.base import Work
 from ..store.lease import Lease
@@ -51,8 +51,7 @@ class Driver:
                 timer.cancel()
 
     async def _round(self) -> bool:
-        _, soonest = await self._store.transact(upkeep.watch)
-        busy = soonest <= 0
+        busy = min([await upkeep.handle_due(self._store, lane) for lane in (WATCH, TIMERS)]) <= 0
         for claim, lane, work in self._lanes:
             claimed, soonest = await self._store.write(claim, lane, 10)
             busy |= bool(claimed) or soonest <= 0

@@ -23,6 +23,7 @@ from .answers import answers
 from .growth import files, questions, sends, sleeps, steady, steady_postgres
 from .postgres import postgres, scaling
 from .subjects import MESSAGES, ROUNDS, answering, gateway, interleaved, p99, peer, report, scratch, throughput
+from .timers import timers
 
 
 async def peers():
@@ -202,6 +203,7 @@ SCENARIOS = {
         files,
         questions,
         sleeps,
+        timers,
         flood,
         steady,
         steady_postgres,

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from datetime import UTC, datetime
 
 _calls = 0
 _every = int(os.environ.get("BENCH_MARK_EVERY", 1))
@@ -40,6 +41,12 @@ async def pace(message, run):
         with open("marks", "a") as marks:
             marks.write(f"{time.monotonic() - float(message.text.split()[1])}\n")
     await asyncio.sleep(0.01)
+
+
+async def wake(message, run):
+    if message.text.startswith("until"):
+        await run.sleep(until=datetime.fromtimestamp(float(message.text.split()[1]), UTC))
+        count()
 
 
 async def sleep(message, run):

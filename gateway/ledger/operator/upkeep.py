@@ -5,7 +5,6 @@ from typing import get_args
 
 from ...model.documents import (
     PURGE,
-    WATCH,
     Action,
     Body,
     Conversation,
@@ -56,26 +55,28 @@ def without_lease(item: D) -> D:
     return item
 
 
-async def watch(tx: Tx) -> tuple[list[Record], float]:
-    """Deal with one overdue record and reply. Returns the record if it changed, and the seconds until more."""
-    changed = []
-    for record in await tx.due(Record, WATCH, 1):
-        if record.state == "waiting":
-            await waiting.check_deadline(tx, record)
-        elif record.substate == "pending":
-            await runs.time_out(tx, record)
-        elif record.substate == "overdue":
-            await runs.recover(tx, record, crashed=True)
-        else:
-            _give_grace(tx, record)
-            continue
-        changed.append(record)
-    for reply in await tx.due(Reply, WATCH, 1):
-        if reply.substate == "overdue":
-            await sending.postpone(tx, reply, "the gateway died while sending", 0, doubtful=True)
-        else:
-            _give_grace(tx, reply)
-    return changed, min(await tx.next_due(Record, WATCH), await tx.next_due(Reply, WATCH))
+async def due_in(tx: Tx, lane: str) -> tuple[list[Record | Reply], float]:
+    """A batch of what is due in `WATCH` or `TIMERS`. If that is nothing, also the seconds until something is."""
+    if due := [*await tx.due(Record, lane, BATCH), *await tx.due(Reply, lane, BATCH)]:
+        return [*due], 0
+    return [], min(await tx.next_due(Record, lane), await tx.next_due(Reply, lane))
+
+
+async def handle_due(tx: Tx, seen: Record | Reply) -> Record | None:
+    """Deal with one item from `due_in`, unless someone else has. Returns its record if a run was cut off."""
+    item: Record | Reply | None = await tx.get(type(seen), seen.id)  # type: ignore[arg-type]
+    if item is None or item.lane != seen.lane or item.due is None or item.due > tx.now:
+        return None
+    if isinstance(item, Record) and item.state == "waiting":
+        await waiting.check_deadline(tx, item)
+    elif item.substate not in ("overdue", "pending"):
+        _give_grace(tx, item)
+    elif isinstance(item, Reply):
+        await sending.postpone(tx, item, "the gateway died while sending", 0, doubtful=True)
+    else:
+        await (runs.time_out(tx, item) if item.substate == "pending" else runs.recover(tx, item, crashed=True))
+        return item
+    return None
 
 
 def _give_grace(tx: Tx, item: Record | Reply) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from ...support.errors import NewerFormat
 from .accounts import Contact, Listener, Outage, Pace, Profile, Stranger, Strangers, Streak, UsedCredential
 from .audit import AuditEntry, EarlierDecision, Operator, Party
-from .base import FORMAT, PURGE, WATCH, Event, Scope, run_lane, send_lane
+from .base import FORMAT, PURGE, TIMERS, WATCH, Event, Scope, run_lane, send_lane
 from .conversations import Conversation, GraphThread, LastWord, Turn, conversation_id, member_history_id, sender_digest
 from .effects import Action, BackOff, Reply, ReplyKind, owner_digest
 from .questions import AskQueue, Decision, Question, audience
@@ -21,6 +21,7 @@ __all__ = [
     "LOOSE",
     "PURGE",
     "SHORT_NAMES",
+    "TIMERS",
     "WAITS",
     "WATCH",
     "Action",

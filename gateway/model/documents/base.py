@@ -9,7 +9,8 @@ FORMAT = 4
 Scope = Literal["message", "session", "global"]
 
 # A document with a `due` time is in exactly one lane. The lane says which worker handles it at that time.
-WATCH = "watch"  # for upkeep, when a lease, a question or a sleep ends
+WATCH = "watch"  # for upkeep, when a lease ends
+TIMERS = "timers"  # for upkeep, when a question or a sleep ends
 PURGE = "purge"  # for upkeep, when the document is old enough to delete
 
 

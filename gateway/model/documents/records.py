@@ -15,7 +15,7 @@ from ..states import (
     Substate,
     check_transition,
 )
-from .base import PURGE, WATCH, Event, Stored, run_lane
+from .base import PURGE, TIMERS, WATCH, Event, Stored, run_lane
 from .conversations import conversation_id, member_history_id
 from .tools import Request
 
@@ -146,7 +146,7 @@ class Record(Stored, rename=SHORT_NAMES):
     @property
     def lane(self) -> str:
         if self.state in UNFINISHED:
-            return run_lane(self.channel) if self.state == "queued" else WATCH
+            return run_lane(self.channel) if self.state == "queued" else TIMERS if self.state == "waiting" else WATCH
         return PURGE
 
 

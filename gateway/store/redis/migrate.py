@@ -4,9 +4,10 @@ While the key `migrating` exists, some are left.
 """
 
 from ...ledger.tx import Tx
+from ...model.documents import TIMERS, WATCH, Record
 from ..migrations import format1
 from ..migrations.format3 import Old
-from .tx import LAST_ID, RedisTx, Send
+from .tx import LAST_ID, RedisTx, Send, index_of
 
 BATCH = 200
 
@@ -62,6 +63,8 @@ async def _take(tx: RedisTx, kind: str, index: str, ids: list[bytes]) -> list[Ol
 
 async def finish(send: Send, prefix: str) -> None:
     """Delete the old indexes and question queues."""
+    leases, timers = (prefix + index_of(Record, f"due:{lane}") for lane in (WATCH, TIMERS))
+    await send("ZDIFFSTORE", leases, 2, leases, timers)  # until format 3, one lane had both
     old, cursor = (
         tuple(f"{prefix}{name}:".encode() for name in ("records", "actions", "note", "2:question:by:open")),
         b"0",

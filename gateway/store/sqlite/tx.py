@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ledger.tx import ALL, D, Index, Owned, Rules, Timed, Tx
-from ...model.documents import PURGE, WATCH, Body, Document, Profile, Question, Record, Reply, decode
+from ...model.documents import PURGE, TIMERS, WATCH, Body, Document, Profile, Question, Record, Reply, decode
 from ...model.queries import TALLY_HOURS
 from ...support.clock import Reading
 from ...support.jsonio import encode
@@ -127,7 +127,7 @@ class SqliteTx(Tx):
     def _lane(self, kind: type, lane: str) -> list[tuple[float, int, Any]] | None:
         """A lane's entries from the cache, or None if the cache does not cover that lane."""
         active = self._active.get(kind)
-        return active.lanes.get(lane, []) if active and lane not in (WATCH, PURGE) else None
+        return active.lanes.get(lane, []) if active and lane not in (WATCH, TIMERS, PURGE) else None
 
     async def due(self, kind: type[Timed], lane: str, limit: int) -> list[Timed]:
         if (known := self._lane(kind, lane)) is not None:

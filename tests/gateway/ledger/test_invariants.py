@@ -32,6 +32,7 @@ from gateway.model.states import IN_OUTBOX, IN_QUEUE, UNFINISHED
 from gateway.store.factory import make_store
 from gateway.support.clock import Reading
 from gateway.support.errors import Refused
+from tests.support.upkeep import watch
 
 pytestmark = pytest.mark.stores_in_turn
 
@@ -80,7 +81,7 @@ def steps(rng, records, logged):
         partial(admission.admit, item=message, ttl=30),
         partial(runs.claim, lane=run_lane(CHANNEL), limit=2),
     ] * 3
-    yield from (partial(sending.claim, lane=send_lane(CHANNEL), limit=2), upkeep.watch, upkeep.purge)
+    yield from (partial(sending.claim, lane=send_lane(CHANNEL), limit=2), watch, upkeep.purge)
     for record in records:
         if record.state == "running":
             yield from run_steps(rng, record)

@@ -11,6 +11,7 @@ from gateway.model.documents import Operator, Profile, Record, run_lane
 from gateway.model.queries import Filter
 from gateway.store.factory import make_store
 from gateway.support import clock
+from tests.support.upkeep import watch
 
 pytestmark = pytest.mark.every_store
 
@@ -87,7 +88,7 @@ async def test_a_dead_replicas_lease_ends_though_the_clock_was_set_back(ledger):
     await ledger.admit(9000)
     ((claimed, _),), _ = await ledger.at(9000, runs.claim, run_lane("p/main"), 1)
     await ledger.at(1000, upkeep.shorten_lease, claimed)
-    await ledger.at(1010, upkeep.watch)
+    await ledger.at(1010, watch)
     assert await ledger.states() == ["interrupted"]
 
 

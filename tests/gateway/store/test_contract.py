@@ -11,16 +11,29 @@ from aiocache.base import BaseCache
 from gateway import Message
 from gateway.admin.operations import Operations
 from gateway.config.schema import StoreSettings
-from gateway.ledger.inbox import runs
+from gateway.ledger.inbox import runs, waiting
 from gateway.ledger.journal import steps
 from gateway.ledger.operator import upkeep
 from gateway.ledger.outbox import sending
 from gateway.ledger.tx import Rules
-from gateway.model.documents import Action, Conversation, Profile, Record, Reply, Step, run_lane, send_lane
+from gateway.model.documents import (
+    TIMERS,
+    WATCH,
+    Action,
+    Conversation,
+    Profile,
+    Record,
+    Reply,
+    Step,
+    run_lane,
+    send_lane,
+)
 from gateway.model.queries import Filter
+from gateway.runtime.upkeep import handle_due
 from gateway.store.cache import StoreCache
 from gateway.store.factory import make_store
 from gateway.support.errors import Fenced, Refused
+from tests.support.upkeep import watch
 
 pytestmark = pytest.mark.every_store
 
@@ -116,12 +129,35 @@ async def test_a_transaction_that_raises_leaves_nothing_behind_and_fails_nobody_
     assert (await store.view(lambda tx: tx.get(Conversation, "half")), (await store.summary()).backlog) == (None, 2)
 
 
+async def test_timers_end_in_batches_and_once_and_no_takeover_waits_behind_them(open_store):
+    async def sleep(tx, claimed):
+        record = await runs.require_lease(tx, claimed)
+        await steps.save(tx, record, [Step(id=f"nap{record.id}", record_id=record.id, kind="sleep", strand="")])
+        await waiting.sleep(tx, record, waiting.Sleep(), f"nap{record.id}")
+
+    async def count(state):
+        return len(await store.page(Record, Filter(state=state), 500))
+
+    store, other = await open_store(), await open_store()
+    await asyncio.gather(*(add(store, "1", f"s{number}") for number in range(upkeep.BATCH + 21)))
+    *sleepers, crashed = await claim(store, 500)
+    await asyncio.gather(*(store.transact(partial(sleep, claimed=one), one.session) for one in sleepers))
+    await store.write(upkeep.give_up, crashed)
+    await handle_due(store, WATCH)
+    assert (await count("interrupted"), await count("waiting")) == (1, upkeep.BATCH + 20)
+    await handle_due(store, TIMERS)
+    assert await count("waiting") == 20
+    await asyncio.gather(handle_due(store, TIMERS), handle_due(other, TIMERS))
+    woken = await store.page(Record, Filter(state="queued"), 500)
+    assert [len(record.timeline) for record in woken] == [len(woken[0].timeline)] * (upkeep.BATCH + 20)
+
+
 async def test_a_claim_that_was_taken_over_can_write_nothing(open_store):
     store = await open_store(on_crash="resume")
     await add(store, "1")
     (old,) = await claim(store)
     await store.write(upkeep.give_up, old)
-    await store.write(upkeep.watch)
+    await store.write(watch)
     (new,) = await claim(store)
     for late in (finish(store, old, "late"), store.write(upkeep.renew, old)):
         with pytest.raises(Fenced):

@@ -18,6 +18,7 @@ from gateway.store.sqlite.memory import Memory
 from gateway.store.sqlite.store import SqliteStore
 from gateway.support.errors import Refused
 from gateway.testing.driver import StoppedClock
+from tests.support.upkeep import watch
 
 ACCOUNT = "p/main"
 PROFILE = Profile(id=ACCOUNT, ttl=20, window=3600, notices={"cancelled": ["Cancelled."], "failed": ["Sorry."]})
@@ -49,7 +50,7 @@ class History:
                 else sending.postpone(tx, reply, "later", 2, False)
             )
         if not self.running:
-            return upkeep.watch
+            return watch
         claimed = self.running.pop(self.choose.randrange(len(self.running)))
         step, detail = self.choose.choice([(runs.succeed, ["a", "b"]), (runs.fail, "no"), (runs.postpone, "down")])
 
