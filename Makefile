@@ -6,7 +6,7 @@ INTEROP := build/interop
 # Without cached bytecode, every test process would compile the project and its tests anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run helpdesk test test-all interop lint bench soak
+.PHONY: run helpdesk test test-slow test-all interop lint bench soak
 
 run: $(VENV)/has-base $(VENV)/demo-token
 	@WEB_TOKEN=$$(cat $(VENV)/demo-token) exec $(BIN)/gateway serve -c examples/demo.yaml
@@ -17,6 +17,9 @@ helpdesk: $(VENV)/has-mcp $(VENV)/demo-token
 # Most tests wait on other processes, so there are more workers than cores. Each takes one test at a time.
 test: $(VENV)/has-test
 	$(BIN)/pytest -n 6 --maxschedchunk 1 -q -rs $(ARGS)
+
+test-slow:
+	$(MAKE) test ARGS="--slow $(ARGS)"
 
 test-all:
 	$(MAKE) test ARGS="--all $(ARGS)"

@@ -37,6 +37,7 @@ UNUSED_IN_CHROMIUM = (
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also the `exhaustive` tests, and every case on every store")
+    parser.addoption("--slow", action="store_true", help="only the tests that `--all` adds")
 
 
 def pytest_configure():
@@ -182,7 +183,8 @@ def pytest_collection_modifyitems(config, items):
     """The long tests start first, so that no worker is left to run them alone at the end."""
     gc.freeze()  # all that the tests import, which each full collection would otherwise walk through
     exhaustive = [item for item in items if item.get_closest_marker("exhaustive")]
-    dropped = set() if config.getoption("--all") else {*out_of_turn(items), *exhaustive}
+    slow = {*out_of_turn(items), *exhaustive}
+    dropped = set() if config.getoption("--all") else {*items} - slow if config.getoption("--slow") else slow
     config.hook.pytest_deselected(items=[*dropped])
     items[:] = sorted((item for item in items if item not in dropped), key=lambda i: not i.get_closest_marker("long"))
 
