@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import ClientError, ClientWebSocketResponse, WSMsgType
@@ -73,12 +74,13 @@ async def _read(host: Host, socket: ClientWebSocketResponse[Any], told_to_move: 
                     continue
                 if topic == "disconnect" and not told_to_move.done():
                     told_to_move.set_result(True)
-                elif answer := await _answer(host, frame, topic):
-                    code, payload = answer
-                    headers = {"messageId": frame["headers"].get("messageId"), "contentType": "application/json"}
-                    await socket.send_json(
-                        {"code": code, "message": "OK" if code == 200 else "", "headers": headers, "data": payload}
-                    )
+                elif frame.get("type") == "SYSTEM":
+                    if topic == "ping":
+                        await _answer(socket, frame, 200, frame.get("data"))
+                elif topic == BOT_TOPIC:  # parsing calls nobody, so no chat can hold up another
+                    await host.dispatch(_event(frame), partial(_acknowledge, socket, frame))
+                else:
+                    await _answer(socket, frame, 404, "{}")
     finally:
         if not told_to_move.done():
             told_to_move.set_result(False)
@@ -86,14 +88,18 @@ async def _read(host: Host, socket: ClientWebSocketResponse[Any], told_to_move: 
             await asyncio.wait_for(socket.close(), 1)
 
 
-async def _answer(host: Host, frame: dict[str, Any], topic: str) -> tuple[int, Any] | None:
-    if frame.get("type") == "SYSTEM":
-        return (200, frame.get("data")) if topic == "ping" else None
-    if topic != BOT_TOPIC:
-        return 404, "{}"
+def _event(frame: dict[str, Any]) -> Any:
     try:
-        event = read_json(frame["data"])
+        return read_json(frame["data"])
     except SHAPE_ERRORS:
         # Store the unreadable frame for an operator, without its credential.
-        event = re.sub(r"session=[^\s\"&]*", "session=…", str(frame.get("data")))
-    return 200 if await host.receive(event) else 500, '{"response":null}'
+        return re.sub(r"session=[^\s\"&]*", "session=…", str(frame.get("data")))
+
+
+async def _acknowledge(socket: ClientWebSocketResponse[Any], frame: dict[str, Any], stored: bool) -> None:
+    await _answer(socket, frame, 200 if stored else 500, '{"response":null}')
+
+
+async def _answer(socket: ClientWebSocketResponse[Any], frame: dict[str, Any], code: int, data: Any) -> None:
+    headers = {"messageId": frame["headers"].get("messageId"), "contentType": "application/json"}
+    await socket.send_json({"code": code, "message": "OK" if code == 200 else "", "headers": headers, "data": data})

@@ -11,6 +11,12 @@ from .content import FORWARDED, Content, open_id
 UNAVAILABLE_FORWARD = "[forwarded messages that could not be fetched]"
 
 
+def chat_of(event: dict[str, Any]) -> object:
+    """The chat of a message, a recall or a tap."""
+    body = event["event"]
+    return body.get("message", body).get("chat_id") or body["context"]["open_chat_id"]
+
+
 def is_group(body: dict[str, Any]) -> bool:
     return body["message"].get("chat_type") not in ("p2p", "private")
 

@@ -5,6 +5,7 @@ import base64
 import json
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import ClientWebSocketResponse, WSMsgType, WSServerHandshakeError
@@ -15,6 +16,7 @@ from gateway import SHAPE_ERRORS, Host, Never, PlatformError, Retry, read_json
 
 from .api import Api
 from .frames import CONTROL, Fragments, Frame, ping
+from .parse import chat_of
 
 PONG_TIMEOUT = 10.0
 TOO_MANY_CONNECTIONS = "1000040350"
@@ -78,7 +80,7 @@ class _Connection:
             unanswered = False
             try:
                 await self._take(Frame.FromString(data.data))
-            except (DecodeError, TypeError, ValueError) as error:
+            except (DecodeError, *SHAPE_ERRORS) as error:
                 self._host.log.warning("frame_unreadable", error=type(error).__name__)
 
     async def _take(self, frame: Any) -> None:
@@ -95,7 +97,13 @@ class _Connection:
             event = read_json(payload)
         except ValueError:
             event = payload.decode(errors="replace")  # stored for the operator
-        stored = headers.get("type") not in ("event", "card") or await self._host.receive(event)
+        acknowledge = partial(self._acknowledge, frame, event, began)
+        if headers.get("type") in ("event", "card"):
+            await self._host.dispatch(event, acknowledge, chat_of=chat_of)
+        else:
+            await acknowledge(True)
+
+    async def _acknowledge(self, frame: Any, event: Any, began: float, stored: bool) -> None:
         ack: dict[str, Any] = {"code": 200 if stored else 500}
         with suppress(*SHAPE_ERRORS):
             if stored and event["header"]["event_type"] == "card.action.trigger":

@@ -21,6 +21,13 @@ def bot_id(payload: dict[str, Any]) -> str:
     return next((one.get("user_id", "") for one in payload.get("authorizations") or () if one.get("is_bot")), "")
 
 
+def channel_of(payload: dict[str, Any]) -> object:
+    """The channel of an event, a tap or a slash command."""
+    if "event" in payload:
+        return payload["event"]["channel"]
+    return payload.get("container", payload).get("channel_id") or payload["channel"]["id"]
+
+
 def needs_bot_id(event: dict[str, Any]) -> bool:
     """Whether an event can be judged only with the bot's id.
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import ClientError, ClientWebSocketResponse, WSMsgType
@@ -10,6 +11,7 @@ from yarl import URL
 from gateway import SHAPE_ERRORS, Host, Never, read_json
 
 from .api import Api
+from .parse import channel_of
 from .verify import without_credentials
 
 HEARTBEAT = 20.0  # aiohttp pings after this much silence, and gives the pong half as long
@@ -58,10 +60,16 @@ async def _read(host: Host, socket: ClientWebSocketResponse[Any], dismissal: asy
                     host.connected()
                 elif kind == "disconnect" and not dismissal.done():
                     dismissal.set_result(str(frame.get("reason")))
-                elif "envelope_id" in frame and await host.receive(without_credentials(frame.get("payload"))):
-                    await socket.send_json({"envelope_id": frame["envelope_id"]})
+                elif "envelope_id" in frame:
+                    acknowledge = partial(_acknowledge, socket, frame["envelope_id"])
+                    await host.dispatch(without_credentials(frame.get("payload")), acknowledge, chat_of=channel_of)
     finally:
         if not dismissal.done():
             dismissal.set_result(None)
         with suppress(TimeoutError):
             await asyncio.wait_for(socket.close(), 1)
+
+
+async def _acknowledge(socket: ClientWebSocketResponse[Any], envelope_id: object, stored: bool) -> None:
+    if stored:  # there is no failure ack: Slack repeats an event that got none
+        await socket.send_json({"envelope_id": envelope_id})

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +11,8 @@ from gateway import SHAPE_ERRORS, File, Host, PlatformError, Response, Retry
 from .errors import failure
 
 LOOKUP_TIMEOUT = 3  # for the calls that an acknowledgement waits for
+MAX_BATCH = 32 * 2**20  # bytes, for 100 updates
+_FIRST_UPDATE = re.compile(rb'\s*{\s*"ok":\s*true,\s*"result":\s*\[\s*{\s*"update_id":\s*(\d{1,18})')
 
 
 class Api:
@@ -29,6 +32,22 @@ class Api:
             response = await self._host.request("POST", url, form=form, timeout=timeout)
         else:
             response = await self._host.request("POST", url, json=fields, timeout=timeout)
+        return self._result(response)
+
+    async def updates(self, fields: dict[str, Any], timeout: float) -> list[Any]:
+        """Call getUpdates. One update can make a whole batch unreadable, as by its depth, so then take only the first.
+
+        If that one is unreadable, its text stands in for its message, to be stored for the operator.
+        """
+        url = f"{self._origin}/bot{self._token}/getUpdates"
+        for asked in (fields, {**fields, "limit": 1}):
+            response = await self._host.request("POST", url, json=asked, timeout=timeout, limit=MAX_BATCH)
+            if response.json or not (first := _FIRST_UPDATE.match(response.body)):
+                return list(self._result(response))
+            update = {"update_id": int(first[1]), "message": response.body.decode(errors="replace")}
+        return [update]
+
+    def _result(self, response: Response) -> Any:
         if response.json.get("ok") is not True:
             raise self._failure(response)
         return response.json.get("result")

@@ -24,6 +24,7 @@ SESSION = f"send|gateway|{KEYS}"
 LOOK_EVERY = 2
 STUCK_AFTER = 30
 MAX_LINES = 20
+NOT_RECEIVING = "receiving nothing but errors on its long connection"
 
 
 async def watch(store: Store, sends: Sends, settings: AlertSettings) -> None:
@@ -67,5 +68,6 @@ async def _troubles(store: Store) -> dict[str, str]:
             found[derive(reply.id, reply.attempts)[:10]] = f"{reply.channel}, {reply.state} replies"
     for account in await health.accounts(store):
         if account["since"] and datetime.fromisoformat(account["since"]).timestamp() < time.time() - STUCK_AFTER:
-            found[derive(account["id"], account["since"])[:10]] = f"{account['id']}, stuck at its platform or agent"
+            kind = "stuck at its platform or agent" if account["receiving"] else NOT_RECEIVING
+            found[derive(account["id"], account["since"], kind)[:10]] = f"{account['id']}, {kind}"
     return found

@@ -1,5 +1,6 @@
 """How each account is doing, as far as the store shows."""
 
+from ..ledger.inbox import listeners
 from ..ledger.operator.restoration import origin_of
 from ..ledger.outbox.waits import outage_of
 from ..ledger.tx import Tx
@@ -42,9 +43,14 @@ async def _account(store: Store, channel: str) -> View:
     if waiting and (outage := await store.view(lambda tx: outage_of(tx, channel))):
         since.append(outage.since)
         causes = [outage.reason, *(cause for cause in causes if outage.reason not in cause)]
+    failure = await store.view(lambda tx: listeners.failure_of(tx, channel))
+    if failure:
+        since += [failure.since] if failure.is_lasting else []
+        causes.insert(0, f"the long connection failed ({failure.reason})")
     return {
         "id": channel,
         "healthy": not since,
+        "receiving": not (failure and failure.is_lasting),
         "waiting_replies": len(waiting),
         "cause": "; ".join(causes) or next((reply.reason for reply in replies if reply.reason), ""),
         "since": iso(min(since)) if since else None,

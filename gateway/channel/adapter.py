@@ -125,7 +125,7 @@ class Adapter(ABC, Generic[S]):
         return "nothing to try"
 
     async def listen(self) -> None:
-        """Keep a long connection open, and pass its events to `host.receive`.
+        """Keep a long connection open, and pass its events to `host.dispatch` or `host.receive`.
 
         If this ends, it is called again with back-off.
         """

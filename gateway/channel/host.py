@@ -1,6 +1,6 @@
 """The gateway as one account's adapter sees it."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -13,6 +13,9 @@ from .client import Client
 from .http import MAX_BODY, Delivery, read_delivery
 from .sessions import Sessions
 
+Acknowledge = Callable[[bool], Awaitable[object]]  # it is told whether the event was stored
+ChatOf = Callable[[Any], object]
+
 
 class Inbox(Protocol):
     """Where an account's events go."""
@@ -22,6 +25,8 @@ class Inbox(Protocol):
     async def take(self, event: Any) -> list[tuple[Message, Outcome]]: ...
 
     async def receive(self, event: Any) -> bool: ...
+
+    async def dispatch(self, event: Any, acknowledge: Acknowledge, chat_of: ChatOf | None) -> None: ...
 
     def allows(self, message: Message) -> bool: ...
 
@@ -46,8 +51,16 @@ class Host:
 
     # For a long connection
 
+    def dispatch(self, event: Any, acknowledge: Acknowledge, *, chat_of: ChatOf | None = None) -> Awaitable[None]:
+        """Begin to parse and store an authentic event, and return so that the next can be read.
+
+        The gateway then calls `await acknowledge(stored)`. Events are parsed side by side, and those for which
+        `chat_of(event)` is the same are stored in the order of these calls. Without `chat_of`, all are.
+        """
+        return self._inbox.dispatch(event, acknowledge, chat_of)
+
     def receive(self, event: Any) -> Awaitable[bool]:
-        """Parse and store an authentic event. Acknowledge it only if this returns True."""
+        """Parse and store an authentic event, and wait for that. Acknowledge it only if this returns True."""
         return self._inbox.receive(event)
 
     def connected(self) -> None:

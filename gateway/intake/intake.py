@@ -27,6 +27,11 @@ from ..support.metrics import Metrics
 from .access import Access
 from .chain import accepted
 from .dedupe import Dedupe
+from .dispatch import Dispatcher, Turn
+
+
+def _checked_receipt(receipt: Receipt) -> Receipt:
+    return msgspec.json.decode(encode(receipt), type=Receipt)
 
 
 class Intake:
@@ -47,16 +52,23 @@ class Intake:
         self._ack_seconds = metrics.ack_seconds.labels(account.id)
         self.closing = False
         self.connection = ""  # the state of the long connection, if the account has one
+        self.has_received, self.refusal = False, ""  # what became of its events since `reception` last looked
+        self.dispatcher = Dispatcher(account.id, self.receive)
+        self.dispatch = self.dispatcher.dispatch
         self.channel = Channel(account, Host(account, self, Sessions(store), client))
         self.adapter = self.channel.adapter
 
-    async def take(self, event: Any, credential: Credential | None = None) -> list[tuple[Message, Outcome]]:
+    async def take(
+        self, event: Any, credential: Credential | None = None, turn: Turn | None = None
+    ) -> list[tuple[Message, Outcome]]:
         """Store every message and receipt in a verified event, and return each message with its outcome.
 
         Raises `StoreUnavailable` if the platform must deliver the event again.
         """
         began = time.monotonic()
         items = await self._parse(event)
+        if turn and items:
+            await turn.take()
         writes = [
             self._admit(item, credential) if isinstance(item, Message) else self._take_receipt(item) for item in items
         ]
@@ -67,15 +79,21 @@ class Intake:
             (item, result) for item, result in zip(items, results, strict=True) if isinstance(item, Message) and result
         ]
 
-    async def receive(self, event: Any) -> bool:
+    async def receive(self, event: Any, turn: Turn | None = None) -> bool:
         """Store an event from a long connection.
 
         Returns False if it was not stored, and so must not be acknowledged.
         """
         try:
-            await self.take(event)
-        except StoreUnavailable:
+            await self.take(event, turn=turn)
+        except StoreUnavailable as error:
+            self.refusal = f"refusing events: {error}"
             return False
+        except Exception as error:  # as with a webhook's 500, it fails alone and the connection goes on
+            log.error("receive_failed", channel=self._id, **trace(error))
+            self.refusal = f"refusing events: {type(error).__name__}"
+            return False
+        self.has_received = True
         return True
 
     def allows(self, message: Message) -> bool:
@@ -90,7 +108,7 @@ class Intake:
         items: list[Message | Receipt] = []
         try:
             for item in await self.adapter.parse(event):
-                items.append(item if isinstance(item, Receipt) else self._checked(item))
+                items.append(_checked_receipt(item) if isinstance(item, Receipt) else self._checked(item))
         except (Retry, StoreUnavailable) as error:
             raise self._unavailable(error) from error
         except Exception as error:
@@ -129,7 +147,6 @@ class Intake:
             await self._store.transact(lambda tx: refusals.note(tx, stand_in, cause), stand_in.session)
 
     async def _take_receipt(self, receipt: Receipt) -> None:
-        receipt = msgspec.json.decode(encode(receipt), type=Receipt)
         try:
             reply = await self._store.write(receipts.take, self._id, receipt)
         except StoreUnavailable as error:

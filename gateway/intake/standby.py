@@ -20,7 +20,7 @@ RELEASE_TIMEOUT = 1  # the lease also runs out by itself
 
 async def listen_or_stand_by(intake: Intake, store: Store) -> None:
     if not (intake.adapter.one_listener and store.has_replicas):
-        return await keep_connected(intake)
+        return await keep_connected(intake, store)
     # By identity and not by name, since replicas disagree on the name while an account is being renamed.
     identity, holder = store.rules.accounts[intake.channel.id].identity, secrets.token_hex(16)
     claim = partial(store.transact_with_retry, partial(listeners.claim, identity=identity, holder=holder))
@@ -28,7 +28,7 @@ async def listen_or_stand_by(intake: Intake, store: Store) -> None:
     try:
         while True:
             if await claim():
-                await _listen_while_leased(intake, claim, store.lease)
+                await _listen_while_leased(intake, store, claim)
                 intake.set_connection(
                     "reconnecting: this replica could not renew its claim on the connection in the store"
                 )
@@ -40,16 +40,16 @@ async def listen_or_stand_by(intake: Intake, store: Store) -> None:
             await asyncio.wait_for(store.write(listeners.release, identity, holder), RELEASE_TIMEOUT)
 
 
-async def _listen_while_leased(intake: Intake, renew: Callable[[], Awaitable[bool]], lease: float) -> None:
+async def _listen_while_leased(intake: Intake, store: Store, renew: Callable[[], Awaitable[bool]]) -> None:
     """Keep the connection up while the lease can be renewed.
 
     A replica that loses the store stops before its lease ends.
     """
-    listening = asyncio.create_task(keep_connected(intake))
+    listening = asyncio.create_task(keep_connected(intake, store))
     try:
         with suppress(TimeoutError):
-            while await asyncio.wait_for(renew(), lease / 2):
-                await asyncio.sleep(lease / 4)
+            while await asyncio.wait_for(renew(), store.lease / 2):
+                await asyncio.sleep(store.lease / 4)
     finally:
         listening.cancel()
         await asyncio.wait([listening])

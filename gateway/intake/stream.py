@@ -3,17 +3,30 @@
 import asyncio
 import random
 import time
+from functools import partial
 
+from ..store.base import Store
+from ..store.workers import forever
 from ..support.errors import Never, PlatformError
 from ..support.logs import log, trace
+from . import reception
 from .intake import Intake
 
 MAX_BACKOFF = 60
 REFUSED_BACKOFF = 300
-STEADY_AFTER = 30
 
 
-async def keep_connected(intake: Intake) -> None:
+async def keep_connected(intake: Intake, store: Store) -> None:
+    reporting = asyncio.create_task(forever("report", partial(reception.report, intake, store)))
+    try:
+        await _listen(intake)
+    finally:
+        reporting.cancel()
+        await intake.dispatcher.cancel()
+        await asyncio.wait([reporting])
+
+
+async def _listen(intake: Intake) -> None:
     """Listen for ever, and reconnect with a growing pause after each failure."""
     failures, reported = 0, ""
     intake.set_connection("connecting")
@@ -29,7 +42,7 @@ async def keep_connected(intake: Intake) -> None:
             log.debug("stream_error", channel=intake.channel.id, **trace(error))
         if intake.connection == "connected":
             reported = ""
-            if time.monotonic() - began > STEADY_AFTER:
+            if time.monotonic() - began > reception.STEADY_AFTER:
                 failures = 0
         if reason != reported:
             (log.error if refused else log.warning)("stream_down", channel=intake.channel.id, reason=reason)

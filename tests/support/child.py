@@ -88,8 +88,8 @@ def hold_socket_acks(gate):
     """Pause between storing an event from a long connection and acknowledging it, until the file `gate` exists."""
     receive = Intake.receive
 
-    async def receive_and_pause(self, event):
-        stored = await receive(self, event)
+    async def receive_and_pause(self, *args):
+        stored = await receive(self, *args)
         while not gate.exists():
             await asyncio.sleep(0.01)
         return stored

@@ -10,7 +10,7 @@ import { steadily } from "./steady.js";
 
 const HOUR = 3.6e6;
 
-export const isStuck = ({ healthy, connection }) => !healthy || Boolean(connection && !["connected", "standby"].includes(connection));
+export const isStuck = ({ healthy }) => !healthy;
 
 const health = (account) => badge(isStuck(account) ? "stuck" : "healthy");
 const waiting = (account) => account.waiting_replies > 0 && `${count(account.waiting_replies, "reply", "replies")} waiting`;
@@ -19,7 +19,7 @@ const since = (account) => account.since && ["since ", timeOf(account.since)];
 export const accountLook = (account) => ({
   commands: accountCommands(account),
   content: columns(health(account), account.id, [since(account)],
-    el("div", waiting(account)), reason(account.cause || (isStuck(account) && account.connection))),
+    el("div", waiting(account)), reason(account.cause)),
 });
 
 function chart(tallies, now) {

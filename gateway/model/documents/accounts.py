@@ -68,12 +68,13 @@ class Pace(ExpiringDocument):
 
 
 class Outage(ExpiringDocument):
-    """Why an account's sends are paused. See `delivery/breaker.py`."""
+    """Why an account's sends are paused (`delivery/breaker.py`), or it receives nothing (`intake/reception.py`)."""
 
-    id: str  # the account's
+    id: str  # the account's; for receiving, with `receiving:` before it
     since: float
     reason: str = ""
     tries: int = 0  # how often an operator has asked to try now
+    is_lasting: bool = False  # receiving has failed for so long that it needs a person
 
 
 class Streak(ExpiringDocument):

@@ -93,10 +93,10 @@ async def test_socket_mode_carries_messages_taps_and_commands_across_a_handover(
 
 
 async def test_an_envelope_that_was_not_stored_is_not_acknowledged(adapter, fake):
-    async def receive(payload):
-        return payload["stored"]
+    async def dispatch(payload, acknowledge, chat_of):
+        await acknowledge(payload["stored"])
 
-    adapter.host.receive = receive
+    adapter.host.dispatch = dispatch
     listening = asyncio.create_task(stream.listen(adapter.host, adapter._api))
     await fake.socket.connected()
     await fake.socket.push({"stored": False})

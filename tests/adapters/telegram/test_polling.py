@@ -46,7 +46,7 @@ async def test_an_update_that_finds_no_room_holds_up_only_the_later_messages_of_
     fake.offer(fake.tap(Shown().but(id=(5, 1), to=5, buttons={"Yes": "y"}), "Yes", id="q1"))
     with pytest.raises(Retry, match="could not be stored"):
         await adapter.listen()
-    assert offered == ["before", "no room", "elsewhere", "tap"]
+    assert offered == ["before", "no room", "tap", "elsewhere"]
     assert fake.calls["answerCallbackQuery"] == [{"callback_query_id": "q1"}]
     assert (len(fake.pending), fake.pending[0]["message"]["text"]) == (4, "no room")
 

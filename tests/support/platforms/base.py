@@ -45,9 +45,14 @@ class Platform:
         self.tokens, self.token_delay, self.send_delay = [], 0, 0
         self.files, self.down = {}, False
         self.uploads, self.faults, self.frames = {}, {}, []  # `faults`: by a piece of the path, its next answers
+        self.gates = {}  # by a piece of the path, the event that its calls wait for
 
     @web.middleware
     async def outage(self, request, handler):
+        for piece, gate in [*self.gates.items()]:
+            if piece in request.path:
+                self.calls["at a gate"].append(request.path)
+                await gate.wait()
         if fault := next(
             (answers for piece, answers in self.faults.items() if piece in request.path and answers), None
         ):

@@ -191,7 +191,7 @@ class Telegram(Platform):
             with suppress(TimeoutError):
                 if await asyncio.wait_for(self._poll, body["timeout"]):
                     raise Refused(*refusal(409, "Conflict: terminated by other getUpdates request"))
-        return self.pending[:100]
+        return self.pending[: body.get("limit", 100)]
 
     async def getMe(self, body):
         return {**BOT, "can_read_all_group_messages": True}
