@@ -188,7 +188,7 @@ class Gateway:
     def marks_warning(self) -> str:
         """Return a warning if the folder for marks is unfit, so that a restored store might go unnoticed."""
         file = store_path(self.config.settings, self.config.folder)
-        return marks.why_unfit(self.marks_folder, file) if file or self.config.settings.is_postgres else ""
+        return marks.why_unfit(self.marks_folder, file)
 
     @asynccontextmanager
     async def opened(self, *, serve: bool) -> AsyncIterator[None]:

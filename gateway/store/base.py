@@ -102,7 +102,7 @@ class Store(ABC):
     lease: float  # seconds for which a claim lasts unless it is renewed
     has_replicas = True  # several processes may serve it at once
     guard: Guard | None = None  # set once this process serves the store
-    place = ""  # where the store is, without any secret
+    place: str  # where the store is, without any secret
     is_moving = False  # `gateway store move` may open a sealed store
     poll: float  # seconds between checks for changes that were not announced
 
@@ -111,6 +111,11 @@ class Store(ABC):
         self.clock = Clock()
         self.signals = Signals()
         self._complained_at = -float("inf")
+
+    @property
+    def places(self) -> list[str]:
+        """Its place by each of the hosts that the configuration names."""
+        return [self.place]
 
     @abstractmethod
     async def open(self, *, serve: bool) -> None:
@@ -231,13 +236,13 @@ class Store(ABC):
     async def forget_being_a_backup(self) -> None:
         return
 
+    @abstractmethod
     async def has_reached(self, progress: Progress) -> bool:
-        """Whether the store contains this commit. A store that does not count commits always says yes."""
-        return True
+        """Whether the store contains this commit."""
 
+    @abstractmethod
     async def last_commit_before(self, at: float) -> float:
         """The time of the store's last commit before `at`, or 0 if that is not known."""
-        return 0
 
     async def has_server(self) -> bool:
         """Whether another process serves any of its accounts."""

@@ -1,6 +1,6 @@
 """Checks each commit of a store that this process serves, for signs that the store has gone back in time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,17 +18,20 @@ class Holding(partial[Any]):
 class Guard:
     """Detects a store that has gone back in time, for `rewind.watch` to act on.
 
-    A SQL store calls `halts` before each commit, and `note` after it.
+    A store calls `halts` before each commit, and `note` after it.
     """
 
-    def __init__(self, origin: Origin, folder: Path, on_new_origin: Callable[[Origin], None]) -> None:
-        self._folder, self._on_new_origin = folder, on_new_origin
+    def __init__(
+        self, origin: Origin, folder: Path, places: Sequence[str], on_new_origin: Callable[[Origin], None]
+    ) -> None:
+        self._folder, self._places, self._on_new_origin = folder, places, on_new_origin
         self._start_from(origin)
 
     def _start_from(self, origin: Origin) -> None:
         self.origin, self.has_gone_back = origin, False
         self.progress, self._commits_of_all = Progress(), 0
-        self.marks = Marks(self._folder / origin.identity)
+        self.marks = Marks(self._folder / origin.identity, self._places)
+        self.marks.note_places()
         self._on_new_origin(origin)
 
     def halts(self, origin: Origin, has_our_progress: bool, commits_of_all: int = 0) -> bool:

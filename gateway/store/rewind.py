@@ -1,7 +1,8 @@
 """Notices that a store has gone back in time, and holds its unfinished work for a person before any of it runs again.
 
 A server knows its own latest commit: in memory while it runs, and from its mark after a restart. A store that lacks
-that commit has gone back. It then gets a new identity, so that the other servers' marks no longer apply to it.
+that commit has gone back. A store at another place than its marks is a copy, whose original may do the same work, so
+it is held too. A store that is held gets a new identity: it leaves the old marks alone, and they no longer apply to it.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ledger.operator import restoration
 from ..ledger.tx import Tx
@@ -28,10 +29,26 @@ from .marks import Marks, Progress
 
 LOOK_EVERY = 0.25
 NOBODY = Operator("")  # for a rewind that the gateway detected by itself
+COPY = "The store is at another path or address than before, so it is taken for a copy."
+
+
+class Comparison(NamedTuple):
+    """How a store compares with its marks."""
+
+    origin: Origin
+    marks: list[Progress]
+    missing_at: float  # the time of the earliest mark that it has not reached, or infinity
+    has_gone_back: bool
+    is_copy: bool  # it lacks no commit, but it is at another place
 
 
 def describe(origin: Origin) -> str:
     """What an operator must know of the latest rewind."""
+    if origin.is_copy:
+        return (
+            f"{COPY} What was unfinished in it at {utc_text(origin.restored_at)} was held for a person, because the "
+            "original may do that work too."
+        )
     since, until = utc_text(origin.lost_since), utc_text(origin.restored_at)
     period = f"between {since} and {until}" if origin.lost_since else f"from its backup until {until}"
     return (
@@ -41,7 +58,9 @@ def describe(origin: Origin) -> str:
     )
 
 
-async def hold_unfinished(store: Store, known: Origin, before: float = math.inf, who: Operator = NOBODY) -> None:
+async def hold_unfinished(
+    store: Store, known: Origin, before: float = math.inf, who: Operator = NOBODY, *, is_copy: bool = False
+) -> None:
     """Halt the store and hold its work, unless another process has done so since `known` was read.
 
     `before` is the time of a commit that is missing.
@@ -49,7 +68,8 @@ async def hold_unfinished(store: Store, known: Origin, before: float = math.inf,
     lost_since = await store.last_commit_before(before)
     note = await store.restore_note()
     who, at = (Operator(note[0], via="command line"), note[1]) if note else (who, 0)
-    await store.transact_with_retry(Holding(restoration.begin, known=known, lost_since=lost_since, who=who, at=at))
+    begin = Holding(restoration.begin, known=known, lost_since=lost_since, who=who, at=at, is_copy=is_copy)
+    await store.transact_with_retry(begin)
     await _finish_holding(store)
 
 
@@ -76,19 +96,32 @@ async def _hold_all(
             return
 
 
-async def compare_with_marks(store: Store, folder: Path) -> tuple[Origin, list[Progress], list[float]]:
-    """The store's origin, its marks in `folder`, and the times of those that it has not reached."""
+async def compare_with_marks(store: Store, folder: Path) -> Comparison:
     origin = await store.view(restoration.origin_of)
-    marks = Marks(folder / origin.identity).read() if origin.identity else []
-    # A store with a mark for its own place is not judged by the marks of its copies elsewhere.
-    marks = [mark for mark in marks if mark.writer == derive(store.place)] or marks
-    return origin, marks, [mark.at for mark in marks if not await store.has_reached(mark)]
+    files = Marks(folder / origin.identity, store.places)
+    marks = files.read() if origin.identity else []
+    if store.has_replicas:
+        # A replica may join by another address. It cannot be joining the original's servers on a copy.
+        is_elsewhere = files.are_from_elsewhere() and not await store.has_server()
+    else:
+        # The only writer is named after its place. Release 0.3.0 let copies leave their marks in the same folder.
+        own = [mark for mark in marks if mark.writer == derive(store.place)]
+        is_elsewhere, marks = not own and (bool(marks) or files.are_from_elsewhere()), own or marks
+    missing = [mark.at for mark in marks if not await store.has_reached(mark)]
+    has_gone_back = bool(missing) or await store.is_backup()
+    return Comparison(origin, marks, min(missing, default=math.inf), has_gone_back, is_elsewhere and not has_gone_back)
 
 
 async def pending_notice(store: Store, folder: Path) -> str:
-    """What to tell an operator if the next start will find that the store has gone back in time; else empty."""
-    if (await compare_with_marks(store, folder))[2] or await store.is_backup():
+    """What to tell an operator if the next start will hold the store's unfinished work; else empty."""
+    found = await compare_with_marks(store, folder)
+    if found.has_gone_back:
         return "The store has gone back in time. `serve` holds its unfinished work for a person."
+    if found.is_copy:
+        return (
+            f"{COPY} `serve` holds its unfinished work for a person. If this is the original, and only its path or "
+            f"address has changed, first delete {folder / found.origin.identity}"
+        )
     return ""
 
 
@@ -108,18 +141,22 @@ async def retiring(store: Store, folder: Path) -> AsyncIterator[None]:
 
 
 async def hold_if_rewound(store: Store, folder: Path) -> list[Progress]:
-    """Hold unfinished work if the store has gone back in time. Call this before anything runs.
+    """Hold unfinished work if the store has gone back in time, or is a copy. Call this before anything runs.
 
     Returns the marks that the store has reached.
     """
-    origin, marks, missing = await compare_with_marks(store, folder)
-    if missing or await store.is_backup():
-        await hold_unfinished(store, origin, min(missing, default=math.inf))
+    found = await compare_with_marks(store, folder)
+    if found.has_gone_back or found.is_copy:
+        await hold_unfinished(store, found.origin, found.missing_at, is_copy=found.is_copy)
         await store.forget_being_a_backup()
         return []
-    if origin.is_halted:
+    if found.origin.is_halted:
         await _finish_holding(store)
-    return marks
+    return found.marks
+
+
+async def _leave_a_mark(tx: Tx) -> None:
+    tx.put(await restoration.origin_of(tx))
 
 
 async def set_guard(store: Store, folder: Path) -> Guard:
@@ -129,9 +166,9 @@ async def set_guard(store: Store, folder: Path) -> Guard:
     def note_restore(origin: Origin) -> None:
         store.rules = dataclasses.replace(store.rules, restored_at=origin.restored_at)
 
-    store.guard = Guard(await store.transact_with_retry(restoration.give_identity), folder, note_restore)
+    store.guard = Guard(await store.transact_with_retry(restoration.give_identity), folder, store.places, note_restore)
     if len(marks) > 1:  # or they would pile up, one for each start
-        await store.transact_with_retry(lambda tx: tx.next_id())
+        await store.transact_with_retry(_leave_a_mark)
         store.guard.marks.delete_earlier(marks)
     return store.guard
 

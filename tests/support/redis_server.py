@@ -36,6 +36,23 @@ class RedisServer:
         self.client.replicaof("127.0.0.1", port)
         await until(lambda: self.client.info("replication")["master_link_status"] == "up")
 
+    def dump(self, prefix):
+        """The store with this prefix, as it is at one moment."""
+        script = """local found = {}
+            for _, key in ipairs(redis.call('KEYS', ARGV[1])) do found[#found + 1] = {key, redis.call('DUMP', key)} end
+            return found"""
+        return {key.partition(b"}")[2]: value for key, value in self.client.eval(script, 0, f"{{{prefix}}}:*")}
+
+    def replace(self, prefix, dump):
+        """Put a dump in the place of the store with this prefix, all at once."""
+        with self.client.pipeline() as steps:
+            steps.eval(
+                "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end", 0, f"{{{prefix}}}:*"
+            )
+            for key, value in dump.items():
+                steps.restore(f"{{{prefix}}}".encode() + key, 0, value)
+            steps.execute()
+
     def kill(self):
         self.process.send_signal(signal.SIGKILL)
         self.process.wait()

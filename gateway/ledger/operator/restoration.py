@@ -23,14 +23,15 @@ async def give_identity(tx: Tx, identity: str = "") -> Origin:
     return origin
 
 
-async def begin(tx: Tx, known: Origin, lost_since: float, who: Operator, at: float) -> None:
+async def begin(tx: Tx, known: Origin, lost_since: float, who: Operator, at: float, is_copy: bool) -> None:
     """Halt the store, unless another process has dealt with it since `known` was read.
 
     `at` is when `who` restored it, or 0. It gives the audit entry its id, so a start that is cut short adds no second.
     """
     if (await origin_of(tx)).restored_at <= known.restored_at:
         now = max(tx.now, known.restored_at + 0.001)
-        tx.put(Origin(identity=secrets.token_hex(16), restored_at=now, lost_since=lost_since, is_halted=True))
+        identity = secrets.token_hex(16)
+        tx.put(Origin(identity=identity, restored_at=now, lost_since=lost_since, is_copy=is_copy, is_halted=True))
         id, at = int(at * 1e6) or await tx.next_id(), at or tx.now
         if not await tx.get(AuditEntry, id):
             old, new = ({"as_of": audit.timestamp(time) if time else None} for time in (at, lost_since))

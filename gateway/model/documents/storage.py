@@ -18,6 +18,7 @@ class Origin(Stored):
     identity: str = ""  # names its marks of progress; see `store/rewind.py`
     restored_at: float = 0  # when it was last found to have gone back in time
     lost_since: float = 0  # the time that it had gone back to, if that is known
+    is_copy: bool = False  # no commit was known to be missing then, but it had turned up at another place
     is_halted: bool = False  # unfinished work is being set aside for a person; nothing else may happen
     move: str = ""  # the same in both stores of the latest move
     has_moved: bool = False

@@ -63,6 +63,11 @@ class PostgresStore(Store):
         self._chores: list[asyncio.Task[None]] = []
 
     @property
+    def places(self) -> list[str]:
+        hosts, slash, rest = self.place.partition("/")
+        return [f"{host}{slash}{rest}" for host in hosts.split(",")]
+
+    @property
     def counts(self) -> Mapping[str, int]:
         return self._writes.counts + self._reads.counts
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import random
 import re
 import secrets
@@ -20,18 +21,22 @@ from redis.backoff import NoBackoff
 from yarl import URL
 
 from ...config.schema import RedisSettings
-from ...ledger.tx import Rules
-from ...model.documents import FORMAT, PURGE, Action, AuditEntry, Body, Record, Reply, Strangers, decode
+from ...ledger.operator.restoration import origin_of
+from ...ledger.tx import Rules, Tx
+from ...model.documents import FORMAT, PURGE, Action, AuditEntry, Body, Origin, Record, Reply, Strangers, decode
 from ...model.queries import Filter, Summary, Tally
 from ...support.clock import elapsed
 from ...support.errors import ConfigError, StoreUnavailable
 from ...support.logs import log
 from ..base import NOT_ASCII, RETRY_PAUSE, START, Listed, R, Store, Work
 from ..batch import Batcher
+from ..guard import HALTED, Guard, Holding
+from ..marks import Progress
 from ..migrations import stages
 from . import migrate
 from .durability import Durability
-from .tx import NAMES, Command, RedisTx, index_of
+from .progress import KEPT, LOOK, WRITERS
+from .tx import NAMES, ORIGIN, Command, RedisTx, index_of
 
 TIMEOUT = 2.0
 CONFIRM_WITHIN = 3.0  # under `everysec`, it can take a second to join a wait of a second
@@ -47,6 +52,9 @@ class _Commit:
     script: Command
     marker: str
     result: Any
+    now: float
+    is_holding: bool
+    origin: Origin | None  # the guard's, when the transaction began
 
 
 def _contains_any(document: bytes, needles: Sequence[bytes]) -> bool:
@@ -72,8 +80,10 @@ class RedisStore(Store):
             )
         except ValueError:
             raise ConfigError("store: not a Redis URL; write redis://user:password@host:6379/0") from None
-        # Channels are shared by all of a server's databases.
-        self._changes = f"2:changes:{self._client.connection_pool.connection_kwargs.get('db', 0)}"
+        server = self._client.connection_pool.connection_kwargs
+        self.place = f"{server.get('host')}:{server.get('port', 6379)}/{server.get('db', 0)} {settings.prefix}"
+        self._changes = f"2:changes:{server.get('db', 0)}"  # channels are shared by all of a server's databases
+        self._writer, self._stamp = secrets.token_hex(12), 0
         self._client.response_callbacks.clear()  # the commit script compares replies as Redis gives them
         self._batcher: Batcher[Command] = Batcher(self._flush)
         self._durability = Durability(self._pipeline, self._prefix, settings)
@@ -100,6 +110,7 @@ class RedisStore(Store):
         await self._confirm()
 
     async def attach(self) -> None:
+        await self._send("ZREMRANGEBYRANK", self._prefix + WRITERS, 0, -KEPT - 1)
         self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._watch_replicas())]
 
     async def _watch_replicas(self) -> None:
@@ -118,10 +129,18 @@ class RedisStore(Store):
                 "store: it is of an older format, and an older gateway is attached; stop every one that has this "
                 "redis.prefix on this Redis, in any database, and then start the newer"
             )
+        await self.transact(self._drop_old_identity)
         await stages.migrate(self, lambda: self._send("SET", f"{self._prefix}migrating", 1))
         while await self.transact(migrate.move_batch):
             pass
         await migrate.finish(self._send, self._prefix)
+
+    @staticmethod
+    async def _drop_old_identity(tx: Tx) -> None:
+        """Earlier releases left no marks for Redis, so nothing else would tell a store from its copies."""
+        assert isinstance(tx, RedisTx)
+        if (await tx.read(("GET", "format")))[0] < FORMAT:
+            tx.put(replace(await origin_of(tx), identity=""))
 
     def _presence(self, account: str) -> str:
         """The channel that a gateway subscribes to, to show that it serves this account. Nothing is published."""
@@ -212,16 +231,32 @@ class RedisStore(Store):
     async def share_draft(self, session: str, text: str) -> None:
         await self._send("PUBLISH", self._prefix + self._changes, json.dumps({"session": session, "text": text}))
 
-    async def _begin(self) -> RedisTx:
-        asked = elapsed()
-        (seconds, microseconds), found = await asyncio.gather(
-            self._send("TIME"), self._send("GET", f"{self._prefix}format")
+    async def _begin(self, guard: Guard | None = None, *, is_holding: bool = False) -> RedisTx:
+        """Begin a transaction, in one round trip. With a `guard`, refuse to while the store is halted."""
+        asked, known = elapsed(), guard and guard.origin
+        (seconds, microseconds), found, *looked = await asyncio.gather(
+            self._send("TIME"),
+            self._send("GET", f"{self._prefix}format"),
+            *([self._look(guard.progress)] if guard else []),
         )
-        if found is None:  # Redis has been emptied, which `accept_data_loss` allows
-            await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
         self.check_format(format := int(found or FORMAT))
         clock = self.clock.read(int(seconds) + int(microseconds) / 1e6, asked)
-        return RedisTx(self._send, self._prefix, self.rules, self.lease, clock, format)
+        tx = RedisTx(self._send, self._prefix, self.rules, self.lease, clock, format)
+        if guard:
+            ((has_reached, origin),) = looked
+            # The progress that was asked about does not count if the rewind has been dealt with meanwhile.
+            is_halted = guard.halts(decode(Origin, origin or b"{}"), has_reached or guard.origin is not known)
+            if is_halted and not is_holding:
+                raise StoreUnavailable(HALTED)
+            tx.depend_on(ORIGIN, origin)
+        if found is None:  # Redis has been emptied, which `accept_data_loss` allows
+            await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
+        return tx
+
+    def _look(self, progress: Progress) -> Awaitable[Any]:
+        """Ask whether Redis has this commit, and for the stored `Origin`."""
+        keys = (self._prefix + WRITERS, self._prefix + ORIGIN)
+        return self._send("EVAL", LOOK, len(keys), *keys, progress.writer, progress.commits)
 
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
         return self._attempt(work, session, [])
@@ -251,25 +286,40 @@ class RedisStore(Store):
         return result
 
     async def _prepare(self, work: Work[R]) -> _Commit:
-        tx = await self._begin()
+        tx = await self._begin(self.guard, is_holding=(is_holding := isinstance(work, Holding)))
+        began = (tx.now, is_holding, self.guard.origin if self.guard else None)
         try:
             result = await work(tx)
         except StoreUnavailable:
             raise
         except Exception as error:
             # The error may come from a stale read, so validate the reads before raising it.
-            return _Commit(tx.script("commit", []), "", error)
+            return _Commit(tx.script("commit", []), "", error, *began)
         if not (writes := tx.writes()):
-            return _Commit(tx.script("commit", []), "", result)
+            return _Commit(tx.script("commit", []), "", result, *began)
         marker = f"commit:{secrets.token_hex(12)}"
         writes.append(("SET", marker, 1, "EX", MARKER_LIFE))
         writes.append(("PUBLISH", self._changes, json.dumps(list(tx.topics))))
-        return _Commit(tx.script(marker, writes), marker, result)
+        return _Commit(tx.script(marker, writes), marker, result, *began)
 
     async def _commit(self, commit: _Commit) -> bool:
         if commit.marker and self._durability.is_failing:
             await self._confirm()
-        return bool(await self._send(*commit.script)) and (not commit.marker or await self._confirm(commit.marker))
+        guard = self.guard
+        # The script checks the progress again, because a commit may be sent long after its transaction began.
+        reached = guard.progress.commits if guard and not (commit.is_holding and guard.has_gone_back) else 0
+        stamp = self._next_stamp(commit.now) if guard and commit.marker else 0
+        if not await self._send(*commit.script, self._writer, reached, stamp):
+            return False
+        if commit.marker and not await self._confirm(commit.marker):
+            return False
+        if guard and guard.origin is commit.origin and stamp > guard.progress.commits:
+            guard.note(Progress(self._writer, stamp, stamp / 1e6))
+        return True
+
+    def _next_stamp(self, now: float) -> int:
+        self._stamp = max(self._stamp + 1, int(now * 1e6))
+        return self._stamp
 
     async def _confirm(self, marker: str = "format") -> bool:
         try:
@@ -322,6 +372,14 @@ class RedisStore(Store):
             keys, reached = found, int(cursor)
         documents = filter(None, await self._send("MGET", *keys) if keys else ())
         return [decode(into, d) for d in documents if not needles or _contains_any(d.lower(), needles)], reached
+
+    async def has_reached(self, progress: Progress) -> bool:
+        return bool((await self._look(progress))[0])
+
+    async def last_commit_before(self, at: float) -> float:
+        span = ("+inf" if at == math.inf else f"({round(at * 1e6)}", 0, "BYSCORE", "REV", "LIMIT", 0, 1, "WITHSCORES")
+        found = await self._send("ZRANGE", self._prefix + WRITERS, *span)
+        return float(found[1]) / 1e6 if found else 0
 
     async def scrub(self) -> str:
         try:

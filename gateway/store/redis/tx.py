@@ -32,6 +32,7 @@ from ...model.queries import TALLY_HOURS
 from ...model.states import IN_OUTBOX, IN_QUEUE
 from ...support.clock import Reading
 from ...support.jsonio import encode
+from .progress import HAS_REACHED, WRITERS
 
 Send = Callable[..., Awaitable[Any]]
 Command = tuple[Any, ...]  # a name, a key without the prefix, arguments
@@ -39,22 +40,29 @@ Moves = dict[str, tuple[float | None, float | None]]  # in one index: each id's 
 # A document is at `NAME:id`, and its kind's indexes at `NAME:by:…`. Format 1 had keys without the `2:`.
 NAMES: dict[type, str] = {kind: f"2:{kind.__name__.lower()}" for kind in get_args(Document)}
 LAST_ID = "2:last-id"
+ORIGIN = f"{NAMES[Origin]}:{Origin().id}"
 
-# KEYS: this commit's marker, then one for each command. ARGV: the number of checks, then for each command the count
-# of its words, its name and its arguments; a check is followed by the digest that it must give.
-COMMIT = """
-if redis.call('EXISTS', KEYS[1]) == 1 then return 1 end
-local checks, at = tonumber(ARGV[1]), 2
-for i = 2, #KEYS do
-  local last = at + tonumber(ARGV[at])
-  local found = redis.call(ARGV[at + 1], KEYS[i], unpack(ARGV, at + 2, last))
-  at = last + 1
-  if i - 1 <= checks then
-    if type(found) == 'table' then found = table.concat(found, ' ') end
-    if redis.sha1hex(tostring(found or '')) ~= ARGV[at] then return 0 end
-    at = at + 1
+# KEYS: this commit's marker, one for each command, and the writers. ARGV: the number of checks, then for each command
+# the count of its words, its name and its arguments; a check is followed by the digest that it must give. Last come the
+# writer, the stamp that Redis must have reached, and this commit's stamp. Either stamp may be 0, for none.
+COMMIT = f"""{HAS_REACHED}
+local writers, writer, reached, stamp = KEYS[#KEYS], unpack(ARGV, #ARGV - 2)
+local is_whole = has_reached(writers, writer, reached)
+if redis.call('EXISTS', KEYS[1]) == 0 then
+  if not is_whole then return 0 end
+  local checks, at = tonumber(ARGV[1]), 2
+  for i = 2, #KEYS - 1 do
+    local last = at + tonumber(ARGV[at])
+    local found = redis.call(ARGV[at + 1], KEYS[i], unpack(ARGV, at + 2, last))
+    at = last + 1
+    if i - 1 <= checks then
+      if type(found) == 'table' then found = table.concat(found, ' ') end
+      if redis.sha1hex(tostring(found or '')) ~= ARGV[at] then return 0 end
+      at = at + 1
+    end
   end
 end
+if is_whole and stamp ~= '0' then redis.call('ZADD', writers, 'GT', stamp, writer) end
 return 1
 """
 
@@ -125,6 +133,10 @@ class RedisTx(Tx):
         self._after: dict[str, dict[str, float]] = {}  # and as they will be
         self._moves: dict[str, Moves] = defaultdict(dict)
 
+    def depend_on(self, key: str, found: bytes | None) -> None:
+        """Commit only if this key, which was read before the transaction, is unchanged."""
+        self._seen["GET", key] = found
+
     def peek(self, name: str, key: str, *args: Any) -> Awaitable[Any]:
         """A read that the commit does not depend on."""
         return self._send(name, self._prefix + key, *args)
@@ -192,7 +204,7 @@ class RedisTx(Tx):
         return commands
 
     def script(self, marker: str, writes: list[Command]) -> Command:
-        """The call of `COMMIT` for this transaction."""
+        """The call of `COMMIT` for this transaction, without its last three arguments."""
         keys, words = [marker], [len(self._seen)]
         for command in (*self._seen, *writes):
             name, key, *args = command
@@ -200,6 +212,7 @@ class RedisTx(Tx):
             words += [len(args) + 1, name, *args]
             if len(keys) - 1 <= len(self._seen):
                 words.append(_digest(self._seen[command]))  # type: ignore[arg-type]
+        keys.append(WRITERS)
         # A full Redis refuses new messages. Every other write must go on, because finishing work is what frees memory.
         header = "#!lua" if self.tallies else "#!lua flags=allow-oom"
         return ("EVAL", header + COMMIT, len(keys), *(self._prefix + key for key in keys), *words)

@@ -2,37 +2,15 @@
 
 import asyncio
 import shutil
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from yarl import URL
 
+from gateway.store.redis.progress import KEPT
 from tests.support import crashes
 from tests.support.balancer import Forwarder
 from tests.support.waiting import until
-
-on_sql = pytest.mark.every_store(but="redis")
-
-
-@pytest.fixture
-def snapshot(request):
-    """Copies a server's store with the database's own tools. Returns what puts that copy back."""
-
-    def copy_file(source, target):
-        with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target)) as other:
-            one.backup(other)
-
-    async def snapshot(server):
-        if "postgres" not in server.config:
-            files = server.folder / "gateway.db", server.folder / "copy.db"
-            copy_file(*files)
-            return lambda: copy_file(*files[::-1])
-        postgres, schema = request.getfixturevalue("shared_postgres"), server.config["postgres"]["schema"]
-        dump = postgres.dump(schema)
-        return lambda: postgres.sql(f"BEGIN; DROP SCHEMA {schema} CASCADE; {dump}; COMMIT")
-
-    return snapshot
 
 
 async def pay_and_refuse_after(copy, server, fakes):
@@ -60,7 +38,7 @@ async def accepts(server, delivery):
     return (await server.post(delivery)).status == 202
 
 
-@on_sql
+@pytest.mark.every_store
 @pytest.mark.parametrize("while_it", ["is stopped", "runs"])
 async def test_a_copy_that_is_put_back_runs_nothing_again_and_the_operator_is_told(serve, fakes, snapshot, while_it):
     server = await serve(agent={"on_crash": "resume"}, alerts={"to": fakes.dingtalk.address(), "every": 0.1})
@@ -118,7 +96,7 @@ async def test_a_failover_to_a_standby_that_lags_is_dealt_with_once_by_all_repli
     assert sum(len(server.events("store_rewound")) for server in servers) == 1
 
 
-@on_sql
+@pytest.mark.every_store
 async def test_restarts_an_exact_copy_and_a_new_store_in_the_same_place_raise_no_alarm(
     serve, fakes, snapshot, request, tmp_path
 ):
@@ -127,17 +105,25 @@ async def test_restarts_an_exact_copy_and_a_new_store_in_the_same_place_raise_no
         await server.deliver(fakes.web.message("hi", wait=30))
         await server.crash()
     await server.stop()
-    assert len([*(tmp_path / "state").glob("*/*")]) <= 2
+    assert len([*(tmp_path / "state").glob("*/*")]) <= 3  # two marks and a place
     (await snapshot(server))()
     if schema := server.config.get("postgres", {}).get("schema"):  # and its writers have long been idle
         request.getfixturevalue("shared_postgres").sql(
             f"""SET search_path = {schema}; WITH gone AS (DELETE FROM writers RETURNING *)
             INSERT INTO writers SELECT 'former', sum(commits), sum(backlog), max(seen) FROM gone"""
         )
+    if prefix := server.config.get("redis", {}).get("prefix"):  # and so many have written since that they are forgotten
+        client, writers = request.getfixturevalue("shared_redis").client, f"{{{prefix}}}:2:writers"
+        ((_, latest),) = client.zrange(writers, -1, -1, withscores=True)
+        client.delete(writers)
+        client.zadd(writers, {f"later{number}": latest + 1 for number in range(KEPT)})
     await server.start()
     await server.deliver(fakes.web.message("hi", wait=30))
     await server.stop()
 
+    if prefix:
+        assert client.zcard(writers) <= KEPT + 1
+        request.getfixturevalue("shared_redis").replace(prefix, {})
     if schema:
         request.getfixturevalue("shared_postgres").sql(f"DROP SCHEMA {schema} CASCADE")
     for file in tmp_path.glob("gateway.db*"):
@@ -171,6 +157,120 @@ async def test_a_copy_that_is_served_elsewhere_is_held_and_the_original_is_not(s
         await copy.deliver(fakes.web.message("hi", wait=30))
     await server.crash()
     assert [len(one.events("store_rewound")) for one in (server, copy)] == [0, 1]
+
+
+@pytest.mark.every_store
+async def test_exact_copies_hold_their_work_and_the_original_goes_on(serve, configure, fakes, snapshot, tmp_path):
+    server = await serve()
+    await server.deliver(fakes.web.message("go on", chat="asked", wait=30))
+    await server.stop()
+    put = await snapshot(server)
+    for name in ("staging", "testing", "staging"):
+        put(copy := configure(folder=tmp_path / name))
+        assert "taken for a copy" in (await copy.cli("check")).err
+        await (await copy.start()).deliver(fakes.web.message("yes", chat="asked", wait=30))
+        assert "taken for a copy" in (await copy.cli("status")).out
+        await copy.crash()
+        assert (await copy.states(), len(copy.events("store_rewound"))) == (["interrupted", "done"], 1)
+        await copy.stop()
+    await server.start()
+    assert (await server.states(), server.events("store_rewound")) == (["waiting"], [])
+
+    await server.deliver(fakes.web.message("yes", chat="asked", wait=30))
+    await server.stop()
+    put()
+    assert (await server.start()).events("store_rewound")
+
+
+@pytest.mark.every_store
+async def test_a_backup_that_is_restored_elsewhere_is_noticed(serve, configure, fakes, snapshot, tmp_path):
+    server = await serve(agent={"on_crash": "resume"})
+    put = await pay_and_refuse_after(snapshot, server, fakes)
+    await server.kill()
+    put(restored := configure(agent={"on_crash": "resume"}, folder=tmp_path / "new"))
+    await (await restored.start()).reaches(*["interrupted"] * 3)
+    assert "gone back in time" in restored.events("store_rewound")[0]["reason"]
+    assert restored.runs == []
+
+
+@pytest.mark.every_store
+async def test_an_original_at_a_new_place_goes_on_if_its_marks_are_deleted(serve, configure, fakes, snapshot, tmp_path):
+    server = await serve()
+    await server.deliver(fakes.web.message("go on", wait=30))
+    await server.stop()
+    (await snapshot(server))(moved := configure(folder=tmp_path / "new"))
+    shutil.rmtree((await moved.cli("check")).err.partition("first delete ")[2].splitlines()[0])
+    await moved.start()
+    assert (await moved.states(), moved.events("store_rewound")) == (["waiting"], [])
+
+
+@pytest.mark.every_store(but="sqlite")
+async def test_a_replica_may_join_by_another_address(serve, fakes):
+    first = await serve()
+    await first.deliver(fakes.web.message("go on", wait=30))
+    url = URL(first.config["store"])
+    async with Forwarder(url.port) as link:
+        second = await serve(**first.store | {"store": str(url.with_port(link.port))})
+        for server in (first, second):
+            await server.stop()
+        for server in (second, first):
+            await (await server.start()).stop()
+    assert (await first.states(), first.events("store_rewound") + second.events("store_rewound")) == (["waiting"], [])
+
+
+async def test_a_standby_may_be_added_to_the_url(serve, start_postgres):
+    primary = start_postgres()
+    await (server := await serve(store=primary.url)).stop()
+    standby = start_postgres(standby_of=primary)
+    server.config["store"] = f"postgresql://postgres@127.0.0.1:{standby.port},127.0.0.1:{primary.port}/postgres"
+    assert (await server.start()).events("store_rewound") == []
+
+
+@pytest.mark.parametrize("when", ["while it runs", "at its next start", "at another address"])
+async def test_a_failover_to_a_redis_that_lags_is_noticed(serve, fakes, start_redis, when):
+    primary, replica = start_redis(), start_redis()
+    await replica.follow(primary.port)
+
+    async def lag(server):
+        position = primary.client.info("replication")["master_repl_offset"]
+        await until(lambda: replica.client.info("replication")["master_repl_offset"] >= position)
+        replica.client.replicaof("NO", "ONE")
+
+    async with Forwarder(primary.port) as address:
+        config = {"store": f"redis://127.0.0.1:{address.port}", "redis": {"replicas": 0}}
+        servers = [await serve(**config, agent={"on_crash": "resume"}) for _ in range(2)]
+        await pay_and_refuse_after(lag, servers[0], fakes)
+        stopped = servers if when != "while it runs" else []
+        for server in stopped:
+            await server.kill()
+        primary.kill()
+        address.target = replica.port
+        for server in servers:
+            server.config["store"] = replica.url if when == "at another address" else config["store"]
+        for server in stopped:
+            await server.start()
+        await until(lambda: any(server.events("store_rewound") for server in servers))
+        assert await is_held(servers[1], fakes)
+        await until(lambda: accepts(servers[0], fakes.web.message("hi")))
+        assert sum(len(server.events("store_rewound")) for server in servers) == 1
+
+
+async def test_reaching_a_redis_replica_that_lags_raises_no_alarm(serve, fakes, start_redis):
+    primary, replica = start_redis(), start_redis()
+    async with Forwarder(primary.port) as address, Forwarder(primary.port) as link:
+        await replica.follow(link.port)
+        server = await serve(store=f"redis://127.0.0.1:{address.port}", redis={"replicas": 0})
+        link.flowing.clear()
+        await server.deliver(fakes.web.message("go on", chat="asked", wait=30))
+        address.target = replica.port
+        primary.client.client_kill_filter(_type="normal")
+        while "errorstat_READONLY" not in replica.client.info("errorstats"):
+            assert not await accepts(server, fakes.web.message("hi"))
+        address.target = primary.port
+        replica.kill()
+        await until(lambda: accepts(server, fakes.web.message("hi")))
+        assert ((await server.states())[0], server.events("store_rewound")) == ("waiting", [])
+        link.flowing.set()
 
 
 async def test_a_file_that_is_swapped_under_a_server_takes_no_more_messages(serve, fakes, tmp_path):

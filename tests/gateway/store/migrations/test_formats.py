@@ -177,7 +177,7 @@ async def test_format_3_even_if_its_migration_is_killed_at_every_write(configure
     assert not server.events("store_rewound")
 
 
-@pytest.mark.every_store(but="redis")
+@pytest.mark.every_store
 async def test_a_backup_from_before_the_upgrade_is_noticed_when_it_is_put_back(configure, fakes, request):
     server = configure()
     for _ in range(2):
@@ -185,6 +185,8 @@ async def test_a_backup_from_before_the_upgrade_is_noticed_when_it_is_put_back(c
             file.unlink()
         if schema := server.config.get("postgres", {}).get("schema"):
             request.getfixturevalue("shared_postgres").sql(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+        if prefix := server.config.get("redis", {}).get("prefix"):
+            request.getfixturevalue("shared_redis").replace(prefix, {})
         restore(server, 2, request)
         await server.start()
         await server.deliver(fakes.web.message("hi", wait=30))

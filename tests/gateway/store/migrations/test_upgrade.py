@@ -77,6 +77,20 @@ async def test_format_1_in_mid_flight(configure, start_release, fakes):
     assert sorted(whatsapp.shown[3:]) == ["re: hang", "re: queued"]
 
 
+@pytest.mark.every_store
+async def test_an_upgrade_that_is_tried_on_a_copy_raises_no_alarm_in_the_original(
+    configure, start_release, fakes, snapshot, tmp_path
+):
+    agent = {"type": "python", "handler": f"{AGENT}:handle"}
+    old = await start_release(3, server := configure(agent=agent))
+    await server.deliver(fakes.web.message("charge 42", wait=30))
+    await until(lambda: server.events("reply_sent"))
+    (await snapshot(server))(copy := configure(agent=agent, folder=tmp_path / "staging"))
+    await (await copy.start()).deliver(fakes.web.message("charge 43", wait=30))
+    kill(old)
+    assert (await server.start()).events("store_rewound") == []
+
+
 async def test_tables_that_a_pooler_led_into_public_are_not_left_behind(
     configure, start_release, start_postgres, fakes
 ):

@@ -43,6 +43,7 @@ async def test_all_keys_share_a_hash_tag_and_history_leaves_none_behind(serve, s
             "2:origin:origin",
             "2:profile:by:all",
             *(f"2:profile:{name}/main" for name in sorted(server.config["channels"])),
+            "2:writers",
             "backlog",
             "format",
         ]
