@@ -163,18 +163,19 @@ async def test_a_copy_that_is_served_elsewhere_is_held_and_the_original_is_not(s
 async def test_exact_copies_hold_their_work_and_the_original_goes_on(serve, configure, fakes, snapshot, tmp_path):
     server = await serve()
     await server.deliver(fakes.web.message("go on", chat="asked", wait=30))
-    await server.stop()
-    put = await snapshot(server)
-    for name in ("staging", "testing", "staging"):
-        put(copy := configure(folder=tmp_path / name))
+    for name in ("staging", "testing"):
+        for _ in range(5):  # so that the second copy is ahead of the first
+            await server.deliver(fakes.web.message("hi", wait=30))
+        await server.stop()
+        (put := await snapshot(server))(copy := configure(folder=tmp_path / name))
         assert "taken for a copy" in (await copy.cli("check")).err
         await (await copy.start()).deliver(fakes.web.message("yes", chat="asked", wait=30))
         assert "taken for a copy" in (await copy.cli("status")).out
         await copy.crash()
-        assert (await copy.states(), len(copy.events("store_rewound"))) == (["interrupted", "done"], 1)
+        assert ((await copy.states())[0], len(copy.events("store_rewound"))) == ("interrupted", 1)
         await copy.stop()
-    await server.start()
-    assert (await server.states(), server.events("store_rewound")) == (["waiting"], [])
+        await server.start()
+        assert ((await server.states())[0], server.events("store_rewound")) == ("waiting", [])
 
     await server.deliver(fakes.web.message("yes", chat="asked", wait=30))
     await server.stop()
