@@ -1,0 +1,22 @@
+"""A feature that is not configured costs a message nothing. `tests/bench/cost.py` does the counting."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.bench.cost import compare
+
+
+def test_a_message_costs_no_more_than_the_baseline():
+    """In a process of its own, because counting stops the clocks."""
+    command = [sys.executable, "-m", "tests.bench.cost"]
+    counted = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=150)
+    assert counted.returncode == 0, counted.stdout + counted.stderr
+
+
+def test_growth_past_the_tolerance_fails_and_is_named():
+    baseline = {"plain": {"calls": {"admit": 100, "claim": 2}}}
+    assert compare(baseline, {"plain": {"calls": {"admit": 101, "claim": 2}}})[0]
+    is_within, report = compare(baseline, {"plain": {"calls": {"admit": 100, "audit": 9}}})
+    assert not is_within
+    assert report.splitlines() == ["plain, calls: 102 -> 109   TOO MANY", "     +9  audit", "     -2  claim"]
