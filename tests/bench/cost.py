@@ -120,7 +120,19 @@ class OrderlyLoop(asyncio.SelectorEventLoop):
         await future
 
 
-async def _converse(meter, handler, folder):
+class Log:
+    """Stands in for stderr, so that the conversation can wait for a line without polling."""
+
+    def __init__(self):
+        self._lines = asyncio.Queue()
+        self.write = self._lines.put_nowait
+
+    async def until(self, event):
+        while f'"event":"{event}"' not in (line := await self._lines.get()):
+            assert '"level":"error"' not in line, line
+
+
+async def _converse(meter, handler, folder, log):
     """Serve, and return the counts for the last of a few messages."""
     from gateway.app import load_config
     from gateway.cli.listeners import serve_until_signal
@@ -142,8 +154,7 @@ async def _converse(meter, handler, folder):
             body = json.dumps({"messages": [{"id": f"wamid.{number:056}"}]})
             response = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}"
             (await replies.get()).write(response.encode())
-            while (folder / "log").read_text().count('"reply_sent"') <= number:
-                await loop.run_in_executor(None, time.sleep, 0.001)
+            await log.until("reply_sent")
             await loop.idle()
 
     async with await asyncio.start_server(platform, "127.0.0.1", 0) as server:
@@ -158,9 +169,9 @@ async def _converse(meter, handler, folder):
         }
         (folder / "config.yaml").write_text(json.dumps(config))
         serving = asyncio.create_task(serve_until_signal(load_config(folder / "config.yaml")))
-        while '"listening"' not in (folder / "log").read_text():
-            assert not serving.done(), serving.result()
-            await loop.run_in_executor(None, time.sleep, 0.001)
+        listening = asyncio.create_task(log.until("listening"))
+        for task in (await asyncio.wait([serving, listening], return_when=asyncio.FIRST_COMPLETED))[0]:
+            task.result()
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for number in range(EARLIER):
             await exchange(number)
@@ -193,12 +204,11 @@ def measure(meter_type=Meter):
             tempfile.TemporaryDirectory() as folder,
             patch.dict(os.environ, XDG_STATE_HOME=folder, BENCH_MARK_EVERY="1000"),
             patch("sqlite3.connect", connect),
-            open(Path(folder, "log"), "w", buffering=1) as log,
-            redirect_stderr(log),
+            redirect_stderr(Log()) as log,
             asyncio.Runner(loop_factory=partial(OrderlyLoop, meter.note_call)) as runner,
         ):
             sys.setprofile(meter.note_call)
-            costs[name] = runner.run(_converse(meter, handler, Path(folder)))
+            costs[name] = runner.run(_converse(meter, handler, Path(folder), log))
             sys.setprofile(None)
     return costs
 
