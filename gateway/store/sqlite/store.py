@@ -69,6 +69,23 @@ def _complete(work: Awaitable[R]) -> R:
     raise RuntimeError("a transaction may await nothing but its Tx")
 
 
+async def _run_each(tx: SqliteTx, batch: list[Work[Any]], is_halted: bool) -> list[Any]:
+    """Return each transaction's result. A refusal counts as one if it has changed nothing, and else fails the batch."""
+    results: list[Any] = []
+    for work in batch:
+        if is_halted and not isinstance(work, Holding):
+            results.append(StoreUnavailable(HALTED))
+            continue
+        before = (tx.changes, tx.backlog_change)
+        try:
+            results.append(await work(tx))
+        except Refused as refusal:
+            if before != (tx.changes, tx.backlog_change):
+                raise
+            results.append(refusal)
+    return results
+
+
 def _file_id(path: Path) -> int | None:
     try:
         return os.stat(path).st_ino
@@ -235,22 +252,11 @@ class SqliteStore(Store):
             raise
 
     def _run_and_commit(self, db: sqlite3.Connection, batch: list[Work[Any]]) -> tuple[list[Any], set[str]]:
-        results: list[Any] = []
         with db:  # rolls back on an error
             db.execute("BEGIN IMMEDIATE")
             changes, is_halted = db.total_changes, self._is_halted(db)
             tx = self._begin(db, self.memory)
-            for work in batch:
-                if is_halted and not isinstance(work, Holding):
-                    results.append(StoreUnavailable(HALTED))
-                    continue
-                before = (tx.changes, tx.backlog_change)
-                try:
-                    results.append(_complete(work(tx)))
-                except Refused as refusal:
-                    if before != (tx.changes, tx.backlog_change):
-                        raise
-                    results.append(refusal)
+            results = _complete(_run_each(tx, batch, is_halted))
             tx.flush()
             counted = db.execute(_COUNT, (tx.now,)).fetchall() if self.guard and db.total_changes != changes else None
             self._commit(db)

@@ -77,5 +77,10 @@ class Writes:
 
     def _execute(self, statement_for: Callable[[int], str], rows: list[Row]) -> int:
         """Returns how many rows were changed."""
-        batches = (rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE))
-        return sum(self._db.execute(statement_for(len(some)), [*chain(*some)]).rowcount for some in batches)
+        changed = 0
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            some = rows[start : start + ROWS_AT_ONCE]
+            values, width = [*chain(*some)], len(some[0])
+            values[::width] = map(bytearray, values[::width])  # for `bytes`, sqlite3 first searches for an adapter
+            changed += self._db.execute(statement_for(len(some)), values).rowcount
+        return changed
