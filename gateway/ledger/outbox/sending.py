@@ -31,7 +31,10 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Reply, Reply 
 
 async def require_lease(tx: Tx, claimed: Reply) -> Reply:
     """Return the current reply, or raise `Fenced` if this attempt has ended or been taken over."""
-    reply = await tx.get(Reply, claimed.id)
+    return _still_leased(await tx.get(Reply, claimed.id), claimed)
+
+
+def _still_leased(reply: Reply | None, claimed: Reply) -> Reply:
     if reply is None or reply.state != "started" or reply.attempts != claimed.attempts:
         raise Fenced("this attempt at the reply has ended or been taken over")
     return reply
@@ -51,7 +54,7 @@ async def record_outcome(
     """Store the platform's response to an attempt, unless a receipt has already given the outcome."""
     if (reply := await tx.get(Reply, claimed.id)) and reply.receipt and reply.attempts == claimed.attempts:
         return reply  # a receipt overtook the platform's response
-    reply = await require_lease(tx, claimed)
+    reply = _still_leased(reply, claimed)
     reply.platform_id = platform_id
     await replies.close(tx, reply, "unknown" if state == "failed" and reply.doubt_since else state, reason, pause)
     return reply
