@@ -1,5 +1,6 @@
 """The dedupe key: `{provider}|{accountId}|{sessionKey}|{messageId}`."""
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
@@ -8,6 +9,7 @@ from ..support.ids import join
 DEFAULT_TTL = 300.0
 
 
+@lru_cache(1024)  # each step of a message asks again
 def session_of(key: str) -> str:
     return key.rpartition("|")[0]
 

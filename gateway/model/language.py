@@ -1,6 +1,7 @@
 """Tells from a text's script whether its writer should get notices in Chinese or in English."""
 
 import re
+from operator import itemgetter
 from typing import Literal
 
 Language = Literal["en", "zh", "both"]
@@ -19,6 +20,7 @@ _PIECE = re.compile(
     """,
     re.VERBOSE,
 )
+_counted = itemgetter(1)  # of a match of `_PIECE`
 _is_chinese = re.compile(f"[{_HAN}]").match
 
 
@@ -29,7 +31,7 @@ def language_of(text: str) -> Language | None:
     """
     text = text[:OPENING]
     if text.isascii():  # most messages are, and then the first word decides
-        return "en" if any(piece[1] for piece in _PIECE.finditer(text)) else None
+        return "en" if any(map(_counted, _PIECE.finditer(text))) else None
     pieces = [*filter(None, _PIECE.findall(text))]
     if _KANA_OR_HANGUL.search("".join(pieces)):
         return "en"

@@ -24,7 +24,8 @@ def _is_partial(message: Message) -> bool:
 
 
 def is_incomplete(body: Body) -> bool:
-    return bool(body.message.thread_root or body.merged) or _is_partial(body.message)
+    message = body.message
+    return bool(message.thread_root or body.merged) or _is_partial(message)
 
 
 async def complete(lease: Lease[Record], channel: Channel, body: Body) -> None:

@@ -53,26 +53,24 @@ class _Executor(ThreadPoolExecutor):
 
 class _TaskFactory:
     def __init__(self, previous: Any) -> None:
-        self._previous = previous
+        def through_previous(coroutine: Any, loop: asyncio.AbstractEventLoop, **options: Any) -> Any:
+            return previous(loop, coroutine, **options)
+
+        self._create: Callable[..., Any] = through_previous if previous else asyncio.Task
 
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
         context = options.get("context")
         in_run = sandbox.get() if context is None else context.get(sandbox)
         if not (in_run and asyncio.iscoroutine(coroutine)):
-            return self._create(loop, coroutine, options)
+            return self._create(coroutine, loop=loop, **options)
         parent = in_run.strands.here(strands.current.get() if context is None else context.get(strands.current))
         strand = parent if _is_made_by_wait_for() else in_run.strands.for_task(parent, coroutine)
-        task = self._create(loop, _without_exit(coroutine, strand), options)
+        task = self._create(_without_exit(coroutine, strand), loop=loop, **options)
         task.add_done_callback(lambda _: coroutine.close())  # a task cancelled at once never awaits it
         if strand is not parent and strand.order == "in order":
             in_run.strands.running.add(strand.name)
             task.add_done_callback(partial(in_run.strands.note_end, strand))
         return task
-
-    def _create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, options: dict[str, Any]) -> Any:
-        if self._previous:
-            return self._previous(loop, coroutine, **options)
-        return asyncio.Task(coroutine, loop=loop, **options)
 
 
 def _is_made_by_wait_for() -> bool:

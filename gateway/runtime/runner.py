@@ -117,8 +117,9 @@ class Runner:
         run = Run(lease, message, self._channels, calls)
         for attachment in message.attachments:
             attachment.bind(running.channel.download)
-        returned: asyncio.Future[_Result] = asyncio.get_running_loop().create_future()
-        handler = asyncio.create_task(self._handle(running, run, returned))
+        loop = running.worker.get_loop()
+        returned: asyncio.Future[_Result] = loop.create_future()
+        handler = loop.create_task(self._handle(running, run, returned))
         self._running[handler] = running
         try:
             text, error = await returned

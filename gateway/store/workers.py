@@ -100,7 +100,7 @@ class WorkerPool(Generic[Leased, C]):
             room = min(room, self._room(lease.began for lease in self._busy.values() if not lease.ended))
             if not room:
                 return 0.1
-        began = time.monotonic()
+        began, loop = time.monotonic(), asyncio.get_running_loop()
         announced, self._wakeup.topics = self._wakeup.topics, set()
         ready = [lane for lane, at in self._look_at.items() if at <= began or lane in announced or self._stopping]
         self._look_at |= dict.fromkeys(ready, 0.0)
@@ -115,7 +115,7 @@ class WorkerPool(Generic[Leased, C]):
             self._working[lane] += len(items)
             for item, content in items:
                 lease = Lease(self._store, item, began, partial(self._release_worker, lane))
-                self._busy[asyncio.create_task(self._work_under_lease(lease, content))] = lease
+                self._busy[loop.create_task(self._work_under_lease(lease, content))] = lease
         soonest = (at for lane, at in self._look_at.items() if self._working[lane] < self._most_for_a_lane)
         return min(soonest, default=began + self._store.poll) - time.monotonic()
 

@@ -3,7 +3,6 @@
 import logging
 import sys
 import traceback
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,8 +22,10 @@ def trace(error: BaseException) -> dict[str, Any]:
 
 class _Stderr:
     def write(self, line: str) -> None:
-        with suppress(OSError):  # a full disk or a closed pipe must not stop messages
+        try:  # noqa: SIM105 (`suppress` would add three calls to every message)
             sys.stderr.write(f"{line}\n")
+        except OSError:  # a full disk or a closed pipe must not stop messages
+            pass
 
     debug = info = warning = error = critical = exception = write
 

@@ -146,7 +146,7 @@ async def _converse(meter, handler, folder, log):
                 replies.put_nowait(writer)
 
     async def exchange(number):
-        with patch("os.urandom", random.Random(number).randbytes):
+        with patch("os.urandom", random.Random(f"{handler} {number}").randbytes):
             writer.write(load.webhook([0], f"Could you send me the report number {number:06}?"))
         await load.read_body(reader)
         await loop.idle()

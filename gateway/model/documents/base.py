@@ -1,5 +1,6 @@
 """What all stored documents share: the format's number, their base classes, and the lanes."""
 
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -14,6 +15,7 @@ TIMERS = "timers"  # for upkeep, when a question or a sleep ends
 PURGE = "purge"  # for upkeep, when the document is old enough to delete
 
 
+@lru_cache(1024)
 def run_lane(channel: str) -> str:
     """The lane of an account's queued messages.
 
@@ -22,6 +24,7 @@ def run_lane(channel: str) -> str:
     return f"run:{channel}"
 
 
+@lru_cache(1024)
 def send_lane(channel: str) -> str:
     return f"send:{channel}"
 
@@ -34,10 +37,11 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     detail: str = ""
 
 
-class Stored(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+class Stored(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """The base of stored documents.
 
-    Reading an unknown field is an error, since writing the document back would drop it.
+    Reading an unknown field is an error, since writing the document back would drop it. A document is a tree, so the
+    garbage collector need not look for cycles in it.
     """
 
 
