@@ -85,7 +85,7 @@ class Intake:
         Returns False if it was not stored, and so must not be acknowledged.
         """
         try:
-            await self.take(event, turn=turn)
+            taken = await self.take(event, turn=turn)
         except StoreUnavailable as error:
             self.refusal = f"refusing events: {error}"
             return False
@@ -93,7 +93,8 @@ class Intake:
             log.error("receive_failed", channel=self._id, **trace(error))
             self.refusal = f"refusing events: {type(error).__name__}"
             return False
-        self.has_received = True
+        # A batch that is fetched again and again, because one of its events is refused, brings nothing new.
+        self.has_received |= any(outcome is Outcome.ACCEPTED for _, outcome in taken)
         return True
 
     def allows(self, message: Message) -> bool:

@@ -33,8 +33,14 @@ async def handle_due(store: Store, lane: str) -> float:
     """
     due, next_due = await store.view_with_retry(partial(upkeep.due_in, lane=lane))
     handling = (store.transact_with_retry(partial(upkeep.handle_due, seen=item), item.session) for item in due)
-    for record in filter(None, await asyncio.gather(*handling)):
-        log.warning("recovered", key=record.key, state=record.state, reason=record.reason)
+    errors = []
+    for result in filter(None, await asyncio.gather(*handling, return_exceptions=True)):
+        if isinstance(result, BaseException):
+            errors.append(result)
+        else:
+            log.warning("recovered", key=result.key, state=result.state, reason=result.reason)
+    if errors and len(errors) == len(due):  # they stay due, so this comes once the others are done
+        raise errors[0]
     return next_due
 
 

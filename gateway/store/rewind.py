@@ -106,7 +106,9 @@ async def compare_with_marks(store: Store, folder: Path) -> Comparison:
     else:
         # The only writer is named after its place. Release 0.3.0 let copies leave their marks in the same folder.
         own = [mark for mark in marks if mark.writer == derive(store.place)]
-        is_elsewhere, marks = not own and (bool(marks) or files.are_from_elsewhere()), own or marks
+        was_served_elsewhere = bool(marks) or files.are_from_elsewhere()
+        is_elsewhere = was_served_elsewhere and not own
+        marks = own or marks
     missing = [mark.at for mark in marks if not await store.has_reached(mark)]
     has_gone_back = bool(missing) or await store.is_backup()
     return Comparison(origin, marks, min(missing, default=math.inf), has_gone_back, is_elsewhere and not has_gone_back)

@@ -27,6 +27,7 @@ from ..outbox import files, pacing, sending
 from ..tx import D, Tx
 
 BATCH = 200
+SHORTEST_PAUSE = 0.01  # between two looks that find nothing
 
 
 async def _require_lease(tx: Tx, claimed: Record | Reply) -> Record | Reply:
@@ -59,7 +60,7 @@ async def due_in(tx: Tx, lane: str) -> tuple[list[Record | Reply], float]:
     """A batch of what is due in `WATCH` or `TIMERS`. If that is nothing, also the seconds until something is."""
     if due := [*await tx.due(Record, lane, BATCH), *await tx.due(Reply, lane, BATCH)]:
         return [*due], 0
-    return [], min(await tx.next_due(Record, lane), await tx.next_due(Reply, lane))
+    return [], max(SHORTEST_PAUSE, min(await tx.next_due(Record, lane), await tx.next_due(Reply, lane)))
 
 
 async def handle_due(tx: Tx, seen: Record | Reply) -> Record | None:

@@ -18,6 +18,7 @@ from . import schema, search, standbys
 from .database import Connection, Database
 from .news import News
 from .queue import HAS_REACHED, Queue
+from .url import database_of, each_host
 
 OLDEST_VERSION = 13
 SEARCH_TIMEOUT = 60
@@ -55,6 +56,7 @@ class PostgresStore(Store):
         super().__init__(rules)
         self.lease = settings.lease
         self.place = f"{url.rpartition('@')[2].partition('?')[0]} {settings.schema_name}"
+        self._url, self._schema = url, settings.schema_name
         self._database = Database(url, settings)
         self._news = News(self._database, self.signals)
         self._writes = Queue(self, self._database, self._news.announce)
@@ -64,8 +66,7 @@ class PostgresStore(Store):
 
     @property
     def places(self) -> list[str]:
-        hosts, slash, rest = self.place.partition("/")
-        return [f"{host}{slash}{rest}" for host in hosts.split(",")]
+        return [f"{database_of(url)} {self._schema}" for url in each_host(self._url)]
 
     @property
     def counts(self) -> Mapping[str, int]:

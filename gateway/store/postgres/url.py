@@ -3,7 +3,7 @@
 import os
 import ssl
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ...support.errors import ConfigError
 
@@ -46,6 +46,17 @@ def each_host(url: str) -> list[str]:
     if "@" in user:  # the driver would look the rest of the password up as a host
         raise ConfigError(NOT_A_URL)
     return [f"{scheme}://{user}{at}{host}{rest[len(authority) :]}" for host in hosts.split(",")]
+
+
+def database_of(url: str) -> str:
+    """The host, port and database that a URL with one host leads to, however it spells them."""
+    parts, query = urlsplit(url), dict(parse_qsl(url.partition("?")[2]))
+
+    def setting(name: str, in_url: object, variable: str, default: object = "") -> str:
+        return unquote(str(in_url or query.get(name) or os.environ.get(variable) or default))
+
+    database = setting("dbname", parts.path[1:], "PGDATABASE", setting("user", parts.username, "PGUSER"))
+    return f"{setting('host', parts.hostname, 'PGHOST')}:{setting('port', parts.port, 'PGPORT', 5432)}/{database}"
 
 
 def for_asyncpg(url: str) -> str:

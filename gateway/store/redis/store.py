@@ -137,7 +137,7 @@ class RedisStore(Store):
 
     @staticmethod
     async def _drop_old_identity(tx: Tx) -> None:
-        """Earlier releases left no marks for Redis, so nothing else would tell a store from its copies."""
+        """Have the upgrade give the store a new identity. Copies share the old one, and no marks tell them apart."""
         assert isinstance(tx, RedisTx)
         if (await tx.read(("GET", "format")))[0] < FORMAT:
             tx.put(replace(await origin_of(tx), identity=""))

@@ -114,10 +114,11 @@ class Server:
         self._hang_up = asyncio.Event()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._calls = 0  # under way
-        self._listed_at = self._answered_at = -math.inf
+        self._listed_at = self._changed_at = self._answered_at = -math.inf
         self._check: asyncio.Task[str] | None = None  # the latest; it gives why the server cannot be reached, or ""
         self._check_began = self._first_wait_ends = 0.0
         self._was_down = False
+        self._short_wait: float = SHORT_WAIT  # longer for a server that is slow to answer a ping
 
     def _connecting(self) -> asyncio.Future[str]:
         """Begin to connect, unless there is a connection or one is being made."""
@@ -167,11 +168,11 @@ class Server:
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self._listed_at = -math.inf
+            self._changed_at = time.monotonic()
 
     @property
     def _is_listing_old(self) -> bool:
-        return time.monotonic() - self._listed_at > LISTING_LASTS
+        return self._listed_at < max(self._changed_at, time.monotonic() - LISTING_LASTS)
 
     def checking(self) -> asyncio.Task[str]:
         """Begin to find out whether the server is up, unless that is under way."""
@@ -184,7 +185,12 @@ class Server:
 
     async def _find_out(self) -> str:
         failure = await self._ping_or_connect()
-        self._was_down, self._answered_at = bool(failure), -math.inf if failure else time.monotonic()
+        self._was_down = bool(failure)
+        if failure:
+            self._answered_at = -math.inf
+        else:
+            self._answered_at = time.monotonic()
+            self._short_wait = min(LIST_TIMEOUT, max(SHORT_WAIT, 3 * (self._answered_at - self._check_began)))
         return failure
 
     async def _ping_or_connect(self) -> str:
@@ -223,11 +229,12 @@ class Server:
         """
         earlier, check = self._check, self.checking()
         if check is not earlier:
-            patience: float = SHORT_WAIT if self._was_down else LIST_TIMEOUT
+            patience: float = self._short_wait if self._was_down else LIST_TIMEOUT
         else:
-            patience = 0 if self._was_down else self._check_began + SHORT_WAIT - time.monotonic()
+            patience = 0 if self._was_down else self._check_began + self._short_wait - time.monotonic()
         await asyncio.wait([check], timeout=max(0, patience))
-        if failure := check.result() if check.done() else "it has not answered yet":
+        failure = check.result() if check.done() else "it has not answered yet"
+        if failure:
             raise self._unreachable(failure)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Result:

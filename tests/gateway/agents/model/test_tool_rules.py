@@ -1,5 +1,6 @@
 """What counts as the same call, what an approver sees, and what the SDK does when HTTP goes wrong."""
 
+import asyncio
 import json
 import socket
 
@@ -8,6 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from gateway.agents.model.tools import arguments, calls
+from gateway.agents.model.tools import server as mcp_server
 from gateway.agents.model.tools.settings import ServerSettings
 from gateway.agents.model.tools.toolbox import Toolbox
 from gateway.testing import Chat
@@ -184,6 +186,21 @@ async def test_tools_are_listed_once_and_again_when_they_have_changed(model, old
             await chat.say("go")
             assert old.listings == listings
     assert len(old.calls) == 8
+
+
+async def test_calls_wait_together_for_a_server_that_is_slow_to_answer_a_ping(old, tmp_path, monkeypatch):
+    async def slow_ping(session):
+        return await asyncio.sleep(0.2, True)
+
+    monkeypatch.setattr(mcp_server, "SHORT_WAIT", 0.01)
+    monkeypatch.setattr(mcp_server, "_answers_ping", slow_ping)
+    server = mcp_server.Server("shop", ServerSettings(url=old.url, tools={"refund": "write"}), tmp_path)
+    try:
+        await server.reach()
+        await server.reach()
+        assert await asyncio.gather(*(server.reach() for _ in range(4))) == [None] * 4
+    finally:
+        await server.close()
 
 
 async def test_a_result_of_very_many_parts_is_cut(model, old):
