@@ -52,7 +52,11 @@ class Web(Adapter[WebSettings]):
         return parse.event(delivery)
 
     async def parse(self, event: dict[str, Any]) -> list[Message]:
-        return [parse.message(self.host, event)]
+        message = parse.message(self.host, event)
+        if not (event.get("attached") and self.host.allows(message)):  # no agent would read a stranger's files
+            return [message]
+        stored = await self.host.sessions.store_files(message.key, event["attached"])
+        return [parse.message(self.host, event | {"files": stored})]
 
     async def acknowledge(self, delivery: Delivery, admitted: list[tuple[Message, Outcome]]) -> web.Response:
         ((message, outcome),) = admitted

@@ -1,9 +1,9 @@
 """The response to a posted message."""
 
-import json
 import time
 from typing import Any
 
+import msgspec
 from aiohttp import web
 
 from gateway import Host, Message, Outcome, Progress, StoreUnavailable, problem
@@ -15,9 +15,9 @@ def _is_at_rest(progress: Progress) -> bool:
     return progress.state not in ("queued", "running") and not progress.sending
 
 
-def _fingerprint(message: Message) -> str:
+def _fingerprint(message: Message) -> bytes:
     """A canonical form of the posted body, in which spacing and the order of fields make no difference."""
-    return json.dumps(message.raw | {"sender": message.sender}, sort_keys=True)
+    return msgspec.json.encode(message.raw | {"sender": message.sender}, order="sorted")
 
 
 async def answer(host: Host, message: Message, outcome: Outcome, wait: float | None = None) -> web.Response:
@@ -34,7 +34,11 @@ async def answer(host: Host, message: Message, outcome: Outcome, wait: float | N
             if progress is None:
                 raise StoreUnavailable("the record has just been deleted")
             is_erased = not (progress.message.text or progress.message.attachments)
-            if not is_erased and _fingerprint(progress.message) != _fingerprint(message):
+            if (
+                outcome is Outcome.DUPLICATE
+                and not is_erased
+                and _fingerprint(progress.message) != _fingerprint(message)
+            ):
                 return problem(422, "this Idempotency-Key was used for another message in this session")
             if _is_at_rest(progress) or not may_wait():
                 break

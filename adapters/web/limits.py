@@ -114,6 +114,9 @@ class Limits:
         self._text_of[session] = own
         if not skips_queue:
             self._queued[session] = self._queued.get(session, 0) + 1
+        self._prune()
+
+    def _prune(self) -> None:
         if time.monotonic() - self._pruned_at > 60:
             self._pruned_at = time.monotonic()
             self._text_of = {name: bucket for name, bucket in self._text_of.items() if bucket.level < bucket.size}
@@ -131,7 +134,12 @@ class Limits:
 
     @contextmanager
     def upload(self, session: str, size: int) -> Iterator[None]:
-        """Count a body with files for as long as it is in memory, or raise a 429."""
+        """Count a body with files for as long as it is in memory, or raise a 429.
+
+        A bad form counts as its visitor's files, though nothing is stored. Only that can overdraw their limit.
+        """
+        if (own := self._files_of.get(session)) and (wait := own.seconds_until(0)) > 0:
+            raise self._refuse("one visitor's files", "own_files", wait)
         if sum(owner == session for owner, _ in self._uploads) >= VISITOR_UPLOADS:
             raise self._refuse("one visitor's uploads", "too_busy")
         upload = session, max(size, SMALL_UPLOAD)
@@ -140,6 +148,11 @@ class Limits:
         self._uploads.append(upload)
         try:
             yield
+        except Rejected as rejection:
+            if rejection.status in (400, 413):
+                self._files_of.setdefault(session, Bucket(VISITOR_FILE_BYTES, DAY)).take(size)
+                self._prune()
+            raise
         finally:
             self._uploads.remove(upload)
 

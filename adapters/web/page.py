@@ -106,8 +106,7 @@ class Page:
         with self._limits.upload(parse.session(self._host, session_key), request.content_length):
             delivery, attached = await uploads.read(request, MAX_BODY, most)
             event = await delivery.parse_with(partial(parse.event, session=session_key, has_files=True))
-            # With the digests, other files under the same key make another message, which gets a 422.
-            event["body"]["files"] = [{"name": file.name, "sha256": file.digest} for file in attached]
+            event["body"]["files"] = parse.digests(attached)
             return await self._admit(event, attached)
 
     async def _admit(self, event: dict[str, Any], attached: list[File]) -> web.Response:

@@ -1,15 +1,28 @@
 """Turns a request into a message. Bad input gets a 400 and is not stored, since the caller can fix it."""
 
-from typing import Any
+import base64
+from typing import Annotated, Any
 
-from gateway import Attachment, Delivery, FileRef, Host, Key, Message, Rejected, printable_name
+import msgspec
+
+from gateway import Attachment, Delivery, File, FileRef, Host, Key, Message, Rejected, printable_name
+
+MAX_API_FILES = 10
+
+
+class _Encoded(msgspec.Struct, forbid_unknown_fields=True):
+    """A file, as `/send` takes it too."""
+
+    name: str
+    data: str  # Base64, perhaps in lines
 
 
 def event(delivery: Delivery, session: str | None = None, *, has_files: bool = False) -> dict[str, Any]:
     """Validate a posted message. For the chat page, the server supplies `session` and the body cannot change it."""
     id, body = delivery.idempotency_key(), delivery.json()
-    if not (isinstance(body.get("text"), str) and (has_files or body["text"].strip())):
-        raise Rejected("text is required: a string that is not empty", 400)
+    attached = [] if session else _decoded(body.get("files") or [])
+    if not (isinstance(body.get("text"), str) and (has_files or attached or body["text"].strip())):
+        raise Rejected("text is required: a string, which may be empty only beside files", 400)
     if session:
         if "choice" in body:
             printable_name(body["choice"], "choice")
@@ -22,7 +35,33 @@ def event(delivery: Delivery, session: str | None = None, *, has_files: bool = F
         said = {field: body[field] for field in ("text", "choice") if field in body}
         return {"id": id, "session": session, "sender": None, "seen": seen or 0, "seen_for": seen_for, "body": said}
     sender = None if body.get("sender") is None else printable_name(body["sender"], "sender")
-    return {"id": id, "session": printable_name(body.get("session"), "session"), "sender": sender, "body": body}
+    session = printable_name(body.get("session"), "session")
+    body |= {"files": digests(attached)} if attached else {}
+    return {"id": id, "session": session, "sender": sender, "body": body, "attached": attached}
+
+
+def _decoded(files: object) -> list[File]:
+    try:
+        listed = msgspec.convert(files, Annotated[list[_Encoded], msgspec.Meta(max_length=MAX_API_FILES)])
+        contents = [base64.b64decode(file.data.encode().translate(None, b" \t\r\n"), validate=True) for file in listed]
+    except ValueError:
+        reason = f"files must list at most {MAX_API_FILES} objects, each with a `name` and its `data` in Base64"
+        raise Rejected(reason, 400) from None
+    return [checked_file(file.name, content) for file, content in zip(listed, contents, strict=True)]
+
+
+def checked_file(name: str, content: bytes) -> File:
+    try:
+        file = File(name, content)
+    except ValueError as error:
+        raise Rejected(str(error), 400) from None
+    _ = file.digest, file.dimensions  # worked out here, off the event loop
+    return file
+
+
+def digests(files: list[File]) -> list[dict[str, str]]:
+    """What stands for the files in `Message.raw`. So other files under the same key get a 422."""
+    return [{"name": file.name, "sha256": file.digest} for file in files]
 
 
 def message(host: Host, event: dict[str, Any]) -> Message:

@@ -2,15 +2,22 @@
 
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt
 
-from gateway import Account, Secrets, Word
+from gateway import Account, Secrets
+
+
+def _one_line(text: str) -> str:
+    """A title is for people. Unlike an id or a token, it may hold an emoji's joiner or a no-break space."""
+    if len(text.strip().splitlines()) != 1:
+        raise ValueError("must be one line of text")
+    return text.strip()
 
 
 class WebSettings(Account):
     token: Secrets
     page: bool = False
-    title: Annotated[Word, Field(max_length=100)] | None = None
+    title: Annotated[str, Field(max_length=100), AfterValidator(_one_line)] | None = None
     greeting: Annotated[str, Field(max_length=2000)] = ""
     send_twice: bool = False
     page_streams: PositiveInt = 1000

@@ -122,3 +122,9 @@ async def test_a_visitor_reaches_only_the_session_that_the_server_issued(serve, 
     headers = {"Cookie": f"{cookie.key}={cookie.value}"}
     async with server.http.get(f"{server.url}/chat/main/events?session=chat1", headers=headers) as stream:
         assert [event["data"]["text"] for event in await read_events(stream) if event["event"] == "reply"] == ["re: hi"]
+
+
+async def test_a_title_may_hold_a_joined_emoji_and_a_no_break_space(serve):
+    title = "Help\u00a0desk 👨\u200d🔧"
+    server = await serve(web={"page": True, "title": title})
+    assert f"<title>{title}</title>" in await (await server.get("/chat/main")).text()

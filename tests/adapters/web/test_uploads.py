@@ -1,6 +1,7 @@
 """Files that a visitor attaches on the chat page."""
 
 import asyncio
+import base64
 import sqlite3
 from contextlib import closing
 
@@ -100,3 +101,36 @@ async def test_the_files_of_a_visitor_who_is_turned_away_are_not_stored(serve, t
     assert stranger["sender"] == (await visitor.history())["visitor"]
     with closing(sqlite3.connect(tmp_path / "gateway.db")) as db:
         assert db.execute("SELECT count(*) FROM chunks").fetchall() == [(0,)]
+
+
+async def test_a_form_of_line_breaks_is_refused_and_counts_against_its_visitor_alone(serve):
+    server = await serve(web={"page": True})
+    visitor, other = [await Visitor(server).arrive() for _ in range(2)]
+    headers = visitor.headers | {"Idempotency-Key": "k", "Content-Type": "multipart/form-data; boundary=b"}
+    for start in (b"", b"--b\r\n", b"--b\r\n" + b"a: b\r\n" * 1000, *[b""] * 4):
+        assert (await server.post(Delivery("/chat/main/messages", start + b"\r\n" * 4_000_000, headers))).status == 400
+    assert await visitor.attach("", {"a": b"x"}) == 429
+    assert (await visitor.say("hi"), await other.attach("", {"a": b"x"})) == (202, 202)
+
+
+async def test_the_api_hands_its_files_to_the_agent_once(serve, fakes):
+    server = await serve()
+
+    def post(text, content, id):
+        files = [{"name": "dot", "data": base64.encodebytes(content).decode()}]
+        return server.post(fakes.web.message(text, id=id, files=files, wait=30))
+
+    first, again, other = [await post("return", content, "k") for content in (PICTURE, PICTURE, b"other")]
+    assert (first.status, again.status, other.status) == (200, 200, 422)
+    assert server.effects == ["image:dot:image/png"]
+    (file,) = (await first.json())["files"]
+    assert (await server.get(file["url"], headers=fakes.web.AUTH))._body == PICTURE
+    assert (await post("", b"x", "no text")).status == 200
+
+
+async def test_the_api_refuses_files_that_it_cannot_read(serve, fakes):
+    server, file = await serve(), {"name": "a", "data": "eA=="}
+    bad = [file | change for change in ({"data": "?"}, {"data": ""}, {"name": "../a"}, {"url": "u"})]
+    for files in ("a.txt", ["a.txt"], [file] * 11, *([one] for one in bad)):
+        assert (await server.post(fakes.web.message("hi", files=files))).status == 400
+    assert await server.messages() == []
