@@ -33,11 +33,13 @@ from ..support.metrics import Metrics
 from . import audit, conversation, health, markup, needs, spreadsheet, strangers, times
 from .operations import MESSAGE_COMMANDS, NotFound, Operations
 from .operators import Caller, Operators
-from .search import Query, search
+from .search import Query, is_record_id, search
 from .try_now import try_now
 from .views import View, iso
 
 PAGE = 50
+MAX_ROWS = 200  # that one request reads again; list.js has the same number
+MAX_CHANGES = 1_000_000  # of one bulk command
 _TYPES = {"js": "text/javascript", "css": "text/css", "html": "text/html"}
 _READS_BY_POST = ("rows",)  # names of routes; any other request but a GET counts as a change
 _caller: ContextVar[Caller] = ContextVar("caller")
@@ -77,6 +79,8 @@ def admin_app(
                 response: web.StreamResponse = problem(403, "this token is read-only, so nothing was changed")
             elif caller and is_change and _may_be_another_site(request):
                 response = problem(403, "a change from a browser needs the header X-Requested-With")
+            elif is_allowed and "%00" in request.raw_path:  # PostgreSQL cannot look it up
+                response = problem(400, "the URL holds a NUL character")
             elif is_allowed or route == "page":  # the page holds no data; it asks for the token and then calls the API
                 response = await handler(request)
             else:
@@ -139,14 +143,20 @@ def _json(value: Any) -> web.Response:
     return web.Response(body=encode(value), content_type="application/json")
 
 
+def _number(text: str, name: str) -> int:
+    if not is_record_id(text):
+        raise ValueError(f"{name} must be a whole number of at most 18 digits, with no sign")
+    return int(text)
+
+
 def _query(request: web.Request, zone: tzinfo | None) -> Query:
     """Read a search from the URL. `since` and `until` are times, as on the command line, or record ids."""
     given: dict[str, Any] = {name: value for name, value in request.query.items() if value}
-    before = msgspec.convert(given.pop("before", START), int, strict=False)
+    before = _number(given.pop("before", str(START)), "before")
     for name, field, parse in (("since", "since", times.since), ("until", "before", times.until)):
         if text := given.pop(name, ""):
             is_id = text.isdecimal() and len(text) != len("20261231")
-            given[field] = min(int(text), START) if is_id else parse(text, zone)
+            given[field] = min(_number(text, name), START) if is_id else parse(text, zone)
     return Query(msgspec.convert(given, Filter, strict=False), given.get("q", ""), before=min(before, START))
 
 
@@ -155,8 +165,13 @@ def _page(views: list[View], place: str = "id") -> web.Response:
     return _json({"rows": views[:PAGE], "before": views[PAGE - 1][place] if len(views) > PAGE else ""})
 
 
-async def _ids(request: web.Request) -> list[str]:
-    return msgspec.json.decode(await request.read(), type=list[str])
+async def _ids(request: web.Request, most: int) -> list[str]:
+    body = await request.read()
+    if body.count(b",") >= most:  # counted before they are parsed
+        raise ValueError(f"send at most {most:,} ids at once")
+    if rb"\u0000" in body:
+        raise ValueError("an id holds a NUL character")
+    return msgspec.json.decode(body, type=list[str])
 
 
 class _Console:
@@ -249,13 +264,13 @@ class _Console:
 
     async def rows(self, request: web.Request) -> web.Response:
         """Return the current state of the rows that the console is showing."""
-        ids = await _ids(request)
+        ids = await _ids(request, MAX_ROWS)
         effects = [id for id in ids if len(id) == 32]
 
         async def read(tx: Tx) -> list[Action | Reply]:
             return [*await tx.get_many(Action, effects), *await tx.get_many(Reply, effects)]
 
-        views = await self._operations.views([int(id) for id in ids if len(id) < 19])
+        views = await self._operations.views([_number(id, "an id") for id in ids if len(id) != 32])
         return _json(views + await self._operations.effect_views(await self._store.view(read)))
 
     async def eligible(self, request: web.Request) -> web.Response:
@@ -269,7 +284,8 @@ class _Console:
         command, replies = request.match_info["command"], "replies" in request.query
         if command == ("retry" if replies else "resend"):
             raise ValueError("a message is retried, and a reply is resent")
-        return _json(await self._operations.change_all(command, await _ids(request), replies=replies))
+        ids = await _ids(request, MAX_CHANGES)
+        return _json(await self._operations.change_all(command, ids, replies=replies))
 
     async def show(self, request: web.Request) -> web.Response:
         view = await self._operations.show(request.match_info["id"])
@@ -281,5 +297,6 @@ class _Console:
     async def change_action(self, request: web.Request) -> web.Response:
         body = await request.read()
         result = encode_result(read_json(body)) if body else None
-        command, id, seen = request.match_info["command"], request.match_info["id"], int(request.query.get("seen", 0))
+        command, id = request.match_info["command"], request.match_info["id"]
+        seen = _number(request.query.get("seen", "0"), "seen")
         return _json(await self._operations.change_action(command, id, result, seen))

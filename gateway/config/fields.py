@@ -9,7 +9,7 @@ from yarl import URL
 from ..model.language import LanguageSetting
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_TERM = re.compile(r"(\d+(?:\.\d+)?) *(ms|[smhdw]) *")
+_TERM = re.compile(r"(?<!\d)(\d++(?:\.\d++)?) *+(ms|[smhdw]) *")
 MAX_DURATION = 3650 * 86400
 
 T = TypeVar("T")

@@ -38,6 +38,14 @@ export class Rows {
   }
 }
 
+const MAX_ROWS = 200;  // that the API reads at once
+
+async function readRows(rows) {
+  const ids = rows.map(({ id }) => id), found = [];
+  while (ids.length) found.push(...await api("rows", JSON.stringify(ids.splice(0, MAX_ROWS))));
+  return found;
+}
+
 // Rows that come from the API in pages.
 export class Listing extends Rows {
   ids = new Set();
@@ -47,7 +55,7 @@ export class Listing extends Rows {
   more = set(onClick(el("button.more", "Show more"), () => this.older()), { hidden: true });
 
   // A `live` list is read afresh to its whole depth. `reread` says how a row that has left the list is now.
-  constructor(path, look, { live = false, reread = (rows) => api("rows", JSON.stringify(rows.map(({ id }) => id))) } = {}) {
+  constructor(path, look, { live = false, reread = readRows } = {}) {
     super(look);
     set(this, { path, live, reread, nodes: [this.list, this.more] });
   }
