@@ -92,7 +92,8 @@ class DingTalk(Adapter[DingTalkSettings]):
         # the reply URL is a credential
         raw = {name: value for name, value in event.items() if name != "sessionWebhook"}
         try:
-            return [parse.message(self.host.provider, self.settings.client_id, raw, event.get("sessionWebhook"))]
+            account = self.host.provider, self.settings.client_id
+            return [await self.host.walk(raw, parse.message, *account, raw, event.get("sessionWebhook"))]
         except SHAPE_ERRORS as error:
             known = {"session_key": event.get("conversationId"), "id": event.get("msgId")}
             return [self.unreadable(raw, error, account_id=self.settings.client_id, **known)]

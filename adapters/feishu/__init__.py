@@ -104,7 +104,9 @@ class Feishu(Adapter[FeishuSettings]):
         bot = await self._bot_id() if group and mentioned else None
         edit = f"{body['message'].get('update_time')} {body['message'].get('content')}" if kind == _EDITED else ""
         edit_id = edit and str(zlib.crc32(edit.encode(errors="replace")))
-        message = parse.message(self.host.provider, self.settings.app_id, body, bot, edit_id)
+        message = await self.host.walk(
+            body, parse.message, self.host.provider, self.settings.app_id, body, bot, edit_id
+        )
         if group and self.settings.require_mention and bot not in mentioned:
             self.host.log.debug("skipped", key=message.key, reason="the bot is not mentioned")
             return []

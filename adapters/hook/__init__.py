@@ -1,5 +1,6 @@
 """Any system's webhooks, as events. The channel only receives, and the agent's replies go to the address in `to`."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from aiohttp import web
@@ -89,8 +90,14 @@ class Hook(Adapter[HookSettings]):
         return web.Response(text="pong\n") if self._source.is_ping(event) else event
 
     async def parse(self, event: Event) -> list[Message]:
-        account = {"provider": self.host.provider, "account_id": self.host.name, "sender": self.settings.source}
-        message = to_message(event, self._source, self._expressions, **account)
+        account: dict[str, Any] = {
+            "provider": self.host.provider,
+            "account_id": self.host.name,
+            "sender": self.settings.source,
+        }
+        message = await self.host.walk(
+            event.body, partial(to_message, **account), event, self._source, self._expressions
+        )
         if self._source.sends_alerts and not self.settings.id:
             message = await with_new_id_if_flapping(message, self.host)
         return [message]

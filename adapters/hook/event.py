@@ -1,12 +1,14 @@
 """An authentic delivery, as sources and expressions read it."""
 
 import hashlib
+import re
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from gateway import Delivery, read_json
 
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "x-gitlab-token")
+_PIECE = re.compile(rb"(?s).{1,65536}[^%]*")  # it ends before an escape; between two pieces, other threads can run
 
 
 class Headers(dict[str, str]):
@@ -38,4 +40,5 @@ def _without_form(body: bytes) -> bytes:
     """By default, GitHub posts a form whose only field holds the JSON."""
     if not body.startswith(b"payload="):
         return body
-    return unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+    pieces = _PIECE.findall(body.removeprefix(b"payload=").replace(b"+", b" "))
+    return b"".join(unquote_to_bytes(piece) for piece in pieces)

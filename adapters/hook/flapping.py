@@ -21,17 +21,34 @@ _ALERTS = jmespath.compile("alerts[*].[fingerprint || labels, startsAt, status]"
 
 async def with_new_id_if_flapping(message: Message, host: Host) -> Message:
     """The message under the id of its latest copy, or under a new id if a status has changed since that copy."""
-    statuses, changed_at = _statuses(message.raw), 0
-    for earlier in reversed(await host.sessions.recent(message.session, LOOKBACK)):
-        if earlier.message.id.partition(_AFTER)[0] == message.id:
-            id = f"{message.id}{_AFTER}{changed_at}" if changed_at else earlier.message.id
-            return Message(**{**asdict(message), "id": id, "key": ""})
-        if any(statuses.get(alert, status) != status for alert, status in _statuses(earlier.message.raw).items()):
-            changed_at = changed_at or earlier.seq
+    since_copy: list[int] = []
+    for seq, key in reversed(await host.sessions.recent_keys(message.session, LOOKBACK)):
+        if key == message.key or key.startswith(message.key + _AFTER):
+            changed_at = await _latest_change(message, since_copy, host) if since_copy else 0
+            suffix = f"{_AFTER}{changed_at}" if changed_at else key.removeprefix(message.key)
+            return Message(**{**asdict(message), "id": message.id + suffix, "key": ""})
+        since_copy.append(seq)
     return message
+
+
+async def _latest_change(message: Message, events: list[int], host: Host) -> int:
+    """The first of these events that gives one of the message's alerts another status, or 0.
+
+    They are read one at a time, since each can hold megabytes.
+    """
+    statuses = await host.walk(message.raw, _statuses, message.raw)
+    for seq in events:
+        for earlier in await host.sessions.recent(message.session, 1, since=seq, before=seq + 1):
+            if await host.walk(earlier.message.raw, _contradicts, earlier.message.raw, statuses):
+                return seq
+    return 0
+
+
+def _contradicts(body: Any, statuses: dict[str, Any]) -> bool:
+    return any(statuses.get(alert, status) != status for alert, status in _statuses(body).items())
 
 
 def _statuses(body: Any) -> dict[str, Any]:
     """The status that a notification gives to each of its alerts."""
-    group = _GROUP.search(body)
+    group = hash(json.dumps(_GROUP.search(body), sort_keys=True))  # it can be long, and every alert repeats it
     return {json.dumps([group, *alert], sort_keys=True): status for *alert, status in _ALERTS.search(body) or ()}

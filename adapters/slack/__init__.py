@@ -92,7 +92,7 @@ class Slack(Adapter[SlackSettings]):
         if kind == "block_actions":
             return parse.taps(provider, event)
         if "command" in event:
-            return [parse.command(provider, event)]
+            return [await self.host.walk(event, parse.command, provider, event)]
         if kind == "app_rate_limited":
             self.host.log.error("events_dropped", reason="Slack sends an app at most 30,000 events an hour")
         if kind != "event_callback" or event["event"]["type"] not in ("message", "app_mention"):
@@ -100,7 +100,7 @@ class Slack(Adapter[SlackSettings]):
         bot = parse.bot_id(event) or await self._bot_id_for(event["event"])
         if event["event"]["type"] == "app_mention" and "files" not in event["event"]:
             event = {**event, "event": await self._with_files(event["event"])}
-        return parse.MessageEvent(provider, event, bot, self.needs_mention).messages()
+        return await self.host.walk(event, parse.MessageEvent(provider, event, bot, self.needs_mention).messages)
 
     async def _bot_id_for(self, event: dict[str, Any]) -> str:
         """Look up the bot's id. If that fails, only an event that needs the id is refused."""

@@ -12,7 +12,7 @@ _EMOJI = re.compile(r":([\w+'-]+):(?::skin-tone-\d:)?")
 
 
 def mentions(item: dict[str, Any], user: str) -> bool:
-    return any(target == f"@{user}" for target, _ in _REFERENCE.findall(item.get("text") or ""))
+    return any(found[1] == f"@{user}" for found in _REFERENCE.finditer(item.get("text") or ""))
 
 
 def text(item: dict[str, Any], bot: str = "") -> str:

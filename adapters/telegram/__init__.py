@@ -116,7 +116,7 @@ class Telegram(Adapter[TelegramSettings]):
         if item is None or parse.is_noise(item, is_edit):
             return []
         bot = content.Bot(self._api.bot_id, await self._username_for(item))
-        message = parse.message(self.host.provider, bot, event["update_id"], item, is_edit)
+        message = await self.host.walk(item, parse.message, self.host.provider, bot, event["update_id"], item, is_edit)
         if self._addresses_the_bot(bot, item, message):
             return [*self._albums.items_before(message), message] if message.album and not is_edit else [message]
         if message.album and await self._albums.is_addressed(message):

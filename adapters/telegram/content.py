@@ -9,6 +9,9 @@ from ..readable import marked
 
 Item = dict[str, Any]  # Telegram's Message
 
+MAX_ENTITIES = 5000  # a message has at most 4,096 characters
+_LONGEST_NAME = 400  # bytes
+
 # Each field with its kind and usual type. An animation also fills `document`, so only the first match counts.
 _FILES = {
     "photo": ("image", "image/jpeg"),
@@ -33,7 +36,7 @@ class _Entity(NamedTuple):
     kind: str
     start: int  # in bytes of UTF-16
     end: int
-    text: str
+    text: str  # or its start, if it is longer than any mention or command
     fields: dict[str, Any]
 
     def is_mention_of(self, bot: Bot) -> bool:
@@ -54,10 +57,12 @@ def _decoded(data: bytes) -> str:
 
 
 def _entities(item: Item) -> Iterator[_Entity]:
-    data = _utf16(item)
-    for entity in item.get("entities") or item.get("caption_entities") or ():
+    data, entities = _utf16(item), item.get("entities") or item.get("caption_entities") or ()
+    if len(entities) > MAX_ENTITIES:
+        raise ValueError(f"a message holds at most {MAX_ENTITIES:,} entities")
+    for entity in entities:
         start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
-        yield _Entity(entity["type"], start, end, _decoded(data[start:end]), entity)
+        yield _Entity(entity["type"], start, end, _decoded(data[start : min(end, start + _LONGEST_NAME)]), entity)
 
 
 def has_usernames(item: Item) -> bool:

@@ -93,7 +93,7 @@ class WhatsApp(Adapter[WhatsAppSettings]):
         raise Rejected("wrong signature")
 
     async def parse(self, event: dict[str, Any]) -> list[Message | Receipt]:
-        return [*self._each(event["entry"], self._entry)]
+        return await self.host.walk(event, list, self._each(event["entry"], self._entry))
 
     def _each(self, items: Any, read: Any, *context: Any) -> Iterator[Message | Receipt]:
         """Read each item of a batch. An unreadable item is stored as such, and does not affect the others."""

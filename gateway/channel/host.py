@@ -1,8 +1,9 @@
 """The gateway as one account's adapter sees it."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+import msgspec
 from aiohttp import web
 
 from ..config.load import AccountConfig
@@ -10,11 +11,12 @@ from ..model.message import Message
 from ..model.outcome import Outcome
 from ..support.logs import log
 from .client import Client
-from .http import MAX_BODY, Delivery, read_delivery
+from .http import MAX_BODY, SMALL_BODY, Delivery, off_loop, read_delivery
 from .sessions import Sessions
 
 Acknowledge = Callable[[bool], Awaitable[object]]  # it is told whether the event was stored
 ChatOf = Callable[[Any], object]
+T = TypeVar("T")
 
 
 class Inbox(Protocol):
@@ -48,6 +50,14 @@ class Host:
         self.client = client
         self.request = client.request
         self.log = log.bind(channel=account.id)
+
+    async def walk(self, content: Any, read: Callable[..., T], *arguments: Any) -> T:
+        """Return `read(*arguments)`, which walks this JSON content. If that is large, it runs in a thread."""
+        try:
+            is_small = len(msgspec.json.encode(content)) <= SMALL_BODY
+        except UnicodeEncodeError:  # half an emoji
+            is_small = False
+        return read(*arguments) if is_small else await off_loop(read, *arguments)
 
     # For a long connection
 

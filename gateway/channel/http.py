@@ -5,7 +5,7 @@ import hashlib
 import hmac
 import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -41,6 +41,10 @@ PAGE_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+
+
+def off_loop(parse: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+    return asyncio.get_running_loop().run_in_executor(_PARSER, parse, *arguments)
 
 
 def same_secret(given: object, expected: str | SecretStr | Sequence[str | SecretStr]) -> bool:
@@ -98,7 +102,7 @@ class Delivery:
         """Return `parse(self)`. A large body is parsed in a thread, so that it does not delay other requests."""
         if len(self.body) <= SMALL_BODY:
             return parse(self)
-        return await asyncio.get_running_loop().run_in_executor(_PARSER, parse, self)
+        return await off_loop(parse, self)
 
     def idempotency_key(self) -> str:
         """Return the `Idempotency-Key` header. Raises `Rejected` if it is missing or malformed."""
@@ -140,6 +144,7 @@ async def read_past(request: web.Request, size: int, start: bytes = b"") -> byte
         async with asyncio.timeout(BODY_TIMEOUT):
             while body.tell() <= size and (chunk := await request.content.readany()):
                 body.write(chunk)
+                await asyncio.sleep(0)  # `readany` may never wait, and a body of tiny chunks is slow to read
         return body.getvalue()
     except TimeoutError:
         raise Rejected(f"the body took longer than {BODY_TIMEOUT} s", 408) from None

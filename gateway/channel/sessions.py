@@ -112,6 +112,11 @@ class Sessions:
         found = await self._store.with_bodies(records[::-1])
         return [Arrival(record.id, body.message, record.duplicates, record.received) for record, body in found]
 
+    async def recent_keys(self, session: str, limit: int) -> list[tuple[int, str]]:
+        """The `seq` and key of a session's latest messages, oldest first. Unlike `recent`, it reads no content."""
+        records = await self._store.page(Record, Filter(session=session), limit)
+        return [(record.id, record.key) for record in reversed(records)]
+
     async def replies(self, session: str, after: int, limit: int) -> list[SentReply]:
         return _sent(await self._store.view(lambda tx: tx.sent_replies(session, after, limit)))
 

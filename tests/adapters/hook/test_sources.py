@@ -134,6 +134,19 @@ async def test_an_alert_that_fires_again_with_its_first_start_is_new_each_time(h
     assert [text.partition(":")[0] for text in world.texts if " A " in text] == statuses
 
 
+async def test_a_notification_reads_only_the_events_that_came_since_its_copy(hook, monkeypatch):
+    world, sender, read = await hook(Alertmanager()), Alertmanager(), []
+    notifications = [sender.event(alerts=[sender.alert("A", f"{n}-{id}") for id in range(400)]) for n in range(5)]
+    with_bodies = world.store.with_bodies
+    monkeypatch.setattr(world.store, "with_bodies", lambda records: read.extend(records) or with_bodies(records))
+    await world.post(*notifications, notifications[-1], work=False)
+    assert read == []
+    await world.post(notifications[-3], work=False)
+    assert len(read) == 2
+    await world.work()
+    assert len(world.shown) == 5
+
+
 @pytest.mark.parametrize(
     ("sender", "shared", "own", "later", "forwarded"),
     [
