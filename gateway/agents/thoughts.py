@@ -38,9 +38,10 @@ CLOSING_ONLY = {"analysis": "assistantfinal", "Here are my reasoning steps:": "[
 AT_THE_START = {'<details type="reasoning"': "</details>", "Here is my thought process:": "Here is my response:"}
 
 _CLOSING = PAIRS | {f"<{name}>": f"</{name}>" for name in NAMES}
+_SPELLINGS = [*PAIRS, *PAIRS.values(), *CLOSING_ONLY.values()]
 _TAG = re.compile(
-    rf"(?ai:<(?P<name>/?(?:{'|'.join(NAMES)}))(?: \w+=[^<>]{{0,80}}| )?>)|"
-    + "|".join(map(re.escape, [*PAIRS, *PAIRS.values(), *CLOSING_ONLY.values()]))
+    f"(?=[{re.escape(''.join({tag[0] for tag in _SPELLINGS}))}][^<]{{4}})"  # a quick way past all that begins no tag
+    rf"(?:(?ai:<(?P<name>/?(?:{'|'.join(NAMES)}))(?: \w+=[^<>]{{0,80}}| )?>)|{'|'.join(map(re.escape, _SPELLINGS))})"
 )
 _LEADING = re.compile(
     "(?:{})*".format("|".join(rf"\s*{opening}.*?(?:{closing}|\Z)" for opening, closing in AT_THE_START.items())),
@@ -53,6 +54,7 @@ _WRAPPING = re.compile(
        |<\|(?:return|end)\|>|\[END\ FINAL\ RESPONSE\])\s*\Z""",
     re.IGNORECASE | re.VERBOSE,
 )
+_LONGEST_HALF = 102
 _HALF_A_TAG = re.compile(r"(?:<(?:[^>\s][^>\n]{0,100})?|[\[◁][/\w]{0,12})\Z")
 
 
@@ -159,7 +161,8 @@ class Thinker:
         """
         reading = read(text, whole=False)
         is_answer = reading.had_thoughts or thought_apart or self.marks_its_thoughts
-        return _HALF_A_TAG.sub("", reading.answer).strip() if is_answer else ""
+        half = _HALF_A_TAG.search(reading.answer, len(reading.answer) - _LONGEST_HALF)
+        return reading.answer[: half.start() if half else None].strip() if is_answer else ""
 
     def so_far(self, text: str) -> str:
         """What a preview may show."""

@@ -8,10 +8,11 @@ from .code import CODE, find_code
 CALL_AS_TEXT = "the model wrote a tool call as text, and nothing ran it; check the server's tool-call parser"
 
 _MARKUP = re.compile(
-    r"""</?(?:\w+:)?(?:tool_calls?|toolcall|tool_use|tool_code|function_calls?|longcat_tool_call)(?:\ [^<>]{0,200})?>
+    r"""(?=[<\[t\u273f][^<]{4})  # a quick way past all that begins no markup
+    (?: </?(?:\w+:)?(?:tool_calls?|toolcall|tool_use|tool_code|function_calls?|longcat_tool_call)(?:\ [^<>]{0,200})?>
     | <function(?:=|\ name=) | <(?:\w+:)?invoke\ name= | \[TOOL_(?:CALLS?|REQUEST)\] | \bto=functions\.
     | <[|\uff5c]\ ?(?:tool[_\u2581]call|python_tag|DSML|START_ACTION|action_start|FunctionCallBegin)
-    | \u273fFUNCTION\u273f""",
+    | \u273fFUNCTION\u273f)""",
     re.IGNORECASE | re.VERBOSE,
 )
 

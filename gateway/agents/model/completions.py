@@ -1,5 +1,6 @@
 """Reads a chat completion, whole or streamed. An endpoint may send either, whichever was asked for."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from ..finish import WHOLE
 from ..remote import reported
 
 MAX_TEXT = 1_000_000
+SLICE = 8192  # bytes of a stream that are read before other tasks get the event loop
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 
 
@@ -60,7 +62,7 @@ class Completion:
             raise AgentError("the endpoint's answer is not a chat completion; check base_url") from None
         self.pieces.append(text)
         self.size += len(text)
-        if self.size > MAX_TEXT:
+        if self.size + len(self.refusal) > MAX_TEXT:
             raise AgentError(f"the model wrote more than {MAX_TEXT:,} characters")
         if message.get("tool_calls") or message.get("function_call"):
             self.finish = "tool_calls"
@@ -106,21 +108,37 @@ async def read_stream(response: aiohttp.ClientResponse, changed: Callable[[Compl
 
 async def _events(content: aiohttp.StreamReader) -> AsyncIterator[tuple[bytes, bytes]]:
     """Server-sent events. Older llama.cpp puts a failure in a field `error`, which a general parser drops."""
-    rest, name, data = b"", b"", list[bytes]()
+    name, data = b"", bytearray()
+    async for line in _lines(content):
+        field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+        if field in (b"data", b"error"):
+            data += value.strip() + b"\n"
+            _check_size(data)
+        if field in (b"event", b"error"):
+            name = value.strip() if field == b"event" else field
+        if not line:
+            if event := bytes(data).strip():
+                yield name, event
+            name, data = b"", bytearray()
+
+
+async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """A stream's lines, and then a blank line that ends its last event."""
+    begun, undecided = bytearray(), b""  # a carriage return may be half of a line's end
     while True:
-        chunk = await content.readany()
-        *lines, rest = _LINE_END.split(rest + (chunk or b"\n\n"))
-        if len(rest) + sum(map(len, data)) > MAX_RESPONSE:
-            raise AgentError("the endpoint's stream holds an event that is too large")
-        for line in lines:
-            field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
-            if field in (b"data", b"error"):
-                data.append(value.strip())
-            if field in (b"event", b"error"):
-                name = value.strip() if field == b"event" else field
-            if not line:
-                if any(data):
-                    yield name, b"\n".join(data)
-                name, data = b"", []
+        chunk = await content.read(SLICE)
+        *ends, rest = _LINE_END.split(undecided + (chunk or b"\n\n"))
+        for end in ends:
+            yield bytes(begun) + end
+            begun.clear()
         if not chunk:
             return
+        undecided = b"\r" if rest.endswith(b"\r") else b""
+        begun += rest.removesuffix(b"\r")
+        _check_size(begun)
+        await asyncio.sleep(0)  # `read` does not wait while more has arrived
+
+
+def _check_size(event: bytearray) -> None:
+    if len(event) > MAX_RESPONSE:
+        raise AgentError("the endpoint's stream holds an event that is too large")
