@@ -30,7 +30,7 @@ from .words import Words
 SECONDS = 2  # the longest that the search for one page may take
 SHORTEST_ID = 12  # a shorter text is scanned for, and not looked up as an id
 REST = 2  # after each batch, sleep this many times as long as it took, so that acks are not delayed
-BATCH = 100  # documents that are looked at before other tasks get the event loop
+BATCH = 100  # records that are read at once
 _RECORDS_WITH_REASONS = [state for state in get_args(State) if state not in ("running", "done")]
 _REPLIES_WITH_REASONS = ["queued", "failed", "unknown"]
 
@@ -155,7 +155,7 @@ async def search(store: Store, query: Query, limit: int) -> Page:
     found = {record.id: (record.id, record) for record in with_id}
     deadline, before, began = time.monotonic() + SECONDS / (20 if found else 1), 0, time.monotonic()
     async for hits, before in _hits(store, query):
-        matches = await store.view(partial(_matches, query=query, hits=hits)) if hits else []
+        matches = await _matches(store, query, hits) if hits else []
         found |= {record.id: (position, record) for position, record in matches}
         if before < query.before and (len(found) > limit or time.monotonic() > deadline):
             break
@@ -185,8 +185,14 @@ async def _named(store: Store, query: Query, limit: int) -> list[Record]:
     return await store.view(by_id)
 
 
-async def _matches(tx: Tx, query: Query, hits: list[Hit]) -> list[tuple[int, Record]]:
+async def _matches(store: Store, query: Query, hits: list[Hit]) -> list[tuple[int, Record]]:
     """The records that match the whole query and are listed at one of these hits, each with its position."""
+    candidates = await store.view(partial(_candidates, query=query, hits=hits))
+    placed = await asyncio.to_thread(lambda: [(query.position(*one), one[0]) for one in candidates])
+    return [(position, record) for position, record in placed if Hit(position, record.id) in hits]
+
+
+async def _candidates(tx: Tx, query: Query, hits: list[Hit]) -> list[tuple[Record, Body, list[Action | Reply]]]:
     records = [*filter(query.allows, await tx.get_many(Record, [*{hit.record_id for hit in hits}]))]
     if not (ids := [record.id for record in records]):
         return []
@@ -198,8 +204,7 @@ async def _matches(tx: Tx, query: Query, hits: list[Hit]) -> list[tuple[int, Rec
     found = []
     for record in (record for record in records if record.id in bodies):
         blocking = await tx.get_many(Action, record.blocked_on) if record.blocked_on else []
-        position = query.position(record, bodies[record.id], [*effects[record.id], *blocking])
-        found += [(position, record)] if Hit(position, record.id) in hits else []
+        found.append((record, bodies[record.id], [*effects[record.id], *blocking]))
     return found
 
 
@@ -233,22 +238,15 @@ def _sources(store: Store, query: Query) -> dict[Source, int]:
 
 async def _in_bodies(store: Store, query: Query, before: int) -> tuple[list[Hit], int]:
     bodies, reached = await store.scan(Body, query.needles, before, Body)
-    hits = []
-    for start in range(0, len(bodies), BATCH):
-        hits += [Hit(body.id, body.id) for body in bodies[start : start + BATCH] if query.is_hit(body)]
-        await asyncio.sleep(0)
-    return hits, reached
+    found = await asyncio.to_thread(lambda: [body for body in bodies if query.is_hit(body)])
+    return [Hit(body.id, body.id) for body in found], reached
 
 
 async def _in_actions(store: Store, query: Query, before: int) -> tuple[list[Hit], int]:
     escape = b"\\u"  # a result is JSON within JSON, in which any character may be escaped
     actions, reached = await store.scan(Action, [*query.words.needles, escape], before, Action)
-    hits = []
-    for start in range(0, len(actions), BATCH):
-        found = (action for action in actions[start : start + BATCH] if query.words.has_anchor(_fields(action)))
-        hits += [Hit(action.seq, id) for action in found for id in {action.record_id, *action.blocked}]
-        await asyncio.sleep(0)
-    return hits, reached
+    found = await asyncio.to_thread(lambda: [action for action in actions if query.words.has_anchor(_fields(action))])
+    return [Hit(action.seq, id) for action in found for id in {action.record_id, *action.blocked}], reached
 
 
 async def _in_reasons(store: Store, query: Query, kind: type[Any], state: str, before: int) -> tuple[list[Hit], int]:

@@ -1,10 +1,11 @@
 """CSV that a spreadsheet shows as it was written. Left to itself, Excel runs formulas and rounds long ids."""
 
+import asyncio
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 
 from .views import View
@@ -17,15 +18,21 @@ _NUMBER_OR_DATE = re.compile(r"[(.$¥€£]?\d[\d\s.,:/%)eE+-]*")
 _SURVIVES_AS_A_NUMBER = re.compile(r"0|[1-9]\d{0,10}", re.ASCII)  # twelve digits are shown as 1.23457E+11
 
 
+def _plain(text: str) -> Iterator[str]:
+    """Normalises one character at a time, since a run of accents would cost its length squared."""
+    return (plain for character in text for plain in unicodedata.normalize("NFKC", character))
+
+
 def _starts_a_formula(text: str) -> bool:
     """Spaces, invisible characters and quotes before the sign do not hide it, and a full-width sign counts too."""
-    visible = (c for c in unicodedata.normalize("NFKC", text) if c != '"' and unicodedata.category(c)[0] not in "CZ")
+    visible = (c for c in _plain(text) if c != '"' and unicodedata.category(c)[0] not in "CZ")
     return next(visible, "") in ("=", "+", "-", "@", "\u2212")
 
 
 def cell(text: str) -> str:
     """The text, with an apostrophe before it if a spreadsheet could take it for a formula, a number or a date."""
-    plain = unicodedata.normalize("NFKC", text)
+    text = text[: 2 * LONGEST_CELL + 1]  # still too long, even if every line break shrinks
+    plain = text if text.isascii() else "".join(_plain(text))
     is_formula = _starts_a_formula(text) or text.startswith(("\t", "\r", "\n"))
     is_converted = _NUMBER_OR_DATE.fullmatch(plain.strip()) and not _SURVIVES_AS_A_NUMBER.fullmatch(text)
     text = _DRIVES_A_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
@@ -47,4 +54,4 @@ async def lines(columns: Sequence[str], rows: AsyncIterator[View], zone: tzinfo 
     yield "\ufeff".encode() + _line(columns)  # without this mark, Excel does not read UTF-8
     async for row in rows:
         time = datetime.fromisoformat(row["time"]).astimezone(zone).isoformat(timespec="seconds")
-        yield _line(time if name == "time" else row[name] for name in columns)
+        yield await asyncio.to_thread(_line, [time if name == "time" else row[name] for name in columns])

@@ -12,6 +12,7 @@ from itertools import chain
 from ..store.base import NOT_ASCII
 
 SHORTEST_PHONE = 7  # digits
+SLICE = 2000  # characters for one call, in which no other thread runs; a run of accents costs its length squared
 LONGEST_CUT = 64  # a longer word is not split into pieces
 
 # Letters and punctuation that Unicode does not decompose, each with what a keyboard has in its place.
@@ -25,7 +26,7 @@ _HAN = re.compile("[\u4e00-\u9fff]")
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]"  # Thai, Japanese, Chinese and Korean
 _NUMBER = r"\(?\+?\d(?:[ ().-]{0,3}\d)*\)?"
 _TERM = re.compile(rf"{_NUMBER}(?!\S)|\S+")
-_PHONE = re.compile(rf"\d(?:[ ().-]{{0,3}}\d){{{SHORTEST_PHONE - 1},}}")
+_PHONE = re.compile(rf"\d(?:[ ().-]{{0,3}}\d){{{SHORTEST_PHONE - 1},{SLICE}}}")
 _CUT = re.compile(f"(?<={_UNSPACED})|(?={_UNSPACED})|(?= )")
 
 
@@ -33,6 +34,10 @@ def fold(text: str) -> str:
     """The text without case, accents or width: `José` becomes `jose`, and `Straße` becomes `strasse`."""
     if text.isascii():
         return text.lower()
+    return "".join(_fold_slice(text[start : start + SLICE]) for start in range(0, len(text), SLICE))
+
+
+def _fold_slice(text: str) -> str:
     decomposed = unicodedata.normalize("NFKD", text).casefold()
     return unicodedata.normalize("NFC", _REPLACED.sub(lambda found: _PLAIN.get(found[0], ""), decomposed))
 
@@ -44,7 +49,7 @@ def _digits(number: str) -> str:
 def _searchable(fields: Iterable[str]) -> str:
     """The folded fields, and then each phone number in them without its punctuation."""
     text = "\n".join(map(fold, fields))
-    return "\n".join([text, *(_digits(number) for number in _PHONE.findall(text) if not number.isdecimal())])
+    return "\n".join([text, *(_digits(found[0]) for found in _PHONE.finditer(text) if not found[0].isdecimal())])
 
 
 def _contains(text: str, piece: str) -> bool:
