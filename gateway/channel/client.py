@@ -78,6 +78,8 @@ async def read_within(content: aiohttp.StreamReader, limit: int) -> bytes | None
         body += chunk
         if len(body) > limit:
             return None
+        if not content.is_eof():
+            await asyncio.sleep(0)  # `readany` may never wait, and a body of tiny chunks is slow to read
     return bytes(body)
 
 

@@ -144,7 +144,8 @@ async def read_past(request: web.Request, size: int, start: bytes = b"") -> byte
         async with asyncio.timeout(BODY_TIMEOUT):
             while body.tell() <= size and (chunk := await request.content.readany()):
                 body.write(chunk)
-                await asyncio.sleep(0)  # `readany` may never wait, and a body of tiny chunks is slow to read
+                if not request.content.is_eof():
+                    await asyncio.sleep(0)  # `readany` may never wait, and a body of tiny chunks is slow to read
         return body.getvalue()
     except TimeoutError:
         raise Rejected(f"the body took longer than {BODY_TIMEOUT} s", 408) from None

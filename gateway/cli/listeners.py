@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from ..admin import console_link
@@ -21,6 +22,7 @@ from ..config.load import Config
 from ..support.logs import log
 
 ADMIN_PORT = 8081
+DISCARD_TIMEOUT = 10  # seconds; a client that is still sending would miss its answer if we hung up at once
 IDLE_TIMEOUT = 20  # for a request's headers too
 
 
@@ -80,6 +82,8 @@ async def _listen(
 
     def handle(request: Any) -> Awaitable[web.StreamResponse]:
         """Call a webhook's handler directly, because aiohttp's router would slow down every message."""
+        if "Transfer-Encoding" in request.headers:
+            return _handle_chunked(route, request)
         is_plain = "Expect" not in request.headers
         return (webhooks.get((request.method, request.raw_path), route) if is_plain else route)(request)
 
@@ -97,6 +101,25 @@ async def _listen(
     raise config.error(
         (section, "port" if taken else "host"), f"cannot listen on {host}:{port} ({reason}); choose another"
     )
+
+
+async def _handle_chunked(route: Handler, request: web.Request) -> web.StreamResponse:
+    """Answer, and then discard what is left of the body. aiohttp would do that without letting other tasks run."""
+    try:
+        response = await route(request)
+    except web.HTTPException as error:
+        response = web.Response(status=error.status, body=error.body, headers=error.headers)
+    if request.content.is_eof():
+        return response
+    try:
+        await response.prepare(request)
+        await response.write_eof()
+        async with asyncio.timeout(DISCARD_TIMEOUT):
+            while await request.content.readany():
+                await asyncio.sleep(0)
+    except (TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        request.protocol.force_close()
+    return response
 
 
 def _detach(descriptors: list[int]) -> None:

@@ -54,3 +54,19 @@ async def test_a_slow_sender_is_timed_out(configure, sent, answer):
     writer.write(sent)
     assert await asyncio.wait_for(reader.read(12), 20) == answer
     writer.close()
+
+
+async def test_a_chunked_body_that_nobody_reads_is_answered_first_and_then_passed_over(serve, fakes):
+    server, message = await serve(), fakes.web.message("hi")
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(server.url.rpartition(":")[2]))
+
+    def head(path, headers):
+        lines = [f"POST {path} HTTP/1.1", "Host: test", "Transfer-Encoding: chunked", *map(": ".join, headers.items())]
+        return "\r\n".join([*lines, "", ""]).encode()
+
+    writer.write(head("/nowhere", {}))
+    await reader.readuntil(b"404: Not Found")
+    writer.write(b"1\r\na\r\n" * 50_000 + b"0\r\n\r\n" + head(message.path, message.headers))
+    writer.write(b"".join(b"1\r\n%c\r\n" % byte for byte in message.body) + b"0\r\n\r\n")
+    assert await reader.readline() == b"HTTP/1.1 202 Accepted\r\n"
+    writer.close()
