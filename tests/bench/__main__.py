@@ -22,6 +22,7 @@ from . import load
 from .answers import answers
 from .growth import files, questions, sends, sleeps, steady, steady_postgres
 from .postgres import postgres, scaling
+from .stalls import stalls
 from .subjects import MESSAGES, ROUNDS, answering, gateway, interleaved, p99, peer, report, scratch, throughput
 from .timers import timers
 
@@ -205,6 +206,7 @@ SCENARIOS = {
         sleeps,
         timers,
         flood,
+        stalls,
         steady,
         steady_postgres,
         idle,

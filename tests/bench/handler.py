@@ -52,3 +52,7 @@ async def wake(message, run):
 async def sleep(message, run):
     count()
     await run.sleep("1d")
+
+
+async def echo(message, run):
+    return message.text if message.text.startswith("echo") else None
