@@ -17,6 +17,7 @@ from ..remote import reported
 
 MAX_TEXT = 1_000_000
 SLICE = 8192  # bytes of a stream that are read before other tasks get the event loop
+REST = 0.002  # seconds between slices; the store's thread needs the interpreter's lock too
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 
 
@@ -136,7 +137,8 @@ async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         undecided = b"\r" if rest.endswith(b"\r") else b""
         begun += rest.removesuffix(b"\r")
         _check_size(begun)
-        await asyncio.sleep(0)  # `read` does not wait while more has arrived
+        if len(chunk) == SLICE:  # more has arrived, so `read` would not wait
+            await asyncio.sleep(REST)
 
 
 def _check_size(event: bytearray) -> None:
