@@ -29,6 +29,8 @@ from .chain import accepted
 from .dedupe import Dedupe
 from .dispatch import Dispatcher, Turn
 
+AT_ONCE = 500  # of one event's items, so that other people's acks come in between
+
 
 def _checked_receipt(receipt: Receipt) -> Receipt:
     return msgspec.json.decode(encode(receipt), type=Receipt)
@@ -69,11 +71,14 @@ class Intake:
         items = await self._parse(event)
         if turn and items:
             await turn.take()
-        writes = [
-            self._admit(item, credential) if isinstance(item, Message) else self._take_receipt(item) for item in items
-        ]
-        # Started in order, so that they share a commit and keep their places.
-        results = [await writes[0]] if len(writes) == 1 else await asyncio.gather(*writes)
+        results: list[Outcome | None] = []
+        for start in range(0, len(items), AT_ONCE):
+            writes = [
+                self._admit(item, credential) if isinstance(item, Message) else self._take_receipt(item)
+                for item in items[start : start + AT_ONCE]
+            ]
+            # Started in order, so that they share a commit and keep their places.
+            results += [await writes[0]] if len(writes) == 1 else await asyncio.gather(*writes)
         self._ack_seconds.observe(time.monotonic() - began)
         return [
             (item, result) for item, result in zip(items, results, strict=True) if isinstance(item, Message) and result

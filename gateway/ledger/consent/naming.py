@@ -120,6 +120,8 @@ def chosen(question: Question, text: str) -> str | None:
         return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".。!")
 
     choices = question.choices
+    if len(text) > CODE_WITHIN + max(map(len, choices), default=0):  # normalising a long run of accents is slow
+        return None
     spellings = {plain(choice): choice for choice in choices} | {choice: choice for choice in choices}
     numbers = {str(number): choice for number, choice in enumerate(choices, 1)} if are_numbered(choices) else {}
     return spellings.get(text) or (spellings | numbers).get(plain(text)) if choices else None

@@ -112,6 +112,8 @@ def business_key(arguments: Json, names: list[str]) -> str:
 def _key_part(name: str, value: Any) -> str:
     """Normalise one value of a business key, so that values which look the same to a person are equal."""
     text = str(_whole(value)) if type(value) in (str, int, float) else ""
+    if len(text) > LONGEST_KEPT:  # normalising a long run of accents is slow
+        raise BadCall(f"{name} must be shorter")
     if not (part := unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).strip().casefold()):
         raise BadCall(f"{name} must be a number, or a text that is not empty")
     return part
