@@ -58,14 +58,15 @@ def without_lease(item: D) -> D:
 
 async def due_in(tx: Tx, lane: str) -> tuple[list[Record | Reply], float]:
     """A batch of what is due in `WATCH` or `TIMERS`. If that is nothing, also the seconds until something is."""
-    if due := [*await tx.due(Record, lane, BATCH), *await tx.due(Reply, lane, BATCH)]:
-        return [*due], 0
+    due: list[Record | Reply] = [*await tx.due(Record, lane, BATCH), *await tx.due(Reply, lane, BATCH)]
+    if due:
+        return due, 0
     return [], max(SHORTEST_PAUSE, min(await tx.next_due(Record, lane), await tx.next_due(Reply, lane)))
 
 
 async def handle_due(tx: Tx, seen: Record | Reply) -> Record | None:
     """Deal with one item from `due_in`, unless someone else has. Returns its record if a run was cut off."""
-    item: Record | Reply | None = await tx.get(type(seen), seen.id)  # type: ignore[arg-type]
+    item: Record | Reply | None = await tx.get(type(seen), seen.id)
     if item is None or item.lane != seen.lane or item.due is None or item.due > tx.now:
         return None
     if isinstance(item, Record) and item.state == "waiting":
