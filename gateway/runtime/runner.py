@@ -244,6 +244,6 @@ def _report(record: Record, entry: Entry) -> None:
     elif record.state in ("failed", "queued") and error is not None:
         # The text of an error from the user's code may quote the message, so only the record has it.
         fields = {"reason": f"{type(error).__name__}: {error}"} if isinstance(error, _OUR_ERRORS) else trace(error)
-    (log.info if record.state in ("waiting", "cancelled") else log.error)(
-        "run_ended", key=record.key, state=record.state, **fields
-    )
+    is_same_outage = record.state == "queued" and 0 < (record.unreachable_since or 0) < record.changed_at
+    report = log.debug if is_same_outage else log.info if record.state in ("waiting", "cancelled") else log.error
+    report("run_ended", key=record.key, state=record.state, **fields)

@@ -73,8 +73,8 @@ GRAPHS = {
 class Upgrade:
     """A store that a release serves, and then this gateway."""
 
-    def __init__(self, server, web, old):
-        self.server, self.web, self.old = server, web, old
+    def __init__(self, server, web, old, format):
+        self.server, self.web, self.old, self.format = server, web, old, format
         self.seen = defaultdict(int)
 
     async def say(self, text, chat, **fields):
@@ -86,7 +86,9 @@ class Upgrade:
         return page.get("rows") or page.get("messages")
 
     async def is_at_rest(self):
-        return not any([await self.listed(f"messages?state={state}") for state in ("queued", "running")])
+        busy = ["messages?state=queued", "messages?state=running"]
+        busy += ["actions?state=queued", "actions?state=started"] if self.format > 1 else []  # these list replies too
+        return not any([await self.listed(what) for what in busy])
 
     async def has_shown(self, chat, count):
         return len(await self.web.replies(self.server, chat)) == count
@@ -149,7 +151,7 @@ class Upgrade:
 def release(configure, start_release, fakes):
     async def release(format, agent, **config):
         server = configure(agent=agent, **config)
-        return Upgrade(server, fakes.web, await start_release(format, server))
+        return Upgrade(server, fakes.web, await start_release(format, server), format)
 
     return release
 
