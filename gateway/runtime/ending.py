@@ -55,7 +55,7 @@ async def _succeed(tx: Tx, record: Record, entry: Entry, ending: Returned, journ
         return await runs.diverge(tx, record, reason)
     if journal:
         await _set_state(tx, record, journal)
-    if record.remote or (entry.message and (entry.final or entry.texts or entry.calls or record.noted)):
+    if record.remote or (entry.message and (entry.final or entry.texts or entry.calls)):
         await turns.note(tx, record, _told(record, entry), is_done=True)
     return await runs.succeed(tx, record, ending.reply, ending.target)
 

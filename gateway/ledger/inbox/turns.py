@@ -73,9 +73,11 @@ async def erase_reason(tx: Tx, question: Question) -> None:
 async def _shown_since(tx: Tx, record: Record, texts: dict[str, str]) -> list[str]:
     """What the chat has been shown for this message since the last note, each thing once."""
     is_event = (await tx.profile(record.channel)).only_receives  # all that is said about an event goes elsewhere
-    asked = {question.id: question.text for question in await tx.owned_by(Question, record.id)} if record.waits else {}
+    replies = await tx.owned_by(Reply, record.id)
+    questions = await tx.get_many(Question, [*{reply.question for reply in replies if reply.question}])
+    asked = {question.id: question.text for question in questions}
     shown: dict[tuple[str, ...], str] = {}
-    for reply in await tx.owned_by(Reply, record.id):
+    for reply in replies:
         is_here = is_event or (not reply.outbox and reply.thread == record.thread)
         if is_here and reply.kind in ("reply", "question", "notice"):
             # The outbox has a text in the platform's markup and in parts, so the whole Markdown is better.
