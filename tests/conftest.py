@@ -178,12 +178,18 @@ def out_of_turn(items):
             yield from (item for number, item in enumerate(cases) if number % period != turn % period)
 
 
+def repeats_on_a_server(item):
+    """Whether an `every_store` test runs on PostgreSQL or Redis, and is not about the stores themselves."""
+    store = item.callspec.params.get("new_store", "sqlite") if hasattr(item, "callspec") else "sqlite"
+    return store != "sqlite" and item.get_closest_marker("every_store") and "/gateway/store/" not in item.nodeid
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-k`, so that it does not change which store a case gets
 def pytest_collection_modifyitems(config, items):
     """The long tests start first, so that no worker is left to run them alone at the end."""
     gc.freeze()  # all that the tests import, which each full collection would otherwise walk through
     exhaustive = [item for item in items if item.get_closest_marker("exhaustive")]
-    slow = {*out_of_turn(items), *exhaustive}
+    slow = {*out_of_turn(items), *exhaustive, *filter(repeats_on_a_server, items)}
     dropped = set() if config.getoption("--all") else {*items} - slow if config.getoption("--slow") else slow
     config.hook.pytest_deselected(items=[*dropped])
     items[:] = sorted((item for item in items if item not in dropped), key=lambda i: not i.get_closest_marker("long"))

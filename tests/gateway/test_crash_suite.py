@@ -139,7 +139,7 @@ async def sweep(configure, tmp_path, fake, policy, *faults):
         ("sqlite", "dingtalk", "resume"),
         ("sqlite", "whatsapp", "hold"),
         pytest.param("redis", "feishu", "hold", marks=pytest.mark.exhaustive),
-        ("postgres", "web", "resume"),
+        pytest.param("postgres", "web", "resume", marks=pytest.mark.exhaustive),
     ],
     indirect=["new_store", "channel"],
 )
@@ -156,7 +156,7 @@ async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_p
     [
         pytest.param("postgres", "dingtalk", "hold", marks=pytest.mark.exhaustive),
         ("sqlite", "whatsapp", "resume"),
-        ("redis", "feishu", "resume"),
+        pytest.param("redis", "feishu", "resume", marks=pytest.mark.exhaustive),
         ("sqlite", "web", "hold"),
     ],
     indirect=["new_store", "channel"],

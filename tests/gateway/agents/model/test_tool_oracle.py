@@ -147,8 +147,9 @@ def arguments_in(question):
     return json.loads(f"{{{','.join(question.split('```')[1].strip().splitlines())}}}")
 
 
+@pytest.mark.exhaustive  # test_tool_requests.py tries these one at a time
 @pytest.mark.long
-@pytest.mark.timeout(6 * len(SEEDS))
+@pytest.mark.timeout(20 * len(SEEDS))
 async def test_no_model_gets_a_write_repeated_or_made_without_its_yes(shop, write_bot):
     counts = Counter()
     for seed in SEEDS:

@@ -143,7 +143,7 @@ async def test_a_server_that_is_down_holds_up_only_the_messages_that_need_it(mod
         assert await chat.say("an order", sender="bo") == ["answer 3"]
         down.start()
         try:
-            assert await chat.wait("1m") == ["answer 4"]
+            assert await until(lambda: chat.wait("10s")) == ["answer 4"]  # no call waits for it to start
         finally:
             down.kill()
     assert (shop.names, down.names) == (["lookup"], ["ticket"])

@@ -41,6 +41,7 @@ def ignoring(**pretended):
     return facts, "decide", decide
 
 
+@pytest.mark.exhaustive
 @pytest.mark.long
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
