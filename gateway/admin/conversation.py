@@ -1,11 +1,10 @@
 """What the console needs to show a message as a conversation, and to list the questions that wait for an answer."""
 
-import asyncio
-
 from ..ledger.tx import Tx
 from ..model.documents import Body, Question, Record, Reply
 from ..model.queries import Filter
 from ..store.base import Store
+from ..support.background import in_background
 from .markup import tree
 from .views import PREVIEW, View, action_view, iso, question_view, sender_view
 
@@ -36,7 +35,7 @@ async def conversation(store: Store, id: int) -> View:
         return links, [*await tx.owned_by(Reply, id), *shown, *prompted]
 
     links, replies = await store.view(read)
-    return links | {"looks": await asyncio.to_thread(lambda: {reply.id: _look(reply) for reply in replies})}
+    return links | {"looks": await in_background(None, lambda: {reply.id: _look(reply) for reply in replies})}
 
 
 def _look(reply: Reply) -> View:
@@ -67,7 +66,7 @@ async def open_questions(store: Store, where: Filter, limit: int) -> list[View]:
         return [_open_view(q, bodies[q.record_id], last_parts.get(q.id)) for q in questions if q.record_id in bodies]
 
     views = await store.view(read)
-    return await asyncio.to_thread(lambda: [view | {"markup": tree(view["text"])} for view in views])
+    return await in_background(None, lambda: [view | {"markup": tree(view["text"])} for view in views])
 
 
 def _open_view(question: Question, body: Body, last_part: Reply | None) -> View:

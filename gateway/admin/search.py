@@ -23,6 +23,7 @@ from ..model.documents import Action, Body, Record, Reply, Stranger
 from ..model.queries import Filter
 from ..model.states import State
 from ..store.base import START, Store
+from ..support.background import in_background
 from ..support.ids import join
 from ..support.jsonio import encode, well_formed
 from .words import Words
@@ -188,7 +189,7 @@ async def _named(store: Store, query: Query, limit: int) -> list[Record]:
 async def _matches(store: Store, query: Query, hits: list[Hit]) -> list[tuple[int, Record]]:
     """The records that match the whole query and are listed at one of these hits, each with its position."""
     candidates = await store.view(partial(_candidates, query=query, hits=hits))
-    placed = await asyncio.to_thread(lambda: [(query.position(*one), one[0]) for one in candidates])
+    placed = await in_background(None, lambda: [(query.position(*one), one[0]) for one in candidates])
     return [(position, record) for position, record in placed if Hit(position, record.id) in hits]
 
 
@@ -238,14 +239,14 @@ def _sources(store: Store, query: Query) -> dict[Source, int]:
 
 async def _in_bodies(store: Store, query: Query, before: int) -> tuple[list[Hit], int]:
     bodies, reached = await store.scan(Body, query.needles, before, Body)
-    found = await asyncio.to_thread(lambda: [body for body in bodies if query.is_hit(body)])
+    found = await in_background(None, lambda: [body for body in bodies if query.is_hit(body)])
     return [Hit(body.id, body.id) for body in found], reached
 
 
 async def _in_actions(store: Store, query: Query, before: int) -> tuple[list[Hit], int]:
     escape = b"\\u"  # a result is JSON within JSON, in which any character may be escaped
     actions, reached = await store.scan(Action, [*query.words.needles, escape], before, Action)
-    found = await asyncio.to_thread(lambda: [action for action in actions if query.words.has_anchor(_fields(action))])
+    found = await in_background(None, lambda: [action for action in actions if query.words.has_anchor(_fields(action))])
     return [Hit(action.seq, id) for action in found for id in {action.record_id, *action.blocked}], reached
 
 

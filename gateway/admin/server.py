@@ -27,6 +27,7 @@ from ..model.documents import Action, Reply
 from ..model.queries import Filter
 from ..runtime.once import encode_result
 from ..store.base import START, Store
+from ..support.background import in_background
 from ..support.errors import Refused, ResultError, StoreUnavailable
 from ..support.jsonio import encode, read_json
 from ..support.metrics import Metrics
@@ -192,7 +193,7 @@ class _Console:
 
     async def audit(self, request: web.Request) -> web.Response:
         page = await audit.page(self._store, _query(request, self._zone).where, PAGE)
-        rows = await asyncio.to_thread(lambda: [row | {"markup": markup.tree(row["shown"])} for row in page["rows"]])
+        rows = await in_background(None, lambda: [row | {"markup": markup.tree(row["shown"])} for row in page["rows"]])
         return _json(page | {"rows": rows})
 
     async def audit_csv(self, request: web.Request) -> web.Response:

@@ -16,6 +16,7 @@ from pydantic import SecretStr
 from yarl import URL
 
 from ..model.message import Credential
+from ..support.background import in_background
 from ..support.errors import Rejected
 from ..support.ids import derive
 from ..support.jsonio import TooCostly, read_json
@@ -44,7 +45,7 @@ PAGE_HEADERS = {
 
 
 def off_loop(parse: Callable[..., T], *arguments: Any) -> Awaitable[T]:
-    return asyncio.get_running_loop().run_in_executor(_PARSER, parse, *arguments)
+    return in_background(_PARSER, parse, *arguments)
 
 
 def same_secret(given: object, expected: str | SecretStr | Sequence[str | SecretStr]) -> bool:

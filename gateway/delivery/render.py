@@ -1,6 +1,5 @@
 """Turns an agent's Markdown into the parts that one account sends."""
 
-import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +9,7 @@ from ..ledger.consent.naming import CODE_MARK, are_numbered
 from ..model.content import Part
 from ..model.language import Language
 from ..model.mentions import Mention, Mentioning
+from ..support.background import in_background
 from ..support.jsonio import well_formed
 from .split import split
 
@@ -46,7 +46,7 @@ class Renderer:
         """Return the text's `parts`. A long text is rendered in a thread, so that it does not delay acks."""
         if len(text) < QUICK_TO_FORMAT:
             return self.parts(text, spare)
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self.parts, text, spare)
+        return await in_background(self._thread, self.parts, text, spare)
 
     async def reply(self, text: str, people: list[Mention]) -> list[Part]:
         """Return the parts of a reply. The first part mentions these people."""
