@@ -89,6 +89,10 @@ class Tx(ABC):
     async def newest(self, key: str) -> Record | None:
         return next(iter(await self.find(Record, "key", key, 1, newest=True)), None)
 
+    def may_have_replied(self, session: str, since: float) -> bool:
+        """False if the store knows, without a read, that none of the session's replies has changed since then."""
+        return True
+
     async def outbox_head(self, session: str) -> Reply | None:
         return next(iter(await self.find(Reply, "outbox", session, 1)), None)
 

@@ -98,11 +98,22 @@ class Recent(OrderedDict[Any, bytes]):
             self.size -= len(json) + OVERHEAD // 3
 
 
+class RepliedAt(OrderedDict[str, float]):
+    """When this process last wrote a reply of each session, for the past minute. The latest is last."""
+
+    def note(self, session: str, now: float) -> None:
+        self[session] = now
+        self.move_to_end(session)
+        while next(iter(self.values())) < now - 60:
+            self.popitem(last=False)
+
+
 class Memory:
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
         self._most_bytes = most_bytes
         self._data_version = 0
         self._try_at = dict.fromkeys(_ALL_ACTIVE, -math.inf)
+        self.replied_at = RepliedAt()  # an entry too many costs only a read, so `drop` leaves it
         self.drop()
 
     def drop(self) -> None:

@@ -52,6 +52,7 @@ class SqliteTx(Tx):
         self._writes = Writes(db, last_id)
         self._active = memory.active if memory else {}
         self._recent = memory.recent if memory else {}
+        self._replied_at = memory.replied_at if memory else None
         self.changes = 0
 
     def flush(self) -> None:
@@ -103,7 +104,12 @@ class SqliteTx(Tx):
         self._writes.add(item, doc)
         if active := self._active.get(kind):
             active.put(item, doc)  # type: ignore[arg-type]
+        if isinstance(item, Reply) and self._replied_at is not None:
+            self._replied_at.note(item.session, self.now)
         self.may_have_open_questions |= kind is Question
+
+    def may_have_replied(self, session: str, since: float) -> bool:
+        return self._replied_at is None or self._replied_at.get(session, 0) > since
 
     def delete(self, item: Document) -> None:
         self.changes += 1
