@@ -23,7 +23,7 @@ Order = Literal[
 @dataclass(eq=False, slots=True)
 class Strand:
     name: str
-    owner: "Strands"
+    owner: object  # the `mark` of its `Strands`; a reference to that would be a cycle, made for every message
     order: Order = "in order"
     node: str = ""  # the graph's task that it belongs to
     parent: "Strand | None" = None
@@ -52,6 +52,7 @@ class Strands:
     """The strands of one entry."""
 
     def __init__(self) -> None:
+        self.mark = object()
         self.running: set[str] = set()  # the names of the handler's unfinished tasks, besides its own
         self.ended: set[str] = set()
         self.node_of: Callable[[], str] = str
@@ -78,7 +79,7 @@ class Strands:
     def here(self, strand: Strand | None = None) -> Strand:
         """The strand of the code that is running. Code that has lost the handler's context counts as a thread."""
         strand, node = strand or current.get(), self.node_of()
-        if strand is None or strand.owner is not self:
+        if strand is None or strand.owner is not self.mark:
             return self.root(node).branch(self.root(node).name, "any order")
         if strand.order == "inner" or not node or node == strand.node:
             return strand
@@ -86,7 +87,7 @@ class Strands:
 
     def root(self, node: str = "") -> Strand:
         if node not in self._roots:
-            self._roots[node] = Strand(node and f"{node}/", self, node=node)
+            self._roots[node] = Strand(node and f"{node}/", self.mark, node=node)
         return self._roots[node]
 
     def for_task(self, parent: Strand, coroutine: Any) -> Strand:
