@@ -189,6 +189,7 @@ async def test_typing_reads_as_much_with_many_questions_open_as_with_a_few(offic
     costs = []
     for count in (6, 1, 100):
         *_, last = await claims(office, *range(count))
+        office.store.clock.now += 60  # just after a reply, that reply is read too
         costs.append([await documents_read(text) for text in ("hello", "ok", "yes B4X7Q", f"yes {last}")])
     assert costs[1] == costs[2]  # the first round finds less that is stored
 
