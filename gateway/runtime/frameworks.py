@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from ..channel.channel import Channel
 from ..ledger.inbox import ask_queue, conversations, runs
+from ..ledger.journal.steps import Earlier
 from ..model.content import File
 from ..model.documents import Record, Step
 from ..model.message import Message
@@ -16,7 +17,7 @@ from ..support.errors import NotDone
 from .arguments import check_function, step_key
 from .calls import Calls
 from .entry import Asks, LeftPending
-from .journal import Journal, Stored
+from .journal import Journal
 from .once import encode_result, keep_file
 from .speaker import Speaker
 from .threads import call, has_loop
@@ -36,7 +37,9 @@ class FrameworkRun:
 
     @property
     def _journal(self) -> Journal:
-        self._calls.journal = self._calls.journal or Journal(self._lease, self._entry, self._calls.strands, Stored())
+        self._calls.journal = self._calls.journal or Journal(
+            self._lease, self._entry, self._calls.strands, Earlier([], [], [])
+        )
         return self._calls.journal
 
     @cached_property

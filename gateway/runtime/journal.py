@@ -8,7 +8,7 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from ..ledger.journal import steps
 from ..ledger.journal.replay import Replay
 from ..ledger.journal.retry import may_have_acted, to_forget
 from ..ledger.tx import Tx
-from ..model.documents import LOOSE, Question, Record, Reply, Step
+from ..model.documents import LOOSE, Record, Step
 from ..store.base import R
 from ..store.files import load_file
 from ..store.lease import Lease
@@ -37,23 +37,10 @@ Compute = Callable[[], Awaitable[dict[str, Any]]]  # gives the fields of a step'
 _STARTS_SOMETHING = ("action", "question", "sleep")
 
 
-class Stored(NamedTuple):
-    """What a message's earlier entries have left."""
-
-    steps: list[Step] = []
-    replies: list[Reply] = []
-    questions: list[Question] = []
-
-    @classmethod
-    async def load(cls, tx: Tx, record: Record) -> "Stored":
-        replies, questions = await tx.owned_by(Reply, record.id), await tx.owned_by(Question, record.id)
-        return cls(await steps.load(tx, record), replies, questions)
-
-
 class Journal:
     has_tasks = True  # a call can wait for the calls of other tasks
 
-    def __init__(self, lease: Lease[Record], entry: Entry, own_strands: Strands, stored: Stored) -> None:
+    def __init__(self, lease: Lease[Record], entry: Entry, own_strands: Strands, stored: steps.Earlier) -> None:
         self._lease, self._record, self.entry = lease, lease.item, entry
         self.strands, self.stored = own_strands, stored
         self.steps = {step.id: step for step in stored.steps}

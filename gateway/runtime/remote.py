@@ -11,6 +11,7 @@ from ..channel.channel import Channel
 from ..channel.http import same_secret
 from ..ledger.inbox import actions, runs
 from ..ledger.journal import steps
+from ..ledger.journal.steps import Earlier, load_earlier
 from ..ledger.tx import Tx
 from ..model.content import File
 from ..model.documents import Action, Body, Record, Scope, Step
@@ -23,7 +24,6 @@ from . import ending, once
 from .arguments import QuestionOptions, back_off, check_identity, check_retries, step_key
 from .calls import Calls
 from .entry import Asks, Ending, Entry, Raised, Returned, Sleeps, Stop
-from .journal import Stored
 from .remote_journal import RemoteJournal
 from .run import Run
 from .stored_errors import from_stored, to_stored
@@ -41,7 +41,7 @@ def _attempt_id(action: Action) -> str:
 class RemoteRun(Run):
     """A `Run` that lasts for one call. Each `on_` method takes a call's body, and returns the response's."""
 
-    def __init__(self, store: Store, channels: Mapping[str, Channel], record: Record, body: Body, stored: Stored):
+    def __init__(self, store: Store, channels: Mapping[str, Channel], record: Record, body: Body, stored: Earlier):
         lease, calls = Lease(store, record, time.monotonic(), lambda: None), Calls(Entry())
         super().__init__(lease, body.whole(), channels, calls)
         calls.journal = journal = RemoteJournal(lease, calls.entry, calls.strands, stored)
@@ -51,14 +51,14 @@ class RemoteRun(Run):
     async def load(cls, store: Store, channels: Mapping[str, Channel], id: int, token: str) -> Self:
         """Load a run from the store. Raises `Rejected` unless the token is that of the message's latest entry."""
 
-        async def read(tx: Tx) -> tuple[Record, Body, Stored]:
+        async def read(tx: Tx) -> tuple[Record, Body, Earlier]:
             record = await tx.get(Record, id)
             remote = record.remote if record else None
             if not (record and remote and remote.entry == record.attempts and same_secret(derive(token), remote.token)):
                 raise Rejected("send the token of this run's latest post", 401, {"WWW-Authenticate": "Bearer"})
             if record.channel not in channels:
                 raise Rejected("this replica does not serve the message's account; make the call again", 503)
-            return record, await tx.need(Body, id), await Stored.load(tx, record)
+            return record, await tx.need(Body, id), (await load_earlier(tx, [record]))[id]
 
         return cls(store, channels, *await store.view(read))
 

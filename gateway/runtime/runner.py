@@ -13,7 +13,8 @@ from structlog.contextvars import bind_contextvars
 from ..channel.channel import Channel
 from ..config.schema import AgentSettings
 from ..ledger.inbox.cancellation import STOPPING
-from ..model.documents import Body, Record, send_lane
+from ..ledger.inbox.runs import Claimed
+from ..model.documents import Record, send_lane
 from ..model.message import Message
 from ..store.base import Store
 from ..store.lease import Lease
@@ -27,7 +28,7 @@ from .completion import complete, is_incomplete
 from .entry import Entry, Raised, Returned, Stop
 from .errors import innermost
 from .isolation import Sandbox, sandbox
-from .journal import Journal, Stored
+from .journal import Journal
 from .run import Run, current
 from .threads import watch_for_blocking
 
@@ -83,11 +84,10 @@ class Runner:
         self._running: dict[asyncio.Task[Any], _Running] = {}  # by the handler's task
         self._left_behind: set[asyncio.Task[Any]] = set()
 
-    async def __call__(self, lease: Lease[Record], body: Body) -> None:
-        calls = Calls(entry := Entry())
-        if lease.item.attempts > 1:
-            stored = await lease.write(partial(Stored.load, record=lease.item))
-            calls.journal = Journal(lease, entry, calls.strands, stored)
+    async def __call__(self, lease: Lease[Record], claimed: Claimed) -> None:
+        calls, (body, earlier) = Calls(entry := Entry()), claimed
+        if earlier:
+            calls.journal = Journal(lease, entry, calls.strands, earlier)
         channel = self._channels[lease.item.channel]
         if is_incomplete(body):
             await complete(lease, channel, body)

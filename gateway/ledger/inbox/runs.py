@@ -19,8 +19,10 @@ ALBUM_WAIT = 1.5  # seconds, for an album's next item
 UNREACHABLE_FOR = 15 * 60
 LONGEST_WAIT = 86400  # the longest delay that an agent can ask for
 
+Claimed = tuple[Body, steps.Earlier | None]  # all that an entry starts from; a first entry has nothing earlier
 
-async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Body]], float]:
+
+async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Claimed]], float]:
     """Start one account's messages that are due. Returns them, and the seconds until the next is due."""
     started = []
     for record in await tx.due(Record, lane, limit):
@@ -32,7 +34,10 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Body]
             started.append(record)
         tx.put(record)
     bodies = await tx.get_many(Body, [record.id for record in started])
-    return [*zip(started, bodies, strict=True)], await tx.next_due(Record, lane)
+    entered_before = [record for record in started if record.attempts > 1]
+    earlier = await steps.load_earlier(tx, entered_before) if entered_before else {}
+    claimed = [(record, (body, earlier.get(record.id))) for record, body in zip(started, bodies, strict=True)]
+    return claimed, await tx.next_due(Record, lane)
 
 
 async def _gather_burst(tx: Tx, first: Record, rules: Profile) -> bool:

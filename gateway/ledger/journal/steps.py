@@ -1,18 +1,43 @@
 """Stores a message's steps, and forgets those that must not be replayed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...model.documents import LOOSE, Action, Question, Record, Step
+from ...model.documents import LOOSE, Action, Question, Record, Reply, Step
 from ..tx import Tx
 from . import retry
 
 
+class Earlier(NamedTuple):
+    """What a message's earlier entries have left."""
+
+    steps: list[Step]
+    replies: list[Reply]
+    questions: list[Question]
+
+
+async def load_earlier(tx: Tx, records: Sequence[Record]) -> dict[int, Earlier]:
+    """Read what earlier entries have left, for all of these records at once."""
+    found = {record.id: Earlier([], [], []) for record in records}
+    for step in await tx.owned_by(Step, *(record.id for record in records if record.has_steps)):
+        found[step.record_id].steps.append(step)
+    for reply in await tx.owned_by(Reply, *found):
+        found[reply.record_id].replies.append(reply)
+    for question in await tx.owned_by(Question, *found):
+        found[question.record_id].questions.append(question)
+    return {id: one._replace(steps=_in_order(one.steps, one.questions)) for id, one in found.items()}
+
+
 async def load(tx: Tx, record: Record) -> list[Step]:
-    """The message's steps in order. A question is done while its outcome stands, and must otherwise be asked."""
-    steps = sorted(await tx.owned_by(Step, record.id), key=lambda step: step.position) if record.has_steps else []
-    asked = await tx.get_many(Question, [step.question for step in steps if step.question])
+    steps = await tx.owned_by(Step, record.id) if record.has_steps else []
+    return _in_order(steps, await tx.get_many(Question, [step.question for step in steps if step.question]))
+
+
+def _in_order(steps: list[Step], asked: list[Question]) -> list[Step]:
+    """Put a message's steps in order. A question is done while its outcome stands, and must otherwise be asked."""
+    steps = sorted(steps, key=lambda step: step.position)
     standing = {question.id for question in asked if question.has_outcome}
     for step in steps:
         if step.kind == "question":
