@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx2
+import msgspec
 from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from ....runtime.errors import describe, innermost
 from ....support.errors import AgentError
-from ....support.jsonio import encode, well_formed
+from ....support.jsonio import encode, read_json, well_formed
 from ....support.logs import log
 from ...remote import Unreachable
 from .settings import ServerSettings
@@ -33,6 +34,19 @@ MAX_PARTS = 1000  # of a result
 MAX_RESULT = 20_000  # characters; however they are escaped, they fit an action's result
 
 Listing = dict[str, types.Tool]
+
+
+def _read_message(data: str | bytes, **options: Any) -> types.JSONRPCMessage:
+    try:
+        value = msgspec.json.decode(data)
+    except ValueError:  # as for half an emoji, which a server in JavaScript writes when it cuts a text
+        value = read_json(data)
+    return types.jsonrpc_message_adapter.validate_python(value, **options)
+
+
+# All three transports parse with this, and offer no other way to choose the parser. The SDK's own is several times
+# slower, and loses a result that holds half an emoji, which would leave its write in doubt.
+types.jsonrpc_message_adapter.validate_json = _read_message  # type: ignore[method-assign, assignment]
 
 
 class Result(NamedTuple):
