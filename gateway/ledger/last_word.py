@@ -28,12 +28,6 @@ def _save(tx: Tx, word: LastWord) -> None:
     tx.put(word)
 
 
-async def note_message(tx: Tx, message: Message) -> None:
-    """Record that a message has arrived. An edit may change nothing, so it is left to `inbox/amendments.py`."""
-    if not message.edits:
-        await note_talk(tx, message)
-
-
 async def note_talk(tx: Tx, message: Message) -> None:
     """Record that someone has spoken, so that the open question no longer stands alone."""
     if tx.may_have_open_questions and (word := await _of(tx, message.session, message.thread)).alone:

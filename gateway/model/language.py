@@ -21,6 +21,7 @@ _PIECE = re.compile(
     re.VERBOSE,
 )
 _counted = itemgetter(1)  # of a match of `_PIECE`
+_starts_with_a_word = re.compile(r"[A-Za-z][a-z]{2,}(?: |\Z)").match
 _is_chinese = re.compile(f"[{_HAN}]").match
 
 
@@ -31,7 +32,7 @@ def language_of(text: str) -> Language | None:
     """
     text = text[:OPENING]
     if text.isascii():  # most messages are, and then the first word decides
-        return "en" if any(map(_counted, _PIECE.finditer(text))) else None
+        return "en" if _starts_with_a_word(text) or any(map(_counted, _PIECE.finditer(text))) else None
     pieces = [*filter(None, _PIECE.findall(text))]
     if _KANA_OR_HANGUL.search("".join(pieces)):
         return "en"

@@ -1,6 +1,6 @@
 """What adapters hand to the gateway, and what they get back to send."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
 import msgspec
@@ -138,14 +138,12 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         return {plain_id(id) for id in (self.sender, *filter(None, self.sender_aliases))}
 
     @property
-    def contact_ids(self) -> Iterator[str]:
+    def contact_ids(self) -> list[str]:
         """The sessions of the addresses that lead to its chat."""
         channel = self.channel or f"{self.provider}/"
-        for id in () if self.group else dict.fromkeys((self.sender, *self.sender_aliases)):
-            if id:
-                yield session_of_address(channel, "user", id)
-        if not self.by_sender:
-            yield session_of_address(channel, "chat", self.session_key)
+        people = () if self.group else dict.fromkeys((self.sender, *self.sender_aliases))
+        ids = [session_of_address(channel, "user", id) for id in people if id]
+        return ids if self.by_sender else [*ids, session_of_address(channel, "chat", self.session_key)]
 
     @property
     def sessions(self) -> list[str]:

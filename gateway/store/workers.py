@@ -115,7 +115,8 @@ class WorkerPool(Generic[Leased, C]):
             self._working[lane] += len(items)
             for item, content in items:
                 lease = Lease(self._store, item, began, partial(self._release_worker, lane))
-                self._busy[loop.create_task(self._work_under_lease(lease, content))] = lease
+                # Not `create_task`, since the loop's task factory is there only for handlers' tasks.
+                self._busy[asyncio.Task(self._work_under_lease(lease, content), loop=loop)] = lease
         soonest = (at for lane, at in self._look_at.items() if self._working[lane] < self._most_for_a_lane)
         return min(soonest, default=began + self._store.poll) - time.monotonic()
 

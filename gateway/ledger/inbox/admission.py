@@ -34,11 +34,13 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
     arrival = await classify(tx, item, profile, amended)
     if used:
         credentials.check_answer(used, arrival.hearing.question)
-    await last_word.note_message(tx, item)
-    if profile.window and item.route and not item.amends:
+    if tx.may_have_open_questions and not item.edits:  # an edit may change nothing, so `amendments` decides
+        await last_word.note_talk(tx, item)
+    amends = item.amends
+    if profile.window and item.route and not amends:
         await contacts.note(tx, item)
     if arrival.kind == "turned_away":
-        if not item.amends:  # whoever edits or deletes a message in a group need not have written to the bot
+        if not amends:  # whoever edits or deletes a message in a group need not have written to the bot
             await strangers.note(tx, item, ttl)
         return Outcome.DENIED
     if arrival.kind not in ("unfit", "amendment") and await floods.is_in_a_loop(tx, item):
@@ -48,7 +50,7 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
     record.album = item.album
     record.language = await languages.choose(tx, item, profile, arrival.hearing.question)
     record.own_history = item.group and profile.group_history == "each"
-    record.kind = "amendment" if item.amends else "message"
+    record.kind = "amendment" if amends else "message"
     message = await amendments.catch_up(tx, amended, record, item) if amended else item
     if first:
         await amendments.drop_placeholder(tx, first)

@@ -41,9 +41,11 @@ def run_again(tx: Tx, record: Record, reason: str = "", delay: float = 0) -> Non
 async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None:
     """Put a record into a final state, restart its key's TTL, and let the session's next message run."""
     was_at_head = record.state in IN_QUEUE and record.due is not None
-    await edits.close_preview(tx, record)
-    await let_others_ask(tx, record)
-    if state in ("done", "cancelled"):
+    if record.preview:
+        await edits.close_preview(tx, record)
+    if record.ask_queue:
+        await let_others_ask(tx, record)
+    if record.has_steps and state in ("done", "cancelled"):
         await steps.delete_all(tx, record)
     enter(tx, record, state, reason)
     if state != "done":

@@ -17,7 +17,7 @@ PRECISION = 60  # seconds; so that not every message rewrites the contact
 
 async def note(tx: Tx, message: Message) -> None:
     """Record that a person has written, which opens their window and releases the replies that waited for it."""
-    ids, wrote_at = [*message.contact_ids], min(tx.now, message.sent_at or tx.now)
+    ids, wrote_at = message.contact_ids, min(tx.now, message.sent_at or tx.now)
     if not ids:
         return
     known = await tx.get(Contact, ids[0])
