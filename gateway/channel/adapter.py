@@ -106,6 +106,13 @@ class Adapter(ABC, Generic[S]):
         """Fetch and fill in what a `partial` message lacks, such as its quote. The message runs even if this raises."""
         return
 
+    async def read_thread(self, message: Message) -> list[Message]:
+        """Return what was said in the message's `thread` before it, oldest first: the root, and about the latest 50.
+
+        Give each the `id` that `parse` or `send` would. The message runs even if this raises.
+        """
+        return []
+
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         """Return an attachment's content. Raise a `PlatformError` if it cannot be fetched within `limit` bytes."""
         raise Never("this channel cannot fetch attachments")
