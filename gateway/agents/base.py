@@ -46,6 +46,12 @@ class ToolReport(NamedTuple):
     problem: str  # empty if it can be used
 
 
+class ModelReport(NamedTuple):
+    model: str
+    problem: str = ""  # what failed, and what to change
+    doubt: str = ""
+
+
 class Agent(ABC, Generic[S]):
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     has_commands: ClassVar[bool] = False  # whether /new and /stop are on by default; a handler may want those words
@@ -89,6 +95,10 @@ class Agent(ABC, Generic[S]):
     async def check_tools(self) -> list[ToolReport]:
         """For `check --live`: ask each server about the tools that the configuration lists."""
         return []
+
+    async def check_model(self) -> ModelReport | None:
+        """For `check --live`: have an exchange with the agent's model, if it has one of its own."""
+        return None
 
     async def keep_up(self) -> None:
         """Do any background work for as long as the gateway serves."""

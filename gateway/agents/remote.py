@@ -28,6 +28,13 @@ _TOO_LONG = re.compile(
 )
 _RATE_LIMIT = re.compile(r"\b429\b|rate[ _-]?limit|quota|per[ _](min|day)", re.IGNORECASE)
 _OVER_IT_ALONE = re.compile(r"too (large|long)|context[ _-]?(length|window|size)", re.IGNORECASE)
+# A model's server, or a relay before it, may answer 500 to a request that it can never take.
+_WILL_NOT_PASS = re.compile(
+    r"invalid[ _](request|argument|image|json)|bad_?request|model_not_found|not[ _]support|unsupported|jinja"
+    r"|(failed to|cannot|could not) (parse|load image|decode image|process inputs)|parse[ _.]error|image input"
+    r"|(chat|prompt) template|roles must alternate",
+    re.IGNORECASE,
+)
 # The error codes for an empty balance. Some endpoints send them with a status that is normally retried.
 _SPENT = {"insufficient_quota", "insufficient_user_quota", "insufficient_balance", "exceeded_current_quota_error"}
 _SPENT |= {"billing_hard_limit_reached", "billing_not_active", "billing_error", "budget_exceeded", "arrearage", "1113"}
@@ -74,17 +81,26 @@ def reported(what: str, body: Any, status: int = 0) -> AgentError:
         failure: AgentError = Spent(what)
     else:
         failure = (TooLong if too_long else BadRequest if status in (400, 422) else AgentError)(what)
-    failure.detail = detail
+    failure.detail, failure.status = detail, status
+    return failure
+
+
+def _will_not_pass(status: int, detail: str) -> bool:
+    return status in (415, 501, 505) or (status >= 500 and bool(_WILL_NOT_PASS.search(detail)))
+
+
+def _as(failure: AgentError, cause: AgentError) -> AgentError:
+    failure.detail, failure.status = cause.detail, cause.status
     return failure
 
 
 @asynccontextmanager
 async def post(
-    client: Client, settings: RemoteSettings, url: str, body: Any, headers: dict[str, str], *, shortens: bool = False
+    client: Client, settings: RemoteSettings, url: str, body: Any, headers: dict[str, str], *, is_model: bool = False
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     """POST to the endpoint, and give its 2xx response unread. Only the run's timeout limits the wait.
 
-    `shortens` says that the caller can send a shorter request, so a request that is too long is not retried as it is.
+    With `is_model`, a request that is refused for what it holds is never retried as it is, whatever the status.
     """
     own = {name: value.get_secret_value() for name, value in settings.headers.items()}
     try:
@@ -92,20 +108,19 @@ async def post(
             if not 200 <= response.status < 300:
                 refusal, what = await read_response(response), f"the agent's endpoint answered HTTP {response.status}"
                 failure = reported(what, refusal.json or refusal.body[:300].decode(errors="replace"), response.status)
-                lasts = isinstance(failure, Spent) or (shortens and isinstance(failure, TooLong))
+                if is_model and type(failure) is AgentError and _will_not_pass(response.status, failure.detail):
+                    failure = _as(BadRequest(what), failure)
+                lasts = isinstance(failure, Spent) or (is_model and isinstance(failure, BadRequest))
                 lasts |= refusal.seconds() >= UNREACHABLE_FOR  # the wait is too long, so tell the sender now
                 if response.status in settings.retry_on and not lasts:
-                    detail, failure = failure.detail, Unreachable(what, after=refusal.seconds())
-                    failure.detail = detail
+                    failure = _as(Unreachable(what, after=refusal.seconds()), failure)
                 raise failure
             try:
                 yield response
             except BadRequest as error:  # after a 2xx the endpoint may have acted, so only its length allows a repeat
                 if isinstance(error, TooLong):
                     raise
-                failure = AgentError(str(error))
-                failure.detail = error.detail
-                raise failure from None
+                raise _as(AgentError(str(error)), error) from None
     except Retry as error:
         raise Unreachable(str(error)) from None
     except Unknown as error:

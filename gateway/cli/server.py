@@ -89,7 +89,7 @@ def console(path: Path, as_json: bool) -> None:
 
 @click.command()
 @common.config_option
-@click.option("--live", is_flag=True, help="Also try each account's credentials, and each MCP tool's server.")
+@click.option("--live", is_flag=True, help="Also try each account's credentials, the model and the MCP servers.")
 @common.json_option
 @common.asynchronous
 async def check(path: Path, live: bool, as_json: bool) -> None:
@@ -113,9 +113,12 @@ async def check(path: Path, live: bool, as_json: bool) -> None:
             click.echo(f"warning: {warning}", err=True)
         accounts = await asyncio.gather(*(_account(gateway, channel, live) for channel in gateway.channels.values()))
         tools = [tool for agent in gateway.agents.values() if live for tool in await agent.check_tools()]
+        models = [model for agent in gateway.agents.values() if live and (model := await agent.check_model())]
     if as_json:
         for account in accounts:
             print_json(account)
+        for model in models:
+            print_json({**model._asdict(), "ok": not model.problem})
         for tool in tools:
             print_json({**tool._asdict(), "ok": not tool.problem})
     else:
@@ -126,10 +129,17 @@ async def check(path: Path, live: bool, as_json: bool) -> None:
                 for a in accounts
             ],
         )
+        if models:
+            rows = [
+                (m.model, f"FAILED: {m.problem}" if m.problem else f"ok, but {m.doubt}" if m.doubt else "ok")
+                for m in models
+            ]
+            print_table(("MODEL", "STATE"), rows)
         if tools:
-            rows = [(t.server, t.tool, t.mode, f"FAILED: {t.problem}" if t.problem else "ok") for t in tools]
-            print_table(("SERVER", "TOOL", "MODE", "STATE"), rows)
-    sys.exit(0 if all(account["ok"] for account in accounts) and not any(tool.problem for tool in tools) else 1)
+            states = [(t.server, t.tool, t.mode, f"FAILED: {t.problem}" if t.problem else "ok") for t in tools]
+            print_table(("SERVER", "TOOL", "MODE", "STATE"), states)
+    problems = [model.problem for model in models] + [tool.problem for tool in tools]
+    sys.exit(0 if all(account["ok"] for account in accounts) and not any(problems) else 1)
 
 
 async def _account(gateway: Gateway, channel: Channel, live: bool) -> View:

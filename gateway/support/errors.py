@@ -80,6 +80,7 @@ class AgentError(Exception):
     """A built-in agent's back end failed. The text is safe to log."""
 
     detail = ""  # the back end's own words; stored but never logged, since they may quote the message
+    status = 0  # of its HTTP response, if there was one
 
 
 class NotDone(Exception):

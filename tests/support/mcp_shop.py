@@ -12,8 +12,8 @@ from pathlib import Path
 class Shop:
     """The server as a test sees it."""
 
-    def __init__(self, folder, port=None):
-        self.folder, self.port = folder, port
+    def __init__(self, folder, port=None, path="/mcp"):
+        self.folder, self.port, self.path = folder, port, path
         self.command = [sys.executable, "-P", __file__, str(folder)]
         self.forget()
 
@@ -29,14 +29,14 @@ class Shop:
         return [name for name, _ in self.calls]
 
     def settings(self, **tools):
-        where = {"url": f"http://127.0.0.1:{self.port}/mcp"} if self.port else {"command": self.command}
+        where = {"url": f"http://127.0.0.1:{self.port}{self.path}"} if self.port else {"command": self.command}
         return {**where, "tools": tools}
 
     def start(self):
         """The port listens at once, and the server answers when it has started."""
         with socket.create_server(("127.0.0.1", self.port)) as listener:
             fd = listener.fileno()
-            self.process = subprocess.Popen([*self.command, str(fd)], pass_fds=[fd])
+            self.process = subprocess.Popen([*self.command, str(fd), self.path], pass_fds=[fd])
         return self
 
     def kill(self):
@@ -44,7 +44,7 @@ class Shop:
         self.process.wait()
 
 
-def serve(folder, fd=None):
+def serve(folder, fd=None, path="/mcp"):
     import uvicorn
     from mcp import MCPError, types
     from mcp.server import MCPServer
@@ -83,7 +83,9 @@ def serve(folder, fd=None):
     if fd is None:
         server.run()
     else:
-        config = uvicorn.Config(server.streamable_http_app(), log_level="critical")
+        config = uvicorn.Config(
+            server.sse_app() if path == "/sse" else server.streamable_http_app(), log_level="critical"
+        )
         uvicorn.Server(config).run([socket.socket(fileno=int(fd))])
 
 

@@ -43,6 +43,7 @@ class Model:
 
     def __init__(self):
         self.requests, self.script, self.queries, self.most_characters = [], [], [], 1e9
+        self.refuses = lambda request: None  # may give the step for a request that it does not take
         self.routes = [web.post("/v1/chat/completions", self.handle)]
 
     @property
@@ -57,7 +58,7 @@ class Model:
         self.queries.append(request.query_string)
         if len(str(self.prompts[-1])) > self.most_characters:
             return web.json_response({"error": {"code": "context_length_exceeded", "message": "Too much."}}, status=400)
-        step = self.script.pop(0) if self.script else said(f"answer {len(self.requests)}")
+        step = self.refuses(body) or (self.script.pop(0) if self.script else said(f"answer {len(self.requests)}"))
         if isinstance(step, tuple):
             return web.json_response(step[1], status=step[0], headers=step[2] if len(step) > 2 else None)
         if isinstance(step, dict) and not (body.get("stream") and "choices" in step):

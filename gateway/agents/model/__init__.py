@@ -1,7 +1,7 @@
 """The `openai` agent."""
 
-import re
-from collections.abc import Container
+import asyncio
+from collections.abc import Awaitable, Callable, Container
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,16 +19,18 @@ from ...ledger.inbox.turns import GOES_ON
 from ...model.documents import ToolKeys, Turn
 from ...model.message import Message, as_prompt
 from ...runtime.run import Run
-from ...support.errors import AgentError, Jammed
+from ...support.errors import AgentError
 from ...support.ids import derive
-from ..base import Agent, ToolReport
+from ..base import Agent, ModelReport, ToolReport
 from ..finish import CUT_SHORT, WHOLE, NoText, check_finish
-from ..remote import BadRequest, RemoteSettings, TooLong, post
+from ..remote import RemoteSettings, post
 from ..thoughts import Thinker, Throttle
 from ..tool_markup import checked_answer, has_tool_markup
 from . import prompt
+from .asking import Asker, Habits
 from .completions import Completion, read_stream
 from .tools.settings import Name, ServerSettings
+from .trial import Trial
 
 if TYPE_CHECKING:
     from .tools.toolbox import Toolbox
@@ -36,8 +38,6 @@ if TYPE_CHECKING:
 MAX_PICTURES = 8  # in one request
 EARLIER_PICTURES = 4
 PICTURE_TURNS = 5
-_NO_USER_FIELD = re.compile(r'"loc":\["body","user"\]')
-_FILTERED = re.compile(r"content[_ ]?(filter|policy|exists risk)|data_?inspection|moderation|^1301\b", re.IGNORECASE)
 
 
 class OpenAISettings(RemoteSettings):
@@ -79,7 +79,7 @@ class OpenAI(Agent[OpenAISettings]):
         path = f"{base.path.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
         self._url = str(base.with_path(path, keep_query=True))
         self._thinker = Thinker(reasons=self.settings.reasons)
-        self._takes_user = True
+        self._habits = Habits()
         if self.settings.mcp:
             self._toolbox = self._load_toolbox()
             resources.push_async_callback(self._toolbox.close)
@@ -124,15 +124,30 @@ class OpenAI(Agent[OpenAISettings]):
     async def check_tools(self) -> list[ToolReport]:
         return await self._toolbox.report() if self._toolbox else []
 
+    async def check_model(self) -> ModelReport:
+        tools = await self._toolbox.offer(None) if self._toolbox else None
+        previews = any(channel.has_previews for channel in self.gateway.served.values())
+        asker = self._asker(partial(self.complete, run=None), self._fields("check", previews))
+        try:
+            async with asyncio.timeout(self.settings.timeout):
+                return await Trial(asker, partial(self._assistant_message, mark=""), tools).report(self.settings.model)
+        except TimeoutError:
+            return ModelReport(self.settings.model, "it did not answer within the agent's timeout")
+
     async def handle(self, message: Message, run: Run) -> str | None:
         settings, past = self.settings, await run.past()
         turns = past.turns[-settings.history :] if settings.history else []
         images = [item for item in message.attachments if settings.vision and item.kind == "image"][:MAX_PICTURES]
-        latest = [prompt.user(as_prompt(message), [await prompt.picture(item) for item in images])]
-        pictures = await self._earlier_pictures(message, turns, min(EARLIER_PICTURES, MAX_PICTURES - len(images)))
-        fields = self._fields(message, run, past.fresh_start)
+        member = message.sender if message.group and settings.group_history == "each" else ""
+        user = derive(message.session, *filter(None, [message.thread, member, str(past.fresh_start or "")]))
+        asker = self._asker(partial(self.complete, run=run), self._fields(user, run.previews))
+        asker.turns, asker.text = turns, as_prompt(message)
+        asker.pictures = [await prompt.picture(item) for item in images]
+        most = min(EARLIER_PICTURES, MAX_PICTURES - len(images))
+        asker.earlier_pictures = await self._earlier_pictures(message, turns, most)
+        wording = partial(self.wording, run)
         if (toolbox := self._toolbox) is None:
-            return self._reply(await self._ask(fields, turns, pictures, latest, run), run)
+            return self._reply(await asker.ask([], []), wording("cut_short"))
 
         from .tools import withdraw
         from .tools.calls import Calls
@@ -140,25 +155,27 @@ class OpenAI(Agent[OpenAISettings]):
 
         async def next_turn(exchange: list[prompt.Json]) -> tuple[prompt.Json, str]:
             requests = await run.open_requests()
-            offered = [*await toolbox.offer(message), *withdraw.offer(requests)]
-            known = [prompt.with_open_requests(turn, requests) for turn in turns]
-            tools = {"tools": offered} if offered else {}
-            completion = await self._ask(fields | tools, known, pictures, [*latest, *exchange], run)
+            asker.turns = [prompt.with_open_requests(turn, requests) for turn in asker.turns]
+            completion = await asker.ask(exchange, [*await toolbox.offer(message), *withdraw.offer(requests)])
             words = self._thinker.whole(completion.text) if completion.calls and completion.text else ""
-            return self._assistant_message(completion, run), "" if has_tool_markup(words) else words
+            return self._assistant_message(completion, wording("cut_short")), "" if has_tool_markup(words) else words
 
-        wording, phone = partial(self.wording, run), self.gateway.served[message.channel].adapter.phone_of(message)
+        phone = self.gateway.served[message.channel].adapter.phone_of(message)
         calls = Calls(message, run, wording, phone, _said_before(message, past.turns))
         return await ToolLoop(next_turn, toolbox, calls, run, settings.max_turns).converse(wording)
 
-    def _assistant_message(self, completion: Completion, run: Run) -> prompt.Json:
+    def _asker(self, complete: Callable[[prompt.Json], Awaitable[Completion]], fields: prompt.Json) -> Asker:
+        system = prompt.system(self.settings.system_prompt, self.gateway.config.settings.timezone)
+        return Asker(complete, self._habits, fields, system, [], "", [], {})
+
+    def _assistant_message(self, completion: Completion, mark: str) -> prompt.Json:
         """Return the model's tool calls in the form that it expects back, or else its answer."""
         if not completion.calls:
-            return {"role": "assistant", "content": self._reply(completion, run)}
+            return {"role": "assistant", "content": self._reply(completion, mark)}
         if completion.ended not in (*WHOLE, "tool_calls", "tool_use"):
             raise AgentError("the model was cut off while it asked for tools, so none of those calls was made")
-        reasoning = {"reasoning_content": completion.reasoning} if completion.reasoning else {}
-        return {"role": "assistant", "content": completion.text or None, "tool_calls": completion.calls, **reasoning}
+        message = {"role": "assistant", "content": completion.text or None, "tool_calls": completion.calls}
+        return message | completion.thoughts
 
     async def _earlier_pictures(self, message: Message, turns: list[Turn], most: int) -> prompt.Pictures:
         recent = turns[-PICTURE_TURNS:]
@@ -169,68 +186,33 @@ class OpenAI(Agent[OpenAISettings]):
             item.bind(self.gateway.served[message.channel].download)
         return await prompt.earlier_pictures(found)
 
-    def _fields(self, message: Message, run: Run, fresh_start: int) -> prompt.Json:
-        """Return all the fields of a request except its messages."""
-        member = message.sender if message.group and self.settings.group_history == "each" else ""
-        user = derive(message.session, *filter(None, [message.thread, member, str(fresh_start or "")]))
-        own = {"user": user, **({"stream": True} if run.previews else {})}
+    def _fields(self, user: str, streams: bool) -> prompt.Json:
+        """Return all the fields of a request except its messages and tools."""
+        own = {"user": user, **({"stream": True} if streams else {})}
         fields = own | self.settings.extra_body | {"model": self.settings.model}
         return {name: value for name, value in fields.items() if value is not None or name not in own}
 
-    def _request(self, fields: prompt.Json, messages: list[prompt.Json]) -> prompt.Json:
-        system = prompt.system(self.settings.system_prompt, self.gateway.config.settings.timezone)
-        known = {name: value for name, value in fields.items() if name != "user" or self._takes_user}
-        return known | {"messages": [*system, *messages]}
-
-    async def _ask(
-        self, fields: prompt.Json, turns: list[Turn], pictures: prompt.Pictures, latest: list[prompt.Json], run: Run
-    ) -> Completion:
-        """Get one completion.
-
-        A rejected request is sent again without `user`, old pictures, old turns, or the parts of the history that it
-        has not accepted before, if that may help.
-        """
-        turns = turns if "tools" in fields else [*map(prompt.without_calls, turns)]
-        while True:
-            body = self._request(fields, [*prompt.history(turns, pictures), *latest])
-            try:
-                return await self.complete(body, run)
-            except BadRequest as error:
-                if "user" in body and _NO_USER_FIELD.search(error.detail):
-                    self._takes_user = False
-                elif pictures:
-                    pictures = {}
-                elif turns and isinstance(error, TooLong):
-                    turns = turns[len(turns) - len(turns) // 2 :]
-                elif any(turn.calls or turn.has_failed for turn in turns):
-                    turns = [*map(prompt.safe, turns)]
-                elif turns and _FILTERED.search(error.detail):
-                    jammed = Jammed(str(error))
-                    jammed.detail = error.detail
-                    raise jammed from None
-                else:
-                    raise
-
-    async def complete(self, body: dict[str, Any], run: Run) -> Completion:
+    async def complete(self, body: dict[str, Any], run: Run | None) -> Completion:
         key, throttle = self.settings.api_key, Throttle()
 
         async def show(completion: Completion) -> None:
-            if text := run.previews and throttle.read(lambda: self._thinker.so_far(completion.text)):
+            if run and run.previews and (text := throttle.read(lambda: self._thinker.so_far(completion.text))):
                 await run.preview(text)
 
         headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-        async with post(self.gateway.client, self.settings, self._url, body, headers, shortens=True) as response:
+        async with post(self.gateway.client, self.settings, self._url, body, headers, is_model=True) as response:
             if response.content_type == "text/event-stream":
                 return await read_stream(response, show)
             completion = Completion()
             completion.take((await read_response(response)).json, streamed=False)
             return completion
 
-    def _reply(self, completion: Completion, run: Run) -> str:
+    def _reply(self, completion: Completion, mark: str) -> str:
+        """Return the model's answer, followed by `mark` if it was cut short."""
         check_finish(completion.finish)
         if completion.finish in CUT_SHORT:
             if text := self._thinker.cut_short(completion.text, thought_apart=completion.thought_apart):
-                return f"{checked_answer(text)}\n\n{self.wording(run, 'cut_short')}"
+                return f"{checked_answer(text)}\n\n{mark}"
             raise AgentError(
                 "the model's answer was cut short, perhaps while it was still thinking; raise max_tokens, or set "
                 "`reasons: false` if this model does not think aloud"

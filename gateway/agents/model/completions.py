@@ -14,10 +14,13 @@ from ...support.errors import AgentError
 from ...support.jsonio import encode, read_json
 from ..finish import WHOLE
 from ..remote import reported
+from .prompt import is_object
 
 MAX_TEXT = 1_000_000
 SLICE = 8192  # bytes of a stream that are read before other tasks get the event loop
 REST = 0.002  # seconds between slices; the store's thread needs the interpreter's lock too
+THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details")
+_TEXTS = {"text", "summary"}  # the fields of `reasoning_details` that are streamed in pieces
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 
 
@@ -29,7 +32,7 @@ class Completion:
     thought_apart: bool = False
     size: int = 0
     calls: list[dict[str, Any]] = field(default_factory=list)  # of tools, as the endpoint wants them back
-    reasoning: str = ""  # some endpoints want it back with the calls
+    thoughts: dict[str, Any] = field(default_factory=dict)  # by their fields' names; they go back with the calls
     ended: str = ""  # the endpoint's own finish reason, whether or not there are calls
     _by_index: dict[int, dict[str, Any]] = field(default_factory=dict)
 
@@ -55,8 +58,7 @@ class Completion:
             self.thought_apart |= bool(message.get("reasoning_content") or message.get("reasoning"))
             self.thought_apart |= any(part["type"] in ("thinking", "reasoning") for part in parts)
             self.ended = str(choices[0].get("finish_reason") or self.ended or ("" if streamed else "stop")).lower()
-            if isinstance(reasoning := message.get("reasoning_content"), str):
-                self.reasoning += reasoning[: MAX_TEXT - len(self.reasoning)]
+            self._take_thoughts(message, streamed)
             for piece in message.get("tool_calls") or ():
                 self._take_call(piece, streamed)
         except SHAPE_ERRORS:
@@ -70,25 +72,52 @@ class Completion:
         elif self.finish in ("", *WHOLE):
             self.finish = str(choices[0].get("finish_reason") or self.finish or ("" if streamed else "stop")).lower()
 
-    def _take_call(self, piece: dict[str, Any], streamed: bool) -> None:
-        """Add a piece of a tool call.
+    def _take_thoughts(self, message: dict[str, Any], streamed: bool) -> None:
+        for name in ("reasoning_content", "reasoning"):
+            if isinstance(piece := message.get(name), str):
+                known = self.thoughts.get(name, "")
+                self.thoughts[name] = known + piece[: MAX_TEXT - len(known)]
+        for detail in message.get("reasoning_details") or ():
+            details = self.thoughts.setdefault("reasoning_details", [])
+            self.size += len(str(detail.get("data", ""))) + 1
+            if streamed and details and _continues(details[-1], detail):
+                joined = {name: (details[-1].get(name) or "") + (detail.get(name) or "") for name in _TEXTS & {*detail}}
+                details[-1] |= {name: value for name, value in detail.items() if value} | joined
+            else:
+                details.append(detail)
 
-        Some endpoints give every call the same index, so a new id also begins a new call.
-        """
-        index, id, function = piece.get("index") or 0, piece.get("id"), piece.get("function") or {}
+    def _take_call(self, piece: dict[str, Any], streamed: bool) -> None:
+        """Add a piece of a tool call."""
+        index, id, function = piece.get("index") or 0, str(piece.get("id") or ""), piece.get("function") or {}
+        name, arguments = str(function.get("name") or ""), function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else encode(arguments).decode()
         call = self._by_index.get(index) if streamed else None
-        if call is None or (id and function.get("name") and id != call["id"]):
-            call = {"id": id or f"call{len(self.calls):05}", "type": "function"}
-            call["function"] = {"name": "", "arguments": ""}
+        if call is None or _begins_another(call, id, name, arguments):
+            name = name or (call["function"]["name"] if call else "")
+            call = {"id": id, "type": "function", "function": {"name": name, "arguments": ""}}
             self.calls.append(call)
             self._by_index[index] = call
-        arguments = function.get("arguments") or ""
-        arguments = arguments if isinstance(arguments, str) else encode(arguments).decode()
-        call["function"]["name"] = str(function.get("name") or call["function"]["name"])
-        call["function"]["arguments"] += arguments
+        call["function"]["name"] = name or call["function"]["name"]
+        so_far = call["function"]["arguments"]
+        call["function"]["arguments"] = arguments if so_far == "{}" and arguments.strip() else so_far + arguments
         if "extra_content" in piece:  # Gemini's signature of its thoughts
             call["extra_content"] = piece["extra_content"]
         self.size += len(arguments) + 1
+
+
+def _begins_another(call: dict[str, Any], id: str, name: str, arguments: str) -> bool:
+    """Whether a piece of a stream begins the next call. Some endpoints give no index or no id, or always the same."""
+    known_name, so_far = call["function"]["name"], call["function"]["arguments"].rstrip()
+    if name and ((id and id != call["id"]) or (known_name and name != known_name)):
+        return True
+    is_whole = so_far.endswith("}") and (name or so_far != "{}")  # some endpoints open each call with `{}`
+    return bool(is_whole and arguments.lstrip().startswith("{") and is_object(so_far))
+
+
+def _continues(last: dict[str, Any], detail: dict[str, Any]) -> bool:
+    """Whether a streamed piece of `reasoning_details` belongs to the one before it. An encrypted one comes whole."""
+    is_same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
+    return is_same and "data" not in detail and not last.get("signature")
 
 
 async def read_stream(response: aiohttp.ClientResponse, changed: Callable[[Completion], Awaitable[None]]) -> Completion:

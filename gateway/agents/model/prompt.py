@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import filetype
+import msgspec
 from msgspec.structs import replace
 
 from ...ledger.inbox.conversations import NOT_KEPT
@@ -21,6 +23,8 @@ from ...support.ids import derive
 
 Json = dict[str, Any]
 Pictures = dict[int, list[Json]]  # by their turn's record
+
+UNSEEN = {"type": "text", "text": "[A picture of this message cannot be shown to you. Say so, if it matters.]"}
 
 # What the model is told of an earlier call that has no result
 _STATES = {
@@ -38,6 +42,8 @@ def system(prompt: str, timezone: str | None) -> list[Json]:
 
 
 def user(text: str, pictures: list[Json]) -> Json:
+    if all(one == UNSEEN for one in pictures):  # an endpoint that takes no pictures may take no parts
+        text, pictures = "\n".join([text, *(one["text"] for one in pictures)]), []
     return {"role": "user", "content": [{"type": "text", "text": text}, *pictures] if pictures else text}
 
 
@@ -48,7 +54,7 @@ def history(turns: list[Turn], pictures: Pictures) -> list[Json]:
         for message in (
             user(turn.said, pictures.get(turn.record_id, []) if turn.pictures else []),
             *_calls_of(turn),
-            {"role": "assistant", "content": turn.answered},
+            {"role": "assistant", "content": turn.answered or "[no answer]"},
         )
     ]
 
@@ -62,6 +68,35 @@ def _calls_of(turn: Turn) -> Iterator[Json]:
         yield {"role": "assistant", "content": None, "tool_calls": asked}
         for id, call in calls.items():
             yield {"role": "tool", "tool_call_id": id, "content": _STATES.get(call.state) or call.result or "[empty]"}
+
+
+def with_results(turn: Json, results: list[str], earlier: list[Json]) -> list[Json]:
+    """The model's calls and their results, to send back after the `earlier` ones.
+
+    Endpoints check what comes back, so whatever the model got wrong in a call's form is put right.
+    """
+    used, calls = {message.get("tool_call_id") for message in earlier}, []
+    for call in turn["tool_calls"]:
+        used.add(id := derive(len(used))[:9] if call["id"] in used or not call["id"] else call["id"])
+        name, arguments = call["function"]["name"], call["function"]["arguments"]
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+        calls.append(
+            call | {"id": id, "function": {"name": name, "arguments": arguments if is_object(arguments) else "{}"}}
+        )
+    told = zip(calls, results, strict=True)
+    return [
+        turn | {"tool_calls": calls},
+        *({"role": "tool", "tool_call_id": call["id"], "content": text} for call, text in told),
+    ]
+
+
+def is_object(text: str) -> bool:
+    """Whether the text is one JSON object, by the strictest reading."""
+    try:
+        msgspec.json.decode(text, type=dict)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def with_open_requests(turn: Turn, open_records: Container[int]) -> Turn:
@@ -86,8 +121,13 @@ def safe(turn: Turn) -> Turn:
 
 async def picture(attachment: Attachment) -> Json:
     content = await attachment.read()
-    kind = attachment.mime_type or filetype.guess_mime(content) or "image/jpeg"  # few platforms name the type
+    kind = filetype.guess_mime(content) or attachment.mime_type or "image/jpeg"  # few platforms name the type
     return {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{base64.b64encode(content).decode()}"}}
+
+
+def is_usual_picture(part: Json) -> bool:
+    """Whether every endpoint that takes pictures takes this kind."""
+    return "image_url" in part and part["image_url"]["url"].startswith(("data:image/jpeg;", "data:image/png;"))
 
 
 async def earlier_pictures(attachments: list[tuple[int, Attachment]]) -> Pictures:

@@ -1,4 +1,4 @@
-"""A call's arguments: read from the model, completed with `set`, checked, and shown to an approver. No I/O."""
+"""A call's arguments: read from the model, completed with `set`, and shown to an approver. No I/O."""
 
 import json
 import re
@@ -6,10 +6,6 @@ import unicodedata
 from typing import Any
 
 import regex
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
 
 from ....ledger.inbox.conversations import shortened
 from ....runtime.arguments import MAX_NAME
@@ -74,33 +70,6 @@ def for_history(given: Json) -> str:
 
     forms = (json.dumps(form, ensure_ascii=False) for form in (given, {name: short(v) for name, v in given.items()}))
     return next((text for text in forms if len(text) <= LONGEST_KEPT), "{}")
-
-
-def for_model(schema: Json, settings: ToolSettings) -> Json:
-    """The schema without what `set` fixes."""
-    properties = {name: value for name, value in schema.get("properties", {}).items() if name not in settings.set}
-    required = [name for name in dict.fromkeys([*schema.get("required", ()), *settings.key]) if name in properties]
-    return schema | {"type": "object", "properties": properties, "required": required}
-
-
-def check(arguments: Json, schema: Json, settings: ToolSettings) -> None:
-    """Raise `BadCall` unless the arguments fit the schema.
-
-    An unknown argument is refused, because an approver would see it although the tool ignores it.
-    """
-    if not schema.keys() & {"additionalProperties", "allOf", "anyOf", "oneOf", "$ref"}:
-        schema = schema | {"additionalProperties": False}
-    try:  # with an empty registry, a `$ref` fetches nothing
-        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        error = best_match(validator.iter_errors(arguments))
-    except Exception:
-        raise BadCall("the server's schema for this tool cannot be used") from None
-    if error is None:
-        return
-    path = error.absolute_path
-    may_be_quoted = path[0] not in settings.set if path else error.validator in ("required", "additionalProperties")
-    problem = error.message[:500] if may_be_quoted else f"it breaks the rule {error.validator}"
-    raise BadCall(f"its arguments do not fit the schema, at {error.json_path}: {problem}")
 
 
 def business_key(arguments: Json, names: list[str]) -> str:

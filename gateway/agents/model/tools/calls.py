@@ -15,7 +15,9 @@ from ...remote import Unreachable
 from ..prompt import Json
 from . import arguments, question, rules
 from .arguments import BadCall
-from .server import NoResult, Result
+from .results import Result
+from .schema import checked, converted
+from .server import NoResult
 from .toolbox import Tool
 
 # What the model is told
@@ -98,7 +100,7 @@ class Calls:
     async def _read(self, tool: Tool, given: Json, step: str) -> Json:
         try:
             complete = self._complete(tool, given, (await self._run.look_up(step)).token)
-            arguments.check(complete, await tool.schema(), tool.settings)
+            complete = checked(complete, await tool.schema(), tool.settings)
             return outcome("done", _told(await tool.server.call(tool.name, complete)))
         except BadCall as error:
             return _not_called(error)
@@ -117,10 +119,12 @@ class Calls:
                     used = _used(earlier)
                     return {"outcome": used if earlier.state == "done" else outcome("not_done", IN_DOUBT)}
             schema = await tool.schema()
+            if (meant := converted(given, schema)) != given:  # its key may be another
+                return await self._plan(tool, meant, call)
             digest = derive(tool.title, arguments.digest(given, schema, tool.settings))
             action = action or {"key": digest, "scope": "message"}
             complete = self._complete(tool, given, (await self._run.look_up(tool.action, **action)).token)
-            arguments.check(complete, schema, tool.settings)
+            complete = checked(complete, schema, tool.settings)
             plan = {"arguments": complete, "digest": digest, "action": action}
             if digest in self._outcomes:
                 return plan

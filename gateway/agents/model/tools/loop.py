@@ -9,7 +9,7 @@ from itertools import count, groupby
 from ....runtime.run import Run
 from ....support.errors import AgentError, AlreadyDone
 from ...finish import NoText
-from ..prompt import Json
+from ..prompt import Json, with_results
 from . import withdraw
 from .calls import Calls
 from .question import Wording
@@ -65,9 +65,7 @@ class ToolLoop:
             await self._run.reply(words, key=f"{number} words")
         asked = taken["turn"]["tool_calls"]
         told = await self._make_calls([call["function"] for call in asked], number)
-        self._exchange.append(taken["turn"])
-        for call, text in zip(asked, told, strict=True):
-            self._exchange.append({"role": "tool", "tool_call_id": call["id"], "content": text})
+        self._exchange += with_results(taken["turn"], told, self._exchange)
 
     async def _make_calls(self, functions: list[Json], turn: int) -> list[str]:
         """Make the calls, and return what to tell the model of each.

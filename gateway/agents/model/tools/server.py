@@ -3,26 +3,19 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from contextvars import Context
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import httpx2
-import msgspec
-from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
-from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp import ClientSession, MCPError, types
 
 from ....runtime.errors import describe, innermost
 from ....support.errors import AgentError
-from ....support.jsonio import encode, read_json, well_formed
 from ....support.logs import log
 from ...remote import Unreachable
+from .results import Result
 from .settings import ServerSettings
-from .stderr import logged_stderr
+from .transport import NotTaken, connect
 
 START_TIMEOUT = 30
 LIST_TIMEOUT = 10
@@ -30,83 +23,12 @@ FIRST_WAIT = 3  # from the gateway's start: how long a model's turn waits for a 
 SHORT_WAIT = 1  # of a call, for a server that was down, or that another call is waiting for already
 SURELY_UP = 1  # for this long after its last answer, a server gets a read without a ping
 LISTING_LASTS = 60  # not every server says when its tools have changed
-MAX_PARTS = 1000  # of a result
-MAX_RESULT = 20_000  # characters; however they are escaped, they fit an action's result
 
 Listing = dict[str, types.Tool]
 
 
-def _read_message(data: str | bytes, **options: Any) -> types.JSONRPCMessage:
-    try:
-        value = msgspec.json.decode(data)
-    except ValueError:  # as for half an emoji, which a server in JavaScript writes when it cuts a text
-        value = read_json(data)
-    return types.jsonrpc_message_adapter.validate_python(value, **options)
-
-
-# All three transports parse with this, and offer no other way to choose the parser. The SDK's own is several times
-# slower, and loses a result that holds half an emoji, which would leave its write in doubt.
-types.jsonrpc_message_adapter.validate_json = _read_message  # type: ignore[method-assign, assignment]
-
-
-class Result(NamedTuple):
-    text: str
-    is_error: bool
-
-
 class NoResult(AgentError):
     """A call was sent and got no result, so the tool may or may not have run."""
-
-
-class _NotTaken(httpx2.RequestError):
-    """The server certainly did not act on a POST."""
-
-
-class _HttpClient(httpx2.AsyncClient):
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        # The SDK resumes a broken stream with a GET. That this cannot connect says nothing about the call.
-        if request.method != "POST":
-            return await super().send(request, **options)
-        try:
-            response = await super().send(request, **options)
-        except (httpx2.ConnectError, httpx2.ConnectTimeout):
-            raise _NotTaken("no connection could be made") from None
-        if response.status_code in (401, 403):
-            await response.aclose()
-            raise _NotTaken(f"the server answered HTTP {response.status_code}; check its headers")
-        return response
-
-
-async def _cut_parts(message: Any, call_next: Any) -> Any:
-    """Shorten a result before the SDK checks each of its parts, which would hold up the event loop."""
-    result = await call_next(message)
-    if isinstance(result, dict) and isinstance(parts := result.get("content"), list) and len(parts) > MAX_PARTS:
-        parts[MAX_PARTS:] = [{"type": "text", "text": f"[cut off after {MAX_PARTS:,} of {len(parts):,} parts]"}]
-    return result
-
-
-@asynccontextmanager
-async def _connect(name: str, settings: ServerSettings, folder: Path, on_message: Any) -> AsyncIterator[Client]:
-    client_for = partial(
-        Client, cache=None, validate_tool_results=False, message_handler=on_message, middleware=[_cut_parts]
-    )
-    if not settings.url:
-        program, *args = settings.command
-        process = StdioServerParameters(command=program, args=args, env=settings.env, cwd=folder)
-        with logged_stderr(name, settings.env.values()) as stderr:
-            async with client_for(stdio_client(process, stderr)) as client:
-                yield client
-        return
-    async with _HttpClient(
-        headers={name: value.get_secret_value() for name, value in settings.headers.items()},
-        timeout=httpx2.Timeout(None, connect=LIST_TIMEOUT),
-        max_redirects=0,  # following one would send the call again
-        # A call on a connection that the server is just closing would be in doubt, so none is used twice.
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-    ) as http:
-        transport = streamable_http_client(settings.url, http_client=http, keep_open_on_network_error=True)
-        async with client_for(transport) as client:
-            yield client
 
 
 async def _answers_ping(session: ClientSession) -> bool:
@@ -151,7 +73,7 @@ class Server:
         try:
             async with (
                 asyncio.timeout(START_TIMEOUT) as limit,
-                _connect(self.name, self.settings, self._folder, self._on_message) as client,
+                connect(self.name, self.settings, self._folder, self._on_message) as client,
             ):
                 await self._list_tools(client.session)
                 limit.reschedule(None)
@@ -175,10 +97,20 @@ class Server:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _list_tools(self, session: ClientSession) -> None:
-        began, pages = time.monotonic(), [await session.list_tools()]
-        while cursor := pages[-1].next_cursor:
-            pages.append(await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor)))
-        self._listing, self._listed_at = {tool.name: tool for page in pages for tool in page.tools}, began
+        began, cursor = time.monotonic(), None
+        listing: Listing = {}
+        used: set[str | None] = set()
+        while cursor not in used:  # an empty cursor names a page too, but some servers end with it, and start again
+            used.add(cursor)
+            try:
+                page = await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
+            except MCPError as error:
+                if cursor != "" or error.code != types.INVALID_PARAMS:
+                    raise
+                break
+            listing |= {tool.name: tool for tool in page.tools}
+            cursor = page.next_cursor
+        self._listing, self._listed_at = listing, began
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
@@ -261,7 +193,7 @@ class Server:
                 result = await self._session.call_tool(tool, arguments)  # `Client.call_tool` would repeat it
         except Exception as error:
             self._answered_at = -math.inf
-            if isinstance(error.__cause__, _NotTaken):
+            if isinstance(error, NotTaken) or isinstance(error.__cause__, NotTaken):
                 raise self._unreachable(_why(error)) from None
             failure = NoResult(f"the MCP server {self.name} gave no result for {tool}")
             failure.detail = _why(error)
@@ -269,7 +201,7 @@ class Server:
         finally:
             self._calls -= 1
         self._answered_at = time.monotonic()
-        return Result(_text_of(result), result.is_error)
+        return Result.read(result.structured_content)
 
     def _unreachable(self, why: str) -> Unreachable:
         error = Unreachable(f"the MCP server {self.name} cannot be reached")
@@ -279,16 +211,6 @@ class Server:
 
 def _why(error: BaseException) -> str:
     error = innermost(error)
-    if isinstance(error, MCPError) and isinstance(error.__cause__, _NotTaken):
-        return str(error.__cause__)
+    if isinstance(cause := error.__cause__ or error, NotTaken):
+        return str(cause)
     return "the server did not answer in time" if isinstance(error, TimeoutError) else describe(error)
-
-
-def _text_of(result: types.CallToolResult) -> str:
-    parts = [part.resource if isinstance(part, types.EmbeddedResource) else part for part in result.content]
-    text = "\n".join(getattr(part, "text", "[a part that is not text was left out]") for part in parts)
-    if not text and result.structured_content is not None:
-        text = encode(result.structured_content).decode()
-    if len(text) > MAX_RESULT:
-        text = f"{text[:MAX_RESULT]}\n[cut off after {MAX_RESULT:,} of {len(text):,} characters]"
-    return well_formed(text) or "[no output]"

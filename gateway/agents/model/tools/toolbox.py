@@ -11,8 +11,9 @@ from ....model.message import Message
 from ....support.ids import derive
 from ...base import ToolReport
 from ..prompt import Json
-from .arguments import BadCall, for_model
+from .arguments import BadCall
 from .rules import may_call
+from .schema import for_model
 from .server import Listing, Server
 from .settings import ServerSettings, ToolSettings
 
@@ -85,8 +86,8 @@ class Toolbox:
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.servers))
 
-    async def offer(self, message: Message) -> list[Json]:
-        """Describe the tools that this sender may use, for the model.
+    async def offer(self, message: Message | None) -> list[Json]:
+        """Describe the tools that this sender may use, or with no message all of them, for the model.
 
         If a server has never answered, its tools are offered by name alone, so that only the messages that need them
         wait.
@@ -94,7 +95,7 @@ class Toolbox:
         found = await asyncio.gather(*(server.last_listing() for server in self.servers))
         listings, offered = dict(zip(self.servers, found, strict=True)), []
         for name, tool in self.tools.items():
-            if not may_call(tool.settings, message):
+            if message and not may_call(tool.settings, message):
                 continue
             if (listing := listings[tool.server]) is None:
                 offered.append({"name": name, "parameters": {"type": "object", "properties": {}}})

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from aiohttp import web
 
 from gateway.testing import Chat
 from tests.support.mcp_shop import Shop
+from tests.support.old_mcp import OldServer
 from tests.support.waiting import free_port
 
 
@@ -19,6 +21,13 @@ def running_shop(tmp_path_factory):
 def shop(running_shop):
     running_shop.forget()
     return running_shop
+
+
+@pytest.fixture
+async def old(listen):
+    old = OldServer()
+    old.url = await listen([web.route("*", "/mcp", old.handle)]) + "/mcp"
+    return old
 
 
 @pytest.fixture

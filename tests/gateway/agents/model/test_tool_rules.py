@@ -5,8 +5,6 @@ import json
 import socket
 
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer
 
 from gateway.agents.model.tools import arguments, calls
 from gateway.agents.model.tools import server as mcp_server
@@ -15,65 +13,6 @@ from gateway.agents.model.tools.toolbox import Toolbox
 from gateway.testing import Chat
 from tests.support.model import FAILED, calling
 from tests.support.waiting import until
-
-SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}, "amount": {"default": 1}, "customer": {}}}
-
-
-class OldServer:
-    """Speaks MCP 2025-11-25, with a session and resumable streams. `trouble` is what its next calls meet."""
-
-    def __init__(self):
-        self.calls, self.trouble, self.resumes = [], [], True
-        self.listings, self.parts = 0, 1
-
-    async def handle(self, request):
-        if request.method != "POST":
-            if "Last-Event-ID" not in request.headers:
-                return web.Response(status=405)
-            return self.stream(f"id: 2\ndata: {json.dumps(self.answer)}") if self.resumes else web.Response(status=401)
-        asked = await request.json()
-        if "id" not in asked:
-            return web.Response(status=202)
-        self.listings += asked["method"] == "tools/list"
-        result = {
-            "ping": {},
-            "initialize": {
-                "protocolVersion": "2025-11-25",
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "old", "version": "1"},
-            },
-            "tools/list": {"tools": [{"name": name, "inputSchema": SCHEMA} for name in ("refund", "cancel")]},
-            "tools/call": {"content": [{"type": "text", "text": "receipt 77"}] * self.parts},
-        }.get(asked["method"])
-        if result is None:
-            return web.Response(status=400)
-        self.answer = {"jsonrpc": "2.0", "id": asked["id"], "result": result}
-        if asked["method"] == "tools/call":
-            trouble = self.trouble.pop(0) if self.trouble else None
-            if trouble not in (401, 403):
-                self.calls.append(asked["params"]["arguments"])
-            if trouble == "error":
-                result["isError"], trouble = True, None
-            if trouble == "changed":
-                changed = json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
-                return self.stream(f"data: {changed}\n\ndata: {json.dumps(self.answer)}")
-            if trouble == "cut":
-                return self.stream("id: 1\nretry: 1\ndata: ")
-            if trouble:
-                return web.Response(status=trouble, headers={"Location": "/mcp"})
-        return web.json_response(self.answer, headers={"Mcp-Session-Id": "s"})
-
-    def stream(self, event):
-        return web.Response(text=f"{event}\n\n", content_type="text/event-stream")
-
-
-@pytest.fixture
-async def old():
-    app, old = web.Application(), OldServer()
-    app.router.add_route("*", "/mcp", old.handle)
-    async with TestServer(app) as server:
-        old.url = str(server.make_url("/mcp"))
-        yield old
 
 
 def bot(model, old, **tools):
@@ -204,7 +143,7 @@ async def test_calls_wait_together_for_a_server_that_is_slow_to_answer_a_ping(ol
 
 
 async def test_a_result_of_very_many_parts_is_cut(model, old):
-    model.script, old.parts = [calling(("refund", {"order": "A1"}))], 100_000
+    model.script, old.result["content"] = [calling(("refund", {"order": "A1"}))], old.result["content"] * 100_000
     async with bot(model, old, refund="write") as chat:
         await chat.say("go")
         assert await chat.actions() == [("shop refund", "done")]

@@ -1,0 +1,108 @@
+"""Asks the model for one message's turns. A request that is refused is sent again without what may be the cause."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from ...model.documents import Turn
+from ...support.errors import Jammed
+from ..remote import BadRequest, TooLong
+from . import prompt
+from .completions import THOUGHTS, Completion
+from .prompt import Json
+
+_NO_USER_FIELD = re.compile(r'"loc":\["body","user"\]')
+_FILTERED = re.compile(r"content[_ ]?(filter|policy|exists risk)|data_?inspection|moderation|^1301\b", re.IGNORECASE)
+
+ThoughtsForm = Literal["as they came", "on every turn", "none"]
+
+
+@dataclass
+class Habits:
+    """What this process has learnt of the endpoint."""
+
+    takes_user: bool = True
+    thoughts: ThoughtsForm = "as they came"
+
+
+@dataclass
+class Asker:
+    complete: Callable[[Json], Awaitable[Completion]]
+    habits: Habits
+    fields: Json  # of a request, except its messages and tools
+    system: list[Json]
+    turns: list[Turn]
+    text: str  # of the message
+    pictures: list[Json]  # of the message
+    earlier_pictures: prompt.Pictures
+
+    async def ask(self, exchange: list[Json], tools: list[Json]) -> Completion:
+        """Get the next turn. `exchange` has this message's calls so far, and their results."""
+        forms: list[ThoughtsForm] = ["on every turn", "none", "as they came"]
+        forms.remove(form := self.habits.thoughts)
+        while True:
+            body = self._request(exchange, tools, form)
+            try:
+                completion = await self.complete(body)
+            except BadRequest as error:
+                if "user" in body and _NO_USER_FIELD.search(error.detail):
+                    self.habits.takes_user = False
+                elif "reasoning" in error.detail and (other := self._other_form(exchange, tools, forms, body)):
+                    form = other
+                elif not self._leave_out_more(error):
+                    raise self._failure(error) from None
+                continue
+            wants_them = form == "as they came" and "reasoning_content" in completion.thoughts
+            self.habits.thoughts = "on every turn" if wants_them else form
+            return completion
+
+    def _request(self, exchange: list[Json], tools: list[Json], form: ThoughtsForm) -> Json:
+        turns = self.turns if tools else [*map(prompt.without_calls, self.turns)]
+        messages = [*prompt.history(turns, self.earlier_pictures), prompt.user(self.text, self.pictures), *exchange]
+        fields = {name: value for name, value in self.fields.items() if name != "user" or self.habits.takes_user}
+        if not tools:
+            return fields | {"messages": [*self.system, *messages]}
+        return fields | {"tools": tools, "messages": [*self.system, *(_in_form(one, form) for one in messages)]}
+
+    def _other_form(
+        self, exchange: list[Json], tools: list[Json], untried: list[ThoughtsForm], refused: Json
+    ) -> ThoughtsForm | None:
+        while untried:
+            form = untried.pop(0)
+            if self._request(exchange, tools, form) != refused:
+                return form
+        return None
+
+    def _leave_out_more(self, error: BadRequest) -> bool:
+        """Give up the least that may help. Returns False if nothing is left to give up."""
+        usual = [one if prompt.is_usual_picture(one) else prompt.UNSEEN for one in self.pictures]
+        if self.earlier_pictures:
+            self.earlier_pictures = {}
+        elif self.turns and isinstance(error, TooLong):
+            self.turns = self.turns[len(self.turns) - len(self.turns) // 2 :]
+        elif usual != self.pictures:
+            self.pictures = usual
+        elif any(turn.calls or turn.has_failed for turn in self.turns):
+            self.turns = [*map(prompt.safe, self.turns)]
+        elif any(one != prompt.UNSEEN for one in self.pictures):
+            self.pictures = [prompt.UNSEEN] * len(self.pictures)
+        else:
+            return False
+        return True
+
+    def _failure(self, error: BadRequest) -> Exception:
+        if not (self.turns and _FILTERED.search(error.detail)):
+            return error
+        jammed = Jammed(str(error))
+        jammed.detail = error.detail
+        return jammed
+
+
+def _in_form(message: Json, form: ThoughtsForm) -> Json:
+    """Some endpoints need `reasoning_content` in each of the model's messages, and some refuse their own thoughts."""
+    if form == "none":
+        return {name: value for name, value in message.items() if name not in THOUGHTS}
+    return (
+        {"reasoning_content": ""} | message if form == "on every turn" and message["role"] == "assistant" else message
+    )
