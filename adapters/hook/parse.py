@@ -13,6 +13,7 @@ from .plain import as_plain_text
 from .sources import Source
 
 DEFAULT_SESSION = "events"
+TEST_MARK = "[TEST]"
 MAX_NAME = 200  # characters of an id or a session
 
 
@@ -48,7 +49,7 @@ def to_message(event: Event, source: Source, expressions: Expressions, **account
         **account,
         session_key=session,
         id=id or f"no-id-{event.digest}",
-        text=as_plain_text(text),
+        text=as_plain_text(f"{TEST_MARK} {text}" if source.is_test(event) else text),
         raw=event.body,
         sent_at=sent_at if type(sent_at) is int and 0 < sent_at < 2**40 else None,
         from_program=True,

@@ -5,10 +5,12 @@ In a URL such a character is percent-escaped instead, so that the link still lea
 """
 
 import re
+from typing import Any
 
 from ..inline import before_stray_bracket
 
 MAX_TEXT = 4000
+MAX_FIELD = 300  # characters of one field in a summary
 MAX_URL = 2000  # characters that a URL may add to a text that is cut short
 _TO_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # controls, and changes of direction
@@ -32,6 +34,19 @@ _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
 
 def as_plain_text(text: str) -> str:
     return "\n".join(_plain_line(line) for line in shortened(text, MAX_TEXT).splitlines()).strip()
+
+
+def one_line(value: Any, limit: int = MAX_FIELD) -> str:
+    """A text or a number on one line, so that it cannot pose as a further line of a summary.
+
+    A long text keeps its last words too, since that is where a log or a report says how it ended.
+    """
+    text = " ".join(str(value).split()) if type(value) in (str, int, float) else ""
+    if len(text) <= limit * 4 // 3:
+        return text
+    start = shortened(text, limit)
+    end = text[max(len(start), len(text) - limit // 3) :]
+    return f"{start} {end.partition(' ')[2] or ('' if end.isascii() else end)}".rstrip()
 
 
 def shortened(text: str, limit: int) -> str:

@@ -121,7 +121,10 @@ async def test_an_alert_is_new_when_it_resolves_or_fires_again_but_not_when_it_i
         await world.post(sender.event(alerts=alerts))
         assert len(world.shown) == before + is_new
     await world.post(sender.event(alerts=[alert("A", str(id)) for id in range(13)], truncatedAlerts=4))
-    assert world.texts[-1].splitlines()[10:] == ["and 7 more"]
+    assert world.texts[-1].splitlines()[10:] == [
+        "and 3 more (3 firing)",
+        "and 4 more left out by the sender, which may be firing",
+    ]
 
 
 async def test_an_alert_that_fires_again_with_its_first_start_is_new_each_time(hook):

@@ -11,8 +11,8 @@ POD = {"alertname": "CrashLooping", "namespace": "prod", "pod": "api-1"}
 REFUND = {"id": "ch_1", "amount": 4000, "amount_refunded": 500, "currency": "usd"}
 SECRETS = {"api_key": "a", "Password": "b", "x": "ghp_0123456789abcdef", "db": "pg://u:p@h"}
 CASES = [
-    ("github", {"action": "completed", "workflow_job": FAILED}, f"completed: test failure\n{LINK}"),
-    ("github", {"action": "completed", "check_run": FAILED}, f"completed: test failure\n{LINK}"),
+    ("github", {"action": "completed", "workflow_job": FAILED}, f"completed (conclusion=failure): test\n{LINK}"),
+    ("github", {"action": "completed", "check_run": FAILED}, f"completed (conclusion=failure): test\n{LINK}"),
     ("github", {"alert": {"html_url": LINK, "security_advisory": {"summary": "RCE in x"}}}, f"RCE in x\n{LINK}"),
     ("github", {"action": "published", "release": {"name": None, "tag_name": "v1.2"}}, "published: v1.2"),
     ("github", {"action": "closed", "pull_request": {"title": "Fix", "merged": True}}, "closed (merged): Fix"),
@@ -33,7 +33,7 @@ CASES = [
     ),
     ("custom", {"status": "down", "monitor": "api"}, "status=down, monitor=api"),
     ("custom", {"type": "ping", **SECRETS, "nested": {"a": 1}, "up": False}, "ping: up=false"),
-    ("custom", dict.fromkeys("abcdefg", 0), "a=0, b=0, c=0, d=0, e=0"),
+    ("custom", dict.fromkeys("abcdefg", 0), "a=0, b=0, c=0, d=0, e=0, and 2 more"),
 ]
 
 

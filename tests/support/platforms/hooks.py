@@ -91,7 +91,8 @@ class Stripe(Sender):
 
     def body(self, title, id):
         data = {"object": {"id": "pi_1", "description": title}}
-        return {"id": f"evt_{id}", "type": "payment_intent.succeeded", "created": int(time.time()), "data": data}
+        event = {"id": f"evt_{id}", "type": "payment_intent.succeeded", "livemode": True}
+        return {**event, "created": int(time.time()), "data": data}
 
     def headers(self, body, id, now):
         return {"Stripe-Signature": f"t={now},v1={mac(self.secret, b'%d.%b' % (now, body)).hex()},v0=00"}
