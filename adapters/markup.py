@@ -1,6 +1,5 @@
 """Parses an agent's Markdown for the built-in adapters, without ever dropping any of its text."""
 
-import asyncio
 import html
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +8,7 @@ from markdown_it import rules_block
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from gateway import Markdown, Retry
+from gateway import Host, Markdown, Retry
 
 from .inline import for_chat
 
@@ -92,7 +91,7 @@ async def parse_to_send(text: str) -> list[Token]:
     if len(text) < QUICK_TO_READ:
         return parse(text)
     try:
-        reading = asyncio.get_running_loop().run_in_executor(None, parse, text)
+        reading = Host.in_background(None, parse, text)
     except RuntimeError:
         raise Retry("this process can start no more threads") from None
     return await reading

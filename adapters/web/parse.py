@@ -1,20 +1,10 @@
 """Turns a request into a message. Bad input gets a 400 and is not stored, since the caller can fix it."""
 
-import base64
-from typing import Annotated, Any
-
-import msgspec
+from typing import Any
 
 from gateway import Attachment, Delivery, File, FileRef, Host, Key, Message, Rejected, printable_name
 
 MAX_API_FILES = 10
-
-
-class _Encoded(msgspec.Struct, forbid_unknown_fields=True):
-    """A file, as `/send` takes it too."""
-
-    name: str
-    data: str  # Base64, perhaps in lines
 
 
 def event(delivery: Delivery, session: str | None = None, *, has_files: bool = False) -> dict[str, Any]:
@@ -41,13 +31,7 @@ def event(delivery: Delivery, session: str | None = None, *, has_files: bool = F
 
 
 def _decoded(files: object) -> list[File]:
-    try:
-        listed = msgspec.convert(files, Annotated[list[_Encoded], msgspec.Meta(max_length=MAX_API_FILES)])
-        contents = [base64.b64decode(file.data.encode().translate(None, b" \t\r\n"), validate=True) for file in listed]
-    except ValueError:
-        reason = f"files must list at most {MAX_API_FILES} objects, each with a `name` and its `data` in Base64"
-        raise Rejected(reason, 400) from None
-    return [checked_file(file.name, content) for file, content in zip(listed, contents, strict=True)]
+    return [_measured(file) for file in Host.decode_files(files, MAX_API_FILES)]
 
 
 def checked_file(name: str, content: bytes) -> File:
@@ -55,6 +39,10 @@ def checked_file(name: str, content: bytes) -> File:
         file = File(name, content)
     except ValueError as error:
         raise Rejected(str(error), 400) from None
+    return _measured(file)
+
+
+def _measured(file: File) -> File:
     _ = file.digest, file.dimensions  # worked out here, off the event loop
     return file
 

@@ -1,8 +1,9 @@
 """Renders replies as HTML. Visitors control the amount, so rendering gets one thread and a time budget."""
 
-import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+
+from gateway import Host
 
 from ..markup import as_written, to_html
 from .limits import Bucket
@@ -16,7 +17,7 @@ class Renderer:
         self._time = Bucket(SECONDS, PERIOD)
 
     async def html(self, text: str) -> str:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._render, text)
+        return await Host.in_background(self._thread, self._render, text)
 
     def _render(self, text: str) -> str:
         if self._time.level <= (SECONDS / 2 if len(text) > 5000 else 0):  # the rest is kept for ordinary replies

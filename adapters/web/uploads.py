@@ -9,7 +9,7 @@ from email.parser import BytesHeaderParser, HeaderParser
 
 from aiohttp import web
 
-from gateway import Delivery, File, Rejected
+from gateway import Delivery, File, Host, Rejected
 
 from .limits import MAX_FILES
 from .parse import checked_file
@@ -24,11 +24,11 @@ async def read(request: web.Request, max_json: int, max_bytes: int) -> tuple[Del
 
     The caller has checked the request's `Content-Length`.
     """
-    message, *contents = await asyncio.to_thread(_parts, request.headers["Content-Type"], await _body(request))
+    message, *contents = await Host.in_background(None, _parts, request.headers["Content-Type"], await _body(request))
     if len(message) > max_json or sum(map(len, contents)) > max_bytes:
         raise Rejected(f"a message holds at most {max_bytes:,} bytes of files and {max_json:,} of JSON", 413)
     delivery = Delivery(request.method, request.headers, request.query, message)
-    return delivery, await asyncio.to_thread(_name_files, delivery, contents)
+    return delivery, await Host.in_background(None, _name_files, delivery, contents)
 
 
 async def _body(request: web.Request) -> bytes:

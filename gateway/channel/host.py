@@ -9,8 +9,10 @@ from aiohttp import web
 from ..config.load import AccountConfig
 from ..model.message import Message
 from ..model.outcome import Outcome
+from ..support.background import in_background
 from ..support.logs import log
 from .client import Client
+from .files import decode_files
 from .http import MAX_BODY, SMALL_BODY, Delivery, off_loop, read_delivery
 from .sessions import Sessions
 
@@ -58,6 +60,10 @@ class Host:
         except UnicodeEncodeError:  # half an emoji
             is_small = False
         return read(*arguments) if is_small else await off_loop(read, *arguments)
+
+    # These need no account, so code that has no host at hand calls them on the class.
+    in_background = staticmethod(in_background)
+    decode_files = staticmethod(decode_files)
 
     # For a long connection
 

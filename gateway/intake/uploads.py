@@ -4,7 +4,6 @@ Few large ones are read at once, to bound memory.
 """
 
 import asyncio
-import base64
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
@@ -13,6 +12,7 @@ import msgspec
 from aiohttp import web
 
 from ..channel.channel import MAX_FILES
+from ..channel.files import FileBody as FileBody
 from ..channel.http import SMALL_BODY, Delivery, read_delivery, read_past
 from ..model.content import File
 from ..support.errors import Rejected
@@ -25,20 +25,11 @@ MAX_WAIT = 20
 Text = Annotated[str, msgspec.Meta(max_length=4_000_000)]  # it is searched on the event loop
 
 
-class FileBody(msgspec.Struct, forbid_unknown_fields=True):
-    name: str
-    data: str  # Base64, perhaps in lines
-
-
 def take_files(bodies: list[FileBody]) -> list[File]:
     """Decode the files, and empty each `data` field so that the content is not in memory twice."""
     if len(bodies) > MAX_FILES:
         raise ValueError(f"a reply holds at most {MAX_FILES} files")
-    files = []
-    for body in bodies:
-        encoded, body.data = body.data.encode().translate(None, b" \t\r\n"), ""
-        files.append(File(body.name, base64.b64decode(encoded, validate=True)))
-    return files
+    return [body.take() for body in bodies]
 
 
 class Uploads:
