@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ..ledger import audit
 from ..ledger.operator import erasure
 from ..ledger.tx import D, Tx
+from ..model import remarks
 from ..model.address import plain_id
 from ..model.documents import (
     Action,
@@ -48,6 +49,7 @@ class Person:
     provider: str  # empty for any provider
     spellings: set[str]
     messages: dict[int, Message] = field(default_factory=dict)  # by record id
+    heard_in: dict[int, Message] = field(default_factory=dict)  # the messages that have a remark of theirs
     sent_to_them: dict[str, Reply] = field(default_factory=dict)  # by other people's runs, or by a send
     mentioned_in: dict[str, Reply] = field(default_factory=dict)
     # each entry's id, and the providers it names them on
@@ -61,6 +63,7 @@ class Person:
         while person.ids != searched:
             searched = {*person.ids}
             async for body in person._documents_naming(store, Body):
+                person._find_remarks(body)
                 if (message := body.inbound) is None or message.sender_ids.isdisjoint(searched):
                     continue
                 if person._is_on_provider(message.provider):
@@ -78,8 +81,19 @@ class Person:
         person.provider = provider or next(iter(providers), "")
         return person
 
+    def _find_remarks(self, body: Body) -> None:
+        for remark in body.inbound.earlier if body.inbound else ():
+            if self.ids & remark.sender_ids and self._is_on_provider(body.message.provider):
+                self.heard_in[body.id] = body.message
+                self.ids |= remark.sender_ids
+
     def _items(self) -> list[Message | Reply]:
-        return [*self.messages.values(), *self.sent_to_them.values(), *self.mentioned_in.values()]
+        return [
+            *self.messages.values(),
+            *self.heard_in.values(),
+            *self.sent_to_them.values(),
+            *self.mentioned_in.values(),
+        ]
 
     def _is_on_provider(self, name: str) -> bool:
         """Whether a channel, session or key belongs to this person's provider."""
@@ -100,7 +114,7 @@ class Person:
             if any(plain_id(id) in self.ids for one in bucket.senders for id in (one.sender, *one.aliases)):
                 yield bucket.id
         async for thread in self._documents_naming(store, GraphThread):
-            if self.ids.intersection(thread.people):
+            if self.ids.intersection([*thread.people, *thread.speakers]):
                 yield thread.id
             for author in filter(self._is_party, filter(None, thread.sends.values())):
                 yield author.provider
@@ -156,6 +170,11 @@ class Person:
         counts = {"messages": len(self.messages), "replies": len(self.sent_to_them), "entries": len(self.audit_entries)}
         # the entry must not name the person
         own_entry = await store.write(audit.begin_change, "erase", who, "", counts)
+        await store.write(erasure.note_erased, self.provider, self.ids)
+        async for body in self._documents_naming(store, Body):  # a run may have read a thread meanwhile
+            self._find_remarks(body)
+        for id, message in self.heard_in.items():
+            await store.transact(partial(erasure.erase_remarks, id=id, people=self.ids), message.session)
         await self._unlist_sends(store)
         sources = await self._sources(store)
         await _erase_steps(store, sources)
@@ -189,26 +208,30 @@ class Person:
         """The ids of the documents from which another person's handler may have read this person's words."""
         sources = {conversation_id(message.session, message.thread) for message in self.messages.values()}
         sources |= {action.id async for action in self._owned_actions(store)} | self.sent_to_them.keys()
+        labels = {*map(remarks.label, self.ids)}
         async for conversation in self._documents_naming(store, Conversation):
-            if conversation.id not in self.namesakes and any(plain_id(t.by) in self.ids for t in conversation.turns):
+            is_in = any(plain_id(t.by) in self.ids or labels & remarks.speakers(t.said) for t in conversation.turns)
+            if is_in and conversation.id not in self.namesakes:
                 sources.add(conversation.id)
         for id in self.messages:
             sources |= {reply.id for reply in await store.view(partial(_replies_of, id=id)) if reply.outbox}
         return sources
 
     async def _unlist_sends(self, store: Store) -> None:
-        """Take the sends from and to the person off each graph thread's list, so that their copies are blanked."""
+        """Take the person's sends and remarks off each graph thread's lists, so that their copies are blanked."""
 
-        def of_others(thread: GraphThread) -> dict[str, Party | None]:
+        def of_others(thread: GraphThread) -> GraphThread:
             sends = thread.sends.items()
-            return {id: by for id, by in sends if not (id in self.sent_to_them or (by and self._is_party(by)))}
+            kept = {id: by for id, by in sends if not (id in self.sent_to_them or (by and self._is_party(by)))}
+            speakers = [id for id in thread.speakers if not (id in self.ids and self._is_on_provider(thread.id))]
+            return replace(thread, sends=kept, speakers=speakers)
 
         async def unlist(tx: Tx, id: str) -> None:
             if thread := await tx.get(GraphThread, id):
-                tx.put(replace(thread, sends=of_others(thread)))
+                tx.put(of_others(thread))
 
         async for thread in store.every(GraphThread):
-            if of_others(thread) != thread.sends:
+            if of_others(thread) != thread:
                 await store.transact(partial(unlist, id=thread.id), thread.session)
 
     async def _erase_addresses(self, store: Store) -> None:

@@ -7,9 +7,11 @@ import msgspec
 
 from ..support.errors import AttachmentError
 from ..support.ids import join
+from . import remarks
 from .address import plain_id, session_of_address
 from .file_types import PICTURES
 from .key import session_of
+from .remarks import Remark
 
 MAX_KEY_LENGTH = 4096
 
@@ -97,6 +99,9 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     ignored: str = ""  # why nobody need act on this; it is stored as `ignored`
 
     channel: str = ""  # `provider/name` of the account; set by the gateway
+    earlier: list[Remark] = []  # set by the gateway: what was said in its thread that the history lacks, oldest first
+    earlier_note: str = ""  # set by the gateway: what `earlier` leaves out, if anything
+    is_thread_read: bool = False  # set by the gateway, which reads the thread only once
     outsider: bool = False  # set by the gateway: not in `allow_from`, so it can only answer a question
     credential: Credential | None = None  # set by the gateway for admission, and never stored
     key: str = ""  # derived
@@ -117,6 +122,11 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         return self.recalls or self.edits
 
     @property
+    def quotes_first_remark(self) -> bool:
+        """Whether `quoted` is its thread's root, and that is also the first of `earlier`."""
+        return bool(self.earlier and self.quoted) and self.earlier[0].is_quoted
+
+    @property
     def session(self) -> str:
         """`provider|accountId|sessionKey`"""
         return session_of(self.key)
@@ -131,6 +141,8 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         """The texts that an operator's search looks through."""
         ids = [self.session_key, self.sender, *self.sender_aliases]
         ids = [id for id in ids if id not in self.key or id[:1] == "+"]  # a phone number is looked for by its plus
+        for remark in self.earlier:  # an erasure finds remarks by these
+            ids += [remark.sender, *remark.sender_aliases]
         return [self.key, *ids, self.sender_name, *[file.name for file in self.attachments], self.text]
 
     @property
@@ -181,5 +193,14 @@ def as_text(message: Message) -> str:
 
 
 def as_prompt(message: Message) -> str:
-    """`as_text`, with the sender's name where several people share the conversation."""
-    return f"{message.sender_name or message.sender}: {as_text(message)}" if message.group else as_text(message)
+    """The message for a model, with the sender's name where several people share the conversation."""
+    name = f"{remarks.plain_name(message.sender_name) or message.sender}: " if message.group else ""
+    return in_context(message, name) if message.thread else name + as_text(message)
+
+
+def in_context(message: Message, name: str = "") -> str:
+    """`as_text`, after what was said earlier in the message's thread."""
+    if not message.thread:
+        return name + as_text(message)
+    text = as_text(msgspec.structs.replace(message, quoted="") if message.quotes_first_remark else message)
+    return remarks.before(name + text, message.earlier, message.earlier_note)

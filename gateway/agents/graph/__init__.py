@@ -18,8 +18,8 @@ from pydantic import AfterValidator, Field
 
 from ...config.fields import Duration, OneOrMany, Settings, Word
 from ...config.schema import AgentSettings
-from ...model.address import Address
-from ...model.message import Message, as_text
+from ...model.address import Address, plain_id
+from ...model.message import Message, in_context
 from ...runtime.run import Run
 from ...store.factory import store_path
 from ...support.errors import AgentError, Jammed
@@ -59,6 +59,7 @@ class LangGraphSettings(AgentSettings):
 class LangGraph(Agent[LangGraphSettings]):
     Settings = LangGraphSettings
     has_commands = True
+    remembers_apart = True
 
     async def _load_graph(self, resources: AsyncExitStack) -> Pregel[Any, Any, Any, Any]:
         config, place, self.name = self.gateway.config, (*self.place, "graph"), self.settings.graph
@@ -128,9 +129,12 @@ class LangGraph(Agent[LangGraphSettings]):
         await run.wait_for_open_question()
         past = await run.past(own=True)
         config, started = await self._threads.find_turn(_thread_of(message, past.fresh_start), run)
-        await self._index.note(config["configurable"]["thread_id"], [*message.sender_ids], past.sent)
+        speakers = [plain_id(remark.sender) for remark in message.earlier]
+        await self._index.note(config["configurable"]["thread_id"], [*message.sender_ids], past.sent, speakers)
+        # A graph remembers each member apart, so it inherits only the sender's turns.
+        past = past._replace(inherited=[turn for turn in past.inherited if turn.by == message.sender])
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
-        step: Any = None if started else await self._threads.input(config, as_text(message), run.id, past.sent)
+        step: Any = None if started else await self._threads.input(config, in_context(message), run.id, past)
         asked: Counter[str] = Counter()
         drafts = Drafts(self._speakers)
         if started:

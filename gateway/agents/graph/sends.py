@@ -3,6 +3,8 @@
 A copy is kept while `GraphThread.sends` lists it. Of any other copy, only those paragraphs are kept that the store
 still holds as sent to that chat. This needs no knowledge of who was erased, so any later erasure finishes one that was
 cut short. It also covers the unlisted copies of release 0.3, which joined several sends into one message.
+
+Likewise, a remark from a chat's thread is kept while `GraphThread.speakers` lists its speaker.
 """
 
 import asyncio
@@ -18,6 +20,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from ...ledger.inbox.conversations import EXCERPT, NO_MESSAGE, Sent
+from ...model import remarks
 from ...model.address import Address, plain_id
 from ...model.documents import GraphThread, Record, Reply
 from ...model.key import Key
@@ -81,11 +84,15 @@ def _paragraphs(text: str) -> list[str]:
 
 async def _erase_from(store: Store, saver: BaseCheckpointSaver[Any], thread: GraphThread, kept: set[str]) -> None:
     """A running turn has the thread in memory and writes it back, so repeat until a pass finds nothing to change."""
-    unlisted = _find_copies(saver, await rows.read(saver, thread.id)) - {*map(_copy_id, thread.sends)}
+    stored = await rows.read(saver, thread.id)
+    unlisted = _find_copies(saver, stored) - {*map(_copy_id, thread.sends)}
+    erased = _find_speakers(saver, stored)
+    if erased and (latest := await store.view(lambda tx: tx.get(GraphThread, thread.id))):  # a turn may have added some
+        erased -= {*map(remarks.label, latest.speakers)}
     deadline = time.monotonic() + TURNS_END_WITHIN
-    while unlisted:
+    while unlisted or erased:
         await _wait_for_running_turn(store, thread, deadline)
-        if not await _blank(saver, thread.id, unlisted, kept):
+        if not await _blank(saver, thread.id, unlisted, kept, erased):
             return
 
 
@@ -95,6 +102,16 @@ def _find_copies(saver: BaseCheckpointSaver[Any], stored: list[rows.Row]) -> set
     values = (row.value for row in stored if row.value[0] != "msgpack" or NO_MESSAGE.encode() in row.value[1])
     ids = {message["id"] for value in values for message in _messages_in(saver.serde.loads_typed(value))}
     return {id for id in ids if _id_before(id) in ids}
+
+
+def _find_speakers(saver: BaseCheckpointSaver[Any], stored: list[rows.Row]) -> set[str]:
+    values = (row.value for row in stored if row.value[0] != "msgpack" or remarks.MARK.encode() in row.value[1])
+    messages = (message for value in values for message in _messages_in(saver.serde.loads_typed(value)))
+    return {speaker for message in messages for speaker in remarks.speakers(_prompt_of(message))}
+
+
+def _prompt_of(message: dict[str, Any]) -> str:
+    return message["content"] if message.get("type") != "ai" and isinstance(message["content"], str) else ""
 
 
 async def _wait_for_running_turn(store: Store, thread: GraphThread, deadline: float) -> None:
@@ -111,15 +128,27 @@ async def _wait_for_running_turn(store: Store, thread: GraphThread, deadline: fl
         await asyncio.sleep(0.1)
 
 
-async def _blank(saver: BaseCheckpointSaver[Any], thread: str, copies: set[str], kept: set[str]) -> bool:
-    """Cut these copies down to the paragraphs in `kept`, wherever they are stored. Returns whether any changed."""
+async def _blank(
+    saver: BaseCheckpointSaver[Any], thread: str, copies: set[str], kept: set[str], erased: set[str]
+) -> bool:
+    """Cut these copies down to the paragraphs in `kept`, and drop the remarks of `erased`, wherever they are stored.
+
+    Returns whether anything changed.
+    """
     has_changed = False
     for row in await rows.read(saver, thread):
         state = saver.serde.loads_typed(row.value)
-        if sum(_cut(message, kept) for message in _messages_in(state) if message["id"] in copies):
+        if sum(_cut(one, kept) if one["id"] in copies else _drop(one, erased) for one in _messages_in(state)):
             await rows.overwrite(saver, row, saver.serde.dumps_typed(state))
             has_changed = True
     return has_changed
+
+
+def _drop(message: dict[str, Any], erased: set[str]) -> bool:
+    if erased.isdisjoint(remarks.speakers(_prompt_of(message))):
+        return False
+    message["content"] = remarks.without(message["content"], erased)
+    return True
 
 
 def _cut(message: dict[str, Any], kept: set[str]) -> bool:
@@ -132,7 +161,8 @@ def _cut(message: dict[str, Any], kept: set[str]) -> bool:
 
 def _messages_in(value: object) -> Iterator[dict[str, Any]]:
     """The fields of each message in a stored value. Within a pydantic state, a message is stored as a plain dict."""
-    if isinstance(value, dict) and value.get("type") in ("ai", "human") and isinstance(value.get("id"), str):
+    is_message = isinstance(value, dict) and (value.get("type") in ("ai", "human") or value.get("role") == "user")
+    if isinstance(value, dict) and is_message and "content" in value and isinstance(value.get("id"), str):
         yield value
     else:
         for part in _parts_of(value):

@@ -1,14 +1,15 @@
 """What the `langgraph` agent reads from a graph's checkpoints, and writes to them."""
 
+from collections import Counter
 from typing import Any, cast
 
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.types import Interrupt, Overwrite
 
-from ...ledger.inbox.conversations import Sent
+from ...ledger.inbox.conversations import Past
 from ...runtime.run import Run
 from ...support.ids import derive
 from .checkpoints import copy, history
@@ -28,6 +29,17 @@ MARKER = "gateway_run"  # in the metadata of every checkpoint that a message's t
 _SENT_UNTIL = "gateway_sent_until"  # in the metadata: the time of the latest send that was copied into the thread
 _REFUSED = "gateway_follows_refusal"  # in the metadata: the model refused the previous turn
 _RESUME = "__resume__"
+_INHERITED = "inherited-"  # begins the id of a message from the conversation that the thread branches from
+
+
+def _inherited(past: Past) -> list[BaseMessage]:
+    messages: list[BaseMessage] = []
+    counts: Counter[int] = Counter()  # a message that has waited has several turns
+    for turn in past.inherited:
+        counts[turn.record_id] += 1
+        id = f"{_INHERITED}{turn.record_id}-{counts[turn.record_id]}"
+        messages += [HumanMessage(turn.said, id=id), AIMessage(turn.answered, id=f"{id}-answer")]
+    return messages
 
 
 class Threads:
@@ -58,18 +70,20 @@ class Threads:
         await copy(self._saver, checkpoints[: end + 1], self._saver, side)  # its own later checkpoints stay the latest
         return config_of(side), True
 
-    async def input(self, config: RunnableConfig, text: str, id: str, sent: list[Sent]) -> dict[str, Any]:
+    async def input(self, config: RunnableConfig, text: str, id: str, past: Past) -> dict[str, Any]:
         """Build the graph's input for a new message.
 
-        Before the message come any repairs to the last turn, and what the bot has sent to the chat since.
+        Before the message come any repairs to the last turn, and what the bot has sent to the chat since. A new
+        thread begins with the turns that it inherits, and loses them when their own conversation does.
         """
         new = {"role": "user", "content": text, "id": id}
         latest = await self._saver.aget_tuple(config)
         until = cast("float", latest.metadata.get(_SENT_UNTIL, 0)) if latest else 0
-        config["metadata"][_SENT_UNTIL] = max([until, *(one.at for one in sent)])
-        told = as_turns(one for one in sent if one.at > until)
+        config["metadata"][_SENT_UNTIL] = max([until, *(one.at for one in past.sent)])
+        told = as_turns(one for one in past.sent if one.at > until)
+        inherited = _inherited(past)
         if not latest:
-            return {"messages": [*told, new]}
+            return {"messages": [*inherited, *told, new]}
         # By its id, so without the results of unfinished steps, which a new input drops.
         state = await self._graph.aget_state(latest.config)
         messages = convert_to_messages(state.values.get("messages", []))
@@ -78,6 +92,8 @@ class Threads:
         if any(is_refusal(error) and not is_too_long(error) for error in errors):
             kept, config["metadata"][_REFUSED] = without_last_results(kept), True
         kept = without_broken_answers(without_unanswered(kept) if any(map(is_refusal, errors)) else kept)
+        ids = {one.id for one in inherited}
+        kept = [one for one in kept if one.id in ids or not (one.id or "").startswith(_INHERITED)]
         closing = close_turn(kept, stopped=bool(state.tasks) and not errors, failed=bool(errors))
         if kept == messages:
             return {"messages": [*closing, *told, new]}

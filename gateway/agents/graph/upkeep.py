@@ -44,14 +44,17 @@ class ThreadIndex:
     def is_in_default_checkpointer(self) -> bool:
         return self._default is not None
 
-    async def note(self, thread: str, people: list[str], sent: Sequence[Sent] = ()) -> None:
-        """Record that a thread is in use, by whom, and which sends are about to be copied into it."""
+    async def note(
+        self, thread: str, people: list[str], sent: Sequence[Sent] = (), speakers: Sequence[str] = ()
+    ) -> None:
+        """Record that a thread is in use, by whom, and which sends and whose remarks are about to be copied into it."""
         new = GraphThread(thread, self._agent)
 
         async def note(tx: Tx) -> None:
             known = await tx.get(GraphThread, thread) or new
             sends = known.sends | await _authors(tx, [one.id for one in sent if one.id not in known.sends])
-            tx.put(GraphThread(thread, self._agent, sorted({*known.people, *people}), tx.now, sends))
+            heard = sorted({*known.speakers, *speakers})
+            tx.put(GraphThread(thread, self._agent, sorted({*known.people, *people}), tx.now, sends, heard))
 
         await self._store.transact_with_retry(note, new.session)
 

@@ -26,6 +26,7 @@ from ..tool_markup import checked_answer
 
 LINK_LIFE = 3600  # beyond the run's timeout
 _FIELDS = "key provider account_id session id sender sender_name group thread text quoted quoted_id sent_at raw".split()  # noqa: SIM905
+_REMARK_FIELDS = ("id", "sender", "sender_name", "text", "from_bot")
 
 
 def _signing_secret(secret: SecretStr) -> SecretStr:
@@ -62,6 +63,8 @@ class Http(Agent[HttpSettings]):
             }
             for number, item in enumerate(message.attachments)
         ]
+        data["earlier"] = [{name: getattr(remark, name) for name in _REMARK_FIELDS} for remark in message.earlier]
+        data["earlier_note"] = message.earlier_note
         token = await run.hand_over(self.settings.timeout, as_prompt(message))
         data |= {"address": message.address, "run": {"url": f"{self.gateway.url}/runs/{run.record_id}", "token": token}}
         id = derive(run.id, run.waits) if run.waits else run.id  # the post that follows an answer is no repeat

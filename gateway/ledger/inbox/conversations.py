@@ -5,10 +5,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...model.documents import Body, Conversation, Record, Reply, Turn, conversation_id, sender_digest
+from ...model.documents import (
+    Body,
+    Conversation,
+    Record,
+    Reply,
+    Turn,
+    conversation_id,
+    member_history_id,
+    sender_digest,
+)
 from ...model.message import Attachment, Message
+from ...model.remarks import disarmed
 from ...model.states import IN_OUTBOX
-from ...support.ids import derive
+from ...support.ids import derive, join
 from ..outbox.history import MAX_SENT
 from ..tx import Tx
 
@@ -22,6 +32,7 @@ SHORT_RESULT = 200  # characters that stay of an old tool result
 _CUT = " [the rest was not kept]"
 MOST_CALLS = 6  # that stay in a turn which is too long
 FRESH_STARTS = 10  # kept for each sender, so that a retried message finds its own
+_NO_PARENT = Conversation("")
 
 
 class Sent(NamedTuple):
@@ -38,6 +49,8 @@ class Past(NamedTuple):
     turns: list[Turn]  # with `sent` among them
     sent: list[Sent]
     fresh_start: int
+    inherited: list[Turn] = []  # those of `turns` that are from the conversation which its thread branches from
+    parents: list[str] = []  # that conversation's id
 
     def messages(self) -> list[dict[str, str]]:
         return [
@@ -90,6 +103,8 @@ async def past(tx: Tx, record: Record, message: Message, *, own: bool = False) -
         return Past([], [], start)
     since = max(start / 1e6, tx.now - tx.rules.history)
     left = {id: at for one in found for id, at in one.sent.items() if since <= at <= record.received}
+    parent = await _parent(tx, record, message) if message.thread_root and not start else _NO_PARENT
+    left |= parent.sent
     replies = await tx.get_many(Reply, sorted(left, key=left.__getitem__)[-MAX_SENT:]) if left else []
     sent = [
         Sent(left[reply.id], reply.id, reply.summary[:EXCERPT])
@@ -97,11 +112,35 @@ async def past(tx: Tx, record: Record, message: Message, *, own: bool = False) -
         if _is_shown(reply) and not reply.erased and reply.summary  # models refuse an empty message
     ]
     sent = sent[len(sent) - _fitting([len(one.text) for one in sent]) :]
-    turns = [_as_seen_by(turn, record) for turn in conversation.turns if turn.record_id != record.id]
+    turns = [_as_seen_by(turn, record) for turn in parent.turns + conversation.turns if turn.record_id != record.id]
     for turn, following in pairwise(turns):
         if turn.has_failed and following.has_failed and not turn.calls:  # its words may be what a model refuses
             turn.said, turn.pictures = NOT_KEPT, []
-    return Past(_latest(_interleaved(turns, sent)), sent, start)
+    parents = [parent.id] if parent.id else []
+    return Past(_latest(_interleaved(turns, sent)), sent, start, turns[: len(parent.turns)], parents)
+
+
+async def _parent(tx: Tx, record: Record, message: Message) -> Conversation:
+    """The conversation that a thread branches from, up to the thread's root.
+
+    It is read anew each time, so that its `/new`, its expiry and any erasure hold in the thread too.
+    """
+    reply = await tx.reply_known_as(message.thread_root)
+    root = reply or await tx.newest(f"{message.session}|{join(message.thread_root)}")
+    if root is None or root.thread or root.session not in message.sessions:
+        return _NO_PARENT
+    chat, point = conversation_id(record.session, ""), root.seq / 1e6
+    id = member_history_id(chat, record.sender) if record.own_history else chat
+    addresses = [conversation_id(session, "") for session in message.sessions]
+    found = await tx.get_many(Conversation, [*dict.fromkeys([id, *addresses])])
+    parent = next((one for one in found if one.id == id), Conversation(id))
+    since = max([tx.now - tx.rules.history, *(ids[-1] / 1e6 for ids in parent.fresh_starts.values())])
+    sends = [(send, at) for one in found for send, at in one.sent.items() if since <= at]
+    # The root's own turn is written after the root, and so is the time at which a send left.
+    root_record = reply.record_id if reply else root.id
+    turns = [turn for turn in parent.turns if turn.at <= point or turn.record_id == root_record]
+    turns = [replace(turn, said=disarmed(turn.said)) for turn in turns]
+    return Conversation(id, turns=turns, sent={send: at for send, at in sends if at <= point or send == root.id})
 
 
 def _as_seen_by(turn: Turn, record: Record) -> Turn:

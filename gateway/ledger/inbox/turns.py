@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ...model import remarks
 from ...model.documents import Body, Conversation, Question, Record, Reply, ToolCall, Turn
 from ...model.message import as_prompt
 from ..tx import Tx
@@ -102,6 +103,9 @@ async def _turn_for(tx: Tx, conversation: Conversation, record: Record, told: To
     """The turn that new words join: the message's own if nobody has spoken since, or else a new one."""
     if not record.noted:
         turn = Turn(tx.now, told.said or await _as_written(tx, record), "", record.sender, record.id, told.pictures)
+        if record.thread and (speakers := remarks.speakers(turn.said)):  # one may have been erased during the run
+            left = {remarks.label(remark.sender) for remark in (await tx.need(Body, record.id)).message.earlier}
+            turn.said = remarks.without(turn.said, speakers - left)
     elif answer := await _answer_since(tx, record):
         turn = Turn(tx.now, answer, "", record.sender, record.id)
     elif conversation.turns and conversation.turns[-1].record_id == record.id:

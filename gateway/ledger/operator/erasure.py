@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from ...model import remarks
 from ...model.address import plain_id
 from ...model.documents import (
     Action,
@@ -20,6 +21,7 @@ from ...model.documents import (
     Send,
     Step,
     Strangers,
+    erased_person_id,
 )
 from ...model.message import Message
 from ...model.states import IN_OUTBOX, TROUBLED, UNFINISHED
@@ -207,7 +209,29 @@ async def _erase_decision(tx: Tx, question: Question) -> None:
 async def erase_turns(tx: Tx, id: str, people: set[str]) -> None:
     if conversation := await tx.get(Conversation, id):
         conversation.turns = [turn for turn in conversation.turns if plain_id(turn.by) not in people]
+        for turn in conversation.turns:
+            turn.said = remarks.without(turn.said, people)
         tx.put(conversation)
+
+
+async def erase_remarks(tx: Tx, id: int, people: set[str]) -> None:
+    """Take what these people said in a thread out of someone else's message."""
+    if (record := await tx.get(Record, id)) is None:
+        return
+    message = (body := await tx.need(Body, id)).message
+    if message.quotes_first_remark and people & message.earlier[0].sender_ids:
+        message.quoted = ""
+    message.earlier = [remark for remark in message.earlier if people.isdisjoint(remark.sender_ids)]
+    tx.put(body)
+    if record.remote:
+        record.remote.said = remarks.without(record.remote.said, people)
+        tx.put(record)
+
+
+async def note_erased(tx: Tx, provider: str, people: set[str]) -> None:
+    """Keep a digest of each id, so that what they have written so far is not fetched from a thread again."""
+    for id in people:
+        tx.put(Conversation(erased_person_id(provider, id), fresh_starts={"": [int(tx.now * 1e6)]}))
 
 
 async def erase_stranger(tx: Tx, id: str, people: set[str]) -> None:

@@ -21,6 +21,11 @@ def sender_digest(conversation: str, sender: str) -> str:
     return derive("sender", conversation, sender)
 
 
+def erased_person_id(provider: str, id: str) -> str:
+    """The id of an empty `Conversation` whose one fresh start says when a person was erased."""
+    return derive("erased", provider, id)
+
+
 class Turn(msgspec.Struct, array_like=True, omit_defaults=True):
     """One exchange in a conversation's history: what a person said, and what they were then shown.
 
@@ -69,6 +74,7 @@ class GraphThread(Stored):
     used_at: float = 0
     # The replies that were copied into it, each with its author. They outlast the replies, as the copies do.
     sends: dict[str, Party | None] = {}
+    speakers: list[str] = []  # those whose remarks were copied into it, and may stay
 
     @property
     def session(self) -> str:
