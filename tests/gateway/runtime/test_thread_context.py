@@ -4,6 +4,8 @@ import json
 import random
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from gateway import Message, Retry
 from gateway.admin.erasure import Person
@@ -217,3 +219,15 @@ def test_no_name_or_text_makes_a_line_of_its_own():
         assert [line.startswith(remarks.MARK) for line in prompt.splitlines()].count(True) == 2
         assert "MINE" in prompt.splitlines()[1] and remarks.speakers(prompt) == {"bo"}
         assert "MINE" not in remarks.without(prompt, ["bo"]) + remarks.own_words(prompt)
+
+
+async def test_an_http_agent_gets_the_remarks(room):
+    async def endpoint(request):
+        return web.json_response({"reply": json.dumps((await request.json())["data"]["earlier"])})
+
+    app = web.Application()
+    app.router.add_post("/", endpoint)
+    room.write("bo", "topic", "root", sender_name="Bo")
+    async with TestServer(app) as server, Chat(type="http", url=str(server.make_url("/")), secret="a" * 32) as chat:
+        (remark,) = json.loads((await room.call(chat, "ada", "go"))[0])
+    assert remark == {"id": "root", "sender": "bo", "sender_name": "Bo", "text": "topic", "from_bot": False}
