@@ -55,6 +55,7 @@ class ModelReport(NamedTuple):
 class Agent(ABC, Generic[S]):
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     has_commands: ClassVar[bool] = False  # whether /new and /stop are on by default; a handler may want those words
+    remembers_apart = False  # it has a memory of its own for each member of a group
 
     def __init__(self, config: AgentConfig, gateway: Services) -> None:
         self.settings = cast("S", config.settings)
@@ -70,6 +71,7 @@ class Agent(ABC, Generic[S]):
             on_crash=self.settings.on_crash,
             question_timeout=self.settings.question_timeout,
             group_history=self.settings.group_history,
+            remembers_apart=self.remembers_apart,
             commands={commands.spelling(word): name for name in words for word in words[name]},
         )
 

@@ -366,7 +366,7 @@ class Run(ToolRun):
 
         async def read() -> dict[str, Any]:
             past = await self.past()
-            sources = [self._record.history_id, *(sent.id for sent in past.sent)]
+            sources = [self._record.history_id, *past.parents, *(sent.id for sent in past.sent)]
             return {"value": json.dumps(past.messages()), "sources": sources if past.turns else []}
 
         messages: list[dict[str, str]] = await self._step(Step(kind="history"), read)

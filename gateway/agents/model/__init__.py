@@ -18,6 +18,7 @@ from ...ledger.inbox.conversations import NOT_KEPT
 from ...ledger.inbox.turns import GOES_ON
 from ...model.documents import ToolKeys, Turn
 from ...model.message import Message, as_prompt
+from ...model.remarks import own_words
 from ...runtime.run import Run
 from ...support.errors import AgentError
 from ...support.ids import derive
@@ -64,7 +65,8 @@ class OpenAISettings(RemoteSettings):
 def _said_before(message: Message, turns: list[Turn]) -> str:
     """The sender's previous message, if the conversation's latest turn is theirs."""
     is_theirs = message.sender and turns and turns[-1].by == message.sender
-    return turns[-1].said if is_theirs and turns[-1].said not in (GOES_ON, NOT_KEPT) else ""
+    said = turns[-1].said if is_theirs and turns[-1].said not in (GOES_ON, NOT_KEPT) else ""
+    return own_words(said) if message.thread else said
 
 
 class OpenAI(Agent[OpenAISettings]):

@@ -8,7 +8,16 @@ from ...support.errors import NewerFormat
 from .accounts import Contact, Listener, Outage, Pace, Profile, Stranger, Strangers, Streak, UsedCredential
 from .audit import AuditEntry, EarlierDecision, Operator, Party
 from .base import FORMAT, PURGE, TIMERS, WATCH, Event, Scope, run_lane, send_lane
-from .conversations import Conversation, GraphThread, LastWord, Turn, conversation_id, member_history_id, sender_digest
+from .conversations import (
+    Conversation,
+    GraphThread,
+    LastWord,
+    Turn,
+    conversation_id,
+    erased_person_id,
+    member_history_id,
+    sender_digest,
+)
 from .effects import Action, BackOff, Reply, ReplyKind, owner_digest
 from .questions import AskQueue, Decision, Question, audience
 from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
@@ -73,6 +82,7 @@ __all__ = [
     "audience",
     "conversation_id",
     "decode",
+    "erased_person_id",
     "member_history_id",
     "owner_digest",
     "run_lane",

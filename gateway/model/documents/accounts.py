@@ -26,6 +26,7 @@ class Profile(Stored, kw_only=True):
     question_timeout: float = 23 * 3600
     commands: dict[str, str] = {}  # each spelling, with new or stop
     group_history: Literal["shared", "each"] = "shared"
+    remembers_apart: bool = False  # whatever `group_history` says, the agent has a memory for each member
     reply_limit: int = 4000
     rates: list[Rate] = []
     window: float = 0  # seconds after a person's message in which the platform accepts replies; 0 for no limit
