@@ -3,11 +3,12 @@
 import json
 from typing import Any
 
-from gateway import Choice, File, Never, Reply
+from gateway import Choice, File, Never, Reply, Retry
 
 from .api import Api
 from .format import inert_label, to_mrkdwn
 from .ids import USER_ID, channel_and_ts, message_id
+from .quota import EditQuota
 
 MAX_LABEL = 75
 MAX_DECISION = 2000
@@ -19,6 +20,7 @@ _NO_UNFURLING = {"unfurl_links": False, "unfurl_media": False}  # a fetch would 
 class Sending:
     def __init__(self, api: Api) -> None:
         self._api = api
+        self._quota = EditQuota()
 
     async def _post(self, reply: Reply, text: str, blocks: list[dict[str, Any]] | None = None) -> str:
         """With blocks, `text` shows only in notifications. The answer names the channel even if the route is a user."""
@@ -29,7 +31,12 @@ class Sending:
     async def _update(self, id: str, text: str, blocks: list[dict[str, Any]]) -> None:
         channel, ts = channel_and_ts(id)
         body = {"channel": channel, "ts": ts, "text": text, "blocks": blocks, **_NO_PARSING}
-        await self._api.call_with_json("chat.update", body)
+        self._quota.spend()
+        try:
+            await self._api.call_with_json("chat.update", body)
+        except Retry as error:
+            self._quota.throttled(error.after)
+            raise
 
     async def text(self, reply: Reply) -> str:
         return await self._post(reply, await to_mrkdwn(reply.text, reply.mentions))
@@ -66,6 +73,13 @@ class Sending:
         return await self._post(reply, "…", [{**_section("…"), "block_id": reply.handle}])
 
     async def update_preview(self, reply: Reply) -> None:
+        """An edit can be skipped, since the next holds the whole text."""
+        text = await to_mrkdwn(reply.text, [])
+        id = reply.platform_id or await self._find_preview(reply)
+        if self._quota.has_room_for_preview():
+            await self._update(id, text, [])
+
+    async def finish_preview(self, reply: Reply) -> None:
         id = reply.platform_id or await self._find_preview(reply)
         await self._update(id, await to_mrkdwn(reply.text, []), [])
 
@@ -88,7 +102,7 @@ def _label(text: str) -> dict[str, Any]:
 
 
 def _section(text: str) -> dict[str, Any]:
-    return {"type": "section", "text": _mrkdwn(text)}
+    return {"type": "section", "text": _mrkdwn(text), "expand": True}  # or a long question folds above its buttons
 
 
 def _button(choice: Choice) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """What the bot shows on Slack, and what Slack's answers mean."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from adapters.slack import quota
 from adapters.slack.errors import NotAllowed, failure
 from adapters.slack.format import to_mrkdwn
 from gateway import Address, Choice, File, Mention, Never, Reply, Response, Retry, Unknown
@@ -150,3 +153,31 @@ async def test_check_tries_each_token_that_the_mode_uses(adapter_with, fake):
         await adapter_with(bot_token="wrong").check()
     with pytest.raises(Never, match="app_token"):
         await adapter_with(mode="stream", app_token="wrong").check()
+
+
+async def test_previews_leave_room_in_the_edit_quota_for_finished_answers(adapter, fake, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: second)
+    monkeypatch.setattr(quota, "time", clock)
+    cards = [await adapter.open_preview(reply(handle=f"h{n}")) for n in range(5)]
+    for second in range(60):
+        for card in cards:
+            await adapter.update_preview(reply(f"so far {second}", platform_id=card))
+    assert 20 <= len(fake.calls["chat.update"]) < 30
+    for card in cards:
+        await adapter.finish_preview(reply("whole", platform_id=card))
+    assert fake.shown == ["whole"] * 5
+
+
+async def test_after_a_throttle_previews_stand_back_for_answers(adapter, fake):
+    card = await adapter.open_preview(reply(handle="h"))
+    fake.faults["chat.update"] = [(429, {})]
+    with pytest.raises(Retry):
+        await adapter.update_preview(reply("a", platform_id=card))
+    await adapter.update_preview(reply("ab", platform_id=card))
+    await adapter.finish_preview(reply("abc", platform_id=card))
+    assert fake.frames == ["abc"]
+
+
+async def test_a_question_never_folds_above_its_buttons(adapter, fake):
+    await adapter.send_buttons(reply("line\n" * 40, choices=[Choice("once:1:0", "Yes", "")]))
+    assert fake.calls["chat.postMessage"][0]["blocks"][0]["expand"] is True
