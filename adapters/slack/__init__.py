@@ -28,10 +28,11 @@ from gateway import (
     Secrets,
 )
 
-from . import content, format, parse, stream, verify
+from . import content, format, parse, stream, threads, verify
 from .api import LOOKUP_TIMEOUT, Api
 from .errors import NotAllowed
 from .ids import CHANNEL_ID, USER_ID, channel_and_ts
+from .names import Names
 from .sending import Sending
 
 HOUR = 3600
@@ -74,7 +75,7 @@ class Slack(Adapter[SlackSettings]):
     default_ttl = 26 * HOUR
     reply_limit = 2800  # a section holds 3,000 characters, and mrkdwn can be a little longer than its Markdown
     rates = (Rate(200, 60), Rate(1, 1, "chat"), Rate(1, 1, "user"))
-    preview_interval = 1.5  # chat.update takes about 50 calls a minute
+    preview_interval = 1.5
 
     def __init__(self, settings: SlackSettings, host: Host) -> None:
         super().__init__(settings, host)
@@ -83,6 +84,7 @@ class Slack(Adapter[SlackSettings]):
         app_token = settings.app_token.get_secret_value() if settings.app_token else ""
         self._api = Api(host, settings.api_base, settings.bot_token.get_secret_value(), app_token)
         self._sending = Sending(self._api)
+        self._names = Names(host, self._api)
 
     def verify(self, delivery: Delivery) -> Any:
         return verify.authentic(delivery, self.settings.signing_secret or [])
@@ -127,12 +129,23 @@ class Slack(Adapter[SlackSettings]):
             return mention
         except (PlatformError, TimeoutError) as error:
             raise Retry(f"cannot look up a mention's files: {str(error) or 'timed out'}") from None
-        return {name: whole[name] for name in ("files", "attachments", "thread_ts") if name in whole} | mention
+        return {
+            name: whole[name] for name in ("files", "attachments", "blocks", "thread_ts") if name in whole
+        } | mention
 
     async def complete(self, message: Message) -> None:
-        """Fetch the message that a thread hangs from. A shared message needs no fetching."""
+        """Fetch the message that a thread hangs from, if that is asked for, or else people's names."""
+        if message.quoted or not message.quoted_id:  # a shared message needs no fetching
+            await self._names.add_to([message])
+            return
         root = await self._api.message(*channel_and_ts(message.quoted_id))
-        message.quoted, message.attachments = content.as_quote(root), message.attachments + content.files(root)
+        message.quoted, files = await self.host.walk(root, lambda: (content.as_quote(root), content.files(root)))
+        message.attachments = message.attachments + files
+
+    async def read_thread(self, message: Message) -> list[Message]:
+        said = await threads.before(self.host, self._api, message) if message.thread else []
+        await self._names.add_to(said[::-1])  # look-ups are bounded, and the latest speakers matter most
+        return said
 
     def measure(self, text: str) -> int:
         """The size of the escaped text, in bytes."""
@@ -171,7 +184,7 @@ class Slack(Adapter[SlackSettings]):
         await self._sending.update_preview(reply)
 
     async def finish_preview(self, reply: Reply) -> None:
-        await self._sending.update_preview(reply)
+        await self._sending.finish_preview(reply)
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         return await self._api.download(attachment, limit)

@@ -1,6 +1,8 @@
 """Calls to Slack's Web API, and the transfer of files."""
 
 import asyncio
+import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -12,7 +14,11 @@ from .content import download_url
 from .errors import BAD_TOKEN, checked, code_of, failure
 
 LOOKUP_TIMEOUT = 1.2  # an event may need two look-ups, and its ack is due in 3 s
-FILE_ORIGINS = ("https://files.slack.com", "https://files.slack-gov.com")
+MAX_REDIRECTS = 3
+_REDIRECTS = (301, 302, 303, 307, 308)
+_SLACK_ORIGIN = re.compile(r"https://([a-z0-9-]+\.)*slack(-gov)?\.com")
+_FILE_ORIGIN = re.compile(r"https://files(-[a-z]+)?\.slack(-gov)?\.com")  # files-origin on Enterprise Grid
+_SIGN_IN = "Slack answered with its sign-in page; the app needs the scope files:read, and access to the file"
 
 
 class Api:
@@ -72,22 +78,48 @@ class Api:
         url = attachment.ref
         if url.isalnum():  # a file's id
             url = download_url((await self.call("files.info", file=url))["file"])
-        response = await self._host.request("GET", self._file_url(url), headers=self._as_bot, limit=limit, timeout=120)
+        response = await self._get_file(self._file_url(url), limit)
         is_page = response.headers.get("Content-Type", "").startswith("text/html") and response.status == 200
         is_file = "Content-Disposition" in response.headers or attachment.mime_type == "text/html"
-        if response.status == 302 or (is_page and not is_file):
-            raise Never("Slack answered with its sign-in page; the app needs the scope files:read")
+        if is_page and not is_file:
+            raise Never(_SIGN_IN)
+        if response.status in (404, 410):
+            raise Never(f"Slack no longer has the file (HTTP {response.status})")
         if response.status != 200:
             raise failure(response)
         return response.body
 
-    def _file_url(self, text: str) -> str:
-        """The bot's token and its files go only to Slack's file hosts or `api_base`, and never to a method there."""
+    async def _get_file(self, url: str, limit: int) -> Response:
+        """Each of Slack's file hosts needs the token, so a redirect is checked as the first URL was."""
+        for _ in range(MAX_REDIRECTS + 1):
+            response = await self._host.request("GET", url, headers=self._as_bot, limit=limit, timeout=120)
+            if response.status not in _REDIRECTS:
+                return response
+            url = self._redirected(url, response.headers.get("Location", ""))
+        raise Never(f"Slack redirected the download more than {MAX_REDIRECTS} times")
+
+    def _redirected(self, url: str, location: str) -> str:
         try:
-            url = URL(text)
-            is_slacks = str(url.origin()) in (*FILE_ORIGINS, self._origin) and not url.user
+            target = URL(url).join(URL(location))
+            origin = str(target.origin())
         except ValueError:
-            is_slacks = False
-        if not is_slacks or url.path.lstrip("/").startswith("api/"):
-            raise Never("the file is not on one of Slack's own file hosts")
-        return str(url)
+            raise Never("Slack redirected the download to an address that is not valid") from None
+        if "redir" in target.query and (origin == self._origin or _SLACK_ORIGIN.fullmatch(origin)):
+            raise Never(_SIGN_IN)
+        if not self._holds_files(target):
+            raise Never(f"Slack redirected the download to {origin[:100]}, outside Slack's own file hosts")
+        return str(target)
+
+    def _file_url(self, text: str) -> str:
+        with suppress(ValueError):
+            if self._holds_files(url := URL(text)):
+                return str(url)
+        raise Never("the file is not on one of Slack's own file hosts")
+
+    def _holds_files(self, url: URL) -> bool:
+        """The bot's token and its files go only to Slack's file hosts or `api_base`, and never to a method there."""
+        origin = str(url.origin())
+        if url.user or url.path.lstrip("/").startswith("api/"):
+            return False
+        is_workspaces_file = _SLACK_ORIGIN.fullmatch(origin) and url.path.startswith("/files-pri/")
+        return bool(origin == self._origin or _FILE_ORIGIN.fullmatch(origin) or is_workspaces_file)

@@ -1,52 +1,107 @@
 """The text and files of a Slack message, as an agent reads them."""
 
-import re
-from collections.abc import Iterator
 from typing import Any
 
 from gateway import Attachment
 
-_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
-_REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
-_EMOJI = re.compile(r":([\w+'-]+):(?::skin-tone-\d:)?")
+from . import mrkdwn
+from .blocks import Reader, lines, quote
+
+Item = dict[str, Any]
+
+_OF_A_PREVIEW = ("from_url", "original_url", "is_msg_unfurl", "is_app_unfurl")
 
 
-def mentions(item: dict[str, Any], user: str) -> bool:
-    return any(found[1] == f"@{user}" for found in _REFERENCE.finditer(item.get("text") or ""))
+def mentions(item: Item, user: str) -> bool:
+    """Whether the sender mentioned this user. A mention in a forwarded message or a link's preview is not theirs."""
+    _written(item, reader := Reader())
+    return user in reader.mentioned
 
 
-def text(item: dict[str, Any], bot: str = "") -> str:
-    """Without the bot's own mention, and with each emoji as its character, so that a 👍 is a yes."""
-    emoji = dict(_emoji(item.get("blocks")))
-    written = _EMOJI.sub(lambda found: emoji.get(found[1], found[0]), item.get("text") or "")
-    written = _REFERENCE.sub(lambda found: _reference(found[1], found[2] or "", bot), written)
-    return re.sub("|".join(_ENTITIES), lambda found: _ENTITIES[found[0]], written).strip()
+def written(item: Item) -> str:
+    """What the sender wrote or pasted, without what Slack adds later."""
+    return _written(item, Reader())
 
 
-def _reference(target: str, label: str, bot: str) -> str:
-    """What stands in angle brackets: a person, a channel, a group of people, a date or a link."""
-    if bot and target == f"@{bot}":
-        return ""
-    if target[0] in "@#":
-        return target[0] + (label or target[1:])
-    if target[0] == "!":
-        return label if label and "^" in target else "@" + target[1:].removeprefix("subteam^")
-    if label in (target, re.sub(r"^\w+:(//)?", "", target)):  # Slack made the link from what was typed
-        return label
-    return f"{label} ({target})" if label else target
+def text(item: Item, bot: str = "") -> str:
+    """The sender's words, without the bot's mention. A link's preview is someone else's, so it is only marked."""
+    markers = ["[link preview left out]" for attachment in _attachments(item) if _is_preview(attachment)]
+    return lines([_written(item, Reader(bot)), *markers]).strip()
 
 
-def _emoji(elements: Any) -> Iterator[tuple[str, str]]:
-    """The text has only each emoji's name. The blocks have its code points too."""
-    for element in elements or ():
-        if not isinstance(element, dict):
-            continue
-        if element.get("type") == "emoji" and element.get("unicode"):
-            yield element["name"], "".join(chr(int(point, 16)) for point in element["unicode"].split("-"))
-        yield from _emoji(element.get("elements"))
+def as_quote(item: Item) -> str:
+    """All of a message that is read as context, with what it forwards and previews."""
+    reader = Reader()
+    others = [quote(_attachment(one, reader)) for one in _attachments(item) if not _is_own(one)]
+    return lines([_written(item, reader), *others]).strip() or _file_names(item)
 
 
-def files(item: dict[str, Any]) -> list[Attachment]:
+def shared_messages(item: Item) -> list[Item]:
+    """Those that the sender forwarded. The preview of a pasted link is no quote: it may come later, or never."""
+    return [attachment for attachment in _attachments(item) if attachment.get("is_share")]
+
+
+def shared_as_quote(shared: Item) -> str:
+    return _attachment(shared, Reader()).strip() or "[a shared message]"
+
+
+def _attachments(item: Item) -> list[Item]:
+    return item.get("attachments") or []
+
+
+def _is_preview(attachment: Item) -> bool:
+    return not attachment.get("is_share") and any(map(attachment.get, _OF_A_PREVIEW))
+
+
+def _is_own(attachment: Item) -> bool:
+    """Pasted cells are an attachment, and so are many apps' alerts."""
+    return not (attachment.get("is_share") or _is_preview(attachment))
+
+
+def _written(item: Item, reader: Reader) -> str:
+    own = [_attachment(attachment, reader) for attachment in _attachments(item) if _is_own(attachment)]
+    return lines([_body(item.get("text"), item.get("blocks"), reader), *own])
+
+
+def _body(text: str | None, blocks: list[Item] | None, reader: Reader) -> str:
+    """Beside rich text, `text` is a poorer copy. Beside other blocks it is the notification, which may say more."""
+    plain, shown = reader.mrkdwn(text or ""), reader.read(blocks)
+    is_rich = any(isinstance(block, dict) and block.get("type") == "rich_text" for block in blocks or ())
+    return shown if shown and (is_rich or plain in shown) else lines([plain, shown])
+
+
+def _attachment(attachment: Item, reader: Reader) -> str:
+    def field(name: str, of: Item = attachment) -> str:
+        return "" if of.get(name) is None else reader.mrkdwn(str(of[name]))
+
+    forwarded = [one.get("message") or {} for one in attachment.get("message_blocks") or ()]
+    blocks = [block for one in (*forwarded, attachment) for block in one.get("blocks") or ()]
+    pieces = [
+        field("pretext"),
+        field("service_name"),
+        field("author_name") or field("author_subname"),
+        mrkdwn.link(field("title"), attachment.get("title_link") or ""),
+        _body(attachment.get("text"), blocks, reader),
+        *(
+            ": ".join(filter(None, (field("title", one), field("value", one))))
+            for one in attachment.get("fields") or ()
+        ),
+        *(f"[image] {attachment[name]}" for name in ("image_url", "thumb_url") if attachment.get(name)),
+        *(_attachment(inner, reader) for inner in _attachments(attachment)),
+        field("footer"),
+        reader.read(attachment.get("actions")),
+    ]
+    return lines(pieces) or _file_names(attachment) or field("fallback")
+
+
+def files(item: Item) -> list[Attachment]:
+    """Its uploads, and the pictures in its blocks that Slack keeps."""
+    _written(item, reader := Reader())
+    pictures = [Attachment("image", ref) for one in reader.pictures if (ref := one.get("id") or one.get("url"))]
+    return _uploads(item) + pictures
+
+
+def _uploads(item: Item) -> list[Attachment]:
     """In a Slack Connect channel a file may come as an id alone, which is looked up when the file is read."""
     found = []
     for file in item.get("files") or ():
@@ -57,20 +112,10 @@ def files(item: dict[str, Any]) -> list[Attachment]:
     return found
 
 
-def download_url(file: dict[str, Any]) -> str:
+def _file_names(item: Item) -> str:
+    return " ".join(f"[{file.name or file.kind}]" for file in _uploads(item))
+
+
+def download_url(file: Item) -> str:
     """Empty for a file that is kept elsewhere, since whoever shared such a file chose its URL."""
     return "" if file.get("is_external") else file.get("url_private_download") or file.get("url_private") or ""
-
-
-def shared_messages(item: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those that the sender forwarded. The preview of a pasted link is no quote: it may come later, or never."""
-    return [attachment for attachment in item.get("attachments") or () if attachment.get("is_share")]
-
-
-def as_quote(item: dict[str, Any]) -> str:
-    """With the text of its attachments, which is where many bots put an alert."""
-    lines = [text(item)]
-    for attachment in item.get("attachments") or ():
-        pieces = [attachment.get(name) for name in ("pretext", "title", "text") if attachment.get(name)]
-        lines += [text({"text": piece}) for piece in pieces or [attachment.get("fallback")]]
-    return "\n".join(filter(None, lines)) or " ".join(f"[{file.name or file.kind}]" for file in files(item))

@@ -10,8 +10,9 @@ from typing import Any
 
 from gateway import Message
 
-from . import content
+from . import content, mrkdwn
 from .ids import message_id
+from .names import name_in, plain_name
 
 _WRITTEN_BY_PEOPLE = (None, "file_share", "thread_broadcast", "me_message")  # other subtypes are notices
 
@@ -59,6 +60,13 @@ def _place(channel: str, item: dict[str, Any]) -> dict[str, Any]:
     return {"session_key": channel, "route": route, "thread": root, "thread_root": message_id(channel, root)}
 
 
+def _is_rewritten(item: dict[str, Any], before: dict[str, Any]) -> bool:
+    """A table's cells are not in `text`, so a change to them shows only in the whole content."""
+    if item.get("text") != before.get("text"):
+        return True
+    return item.get("edited") != before.get("edited") and content.written(item) != content.written(before)
+
+
 class MessageEvent:
     """A `message` or an `app_mention`. Both can carry the same message, and they are read alike."""
 
@@ -96,17 +104,17 @@ class MessageEvent:
         return self._is_for_us(before) or ("edited" in before and self._is_by_person(before))
 
     def _message(self, item: dict[str, Any], suffix: str = "", **fields: Any) -> Message:
-        shared, profile = content.shared_messages(item), item.get("user_profile") or {}
+        shared = content.shared_messages(item)
         message = Message(
             provider=self._provider,
             account_id=self._app,
             id=message_id(self._channel, item["ts"]) + suffix,
             sender=item["user"],
-            sender_name=profile.get("display_name") or profile.get("real_name") or "",
+            sender_name=name_in(item),
             group=self._group,
             text=content.text(item, self._bot),
             attachments=[file for one in (item, *shared) for file in content.files(one)],
-            quoted="\n\n".join(content.as_quote(one) or "[a shared message]" for one in shared),
+            quoted="\n\n".join(map(content.shared_as_quote, shared)),
             quotes_other=any(one.get("author_id") != self._bot for one in shared),
             sent_at=float(item["ts"]),
             raw=self._event,
@@ -118,12 +126,12 @@ class MessageEvent:
         return message
 
     def _changed(self, item: dict[str, Any], before: dict[str, Any]) -> list[Message]:
-        """Slack also reports a change when it previews a link or counts a reply. Only a new text is an edit."""
-        is_edit = item.get("text") != before.get("text") if before else "edited" in item
+        """Slack also reports a change when it previews a link or counts a reply. Only new content is an edit."""
+        is_edit = _is_rewritten(item, before) if before else "edited" in item
         if not (is_edit and (self._is_for_us(item) or (before and self._was_for_us(before)))):
             return []
         edited_at = (item.get("edited") or self._event)["ts"]  # to the second, so the text tells two edits apart
-        digest = zlib.crc32((item.get("text") or "").encode(errors="replace"))
+        digest = zlib.crc32(f"{item.get('text')}{content.written(item)}".encode(errors="replace"))
         edit = self._message(item, f"#edit-{edited_at}-{digest}", edits=message_id(self._channel, item["ts"]))
         edit.sent_at = max(float(edited_at), float(self._event["ts"]))
         return [edit]
@@ -158,7 +166,7 @@ def taps(provider: str, payload: dict[str, Any]) -> list[Message]:
             account_id=payload["api_app_id"],
             id=f"{message_id(channel, ts)}#tap-{user['id']}-{action['action_ts']}",
             sender=user["id"],
-            sender_name=user.get("name") or user.get("username") or "",
+            sender_name=plain_name(user.get("name"), user.get("username")),
             group=_is_group(channel),
             text=f"[button] {action.get('value') or action['action_id']}",
             choice=action.get("value") or action["action_id"],
@@ -177,9 +185,9 @@ def command(provider: str, payload: dict[str, Any]) -> Message:
         account_id=payload["api_app_id"],
         id=f"command-{payload['trigger_id']}",
         sender=payload["user_id"],
-        sender_name=payload.get("user_name") or "",
+        sender_name=plain_name(payload.get("user_name")),
         group=_is_group(payload["channel_id"]),
-        text=f"{payload['command']} {content.text(payload)}".strip(),
+        text=f"{payload['command']} {mrkdwn.decoded(payload.get('text') or '').strip()}".strip(),
         raw=payload,
         **_place(payload["channel_id"], {}),
     )

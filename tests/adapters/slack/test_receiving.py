@@ -2,12 +2,13 @@
 
 import json
 import time
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
 
 from adapters.slack import content
-from gateway import Attachment, ConfigError, Delivery, Never, Rejected, Retry
+from gateway import Attachment, ConfigError, Delivery, Never, Rejected, Response, Retry
 from tests.support.platforms import Shown
 from tests.support.platforms.slack import error
 
@@ -65,13 +66,11 @@ async def test_only_a_fresh_signature_by_one_of_the_secrets_passes(adapter_with,
         ("<http://a.io|a.io> <mailto:a@b.io|a@b.io>", "a.io a@b.io"),
         ("<#C1|ops> <#C2|> <!here> <!here|here> <!subteam^S1|@oncall>", "#ops #C2 @here @here @oncall"),
         ("<!date^1392734382^{date}|18 Feb>", "18 Feb"),
-        (":+1::skin-tone-2: :partyparrot: 10:30:00", "👍🏻 :partyparrot: 10:30:00"),
+        ("~400~ 40, ~5 to ~10, `~a~`, cp ~/a ~/b", "~~400~~ 40, ~5 to ~10, `~a~`, cp ~/a ~/b"),
     ],
 )
 def test_text_becomes_readable(written, read):
-    emoji = [{"type": "emoji", "name": "+1", "unicode": "1f44d-1f3fb"}, {"type": "emoji", "name": "partyparrot"}]
-    blocks = [{"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": emoji}]}]
-    assert content.text({"text": written, "blocks": blocks}, "UBOT") == read
+    assert content.text({"text": written}, "UBOT") == read
 
 
 @pytest.mark.parametrize("mention_has_files", [True, False])
@@ -85,7 +84,7 @@ async def test_a_mention_and_its_message_are_the_same_whatever_workspace_they_na
     assert replace(first, raw=None) == replace(second, raw=None)
     assert first.key == f"slack|A1|CCHAT1|CCHAT1:{fake.ts('m')}"
     assert (first.thread, first.thread_root, first.sent_at) == ("1.1", "CCHAT1:1.1", float(fake.ts("m")))
-    assert (first.text, first.group, first.partial) == ("look", True, False)
+    assert (first.text, first.group) == ("look", True)
     assert first.attachments == [Attachment("image", FILE["url_private"], "a.png", "image/png")]
 
 
@@ -226,3 +225,49 @@ async def test_the_token_goes_to_no_other_host_and_to_no_method(adapter, fake, f
         with pytest.raises(Never, match="own file hosts"):
             await adapter.download(attachment, 100)
     assert not elsewhere.calls
+
+
+@pytest.mark.parametrize(
+    ("location", "cause"),
+    [
+        ("/?redir=%2Ffiles-pri%2FF1", "files:read"),
+        ("/files-pri/F1", "more than 3 times"),
+        ("/api/auth.test", "own file hosts"),
+        ("{elsewhere}/files-pri/F2", "redirected the download to http://127"),
+    ],
+)
+async def test_a_redirect_is_followed_with_the_token_or_refused_for_its_real_cause(
+    adapter, fake, fakes, location, cause
+):
+    fakes.feishu.down = True  # so that it notes each call
+    fake.files["F2"], fake.redirects["F1"] = b"bytes", "/files-pri/F2"
+    file = Attachment("file", f"{fake.origin}/files-pri/F1")
+    assert await adapter.download(file, 100) == b"bytes"
+    fake.redirects["F1"] = location.format(elsewhere=fakes.feishu.origin)
+    with pytest.raises(Never, match=cause):
+        await adapter.download(file, 100)
+    assert not fakes.feishu.calls
+
+
+@pytest.mark.parametrize(
+    ("location", "is_followed"),
+    [
+        ("https://files-origin.slack.com/files-pri/F1", True),
+        ("https://acme.enterprise.slack.com/files-pri/F1", True),
+        ("http://files-origin.slack.com/files-pri/F1", False),
+        ("https://files.slack.com.example/files-pri/F1", False),
+        ("https://files.slack.com:8443/files-pri/F1", False),
+        ("https://hooks.slack.com/services/1", False),
+    ],
+)
+async def test_only_slacks_own_file_hosts_get_the_token_after_a_redirect(adapter, location, is_followed):
+    asked = []
+
+    async def request(method, url, headers, **_):  # stands in for the network, so no socket is opened
+        asked.append((url, headers["Authorization"]))
+        return Response(302, {"Location": location}, b"") if len(asked) == 1 else Response(200, {}, b"bytes")
+
+    adapter.host.request = request
+    with suppress(Never):
+        await adapter.download(Attachment("file", FILE["url_private"]), 100)
+    assert asked[1:] == [(location, "Bearer xoxb-s3cret")] * is_followed

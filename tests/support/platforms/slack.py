@@ -37,6 +37,8 @@ class Slack(Platform):
         self.socket = SlackSocket(self)
         self.timestamps, self.notified = {}, []
         self.history, self.file_info = [], {}  # what the API can be asked for; `files` holds the bytes
+        self.names, self.redirects = {}, {}  # by a user's id and a file's; `names` is None without the scope users:read
+        self.page_size = 1000
 
     def settings(self):
         secrets = {"bot_token": "xoxb-s3cret", "signing_secret": "sign-s3cret", "app_token": "xapp-s3cret"}
@@ -155,7 +157,19 @@ class Slack(Platform):
 
     async def conversations_replies(self, request, fields):
         thread = [item for item in self.history if fields["ts"] in (item["ts"], item.get("thread_ts"))]
-        return ok(messages=thread) if thread else error("thread_not_found")
+        if not thread:
+            return error("thread_not_found")
+        start = int(fields.get("cursor") or 0)
+        end = start + min(int(fields.get("limit", 1000)), self.page_size)
+        more = {"response_metadata": {"next_cursor": str(end)}} if end < len(thread) else {}
+        return ok(messages=thread[start:end], has_more=bool(more), **more)
+
+    async def users_info(self, request, fields):
+        if self.names is None:
+            return web.json_response({"ok": False, "error": "missing_scope", "needed": "users:read"})
+        if (name := self.names.get(fields["user"])) is None:
+            return error("user_not_found")
+        return ok(user={"id": fields["user"], "profile": {"display_name": "", "real_name": name}})
 
     def read(self, body):
         """What a message shows and whom it notifies, or None if Slack would refuse its blocks."""
@@ -215,6 +229,8 @@ class Slack(Platform):
         return ok(file=self.file_info[fields["file"]]) if fields["file"] in self.file_info else error("file_not_found")
 
     async def serve_file(self, request):
+        if location := self.redirects.get(request.match_info["id"]):
+            return web.Response(status=302, headers={"Location": location})
         data = self.files.get(request.match_info["id"])
         if data is None or request.headers.get("Authorization") != "Bearer xoxb-s3cret":
             return web.Response(text="<html>Sign in</html>", content_type="text/html")
