@@ -102,7 +102,11 @@ class Slack(Adapter[SlackSettings]):
         bot = parse.bot_id(event) or await self._bot_id_for(event["event"])
         if event["event"]["type"] == "app_mention" and "files" not in event["event"]:
             event = {**event, "event": await self._with_files(event["event"])}
-        return await self.host.walk(event, parse.MessageEvent(provider, event, bot, self.needs_mention).messages)
+        messages = await self.host.walk(event, parse.MessageEvent(provider, event, bot, self.needs_mention).messages)
+        for message in messages:
+            if not message.amends:
+                self._names.prepare(message)
+        return messages
 
     async def _bot_id_for(self, event: dict[str, Any]) -> str:
         """Look up the bot's id. If that fails, only an event that needs the id is refused."""

@@ -48,6 +48,18 @@ class Names:
         self._known: dict[str, tuple[str, float]] = {}  # by id: the name and when it expires, oldest first
         self._paused_until = 0.0
 
+    def prepare(self, message: Message) -> None:
+        """Name the sender if that takes no call, and mark the message `partial` if there is more to name.
+
+        A mention is never named here, because the text is yet to be read as an answer, and a name could hold a code.
+        """
+        message.sender_name = message.sender_name or self._name(message.sender)
+        may_ask = time.monotonic() >= self._paused_until
+        lacks_sender = not (message.sender_name or self._is_fresh(message.sender))
+        may_mention = message.thread_root or _MENTION.search(message.text) or _MENTION.search(message.quoted)
+        is_worth_it = (may_ask and lacks_sender) or (may_mention and (may_ask or self._known))
+        message.partial = message.lacks_only_names = bool(is_worth_it)
+
     async def add_to(self, messages: Sequence[Message]) -> None:
         """Name the senders, and write each mention as `@U024BE7LH (Ada)`. What cannot be learnt stays an id."""
         ids = [message.sender for message in messages if not message.sender_name]

@@ -92,6 +92,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     choice: str = ""  # the id of the button that was tapped, ours or not
     partial: bool = False  # `Adapter.complete` fetches the rest when its run starts
+    lacks_only_names: bool = False  # it is `partial`, but hides no content, so it can be a mere answer
     recalls: str = ""  # the id of the message that this one recalls; it starts no run
     edits: str = ""  # the id of the message whose text this one replaces; it starts no run
 

@@ -21,7 +21,7 @@ def also_runs(hearing: Hearing, message: Message) -> bool:
         return False
     if hearing.verdict is Verdict.OTHER_THREAD:  # it may be meant for the talk in that thread
         return True
-    if message.attachments or (message.partial and not message.quoted_id):
+    if message.attachments or (message.partial and not (message.quoted_id or message.lacks_only_names)):
         return True
     if hearing.verdict in _CLOSES and hearing.question and hearing.question.own and hearing.question.approval:
         return hearing.says in ("objection", "text")  # the agent is to read why
