@@ -9,6 +9,7 @@ from pydantic import AfterValidator, SecretStr, model_validator
 from yarl import URL
 
 from gateway import (
+    SHAPE_ERRORS,
     Account,
     Adapter,
     Address,
@@ -35,12 +36,15 @@ from gateway import (
 from . import content, parse, polling
 from .albums import Albums
 from .api import Api
+from .entities import Bot
 from .errors import WEBHOOK_IS_SET
 from .format import mention, units
+from .pieces import Pieces
 from .sending import Sending
 
 HOUR = 3600
 TYPING_RENEWAL = 4  # the indicator lasts 5 s
+_GROUP_ID = re.compile(r"(-[1-9][0-9]{0,18})(?:/([1-9][0-9]{0,18}))?")  # with a topic, one subscriber of a channel
 _USER_ID = re.compile(r"[1-9][0-9]{0,18}")
 
 
@@ -98,6 +102,7 @@ class Telegram(Adapter[TelegramSettings]):
         self._api = Api(host, settings.api_base, settings.bot_token.get_secret_value())
         self._sending = Sending(host, self._api)
         self._albums = Albums(host)
+        self._pieces = Pieces(host)
 
     @property
     def identity(self) -> str:
@@ -115,34 +120,44 @@ class Telegram(Adapter[TelegramSettings]):
         item = event.get("edited_message" if is_edit else "message")
         if item is None or parse.is_noise(item, is_edit):
             return []
-        bot = content.Bot(self._api.bot_id, await self._username_for(item))
+        bot = Bot(self._api.bot_id, await self._username_for(item))
         message = await self.host.walk(item, parse.message, self.host.provider, bot, event["update_id"], item, is_edit)
-        if self._addresses_the_bot(bot, item, message):
-            return [*self._albums.items_before(message), message] if message.album and not is_edit else [message]
+        if not message.group or await self.host.walk(item, self._addresses_the_bot, bot, item, message):
+            if is_edit or not message.group:
+                return [message]
+            return [*(self._albums.items_before(message) if message.album else self._pieces.before(message)), message]
         if message.album and await self._albums.is_addressed(message):
+            return [message]
+        if "text" in item and await self._pieces.is_addressed(message, item["date"]):
             return [message]
         if is_edit:  # the edit may have removed the mention from a request or from a yes
             return [parse.as_recall(message)]
         if message.album:
             self._albums.set_aside(message)
+        elif message.joiner is not None:
+            self._pieces.set_aside(message)
         self.host.log.debug("skipped", key=message.key, reason="the bot is not mentioned")
         return []
 
     async def _username_for(self, item: dict[str, Any]) -> str:
         """The bot's username, if the message may hold it. A direct message is for the bot anyway, so it never waits."""
         try:
-            return await self._api.username() if content.has_usernames(item) else ""
+            return await self._api.username() if await self.host.walk(item, content.has_usernames, item) else ""
+        except SHAPE_ERRORS:  # the message will be stored as unreadable
+            return ""
         except Retry:
             if item["chat"]["type"] != "private":
                 raise
             return ""
 
-    def _addresses_the_bot(self, bot: content.Bot, item: dict[str, Any], message: Message) -> bool:
-        if not message.group:
+    def _addresses_the_bot(self, bot: Bot, item: dict[str, Any], message: Message) -> bool:
+        """Whether a group's message may be for the bot. What cannot be read may be, and so it leaves a record."""
+        if message.unreadable or (message.ignored and content.holds_username(item, bot)):
             return True
         if content.commands_another_bot(item, bot):
             return False
-        return not self.settings.require_mention or content.mentions(item, bot) or parse.replies_to(item, bot)
+        hears_all = not self.settings.require_mention or "subscriber" in message.route
+        return hears_all or content.mentions(item, bot) or parse.replies_to(item, bot)
 
     async def acknowledge(self, delivery: Delivery, admitted: list[tuple[Message, Outcome]]) -> web.Response:
         for message, _ in admitted:
@@ -160,13 +175,16 @@ class Telegram(Adapter[TelegramSettings]):
         return await self._sending.text(reply)
 
     def locate(self, address: Address) -> Destination:
-        is_group = address.kind == "chat" and address.id.startswith("-")
-        if not _USER_ID.fullmatch(address.id[1:] if is_group else address.id):
+        if address.kind == "chat" and (group := _GROUP_ID.fullmatch(address.id)):
+            return Destination(
+                address, {"chat_id": int(group[1])} | ({"subscriber": int(group[2])} if group[2] else {})
+            )
+        if not _USER_ID.fullmatch(address.id):
             raise ValueError(
                 f"write {address.channel}:user:123456 for a person, or {address.channel}:chat:-100123456 for a group"
             )
         # A direct chat has its person's id.
-        return Destination(address._replace(kind="chat" if is_group else "user"), {"chat_id": int(address.id)})
+        return Destination(address._replace(kind="user"), {"chat_id": int(address.id)})
 
     def mention(self, person: Mention) -> str:
         return mention(person)
@@ -196,7 +214,7 @@ class Telegram(Adapter[TelegramSettings]):
         return await self._api.download(attachment.ref, limit)
 
     async def show_working(self, message: Message) -> None:
-        while True:
+        while "subscriber" not in message.route:  # a channel's direct messages have no typing indicator
             await self._sending.typing(message.route)
             await asyncio.sleep(TYPING_RENEWAL)
 

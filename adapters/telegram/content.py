@@ -1,104 +1,42 @@
-"""What a message says and holds. An entity's offset and length count UTF-16 units, not characters."""
+"""What a message says and holds, and whom it names."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from gateway import Attachment
 
 from ..readable import marked
+from . import media, rich
+from .entities import Bot, Entity, entities_of, moment, written
 
 Item = dict[str, Any]  # Telegram's Message
 
-MAX_ENTITIES = 5000  # a message has at most 4,096 characters
-_LONGEST_NAME = 400  # bytes
-
-# Each field with its kind and usual type. An animation also fills `document`, so only the first match counts.
-_FILES = {
-    "photo": ("image", "image/jpeg"),
-    "animation": ("video", "video/mp4"),
-    "video": ("video", "video/mp4"),
-    "video_note": ("video", "video/mp4"),
-    "voice": ("audio", "audio/ogg"),
-    "audio": ("audio", ""),
-    "sticker": ("sticker", ""),
-    "document": ("file", ""),
-}
-# These reach the agent as a line of text. A venue also fills `location`.
-_DESCRIBED = ("venue", "location", "poll", "checklist", "game", "story", "invoice", "paid_media", "rich_message")
+_OF_OTHER_MESSAGES = ("reply_to_message", "external_reply", "quote", "pinned_message")
 
 
-class Bot(NamedTuple):
-    id: str
-    username: str  # empty if the message names no username, or is a direct one and the look-up has failed
+def read(item: Item, bot: Bot | None = None) -> tuple[str, list[Attachment]]:
+    """All that shows of a message: its text, without the bot's name, and its files."""
+    reader = rich.Reader(bot)
+    lines = [
+        _forwarded(item),
+        media.described(item),
+        *(describe(item[kind], reader) for kind, describe in _DESCRIBED.items() if kind in item),
+        reader.blocks(item["rich_message"]["blocks"]).strip() if "rich_message" in item else "",
+        written(item, _text_field(item), bot),
+        *(" ".join(map(reader.button, row)) for row in item.get("reply_markup", {}).get("inline_keyboard", ())),
+    ]
+    if "rich_message" in item and not any(lines) and not any(_entities(item)):
+        lines = ["[rich_message]"]
+    return "\n".join(filter(None, lines)), media.file_in(item) + reader.files
 
 
-class _Entity(NamedTuple):
-    kind: str
-    start: int  # in bytes of UTF-16
-    end: int
-    text: str  # or its start, if it is longer than any mention or command
-    fields: dict[str, Any]
-
-    def is_mention_of(self, bot: Bot) -> bool:
-        if self.kind == "text_mention":
-            return str(self.fields["user"]["id"]) == bot.id
-        return self.kind == "mention" and self.text.lower() == f"@{bot.username.lower()}"
-
-    def is_command_for(self, bot: Bot) -> bool:
-        return self.kind == "bot_command" and self.text.lower().endswith(f"@{bot.username.lower()}")
+def _text_field(item: Item) -> str:
+    return "text" if item.get("text") else "caption"
 
 
-def _utf16(item: Item) -> bytes:
-    return str(item.get("text") or item.get("caption") or "").encode("utf-16-le", "surrogatepass")
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode("utf-16-le", "replace")
-
-
-def _entities(item: Item) -> Iterator[_Entity]:
-    data, entities = _utf16(item), item.get("entities") or item.get("caption_entities") or ()
-    if len(entities) > MAX_ENTITIES:
-        raise ValueError(f"a message holds at most {MAX_ENTITIES:,} entities")
-    for entity in entities:
-        start, end = 2 * entity["offset"], 2 * (entity["offset"] + entity["length"])
-        yield _Entity(entity["type"], start, end, _decoded(data[start : min(end, start + _LONGEST_NAME)]), entity)
-
-
-def has_usernames(item: Item) -> bool:
-    return any(entity.kind in ("mention", "bot_command") and "@" in entity.text for entity in _entities(item))
-
-
-def mentions(item: Item, bot: Bot) -> bool:
-    return any(entity.is_mention_of(bot) or entity.is_command_for(bot) for entity in _entities(item))
-
-
-def commands_another_bot(item: Item, bot: Bot) -> bool:
-    first = [entity for entity in _entities(item) if entity.kind == "bot_command" and entity.start == 0]
-    return any("@" in command.text and not command.is_command_for(bot) for command in first)
-
-
-def _changes(item: Item, bot: Bot | None) -> Iterator[tuple[int, int, str]]:
-    """Each stretch of the text to replace, and its replacement."""
-    for entity in _entities(item):
-        if bot and entity.is_mention_of(bot):
-            yield entity.start, entity.end, ""
-        elif bot and entity.is_command_for(bot):
-            yield entity.start, entity.end, entity.text.partition("@")[0]
-        elif entity.kind == "text_link":
-            yield entity.end, entity.end, f" ({entity.fields['url']})"
-        elif entity.kind == "strikethrough":  # a struck-through yes is no yes
-            yield from ((at, at, "~~") for at in (entity.start, entity.end))
-
-
-def text_of(item: Item, bot: Bot | None = None) -> str:
-    """The text or caption, with the targets of its links and without the bot's name."""
-    data, done, pieces = _utf16(item), 0, []
-    for start, end, replacement in sorted(_changes(item, bot)):
-        pieces += [_decoded(data[done:start]), replacement]
-        done = max(done, end)
-    words = "".join([*pieces, _decoded(data[done:])]).strip()
-    return "\n".join(filter(None, (_forwarded(item), _described(item), words)))
+def name_of(who: dict[str, Any]) -> str:
+    """Of a person or a chat."""
+    return str(who.get("title") or " ".join(filter(None, (who.get("first_name"), who.get("last_name")))))
 
 
 def _forwarded(item: Item) -> str:
@@ -109,24 +47,115 @@ def _forwarded(item: Item) -> str:
     return f"[forwarded from {name_of(author) or origin.get('sender_user_name') or 'someone'}]"
 
 
-def _described(item: Item) -> str:
-    if contact := item.get("contact"):
-        return f"[contact] {name_of(contact)}; {contact.get('phone_number')}"
-    if dice := item.get("dice"):
-        return f"[dice] {dice.get('emoji')} {dice.get('value')}"
-    return next((marked(kind, item[kind]) for kind in _DESCRIBED if kind in item), "")
+def _line(kind: str, *parts: object) -> str:
+    return f"[{kind}] {'; '.join(str(part) for part in parts if part)}".rstrip()
 
 
-def name_of(who: dict[str, Any]) -> str:
-    """Of a person or a chat."""
-    return str(who.get("title") or " ".join(filter(None, (who.get("first_name"), who.get("last_name")))))
+def _poll(poll: Item, reader: rich.Reader) -> str:
+    def option(index: int, one: Item) -> str:
+        votes = one.get("voter_count") and f"(votes: {one['voter_count']})"
+        correct = "(correct)" if index in poll.get("correct_option_ids", [poll.get("correct_option_id")]) else ""
+        return " ".join(filter(None, (written(one, "text"), reader.media(one.get("media", {})), votes, correct)))
+
+    return _line(
+        "closed poll" if poll.get("is_closed") else "poll",
+        reader.media(poll.get("media", {})),
+        written(poll, "description"),
+        written(poll, "question"),
+        *(option(index, one) for index, one in enumerate(poll["options"])),
+        written(poll, "explanation"),
+        reader.media(poll.get("explanation_media", {})),
+    )
 
 
-def attachments(item: Item) -> list[Attachment]:
-    for field, (kind, usual_type) in _FILES.items():
-        if file := item.get(field):
-            if field == "photo":  # it comes in several sizes
-                file = max(file, key=lambda size: size["width"] * size["height"])
-            name = file.get("file_name") or file.get("emoji") or ""
-            return [Attachment(kind, file["file_id"], name, file.get("mime_type") or usual_type)]
-    return []
+def _checklist(checklist: Item, _: rich.Reader) -> str:
+    tasks = (f"- [{'x' if one.get('completion_date') else ' '}] {written(one, 'text')}" for one in checklist["tasks"])
+    return "\n".join([_line("checklist", written(checklist, "title")), *tasks])
+
+
+def _giveaway(giveaway: Item, _: rich.Reader) -> str:
+    return _line(
+        "giveaway",
+        giveaway.get("prize_description"),
+        giveaway.get("prize_star_count") and f"{giveaway['prize_star_count']} stars",
+        (months := giveaway.get("premium_subscription_month_count")) and f"{months} months of Premium",
+        *map(name_of, giveaway.get("chats", ())),
+        f"winners: {giveaway['winner_count']}",
+        *map(name_of, giveaway.get("winners", ())),
+        moment(giveaway["winners_selection_date"]),
+    )
+
+
+def _paid_media(paid: Item, reader: rich.Reader) -> str:
+    return _line(
+        "paid_media", f"{paid['star_count']} stars", *(reader.media(one) or "[locked]" for one in paid["paid_media"])
+    )
+
+
+def _price(amount: int, currency: str) -> str:
+    return f"{amount} in the smallest unit of {currency}"
+
+
+def _suggested_post(post: Item, _: rich.Reader) -> str:
+    price, date = post.get("price"), post.get("send_date")
+    return _line("suggested post", price and _price(price["amount"], price["currency"]), date and moment(date))
+
+
+_DESCRIBED: dict[str, Callable[[Item, rich.Reader], str]] = {
+    "suggested_post_info": _suggested_post,
+    "poll": _poll,
+    "checklist": _checklist,
+    "giveaway": _giveaway,
+    "giveaway_winners": _giveaway,
+    "paid_media": _paid_media,
+    "contact": lambda one, _: _line("contact", name_of(one), one.get("phone_number"), one.get("vcard")),
+    "dice": lambda one, _: f"[dice] {one.get('emoji')} {one.get('value')}",
+    "game": lambda one, reader: _line(
+        "game", one["title"], one["description"], written(one, "text"), reader.media(one)
+    ),
+    "invoice": lambda one, _: _line(
+        "invoice", one["title"], one["description"], _price(one["total_amount"], one["currency"])
+    ),
+    "story": lambda one, _: marked("story", one),
+}
+
+
+def _values(item: Item) -> Iterator[Any]:
+    """Every value within a message's own content, of whatever shape and depth."""
+    left = [value for name, value in item.items() if name not in _OF_OTHER_MESSAGES]
+    while left:
+        yield (value := left.pop())
+        if isinstance(value, dict | list):
+            left.extend(value.values() if isinstance(value, dict) else value)
+
+
+def _entities(item: Item) -> Iterator[Entity]:
+    """The entities of every text in a message, and the mentions and commands in its blocks."""
+    for holder in (item, *(value for value in _values(item) if isinstance(value, dict))):
+        if holder.get("type") in ("mention", "text_mention", "bot_command") and "offset" not in holder:
+            yield rich.as_entity(holder)
+        for name in holder:
+            if name.endswith("entities"):
+                yield from entities_of(holder, name.removesuffix("entities").rstrip("_") or "text")
+
+
+def has_usernames(item: Item) -> bool:
+    """Whether it takes the bot's username to tell if the message names the bot."""
+    if any(entity.kind in ("mention", "bot_command") and "@" in entity.text for entity in _entities(item)):
+        return True
+    return not {"text", "caption"} & {*item} and any(isinstance(one, str) and "@" in one for one in _values(item))
+
+
+def mentions(item: Item, bot: Bot) -> bool:
+    return any(entity.is_mention_of(bot) or entity.is_command_for(bot) for entity in _entities(item))
+
+
+def holds_username(item: Item, bot: Bot) -> bool:
+    """For a kind of message that we cannot read: whether the bot's name is anywhere in it."""
+    name = f"@{bot.username.lower()}"
+    return bool(bot.username) and any(isinstance(value, str) and name in value.lower() for value in _values(item))
+
+
+def commands_another_bot(item: Item, bot: Bot) -> bool:
+    commands = [entity for entity in entities_of(item, _text_field(item)) if entity.kind == "bot_command"]
+    return any(one.start == 0 and "@" in one.text and not one.is_command_for(bot) for one in commands)

@@ -5,8 +5,9 @@ from typing import Any
 
 from gateway import SHAPE_ERRORS, Message
 
-from . import content
-from .content import Bot, Item
+from . import content, pieces
+from .content import Item
+from .entities import Bot, written
 
 FROM_ELSEWHERE = "[a message from another chat, or a story]"
 
@@ -37,12 +38,14 @@ def _in_chat(provider: str, bot_id: str, id: str, item: Item, sender: dict[str, 
     """What a message and a tap have in common. `item` is the message that an answer would reply to."""
     chat, group = item["chat"], item["chat"]["type"] != "private"
     # Outside a forum, `message_thread_id` names a chain of replies, which cannot be sent to.
-    topic = item["message_thread_id"] if item.get("is_topic_message") else None
-    route = {"chat_id": chat["id"], "topic": topic, "reply_to": group and item["message_id"]}
+    subscriber = item.get("direct_messages_topic", {}).get("topic_id")
+    topic = item["message_thread_id"] if item.get("is_topic_message") and not subscriber else None
+    route = {"chat_id": chat["id"], "topic": topic, "subscriber": subscriber, "reply_to": group and item["message_id"]}
     return Message(
         provider=provider,
         account_id=bot_id,
-        session_key=str(chat["id"]),
+        # All direct messages to a channel share one chat, of which each subscriber sees only their own topic.
+        session_key=f"{chat['id']}/{subscriber}" if subscriber else str(chat["id"]),
         id=id,
         sender=str(sender["id"]),  # and no aliases: people choose their usernames, and can give them up
         sender_name=content.name_of(sender),
@@ -61,7 +64,8 @@ def message(provider: str, bot: Bot, update_id: int, item: Item, is_edit: bool) 
     result.edits, result.sent_at = id if is_edit else "", item["edit_date" if is_edit else "date"]
     result.album, result.raw = item.get("media_group_id", ""), item
     try:
-        result.text, result.attachments = content.text_of(item, bot), content.attachments(item)
+        result.text, result.attachments = content.read(item, bot)
+        result.joiner = None if is_edit else pieces.joiner(item)
         _add_quote(result, item, bot)
     except SHAPE_ERRORS:
         result.unreadable = "its content has an unexpected shape"
@@ -69,28 +73,32 @@ def message(provider: str, bot: Bot, update_id: int, item: Item, is_edit: bool) 
         result.ignored = "it was sent in the name of a group or a channel, so the person behind it is not known"
     elif not item["message_id"]:
         result.unreadable = "it is an ephemeral message, and an answer would show to the whole chat"
-    elif not (result.text or result.attachments or "text" in item or result.unreadable):
+    elif not (result.text or result.attachments or {"text", "rich_message"} & {*item} or result.unreadable):
         result.ignored = "it is a service message, or of a kind that has no text and no file"
     return result
 
 
 def _version(item: Item) -> str:
     """Tells edits apart. Telegram may report one edit again when something else about its message changes."""
-    shown = repr([item.get(field) for field in ("text", "caption", "entities", "caption_entities")])
+    texts = [item.get(field) for field in ("text", "caption", "entities", "caption_entities")]
+    shown = repr(texts + [item[field] for field in ("rich_message", "checklist") if field in item])
     return f"{item['edit_date']}-{zlib.crc32(shown.encode())}"
 
 
 def _add_quote(result: Message, item: Item, bot: Bot) -> None:
-    selected = item.get("quote", {}).get("text", "")  # if the sender has picked a part of the message
+    selected = written(item.get("quote", {}), "text")  # if the sender has picked a part of the message
     if quoted := _quoted_item(item):
-        files, id = content.attachments(quoted), quoted["message_id"]
+        (text, files), id = content.read(quoted), quoted["message_id"]
         result.quoted_id = platform_id(bot.id, item["chat"]["id"], id) if replies_to(item, bot) else str(id)
         result.quotes_other = not replies_to(item, bot)
-        result.quoted = selected or content.text_of(quoted) or " ".join(f"[{f.name or f.kind}]" for f in files)
-        if not result.album or "caption" in item:  # each item of an album repeats the quote
-            result.attachments = result.attachments + files
+        result.quoted = selected or text or " ".join(f"[{f.name or f.kind}]" for f in files)
     elif "external_reply" in item or "reply_to_story" in item:
-        result.quoted, result.quotes_other = selected or FROM_ELSEWHERE, True
+        text, files = content.read(item.get("external_reply", {}))
+        result.quoted, result.quotes_other = "\n".join(filter(None, (text, selected))) or FROM_ELSEWHERE, True
+    else:
+        return
+    if not result.album or "caption" in item:  # each item of an album repeats the quote
+        result.attachments = result.attachments + files
 
 
 def as_recall(edit: Message) -> Message:

@@ -142,7 +142,8 @@ async def _texts(reply: Reply, ending: str = "") -> list[Fields]:
 
 
 def _place(route: Fields) -> Fields:
-    return {"chat_id": route["chat_id"], **({"message_thread_id": route["topic"]} if "topic" in route else {})}
+    names = {"chat_id": "chat_id", "topic": "message_thread_id", "subscriber": "direct_messages_topic_id"}
+    return {theirs: route[ours] for ours, theirs in names.items() if ours in route}
 
 
 def _shown(reply: Reply) -> dict[str, int]:

@@ -47,7 +47,7 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
         arrival = Arrival("unfit", unfit_as=("failed", floods.LOOP))
     record = await _new_record(tx, item, ttl)
     record.sender, record.thread, record.sent_at = item.sender, item.thread, item.sent_at
-    record.album = item.album
+    record.album, record.cut = item.album, item.joiner is not None
     record.language = await languages.choose(tx, item, profile, arrival.hearing.question)
     record.own_history = item.group and profile.group_history == "each"
     record.kind = "amendment" if amends else "message"

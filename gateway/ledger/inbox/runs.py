@@ -11,11 +11,11 @@ from ..journal import steps
 from ..outbox import edits, replies
 from ..outbox.replies import Content, Target
 from ..tx import Tx
-from . import endings, session_queue
+from . import endings, pieces, session_queue
 
 MAX_CRASHES = 3
 MAX_MERGED = 50
-ALBUM_WAIT = 1.5  # seconds, for an album's next item
+ALBUM_WAIT = 1.5  # seconds, for an album's next item, or a text's next piece
 UNREACHABLE_FOR = 15 * 60
 LONGEST_WAIT = 86400  # the longest delay that an agent can ask for
 
@@ -27,7 +27,7 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Claim
     started = []
     for record in await tx.due(Record, lane, limit):
         profile = await tx.profile(record.channel)
-        if not (profile.merge or record.album) or await _gather_burst(tx, record, profile):
+        if not (profile.merge or record.album or record.cut) or await _gather_burst(tx, record, profile):
             session_queue.enter(tx, record, "running")
             record.attempts, record.remote = record.attempts + 1, None
             record.due = tx.now + tx.lease
@@ -38,6 +38,10 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Claim
     earlier = await steps.load_earlier(tx, entered_before) if entered_before else {}
     claimed = [(record, (body, earlier.get(record.id))) for record, body in zip(started, bodies, strict=True)]
     return claimed, await tx.next_due(Record, lane)
+
+
+def _wait_after(record: Record, rules: Profile) -> float:
+    return max(rules.merge, ALBUM_WAIT if record.album or record.cut else 0)
 
 
 async def _gather_burst(tx: Tx, first: Record, rules: Profile) -> bool:
@@ -52,17 +56,19 @@ async def _gather_burst(tx: Tx, first: Record, rules: Profile) -> bool:
     if not is_fresh(first) or first.received > tx.now + 1:  # or the clock has been set back
         return True
     burst, sender = [first], (first.sender, first.thread)
-    wait = max(rules.merge, ALBUM_WAIT if first.album else 0)
-    closes = first.received + min(wait, rules.merge_max)
-    for record in await tx.find(Record, "queue", first.session, MAX_MERGED):
-        if record.id <= first.id:
+    closes = first.received + min(_wait_after(first, rules), rules.merge_max)
+    queue = [one for one in await tx.find(Record, "queue", first.session, MAX_MERGED) if one.id > first.id]
+    for record in queue:
+        is_own = (record.sender, record.thread) == sender
+        if burst[-1].cut and not is_own:  # others may write between two pieces
             continue
-        if not is_fresh(record) or record.received > closes or (record.sender, record.thread) != sender:
+        if not (is_own and is_fresh(record)):
             break
-        if not rules.merge and record.album != first.album:  # without `merge`, only an album is merged
+        is_close = record.received <= closes and (rules.merge or (first.album and record.album == first.album))
+        if not (is_close or await pieces.is_continued_by(tx, burst[-1], record)):
             break
         burst.append(record)
-        closes = min(record.received + wait, first.received + rules.merge_max)
+        closes = min(record.received + _wait_after(record, rules), first.received + rules.merge_max)
     else:
         if tx.now < closes and len(burst) < MAX_MERGED:
             first.due = closes

@@ -1,5 +1,6 @@
 """A message or a send that has been admitted: its state in a `Record`, and its content in a `Body`."""
 
+from itertools import pairwise
 from typing import Any, Literal
 
 import msgspec
@@ -75,6 +76,7 @@ class Record(Stored, rename=SHORT_NAMES):
     sender: str = ""
     thread: str = ""
     album: str = ""
+    cut: bool = False  # its text may go on in the sender's next message
     language: Language | None = None  # of the notices about it; None for a send or an older format
     own_history: bool = False  # whether the sender's history is kept apart from the group's
     sent_at: float | None = None
@@ -190,9 +192,13 @@ class Body(Stored):
         it.
         """
         message = msgspec.structs.replace(self.message) if self.merged else self.message
-        for later in self.merged:
-            message.text = "\n".join(filter(None, (message.text, later.text)))
-            message.attachments = message.attachments + later.attachments
+        for earlier, later in pairwise([self.message, *self.merged]):
+            is_piece = earlier.is_continued_by(later)
+            joiner = (earlier.joiner or "") if is_piece else "\n"
+            message.text = joiner.join(filter(None, (message.text, later.text)))
+            # Each piece of a reply repeats the quoted file.
+            files = [file for file in later.attachments if not (is_piece and file in message.attachments)]
+            message.attachments = message.attachments + files
             if not message.quoted_id:
                 message.quoted, message.quoted_id = later.quoted or message.quoted, later.quoted_id
         return message

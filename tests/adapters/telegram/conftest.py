@@ -15,10 +15,10 @@ def fake(fakes):
 
 @pytest.fixture
 def gateway_with(tmp_path, fake):
-    def gateway_with(**settings):
+    def gateway_with(agent=None, **settings):
         account = {name: value for name, value in (fake.settings() | settings).items() if value is not None}
         config = {"notices": {"language": "en"}, "channels": {"telegram": {"main": account}}}
-        (tmp_path / "config.yaml").write_text(json.dumps(config))
+        (tmp_path / "config.yaml").write_text(json.dumps(config | ({"agent": agent} if agent else {})))
         return Gateway.from_file(tmp_path / "config.yaml")
 
     return gateway_with
@@ -27,8 +27,8 @@ def gateway_with(tmp_path, fake):
 @pytest.fixture
 async def adapter(gateway_with):
     gateway = gateway_with()
-    yield gateway.channels["telegram/main"].adapter
-    await gateway.client.close()
+    async with gateway.opened(serve=False):
+        yield gateway.channels["telegram/main"].adapter
 
 
 @pytest.fixture
@@ -43,14 +43,18 @@ async def bot(gateway_with):
         await stack.enter_async_context(gateway.opened(serve=True))
         driver = Driver(gateway)
 
+        async def take(delivery):
+            await gateway.intakes["telegram/main"].take(json.loads(delivery.body))
+
         async def deliver(*deliveries):
             for delivery in deliveries:
-                await gateway.intakes["telegram/main"].take(json.loads(delivery.body))
+                await take(delivery)
             for _ in range(2):
                 await driver.work()
                 clock.now += 2
 
-        deliver.store = gateway.store
+        deliver.store, deliver.take, deliver.work = gateway.store, take, driver.work
+        deliver.adapter = gateway.channels["telegram/main"].adapter
         return deliver
 
     async with AsyncExitStack() as stack:

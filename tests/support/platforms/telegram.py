@@ -67,7 +67,7 @@ class Telegram(Platform):
         super().__init__()
         self.pending, self.webhook, self.conflicts = [], "", 0
         self.update_ids, self._sent_ids = itertools.count(700_000), {}
-        self._poll = None
+        self._poll, self._channel_inboxes = None, set()
 
     def settings(self):
         return {"bot_token": TOKEN, "secret_token": "hook-s3cret", "allow_from": ["*"], "api_base": self.origin}
@@ -81,6 +81,14 @@ class Telegram(Platform):
         words, marks = ("caption", "caption_entities") if {"photo", "document"} & {*extra} else ("text", "entities")
         item |= {"date": int(at or time.time()), words: text or None, marks: entities_in(text) or None, **extra}
         return {name: value for name, value in item.items() if value is not None}
+
+    def to_channel(self, text, sender, **extra):
+        """A subscriber's direct message to a channel. All of them come in one chat."""
+        self._channel_inboxes.add(-900)
+        item = self.item(text, next(ids), sender=sender, group=True, **extra)
+        item["chat"] = {"id": -900, "type": "supergroup", "is_direct_messages": True}
+        item["direct_messages_topic"] = {"topic_id": number(sender), "user": self.user(sender)}
+        return self.sign(self.update(message=item))
 
     def update(self, **content):
         return {"update_id": next(self.update_ids), **content}
@@ -104,6 +112,8 @@ class Telegram(Platform):
         """One of the bot's own messages, as a tap or a quote carries it."""
         chat = {"id": shown.to, "type": "private" if shown.to > 0 else "supergroup"}
         topic = {"message_thread_id": shown.topic, "is_topic_message": True} if getattr(shown, "topic", 0) else {}
+        if getattr(shown, "subscriber", None):
+            topic = {"direct_messages_topic": {"topic_id": shown.subscriber}}
         return {"message_id": shown.id[1], "from": BOT, "chat": chat, "date": int(time.time()), "text": shown, **topic}
 
     def tap(self, shown, label, *, id=None, sender="ada"):
@@ -167,7 +177,9 @@ class Telegram(Platform):
         self.sends.append({"method": method, **body})
         if isinstance(step := self.script.pop(0) if self.script else None, tuple):
             raise Refused(*step)
-        chat = body["chat_id"]
+        chat, shown = body["chat_id"], shown.but(subscriber=body.get("direct_messages_topic_id"))
+        if chat in self._channel_inboxes and not shown.subscriber:
+            raise Refused(*refusal(400, "Bad Request: channel direct messages topic must be specified"))
         id = self._sent_ids[chat] = self._sent_ids.get(chat, 9000) + 1  # each chat counts for itself
         self.shown.append(shown := shown.but(id=(chat, id), to=chat, topic=body.get("message_thread_id")))
         if step == HANG_UP:

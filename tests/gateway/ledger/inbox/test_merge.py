@@ -61,3 +61,13 @@ async def test_an_answer_is_never_merged(serve, fakes, answer, runs):
         await server.deliver(fake.message(text))
     await server.quiet()
     assert server.runs[2:] == [*runs[:-2], "then/this"]
+
+
+@pytest.mark.every_store
+async def test_the_pieces_of_a_long_text_are_one_run_though_each_comes_twice(serve, fakes):
+    server, text = await serve(), "@once_bot " + "x" * 5000
+    first, rest = (fakes.telegram.message(piece, group=True) for piece in (text[:4096], text[4096:]))
+    for delivery in (first, rest, first, rest):
+        await server.deliver(delivery)
+    await server.quiet()
+    assert server.runs == ["x" * 5000]

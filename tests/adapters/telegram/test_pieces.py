@@ -1,0 +1,95 @@
+"""A long text that the app has cut into several messages."""
+
+import time
+
+import pytest
+
+PASTE = " ".join(f"w{n}" for n in range(1700))
+FULL = "x" * 4096
+
+
+@pytest.fixture
+def texts():
+    return []
+
+
+@pytest.fixture
+def note(texts):
+    async def note(message, run):
+        texts.append(message.text)
+
+    return note
+
+
+def cut(fake, text, **fields):
+    return [fake.message(text[at : at + 4096], **fields) for at in range(0, len(text), 4096)]
+
+
+@pytest.mark.parametrize("shift", range(6))
+async def test_a_paste_is_one_run_wherever_the_cut_falls(bot, fake, note, texts, shift):
+    deliver, text = await bot(note), "y" * shift + PASTE
+    first, second, third = cut(fake, text)
+    await deliver.take(first)
+    await deliver.work()
+    await deliver(first, second, second, third, fake.message("next"))
+    assert texts == [text, "next"]
+
+
+async def test_an_early_cut_keeps_the_words_apart(bot, fake, note, texts):
+    await (await bot(note))(fake.message(FULL[:3000]), fake.message("rest"))
+    assert texts == [f"{FULL[:3000]}\nrest"]
+
+
+async def test_a_short_message_waits_for_nothing(bot, fake, note, texts):
+    deliver = await bot(note)
+    await deliver.take(fake.message("hi"))
+    await deliver.work()
+    assert texts == ["hi"]
+
+
+async def test_what_was_written_later_is_its_own_message_though_both_arrive_together(bot, fake, note, texts):
+    await (await bot(note))(fake.message(FULL, at=time.time() - 9), fake.message("next"))
+    assert texts == [FULL, "next"]
+
+
+@pytest.mark.parametrize(("before", "after"), [("@once_bot ", ""), ("", " @once_bot")])
+async def test_one_mention_covers_every_piece_and_nothing_else(bot, fake, note, texts, before, after):
+    first, *rest = cut(fake, before + PASTE + after, group=True)
+    others = [fake.message(text, group=True, sender="bo") for text in ("chat", "@once_bot mine")]
+    await (await bot(note))(first, *others, *rest, rest[-1], fake.message("aside", group=True))
+    assert sorted(texts) == ["mine", PASTE]
+
+
+async def test_a_replica_that_never_saw_the_first_piece_hears_the_rest(bot, fake, note, texts):
+    deliver, (first, rest) = await bot(note), cut(fake, f"@once_bot {FULL}", group=True)
+    await deliver.take(first)
+    adapter = deliver.adapter
+    adapter.__init__(adapter.settings, adapter.host)
+    await deliver(rest)
+    assert texts == [FULL]
+
+
+async def test_an_edit_of_a_later_piece_does_not_take_the_request_back(bot, fake, note, texts):
+    first, rest = cut(fake, f"@once_bot {FULL}", group=True)
+    await (await bot(note))(first, rest, fake.edit(rest.id, "mended", group=True))
+    assert texts == [f"{FULL[10:]}mended"]
+
+
+async def test_a_later_piece_is_no_command(bot, fake, note, texts):
+    deliver = await bot(note, agent={"type": "echo", "commands": True})
+    await deliver(*cut(fake, f"{FULL}/stop"))
+    await deliver(fake.message("/stop"))
+    assert texts == [f"{FULL}/stop"]
+
+
+async def test_a_later_piece_is_no_yes(bot, fake, texts):
+    async def ask_bo(message, run):
+        texts.append(await run.approve("Go?", by=["77"]) if message.text == "pay" else message.text)
+
+    deliver = await bot(ask_bo, require_mention=False)
+    await deliver(fake.message("pay", group=True))
+    by_bo = {"group": True, "sender": 77, "reply_to_message": fake.as_item(fake.shown[0])}
+    await deliver(*cut(fake, f"{FULL}yes", **by_bo))
+    assert True not in texts
+    await deliver(fake.message("yes", **by_bo))
+    assert True in texts
