@@ -65,7 +65,7 @@ async def test_an_answer_is_never_merged(serve, fakes, answer, runs):
 
 @pytest.mark.every_store
 async def test_the_pieces_of_a_long_text_are_one_run_though_each_comes_twice(serve, fakes):
-    server, text = await serve(), "@once_bot " + "x" * 5000
+    server, text = await serve(telegram={}), "@once_bot " + "x" * 5000
     first, rest = (fakes.telegram.message(piece, group=True) for piece in (text[:4096], text[4096:]))
     for delivery in (first, rest, first, rest):
         await server.deliver(delivery)
