@@ -14,6 +14,7 @@ from .key import session_of
 from .remarks import Remark
 
 MAX_KEY_LENGTH = 4096
+PIECE_GAP = 2  # seconds between the dates of two pieces of one text; platforms round dates to the second
 
 
 class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
@@ -80,6 +81,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     thread: str = ""  # a topic within the chat; it separates history and questions, and is no part of the key
     thread_root: str = ""  # the id of the message that its topic hangs from
     album: str = ""  # shared by files that were sent together and arrive one by one; they are merged into one run
+    joiner: str | None = None  # set if the app may have cut the text here: what belongs between it and the next piece
     quoted: str = ""  # the text that the sender replied to, where the platform supplies it
     quoted_id: str = ""
     quotes_other: bool = False  # the quoted message is not the bot's, so a code in its text names no question
@@ -117,6 +119,13 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         self.key = join(*fields)
         if len(self.key) > MAX_KEY_LENGTH:
             raise ValueError(f"the key is longer than {MAX_KEY_LENGTH} characters")
+
+    def is_continued_by(self, later: "Message") -> bool:
+        """Whether `later`, the sender's next message in this chat, is the next piece of a text that their app cut."""
+        if self.joiner is None or self.sent_at is None or later.sent_at is None:
+            return False
+        is_soon = 0 <= later.sent_at - self.sent_at <= PIECE_GAP
+        return is_soon and (self.sender, self.thread) == (later.sender, later.thread)
 
     @property
     def amends(self) -> str:

@@ -10,7 +10,7 @@ from ..consent import facts
 from ..consent.facts import Hearing
 from ..consent.verdict import Verdict
 from ..tx import Tx
-from . import amendments, answers, commands
+from . import amendments, answers, commands, pieces
 
 Kind = Literal["turned_away", "unfit", "amendment", "command", "answer", "overflow", "ordinary"]
 
@@ -69,9 +69,12 @@ async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Recor
     if profile.only_receives:  # an event is never a command or an answer, whatever it says
         return _ORDINARY
     if commands.named_by(message, profile):
-        return Arrival("command")
-    hearing = await facts.hear(tx, message)
-    return _ORDINARY if hearing.verdict is Verdict.ORDINARY else Arrival("answer", hearing)
+        arrival = Arrival("command")
+    elif (hearing := await facts.hear(tx, message)).verdict is not Verdict.ORDINARY:
+        arrival = Arrival("answer", hearing)
+    else:
+        return _ORDINARY
+    return _ORDINARY if await pieces.is_a_later_piece(tx, message) else arrival
 
 
 def _why_unfit(tx: Tx, message: Message, profile: Profile) -> tuple[State, str] | None:
