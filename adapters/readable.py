@@ -28,7 +28,7 @@ def words(value: Any, name: str = "") -> Iterator[str]:
 
 def marked(kind: object, value: Any) -> str:
     """Describe unknown content as `[kind]`, followed by whatever text can be read from it."""
-    return f"[{str(kind)[:40]}] {'; '.join(dict.fromkeys(words(value)))}".rstrip()
+    return f"[{str(kind)[:40]}] {'; '.join(words(value))}".rstrip()
 
 
 def run_together(pieces: Iterable[str]) -> str:
