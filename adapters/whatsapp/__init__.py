@@ -37,6 +37,7 @@ from gateway import (
 from . import messages, parse
 from .api import Api
 from .format import to_whatsapp
+from .parse import Contacts
 from .template import Template
 
 DAY = 86400
@@ -110,16 +111,17 @@ class WhatsApp(Adapter[WhatsAppSettings]):
         if change["field"] != "messages":  # a history sync, too, has `messages` in its value
             return
         value = change["value"]
-        yield from self._each(value.get("messages") or [], self._message, value)
+        if messages := value.get("messages"):
+            yield from self._each(messages, self._message, value, parse.contacts_in(value))
         yield from self._each(value.get("statuses") or [], parse.receipts)
         for error in value.get("errors") or ():
             self.host.log.warning("platform_error", code=error.get("code"), title=error.get("title"))
 
-    def _message(self, item: dict[str, Any], value: dict[str, Any]) -> Iterator[Message]:
+    def _message(self, item: dict[str, Any], value: dict[str, Any], contacts: Contacts) -> Iterator[Message]:
         if parse.is_silent(item):
             self.host.log.info("skipped", type=item["type"], message_id=item.get("id"))
         else:
-            yield parse.message(self.host.provider, item, value)
+            yield parse.message(self.host.provider, item, value, contacts)
 
     def format(self, text: str) -> str:
         return to_whatsapp(text)

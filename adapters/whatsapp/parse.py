@@ -1,13 +1,15 @@
 """Turns the items of a `messages` webhook into messages and receipts."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
-from gateway import SHAPE_ERRORS, Attachment, Message, Receipt
+from gateway import SHAPE_ERRORS, Attachment, Message, Receipt, read_json
 
 from ..readable import marked, words
 from . import errors as codes
 
+Contacts = dict[tuple[str, str], dict[str, Any]]  # by the name of an id's field, and that id
 _SILENT = ("reaction", "system", "request_welcome")
 _AMENDING = ("edit", "revoke")
 PLACEHOLDER = 131060
@@ -26,8 +28,8 @@ def is_silent(item: dict[str, Any]) -> bool:
     return kind in _SILENT or (kind in _AMENDING and not (item.get(kind) or {}).get("original_message_id"))
 
 
-def message(provider: str, item: dict[str, Any], value: dict[str, Any]) -> Message:
-    contact = _contact(item, value)
+def message(provider: str, item: dict[str, Any], value: dict[str, Any], contacts: Contacts) -> Message:
+    contact = _contact(item, value, contacts)
     user_id = item.get("from_user_id") or contact.get("user_id")
     phone = item.get("from") or contact.get("wa_id")
     sender, group = user_id or phone, item.get("group_id")  # the phone number can come and go
@@ -89,22 +91,30 @@ def _origin(item: dict[str, Any], context: dict[str, Any]) -> str:
     """What the sender sees above their text: the ad or product that they came from, or that it is forwarded."""
     lines = ["[forwarded]"] if context.get("forwarded") or context.get("frequently_forwarded") else []
     if ad := item.get("referral"):
-        lines.append(marked("ad", [ad.get(name) for name in ("headline", "body", "source_url")]))
+        media = ad.get("media_type") and f"[{ad['media_type']}]"  # Meta gives no id to download it by
+        shown = [media, *map(ad.get, ("headline", "body", "source_url", "welcome_message"))]
+        lines.append(marked("post" if ad.get("source_type") == "post" else "ad", shown))
     if product := context.get("referred_product"):
         lines.append(marked("product", product.get("product_retailer_id")))
     return "\n".join(lines)
 
 
-def _contact(item: dict[str, Any], value: dict[str, Any]) -> dict[str, Any]:
+def contacts_in(value: dict[str, Any]) -> Contacts:
+    listed, found = value.get("contacts"), Contacts()
+    for contact in listed if isinstance(listed, list) else ():
+        for field in ("user_id", "wa_id"):
+            if isinstance(contact, dict) and contact.get(field):
+                found.setdefault((field, str(contact[field])), contact)
+    return found
+
+
+def _contact(item: dict[str, Any], value: dict[str, Any], contacts: Contacts) -> dict[str, Any]:
     """Find the sender's contact by id. A retry may be batched in another order, and must get the same key."""
-    contacts = value.get("contacts")
     for theirs, ours in (("user_id", "from_user_id"), ("wa_id", "from")):
-        if wanted := item.get(ours):
-            for contact in contacts or ():
-                if isinstance(contact, dict) and contact.get(theirs) == wanted:
-                    return contact
+        if item.get(ours) and (contact := contacts.get((theirs, str(item[ours])))):
+            return contact
     anonymous = not (item.get("from") or item.get("from_user_id"))
-    alone = len(contacts or ()) == len(value["messages"]) == 1 and not value.get("statuses")
+    alone = len(value.get("contacts") or ()) == len(value["messages"]) == 1 and not value.get("statuses")
     only: dict[str, Any] = value["contacts"][0] if anonymous and alone else {}
     return only
 
@@ -133,8 +143,10 @@ def _content(kind: str, body: Any, *, edited: bool = False) -> tuple[str, list[A
             text = "\n".join(filter(None, ["[order]", *lines, body.get("text")]))
         case "interactive":
             choice = body[body["type"]]
+            if choice.get("response_json"):
+                return _flow(choice)
             text = "\n".join(filter(None, [choice.get("title"), choice.get("description")]))
-            text = text or choice.get("response_json") or marked(body["type"], [choice.get("response"), choice])
+            text = text or marked(body["type"], [choice.get("response"), choice])
         case _ if kind in ("unsupported", "unknown") or body is None:
             raise ValueError(kind)
         case _:
@@ -142,6 +154,25 @@ def _content(kind: str, body: Any, *, edited: bool = False) -> tuple[str, list[A
             files = [Attachment("file", body["id"], body.get("filename") or "", body["mime_type"])] if served else []
             return marked(kind, body), files
     return text, []
+
+
+def _flow(reply: dict[str, Any]) -> tuple[str, list[Attachment]]:
+    """Read a form's answers, and the files from its pickers."""
+    text = reply["response_json"]
+    try:
+        answers = read_json(text)
+    except ValueError:
+        answers = None
+    if answers and "\\u" in text:  # give the person's words, not their escapes
+        text = json.dumps(answers, ensure_ascii=False)
+    lists = [value for value in answers.values() if isinstance(value, list)] if isinstance(answers, dict) else []
+    files = [
+        Attachment("image" if mime.startswith("image/") else "file", str(item["id"]), item.get("file_name") or "", mime)
+        for items in lists
+        for item in items
+        if isinstance(item, dict) and item.get("id") and (mime := item.get("mime_type"))
+    ]
+    return "\n".join(filter(None, [reply.get("body"), text])), files
 
 
 def _card(card: dict[str, Any]) -> str:
@@ -174,5 +205,5 @@ def ids_in(item: Any, *fields: str) -> list[str]:
 
 
 def _describe(errors: Any) -> str:
-    found = [error for error in errors if isinstance(error, dict)] if isinstance(errors, list) else []
-    return "; ".join(f"WhatsApp error {error.get('code')}: {codes.explain(error)}" for error in found[:3])
+    found = [error for error in errors[:3] if isinstance(error, dict)] if isinstance(errors, list) else []
+    return "; ".join(f"WhatsApp error {error.get('code')}: {codes.explain(error)}" for error in found)
