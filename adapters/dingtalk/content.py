@@ -23,15 +23,20 @@ def read(kind: Any, body: Any) -> Content:
         case "markdown":
             return body.get("content") or body.get("text") or body["title"], []
         case "richText":
-            return _joined(run_together, [_element(item) for item in _unpacked(body["richText"])])
+            return _joined(
+                run_together,
+                [_element(item) for item in _unpacked(body["richText" if "richText" in body else "content"])],
+            )
         case "chatRecord":
             return _forward(body)
         case "interactiveCard" if "cardContent" in body:  # as the robot's own replies are quoted
-            return "\n".join(_card_lines(_unpacked(body["cardContent"]))), []
+            return _joined("\n".join, [*_card_lines(_unpacked(body["cardContent"]))])
         case "interactiveCard":
             return marked("document", body), []
     files = _file(kind, body)
-    return (str(body.get("recognition") or "") if kind in _MEDIA and files else marked(kind, body)), files
+    if kind in _MEDIA and files:
+        return str(body.get("recognition") or body.get("text") or ""), files
+    return marked(kind, body), [*_files_within(body, kind)]
 
 
 def read_nested(kind: Any, body: Any) -> Content:
@@ -50,15 +55,26 @@ def _kind_of(body: Any) -> str:
     return next((kind for field, kind in signs.items() if field in body), "text")
 
 
-def _card_lines(item: Any) -> Iterator[str]:
+def _card_lines(item: Any) -> Iterator[Content]:
     if isinstance(item, list):
         yield from (line for child in item for line in _card_lines(child))
     elif isinstance(item, dict) and "children" in item:
+        yield from ((word, []) for word in words(item | {"children": None}))
         yield from _card_lines(item["children"])
     elif isinstance(item, dict) and item.get("elementType") not in (None, "TEXT", "UNKNOWN", "RICHTEXT"):
-        yield marked(str(item["elementType"]).lower(), item)
+        kind = str(item["elementType"]).lower()
+        yield marked(kind, item), [*_files_within(item, "picture" if kind == "image" else kind)]
     else:
-        yield from words(item)
+        yield from ((word, []) for word in words(item))
+
+
+def _files_within(item: Any, kind: Any = None) -> Iterator[Attachment]:
+    """The files at any depth of content whose shape is unknown."""
+    if isinstance(item, dict):
+        kind = item.get("type") or item.get("msgType") or kind
+        yield from _file(str(kind), item)
+    for child in item.values() if isinstance(item, dict) else item if isinstance(item, list) else ():
+        yield from _files_within(child, kind)
 
 
 def _file(kind: Any, item: dict[str, Any]) -> list[Attachment]:
@@ -86,7 +102,9 @@ def _element(item: Any) -> Content:
     if kind == "text" and isinstance(text, str):
         link = item.get("url") or item.get("href")
         return f"[{text}]({link})" if link and link != text else text, files
-    return (" ".join(words(text)) if kind in _MEDIA and files else marked(kind, item)), files
+    if kind in _MEDIA and files:
+        return " ".join(words(text)), files
+    return marked(kind, item), [*_files_within(item, kind)]
 
 
 def _forward(body: dict[str, Any]) -> Content:
@@ -94,7 +112,7 @@ def _forward(body: dict[str, Any]) -> Content:
     summary, records = _unpacked(body.get("summary") or []), _unpacked(body.get("chatRecord") or [])
     lines = [*map(str, summary)] if isinstance(summary, list) else str(summary).split("\n")
     records = records if isinstance(records, list) else []
-    contents: list[Content] = [("[forwarded chat]", [])]
+    contents: list[Content] = [(marked("forwarded chat", body.get("title")), [])]
     at = 0
     for record in (record if isinstance(record, dict) else {"content": record} for record in records):
         inner, kind = record.get("content"), record.get("msgType") or record.get("msgtype")
