@@ -7,7 +7,7 @@ from typing import Any
 _SHOWN = re.compile(
     r"(?i)(^|_|[a-z](?=(?-i:[A-Z])))(text|content|title|name|caption|body|summary|description|desc|label|topic|options?"
     r"|question|value|url|href|link|address|street|city|state|zip|country|company|department|phone|email|birthday"
-    r"|latitude|longitude|emoji|placeholder|time)$"
+    r"|latitude|longitude|emoji|placeholder|time|headline|amount|price|quantity|currency)$"
 )
 _HIDDEN = ("config", "style", "icon")
 
@@ -17,6 +17,8 @@ def words(value: Any, name: str = "") -> Iterator[str]:
         for key, item in value.items():
             if key == "behaviors":  # of a button: its link is for people, its value is not
                 yield from (word for word in words(item) if "://" in word)
+            elif key == "rows" and isinstance(item, list):
+                yield from filter(None, map(_row, item))
             elif key not in _HIDDEN:
                 yield from words(item, key)
     elif isinstance(value, list):
@@ -24,6 +26,12 @@ def words(value: Any, name: str = "") -> Iterator[str]:
             yield from words(item, name)
     elif value not in ("", "{}", None) and not isinstance(value, bool) and (not name or _SHOWN.search(name)):
         yield f"{name} {value}" if name in ("latitude", "longitude") or name.endswith("time") else str(value)
+
+
+def _row(row: Any) -> str:
+    """A row's keys are its table's own column names, so every cell counts."""
+    cells = row.values() if isinstance(row, dict) else row if isinstance(row, list) else [row]
+    return " | ".join(" ".join(words(cell)) for cell in cells)
 
 
 def marked(kind: object, value: Any) -> str:

@@ -34,11 +34,15 @@ from gateway import (
 
 from . import parse, verify
 from .api import Api
+from .content import Content
 from .format import mention, with_fences_at_margin
+from .names import Names
 from .sending import Sending
+from .topics import Topics
 
 HOUR = 3600
 _ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
+_BLANK_CARDS = ("[card]", "[interactive]")  # what was fetched has even less than the event
 _EDITED = "im.message.updated_v1"  # undocumented
 
 
@@ -75,6 +79,8 @@ class Feishu(Adapter[FeishuSettings]):
         self.needs_mention = settings.require_mention
         self._api = Api(host, settings.api_base, settings.app_id, settings.app_secret.get_secret_value())
         self._sending = Sending(self._api)
+        self._names = Names(host, self._api)
+        self._topics = Topics(host, self._api)
 
     @property
     def identity(self) -> str:
@@ -95,7 +101,9 @@ class Feishu(Adapter[FeishuSettings]):
         if kind == "im.message.recalled_v1":
             return [parse.recall(self.host.provider, self.settings.app_id, body)]
         if kind == "card.action.trigger":
-            return [parse.tap(self.host.provider, self.settings.app_id, event["header"], body)]
+            tap = parse.tap(self.host.provider, self.settings.app_id, event["header"], body)
+            tap.sender_name = self._names.known(tap.sender)
+            return [tap]
         if kind not in ("im.message.receive_v1", _EDITED) or (kind == _EDITED and "sender" not in body):
             return []
         if body["sender"].get("sender_type") != "user":
@@ -110,6 +118,8 @@ class Feishu(Adapter[FeishuSettings]):
         if group and self.settings.require_mention and bot not in mentioned:
             self.host.log.debug("skipped", key=message.key, reason="the bot is not mentioned")
             return []
+        message.sender_name = self._names.known(message.sender)
+        message.partial |= self._names.is_due(message.sender)
         return [message]
 
     async def acknowledge(self, delivery: Delivery, admitted: list[tuple[Message, Outcome]]) -> web.Response:
@@ -124,15 +134,24 @@ class Feishu(Adapter[FeishuSettings]):
             return None  # the bot's name stays in the text
 
     async def complete(self, message: Message) -> None:
+        message.sender_name = await self._names.look_up(message.sender) or message.sender_name
         try:
-            if message.text == parse.UNAVAILABLE_FORWARD:
-                message.text = parse.fetched(message.id, await self._api.fetch_message(message.id)).text
+            if message.text == parse.UNAVAILABLE_FORWARD or (message.text and message.route.get("cut_down")):
+                text = (await self._fetch(message.id)).text
+                message.text = message.text if text in _BLANK_CARDS else text
         finally:
             if message.quoted_id and not message.quoted:
-                quote = parse.fetched(message.quoted_id, await self._api.fetch_message(message.quoted_id))
+                quote = await self._fetch(message.quoted_id)
                 files = parse.attachments(message.quoted_id, quote)
                 message.quoted = quote.text or " ".join(f"[{file.name or file.kind}]" for file in files)
                 message.attachments = message.attachments + files
+
+    async def _fetch(self, id: str) -> Content:
+        items = await self._api.fetch_message(id)
+        return await self.host.walk(items, parse.fetched, id, items)
+
+    async def read_thread(self, message: Message) -> list[Message]:
+        return await self._topics.before(message)
 
     def format(self, text: str) -> str:
         return with_fences_at_margin(text)

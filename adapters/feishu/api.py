@@ -2,14 +2,15 @@
 
 import asyncio
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from gateway import Attachment, Host, Never, PlatformError, Response, Retry, Token
 
-from .errors import BAD_TOKEN, checked, code_of, failure
+from .errors import BAD_TOKEN, checked, checked_optional, code_of, failure
 
 MESSAGES = "/open-apis/im/v1/messages"
 LOOKUP_TIMEOUT = 2  # an ack is due in 3 s
+_IN_FULL = "card_msg_content_type=user_card_content&with_sender_name=true"  # a card's real content, and senders' names
 
 
 class Api:
@@ -54,9 +55,19 @@ class Api:
         return self._bot_id
 
     async def fetch_message(self, id: str) -> list[dict[str, Any]]:
-        """Fetch a message. The query asks for a card's real content, and for senders' names."""
-        query = "card_msg_content_type=user_card_content&with_sender_name=true"
-        return list(checked(await self.call("GET", f"{MESSAGES}/{quote(id, safe='')}?{query}"))["data"]["items"])
+        return list(checked(await self.call("GET", f"{MESSAGES}/{quote(id, safe='')}?{_IN_FULL}"))["data"]["items"])
+
+    async def list_topic(self, id: str, token: str) -> tuple[list[dict[str, Any]], str]:
+        """Fetch a page of a topic's messages, newest first, and the token of the next page if there is one."""
+        query = {"container_id_type": "thread", "container_id": id, "sort_type": "ByCreateTimeDesc", "page_size": 50}
+        path = f"{MESSAGES}?{urlencode(query | ({'page_token': token} if token else {}))}&{_IN_FULL}"
+        page = checked_optional(await self.call("GET", path))["data"]
+        return page.get("items") or [], (page.get("has_more") and page.get("page_token")) or ""
+
+    async def fetch_name(self, id: str) -> str:
+        path = "/open-apis/contact/v3/users/basic_batch?user_id_type=open_id"
+        users = checked_optional(await self.call("POST", path, json={"user_ids": [id]}))["data"].get("users")
+        return str(users[0].get("name") or "") if users else ""
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         message, key = (quote(part, safe="") for part in attachment.ref.rsplit(" ", 1))

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from itertools import groupby, product
 from typing import Any
 
-from gateway import SHAPE_ERRORS, read_json
+from gateway import read_json
 
 from ..readable import marked, run_together, words
+from .card_text import CardReader
 
 FORWARDED = "[forwarded messages]"
 _MENTION = re.compile(r"(@_user_\d+|@_all(?![A-Za-z0-9_]))( ?)")
 _FENCE = re.compile(r"^ {0,3}(```|~~~)[^`\n]*$", re.MULTILINE)
 _FILES = {"audio": "audio", "media": "video"}
-_LAYOUT = {"hr", "div", "column", "column_set", "action", "note", "text", "plain_text", "lark_md", "markdown"}
+_CARD_MENTION = re.compile(r"""<at id=["']?([\w-]{1,64})["']?></at>""")
+_STYLES = {"code": "`", "lineThrough": "~~", "strikethrough": "~~"}  # those that change the meaning
 _LABELS = {
     "share_chat": "shared chat",
     "share_user": "shared contact",
@@ -39,11 +41,13 @@ class Content:
     bot: str | None  # the bot's id; mentions of the bot are left out
     text: str = ""
     files: list[tuple[str, str, str]] = field(default_factory=list)  # kind, key and name
+    _names: dict[str, str] = field(default_factory=dict)  # of those mentioned, by placeholder and by id
 
     def read(self, kind: Any, encoded: str, mentions: Any) -> "Content":
-        names = {"@_all": "@all"}
+        names = self._names = {"@_all": "@all"}
         for mention in mentions or ():
-            names[mention.get("key")] = "" if open_id(mention) == self.bot else f"@{mention.get('name')}"
+            id = open_id(mention)
+            names[mention.get("key")] = names[id] = "" if id == self.bot else f"@{mention.get('name') or id}"
         # The children of a forward are not included, and its content may not be JSON.
         text = FORWARDED if kind == "merge_forward" else self._message(kind, read_json(encoded))
 
@@ -62,7 +66,7 @@ class Content:
             case "post":
                 return self._post(content)
             case "interactive":
-                return _card(content)
+                return _CARD_MENTION.sub(lambda found: self._at(found[1]), CardReader(self._element).read(content))
             case "share_chat" | "share_user":
                 return marked(_LABELS[kind], [content.get("chat_id"), content.get("user_id"), content])
             case "image" | "file" | "audio" | "media" if self._take_file(kind, content):
@@ -80,11 +84,11 @@ class Content:
         return bool(key)
 
     def _other(self, kind: Any, item: dict[str, Any]) -> str:
+        if kind == "todo" and isinstance(item.get("summary"), dict):
+            item = item | {"summary": self._post(item["summary"]).strip()}
         if not self._take_file(kind, item) and kind not in ("sticker", "folder"):
             for inner in _nested(item):
                 self._take_file(inner.get("tag"), inner)
-        if kind == "todo" and isinstance(item.get("summary"), dict):
-            item = item | {"summary": self._post(item["summary"]).strip()}
         return marked("folder" if item.get("is_folder") else _LABELS.get(kind, kind), item)
 
     def _post(self, content: dict[str, Any]) -> str:
@@ -116,8 +120,9 @@ class Content:
         if not isinstance(element, dict):
             return " ".join(words(element))
         text = self._unstyled(element)
-        if "lineThrough" in (element.get("style") or ()) and text.strip():  # the one style that changes the meaning
-            return text.replace(text.strip(), f"~~{text.strip()}~~", 1)
+        for style, mark in _STYLES.items():
+            if style in (element.get("style") or ()) and text.strip():
+                text = text.replace(text.strip(), f"{mark}{text.strip()}{mark}", 1)
         return text
 
     def _unstyled(self, element: dict[str, Any]) -> str:
@@ -129,10 +134,7 @@ class Content:
                 href = element.get("href")
                 return text or href or "" if href in (text, None, "") or not text else f"[{text}]({href})"
             case "at":
-                who = str(element.get("user_id"))  # an id, or a placeholder
-                if _MENTION.fullmatch(who):
-                    return who
-                return "" if who == self.bot else f"@{element.get('user_name') or who}"
+                return self._at(str(element.get("user_id")), element.get("user_name"))
             case "code_block":
                 fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
                 return f"{fence}{str(element.get('language') or '').lower()}\n{text.rstrip()}\n{fence}"
@@ -143,6 +145,12 @@ class Content:
             case "img" | "media" if self._take_file(tag, element):
                 return ""
         return self._other(tag, element)
+
+    def _at(self, who: str, name: Any = None) -> str:
+        """`who` is an id, or a placeholder that `read` replaces."""
+        if _MENTION.fullmatch(who) and (who in self._names or not name):
+            return who
+        return "" if who == self.bot else f"@{name}" if name else self._names.get(who, f"@{who}")
 
 
 def _is_block(element: Any) -> bool:
@@ -158,38 +166,3 @@ def _nested(item: Any) -> Iterator[dict[str, Any]]:
         if isinstance(child, dict):
             yield child
         yield from _nested(child)
-
-
-def _card(content: dict[str, Any]) -> str:
-    """Read a card's words. A newer card's real content is in `user_dsl`. Its pictures cannot be downloaded."""
-    try:
-        card = read_json(content["user_dsl"]) if isinstance(content.get("user_dsl"), str) else content["user_dsl"]
-    except SHAPE_ERRORS:
-        card = None
-    return f"[card] {'; '.join(_card_words(card or content | {'user_dsl': None}))}".rstrip()
-
-
-def _card_words(item: Any) -> Iterator[str]:
-    if isinstance(item, list):
-        for child in item:
-            yield from _card_words(child)
-    elif isinstance(item, dict):
-        found = [word for name, value in item.items() for word in _card_field(name, value)]
-        tag = item.get("tag")
-        if tag == "at":
-            yield f"@{item['user_name']}" if item.get("user_name") else str(item.get("user_id"))
-            return
-        if tag == "img" or (tag and not found and str(tag) not in _LAYOUT):
-            yield "[image]" if tag == "img" else f"[{str(tag)[:40]}]"
-        yield from found
-
-
-def _card_field(name: str, value: Any) -> Iterator[str]:
-    if name == "rows" and isinstance(value, list):
-        yield from words([[*row.values()] for row in value])
-    elif name in ("i18n", "i18n_content") and isinstance(value, dict):
-        yield from words([*value.values()])
-    elif isinstance(value, str) or name in ("behaviors", "config", "options"):
-        yield from words({name: value})
-    elif name not in ("value", "icon"):  # a button's value is not shown
-        yield from _card_words(value)

@@ -15,6 +15,11 @@ _NEEDS_MENDING = {99991401, 99991672}  # the address is not allowed; a permissio
 _STILL_SENDING = {230049, 18121}
 _UNREACHABLE = {230002, 230006, 230013, 230018, 230027, 230029, 230034, 230035, 230036, 230038, 230053, 230075, 232009}
 _BAD_REQUEST = {9499, 10002, 10003, 10014}  # other codes below 100000 are mostly internal errors
+_NO_PERMISSION = {99991672, 230027}
+
+
+class NotPermitted(Never):
+    """The app lacks the permission for a call that it can do without."""
 
 
 def code_of(response: Response) -> Any:
@@ -37,6 +42,12 @@ def failure(response: Response) -> PlatformError:
         return Never(reason, unreachable=code in _UNREACHABLE)
     # A 403 or 404 without a code comes from a proxy, not from Feishu.
     return Retry(reason) if code is None and response.status in (403, 404) else Unknown(reason)
+
+
+def checked_optional(response: Response) -> dict[str, Any]:
+    if code_of(response) in _NO_PERMISSION:
+        raise NotPermitted(str(failure(response)))
+    return checked(response)
 
 
 def checked(response: Response) -> dict[str, Any]:

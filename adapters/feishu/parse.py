@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from gateway import SHAPE_ERRORS, Attachment, Message
+from gateway import SHAPE_ERRORS, Attachment, Message, read_json
 
+from .card_text import full_card
 from .content import FORWARDED, Content, open_id
 
 UNAVAILABLE_FORWARD = "[forwarded messages that could not be fetched]"
@@ -57,6 +58,8 @@ def message(provider: str, app_id: str, body: dict[str, Any], bot: str | None, e
         else:
             content = Content(bot).read(kind, item["content"], item.get("mentions"))
             result.text, result.attachments = content.text, attachments(item["message_id"], content)
+            if kind == "interactive" and not full_card(read_json(item["content"])):
+                result.partial = result.route["cut_down"] = True
             if not (result.text or result.attachments or result.quoted_id or item.get("mentions")):
                 result.ignored = "it is empty"
     except SHAPE_ERRORS:
@@ -95,6 +98,48 @@ def attachments(message_id: str, content: Content) -> list[Attachment]:
     return [Attachment(kind, f"{message_id} {key}", name) for kind, key, name in content.files]
 
 
+def date_of(item: dict[str, Any]) -> float | None:
+    return float(item["create_time"]) / 1000 if item.get("create_time") else None
+
+
+def _sender(item: dict[str, Any]) -> str:
+    return str((item.get("sender") or {}).get("id") or "")
+
+
+def _name(item: dict[str, Any]) -> str:
+    sender = item.get("sender") or {}
+    return " ".join(str(sender.get("sender_name") or sender.get("name") or "").split())
+
+
+def earlier(message: Message, families: dict[str, list[dict[str, Any]]]) -> list[Message]:
+    """Read the messages of this message's topic. `families` has the items that `fetched` needs, by message id."""
+    found = []
+    for id, items in families.items():
+        item, content = _head(id, items), fetched(id, items)
+        if item.get("msg_type") != "system":
+            found.append(
+                Message(
+                    provider=message.provider,
+                    account_id=message.account_id,
+                    session_key=message.session_key,
+                    id=id,
+                    sender=_sender(item),
+                    sender_name=_name(item),
+                    group=message.group,
+                    thread=message.thread,
+                    text=content.text,
+                    attachments=attachments(id, content),
+                    sent_at=date_of(item),
+                )
+            )
+    return found
+
+
+def _head(message_id: str, items: list[dict[str, Any]]) -> dict[str, Any]:
+    forward = {"message_id": message_id, "msg_type": "merge_forward"}
+    return next((item for item in items if not item.get("upper_message_id")), forward)
+
+
 def fetched(message_id: str, items: list[dict[str, Any]]) -> Content:
     """A message as the API returns it: itself and, if it is a forward, all its descendants."""
     children = defaultdict(list)
@@ -114,11 +159,10 @@ def fetched(message_id: str, items: list[dict[str, Any]]) -> Content:
             return Content(None, f"[{item.get('msg_type')}]")
 
     def line(item: dict[str, Any]) -> str:
-        content, sender = read(item), item.get("sender") or {}
+        content = read(item)
         # Feishu does not serve the files of a forward, so only name them.
         files = [f"[{kind}: {name}]" if name else f"[{kind}]" for kind, _, name in content.files]
         said = " ".join(filter(None, [content.text, *files])).replace("\n", "\n  ")
-        return f"{sender.get('sender_name') or sender.get('name') or sender.get('id') or 'someone'}: {said}"
+        return f"{_name(item) or _sender(item) or 'someone'}: {said}"
 
-    forward = {"message_id": message_id, "msg_type": "merge_forward"}
-    return read(next((item for item in items if not item.get("upper_message_id")), forward))
+    return read(_head(message_id, items))

@@ -16,6 +16,10 @@ def text(value, **more):
     return {"tag": "text", "text": value, **more}
 
 
+def card(written, *elements):
+    return "interactive", {"user_dsl": json.dumps({"body": {"elements": elements}})}, written, []
+
+
 SHEET = {"file_key": "file_v3_a1", "file_name": "march.xlsx", "is_folder": False}
 CARD = {
     "header": {"title": {"tag": "plain_text", "content": "Invoice 88"}, "template": "red"},
@@ -111,6 +115,46 @@ FEISHU = [
         [],
     ),
     ("post", {"content": [[text("Run "), {"tag": "md", "text": "```x```"}, text(" now")]]}, "Run ```x``` now", []),
+    card(
+        "[card]\nOrder | Refund (¥) | On\nA1 | 40 | 1970-01-02 00:00 UTC\nA2 | 40 | \nA3 \\| 9 x | 0 | \nDone",
+        {
+            "tag": "table",
+            "columns": [
+                {"name": "z", "display_name": "Order"},
+                {"name": "a", "display_name": "Refund", "format": {"symbol": "¥"}},
+                {"name": "d", "display_name": "On", "data_type": "date"},
+            ],
+            "rows": [{"a": 40, "d": 86_400_000, "z": "A1"}, {"a": 40, "z": "A2"}, {"a": 0, "z": "A3 | 9\nx"}],
+        },
+        text("Done"),
+    ),
+    card(
+        "[card]\nA1 | 40\nA2 | 40",
+        *[
+            {"tag": "column_set", "columns": [{"tag": "column", "elements": [text(cell)]} for cell in row]}
+            for row in (("A1", "40"), ("A2", "40"))
+        ],
+    ),
+    card(
+        "[card] [chart]; Sales\nday | sum\nMon | 4\nTue | 4",
+        {
+            "tag": "chart",
+            "chart_spec": {
+                "title": {"text": "Sales"},
+                "data": [{"values": [{"day": "Mon", "sum": 4}, {"day": "Tue", "sum": 4}]}],
+            },
+        },
+    ),
+    card(
+        "[card] [x] Paid; [ ] Sent; ~~9~~; ask @ou_9; [img_combination]",
+        {"tag": "checker", "name": "c1", "checked": True, "text": {"content": "Paid"}},
+        {"tag": "checker", "text": {"content": "Sent"}},
+        text("9", style=["lineThrough"]),
+        {"tag": "markdown", "content": "ask <at id=ou_9></at>"},
+        {"tag": "img_combination"},
+    ),
+    ("interactive", {"type": "template", "data": {"template_variable": {"sum": 40}}}, "[card] sum: 40", []),
+    ("todo", {"summary": {"content": [[{"tag": "img", "image_key": "k"}]]}}, "[task]", [["image", "", ""]]),
 ]
 OWN_REPLY = {"elementType": "RICHTEXT", "children": [{"value": "{}"}, {"elementType": "TEXT", "value": "Invoice 88"}]}
 FORWARD = {
@@ -194,6 +238,12 @@ DINGTALK = [
     ("text", {"text": {"content": "@Bo /new"}, "atUsers": [{}, {}]}, "@Bo /new", [], ""),
     ("text", {"text": {"content": "@Helper\u2005/new"}}, "/new", [], ""),
     ("text", {"text": {"content": "@小助手不要/new"}}, "@小助手不要/new", [], ""),
+    (
+        *quoting("interactiveCard", {"cardContent": [{"elementType": "IMAGE", "downloadCode": "c"}]}),
+        [["image", "", ""]],
+        "[image]",
+    ),
+    ("novel", {"content": {"parts": [{"fileName": "a", "downloadCode": "c"}]}}, "[novel] a", [["file", "a", ""]], ""),
 ]
 
 
@@ -207,6 +257,7 @@ CONTACT = {
     "org": {"company": "Acme"},
     "addresses": [{"city": "Oslo", "type": "HOME"}],
 }
+ANSWERS = {"city": "北京", "photos": [{"id": 7, "mime_type": "image/jpeg", "file_name": "a.jpg"}]}
 WHATSAPP = [
     ({"referral": {"source_type": "ad", "headline": "Oak desk"}}, "hi", [], "[ad] Oak desk"),
     ({"context": {"forwarded": True}}, "hi", [], "[forwarded]"),
@@ -228,6 +279,13 @@ WHATSAPP = [
     typed("interactive", {"type": "nfm_reply", "nfm_reply": {"response_json": '{"a":1}'}}, '{"a":1}', []),
     typed("button", {"payload": "p", "text": "Stop"}, "Stop", []),
     typed("order", {"text": "", "product_items": [PRODUCT]}, "[order]\n2 x TEA at 3 EUR", []),
+    ({"referral": {"source_type": "post", "media_type": "video", "body": "Oak"}}, "hi", [], "[post] [video]; Oak"),
+    typed(
+        "interactive",
+        {"type": "nfm_reply", "nfm_reply": {"body": "Sent", "response_json": json.dumps(ANSWERS)}},
+        f"Sent\n{json.dumps(ANSWERS, ensure_ascii=False)}",
+        [["image", "a.jpg", "image/jpeg"]],
+    ),
 ]
 
 

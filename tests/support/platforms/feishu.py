@@ -21,6 +21,7 @@ class Feishu(Platform):
         self.uuids, self.cards, self.bot_info_works = {}, {}, True
         self.stored, self.fetches = {}, asyncio.Event()
         self.fetches.set()
+        self.names, self.topics = None, None  # by id; None while the app lacks the permission
         self.notified = []  # an edit is taken to notify nobody
 
     def settings(self):
@@ -92,6 +93,10 @@ class Feishu(Platform):
         if "/reactions" in request.path:
             self.calls["typing"].append(f"{request.method} {request.path}")
             return web.json_response({"code": 0, "data": {"reaction_id": "r1"}})
+        if request.path == "/open-apis/contact/v3/users/basic_batch":
+            return self.users((await request.json())["user_ids"])
+        if request.method == "GET" and request.path == "/open-apis/im/v1/messages":
+            return self.topic(request.query)
         if request.method == "GET":
             await self.fetches.wait()
             items = self.stored.get(request.path.rpartition("/")[2])
@@ -122,6 +127,25 @@ class Feishu(Platform):
             tag = r"<at id=([\w-]+)>" if body["msg_type"] == "interactive" else r'<at user_id="([\w-]+)">'
             self.notified += re.findall(tag, shown)
         return await self.respond(request, shown, success, show=new, id=id, to=body.get("receive_id", ""))
+
+    def users(self, ids):
+        self.calls["names"].append(ids)
+        if self.names is None:
+            return web.json_response({"code": 99991672, "msg": "Access denied"}, status=400)
+        users = [{"user_id": id, "name": self.names[id]} for id in ids if id in self.names]
+        return web.json_response({"code": 0, "data": {"users": users}})
+
+    def topic(self, query):
+        self.calls["topics"].append(query["container_id"])
+        if self.topics is None:
+            return web.json_response({"code": 230027, "msg": "Lack of necessary permissions"}, status=400)
+        start, size = int(query.get("page_token", 0)), int(query.get("page_size", 20))
+        if query["container_id_type"] != "thread" or size > 50 or query["container_id"] not in self.topics:
+            return web.json_response({"code": 230001, "msg": "invalid parameter"}, status=400)
+        items = self.topics[query["container_id"]][:: -1 if query.get("sort_type") == "ByCreateTimeDesc" else 1]
+        page = [self.as_fetched(item, query) for item in items[start : start + size]]
+        more = {"has_more": start + size < len(items), "page_token": str(start + size)}
+        return web.json_response({"code": 0, "data": {"items": page, **more}})
 
     def as_fetched(self, item, query):
         if query.get("with_sender_name") != "true":
