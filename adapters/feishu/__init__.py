@@ -119,7 +119,8 @@ class Feishu(Adapter[FeishuSettings]):
             self.host.log.debug("skipped", key=message.key, reason="the bot is not mentioned")
             return []
         message.sender_name = self._names.known(message.sender)
-        message.partial |= self._names.is_due(message.sender)
+        if not message.partial and self._names.is_due(message.sender):
+            message.partial = message.lacks_only_names = True
         return [message]
 
     async def acknowledge(self, delivery: Delivery, admitted: list[tuple[Message, Outcome]]) -> web.Response:

@@ -7,6 +7,7 @@ import pytest
 
 from adapters.feishu import names
 from gateway import Gateway, Never
+from tests.support.shop import code
 from tests.support.waiting import until
 
 
@@ -110,3 +111,18 @@ async def test_a_cut_down_card_is_fetched_in_full_and_stays_if_that_gives_nothin
     for id in ("om_a", "om_b", "om_gone"):
         await server.deliver(fake.message("", id=id, message_type="interactive", content='{"title": "Part"}'))
     assert await seen(server, "text") == ["[card] All", "[card] Part", "[card] Part"]
+
+
+async def test_an_answer_from_someone_not_yet_named_is_only_an_answer(serve, fake):
+    server = await serve()
+    await server.deliver(fake.message("approve"))
+    await fake.sees(2)
+    await server.quiet()
+    await server.stop()
+    server = await serve(**server.store)  # it has looked nobody up
+    await server.deliver(fake.message("yes"))  # too soon, so the question is shown again with its code
+    await server.quiet()
+    await server.deliver(fake.message(f"yes {code(fake.shown[-1])}"))
+    await server.quiet()
+    assert "approved" in fake.shown[-1]
+    assert set(server.runs) == {"approve"}
