@@ -1,11 +1,10 @@
 """Reads the facts about audio and video that a platform needs in order to play them."""
 
-import asyncio
 import io
 
 from tinytag import TinyTag, TinyTagException
 
-from gateway import File
+from gateway import File, Host
 
 _AMR_HEADER = b"#!AMR\n"
 _AMR_FRAME_BYTES = (13, 14, 16, 18, 20, 21, 27, 32, 6, 1, 1, 1, 1, 1, 1, 1)  # by frame type; each lasts 20 ms
@@ -17,7 +16,7 @@ def is_opus(file: File) -> bool:
 
 async def milliseconds(file: File) -> int:
     """How long the file plays, or 0 if that cannot be read from it."""
-    return await asyncio.to_thread(_milliseconds, file.data)
+    return await Host.in_background(_milliseconds, file.data)
 
 
 def _milliseconds(data: bytes) -> int:

@@ -108,7 +108,10 @@ class Sessions:
 
     async def recent(self, session: str, limit: int, *, since: int = 0, before: int = START) -> list[Arrival]:
         """A session's latest messages, oldest first."""
-        records = await self._store.page(Record, Filter(session=session, since=since, before=before), limit)
+        if (since, before) == (0, START):  # an ack may wait for this, so it must not queue behind a search
+            records = await self._store.view(lambda tx: tx.find(Record, "session", session, limit, newest=True))
+        else:
+            records = await self._store.page(Record, Filter(session=session, since=since, before=before), limit)
         found = await self._store.with_bodies(records[::-1])
         return [Arrival(record.id, body.message, record.duplicates, record.received) for record, body in found]
 
