@@ -16,7 +16,7 @@ def is_opus(file: File) -> bool:
 
 async def milliseconds(file: File) -> int:
     """How long the file plays, or 0 if that cannot be read from it."""
-    return await Host.in_background(_milliseconds, file.data)
+    return await Host.in_background(None, _milliseconds, file.data)
 
 
 def _milliseconds(data: bytes) -> int:
