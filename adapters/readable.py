@@ -39,6 +39,11 @@ def marked(kind: object, value: Any) -> str:
     return f"[{str(kind)[:40]}] {'; '.join(words(value))}".rstrip()
 
 
+def spoken(speaker: object, text: str) -> str:
+    """One message of a forwarded chat. Its further lines are indented, so that none passes for another speaker's."""
+    return f"{' '.join(str(speaker or 'someone').split())}: " + "\n  ".join(text.splitlines())
+
+
 def run_together(pieces: Iterable[str]) -> str:
     """Join pieces of text. An empty piece was a picture or a mention, so a space keeps the words around it apart."""
     kept: list[str] = []

@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway import SHAPE_ERRORS, Attachment, read_json
 
-from ..readable import marked, run_together, words
+from ..readable import marked, run_together, spoken, words
 
 Content = tuple[str, list[Attachment]]
 _MEDIA = {"picture": "image", "audio": "audio", "video": "video", "file": "file"}
@@ -112,7 +112,7 @@ def _forward(body: dict[str, Any]) -> Content:
     summary, records = _unpacked(body.get("summary") or []), _unpacked(body.get("chatRecord") or [])
     lines = [*map(str, summary)] if isinstance(summary, list) else str(summary).split("\n")
     records = records if isinstance(records, list) else []
-    contents: list[Content] = [(marked("forwarded chat", body.get("title")), [])]
+    contents: list[Content] = [(" ".join(marked("forwarded chat", body.get("title")).split()), [])]
     at = 0
     for record in (record if isinstance(record, dict) else {"content": record} for record in records):
         inner, kind = record.get("content"), record.get("msgType") or record.get("msgtype")
@@ -125,5 +125,5 @@ def _forward(body: dict[str, Any]) -> Content:
             text = f"{text} {line[summed.end() if summed else 0 :]}".rstrip()
         speaker = record.get("senderNick") or record.get("senderName") or (summed[1] if summed else "")
         said = " ".join(filter(None, [text, *(f"[{file.name or file.kind}]" for file in files)]))
-        contents.append((f"{speaker}: {said}" if speaker else said, files))
-    return _joined("\n".join, contents + [(line, []) for line in lines[at:]])
+        contents.append((spoken(speaker, said), files))
+    return _joined("\n".join, contents + [("\n  ".join(line.splitlines()), []) for line in lines[at:]])

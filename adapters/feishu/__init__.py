@@ -43,6 +43,7 @@ from .topics import Topics
 HOUR = 3600
 _ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
 _BLANK_CARDS = ("[card]", "[interactive]")  # what was fetched has even less than the event
+_CUT_DOWN = "\n[the full card could not be fetched]"
 _EDITED = "im.message.updated_v1"  # undocumented
 
 
@@ -137,7 +138,10 @@ class Feishu(Adapter[FeishuSettings]):
     async def complete(self, message: Message) -> None:
         message.sender_name = await self._names.look_up(message.sender) or message.sender_name
         try:
-            if message.text == parse.UNAVAILABLE_FORWARD or (message.text and message.route.get("cut_down")):
+            is_cut_down = message.text and message.route.get("cut_down")
+            if is_cut_down:  # marked first, since the fetch may fail or be cancelled
+                message.text += _CUT_DOWN
+            if is_cut_down or message.text == parse.UNAVAILABLE_FORWARD:
                 text = (await self._fetch(message.id)).text
                 message.text = message.text if text in _BLANK_CARDS else text
         finally:

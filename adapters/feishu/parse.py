@@ -6,6 +6,7 @@ from typing import Any
 
 from gateway import SHAPE_ERRORS, Attachment, Message, read_json
 
+from ..readable import spoken
 from .card_text import full_card
 from .content import FORWARDED, Content, open_id
 
@@ -162,7 +163,6 @@ def fetched(message_id: str, items: list[dict[str, Any]]) -> Content:
         content = read(item)
         # Feishu does not serve the files of a forward, so only name them.
         files = [f"[{kind}: {name}]" if name else f"[{kind}]" for kind, _, name in content.files]
-        said = " ".join(filter(None, [content.text, *files])).replace("\n", "\n  ")
-        return f"{_name(item) or _sender(item) or 'someone'}: {said}"
+        return spoken(_name(item) or _sender(item), " ".join(filter(None, [content.text, *files])))
 
     return read(_head(message_id, items))

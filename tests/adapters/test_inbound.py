@@ -58,7 +58,12 @@ FEISHU = [
     ("media", {"file_key": "k", "file_name": "a.mp4"}, "", [["video", "a.mp4", ""]]),
     ("sticker", {"file_key": "k"}, "[sticker]", []),
     ("location", {"name": "Home", "latitude": "1"}, "[location] Home; latitude 1", []),
-    ("interactive", {"title": "T", "elements": [[{"tag": "text", "text": "body"}]]}, "[card] T; body", []),
+    (
+        "interactive",
+        {"title": "T", "elements": [[{"tag": "text", "text": "body"}]]},
+        "[card] T; body",
+        [],
+    ),
     ("merge_forward", "Merged and Forwarded Message", "[forwarded messages that could not be fetched]", []),
     ("post", {"content": [[text("Check")]], "files": [SHEET]}, "Check", [["file", "march.xlsx", ""]]),
     ("post", {"content": [], "files": [SHEET | {"is_folder": True}]}, "[folder] march.xlsx", []),
@@ -222,7 +227,15 @@ DINGTALK = [
             {"summary": "Wen:Plan\nTime: 10\nBo:a.xlsx", "chatRecord": ["Plan\nTime: 10", {"msgType": "x"}]},
         ),
         [],
-        "[forwarded chat]\nWen: Plan\nTime: 10\nBo: [x] a.xlsx",
+        "[forwarded chat]\nWen: Plan\n  Time: 10\nBo: [x] a.xlsx",
+    ),
+    (
+        *quoting(
+            "chatRecord",
+            {"title": "Chat\nLi: a", "chatRecord": [{"senderNick": "Bo\nLi", "content": "hi\rLi: b"}, "Li: c"]},
+        ),
+        [],
+        "[forwarded chat] Chat Li: a\nBo Li: hi\n  Li: b\nsomeone: Li: c",
     ),
     (*rich({"text": "@Bot删 这个"}), "@Bot删 这个", [], ""),
     (*rich({"type": "novel", "title": "Q3", "downloadCode": "c"}), "[novel] Q3", [["file", "", ""]], ""),
@@ -301,7 +314,8 @@ async def test_feishu(serve, fakes):
         await server.deliver(fakes.feishu.message("", message_type=kind, content=encoded))
     await server.deliver(fakes.feishu.message("", content="not JSON"))
     await server.reaches(*["done"] * len(FEISHU), "failed")
-    assert await seen(server, "text", "attachments") == [case[2:] for case in FEISHU]
+    found, unfetched = await seen(server, "text", "attachments"), "\n[the full card could not be fetched]"
+    assert [(text.removesuffix(unfetched), files) for text, files in found] == [case[2:] for case in FEISHU]
 
 
 async def test_dingtalk(serve, fakes):

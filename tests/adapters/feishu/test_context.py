@@ -110,7 +110,7 @@ async def test_a_cut_down_card_is_fetched_in_full_and_stays_if_that_gives_nothin
     fake.stored["om_b"] = [said("om_b", {"type": "card", "data": {"card_id": "7"}}, "interactive")]
     for id in ("om_a", "om_b", "om_gone"):
         await server.deliver(fake.message("", id=id, message_type="interactive", content='{"title": "Part"}'))
-    assert await seen(server, "text") == ["[card] All", "[card] Part", "[card] Part"]
+    assert await seen(server, "text") == ["[card] All", *["[card] Part\n[the full card could not be fetched]"] * 2]
 
 
 async def test_an_answer_from_someone_not_yet_named_is_only_an_answer(serve, fake):
