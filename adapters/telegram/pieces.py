@@ -13,6 +13,7 @@ from .format import units
 FULL = 4096
 # An app may cut early, at the end of a paragraph or a word. The desktop app looks for one in the whole second half.
 SHORTEST = FULL // 2
+UNCOUNTED = 100  # for what the next piece's text has lost: white space at the cut, and the bot's mention
 LOOKBACK = 10  # messages for the bot; others may write between two pieces
 MAX_UNADDRESSED = 100  # pieces; each is needed only for the moment until the next has come
 
@@ -23,6 +24,11 @@ def joiner(item: Item) -> str | None:
     if length < SHORTEST or "forward_origin" in item:
         return None
     return "" if length >= FULL else "\n"  # an early cut falls on white space, which Telegram trims
+
+
+def room(item: Item) -> int:
+    """How much more would have fitted. The app cuts only a text that is too long, so a shorter rest is no piece."""
+    return max(0, FULL - units(item["text"]) - UNCOUNTED)
 
 
 class Pieces:
@@ -48,4 +54,6 @@ class Pieces:
         recent = [one.message for one in await self._sessions.recent(piece.session, LOOKBACK)]
         before = takewhile(lambda one: one.id != (piece.edits or piece.id), recent)
         own = [one for one in before if one.sender == piece.sender and not (one.amends or one.choice)]
+        if own and piece.edits:  # an edit may have shortened the piece
+            own[-1] = replace(own[-1], room=0)
         return bool(own) and own[-1].is_continued_by(replace(piece, sent_at=sent_at))

@@ -82,6 +82,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     thread_root: str = ""  # the id of the message that its topic hangs from
     album: str = ""  # shared by files that were sent together and arrive one by one; they are merged into one run
     joiner: str | None = None  # set if the app may have cut the text here: what belongs between it and the next piece
+    room: int = 0  # with `joiner`: the UTF-16 units that would still have fitted, so that so short a rest is no piece
     quoted: str = ""  # the text that the sender replied to, where the platform supplies it
     quoted_id: str = ""
     quotes_other: bool = False  # the quoted message is not the bot's, so a code in its text names no question
@@ -125,7 +126,8 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         if self.joiner is None or self.sent_at is None or later.sent_at is None:
             return False
         is_soon = 0 <= later.sent_at - self.sent_at <= PIECE_GAP
-        return is_soon and (self.sender, self.thread) == (later.sender, later.thread)
+        would_have_fitted = len(later.text.encode("utf-16-le", "surrogatepass")) // 2 < self.room
+        return is_soon and not would_have_fitted and (self.sender, self.thread) == (later.sender, later.thread)
 
     @property
     def amends(self) -> str:
@@ -135,6 +137,11 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     def quotes_first_remark(self) -> bool:
         """Whether `quoted` is its thread's root, and that is also the first of `earlier`."""
         return bool(self.earlier and self.quoted) and self.earlier[0].is_quoted
+
+    def files_apart_from(self, said: list[Remark]) -> list[Attachment]:
+        """Its attachments, without those that came with these remarks."""
+        refs = {ref for remark in said for ref in remark.files}
+        return [file for file in self.attachments if file.ref not in refs]
 
     @property
     def session(self) -> str:
@@ -212,5 +219,9 @@ def in_context(message: Message, name: str = "") -> str:
     """`as_text`, after what was said earlier in the message's thread."""
     if not message.thread:
         return name + as_text(message)
-    text = as_text(msgspec.structs.replace(message, quoted="") if message.quotes_first_remark else message)
+    # The root's words and files are named only in its own line, where an erasure finds them.
+    quoted = "" if message.quotes_first_remark else message.quoted
+    text = as_text(
+        msgspec.structs.replace(message, quoted=quoted, attachments=message.files_apart_from(message.earlier))
+    )
     return remarks.before(name + text, message.earlier, message.earlier_note)

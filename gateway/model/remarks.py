@@ -31,6 +31,7 @@ class Remark(msgspec.Struct, omit_defaults=True):
     sender_aliases: list[str] = []
     from_bot: bool = False
     is_quoted: bool = False  # it is the root, which the message also has as `quoted`
+    files: list[str] = []  # of the root: the `ref` of each file, which the message also has among its attachments
 
     @property
     def sender_ids(self) -> set[str]:

@@ -107,7 +107,8 @@ async def _with_thread(tx: Tx, message: Message, thread: _Thread) -> Message:
         if is_quoted := not (message.quoted_id or message.quoted):
             message.quoted = root.quoted
         if root.sender and not await tx.reply_known_as(root.id):
-            message.earlier = [replace(threads.remark_of(root, root.quoted), is_quoted=is_quoted)]
+            files = [file.ref for file in root.attachments]
+            message.earlier = [replace(threads.remark_of(root, root.quoted), is_quoted=is_quoted, files=files)]
     if thread.others is None:
         message.earlier_note = threads.UNREAD
     else:

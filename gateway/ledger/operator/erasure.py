@@ -221,6 +221,7 @@ async def erase_remarks(tx: Tx, id: int, people: set[str]) -> None:
     message = (body := await tx.need(Body, id)).message
     if message.quotes_first_remark and people & message.earlier[0].sender_ids:
         message.quoted = ""
+    message.attachments = message.files_apart_from([one for one in message.earlier if people & one.sender_ids])
     message.earlier = [remark for remark in message.earlier if people.isdisjoint(remark.sender_ids)]
     tx.put(body)
     if record.remote:

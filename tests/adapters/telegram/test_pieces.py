@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from tests.support.shop import code
+
 PASTE = " ".join(f"w{n}" for n in range(1700))
 FULL = "x" * 4096
 
@@ -36,8 +38,8 @@ async def test_a_paste_is_one_run_wherever_the_cut_falls(bot, fake, note, texts,
 
 
 async def test_an_early_cut_keeps_the_words_apart(bot, fake, note, texts):
-    await (await bot(note))(fake.message(FULL[:3000]), fake.message("rest"))
-    assert texts == [f"{FULL[:3000]}\nrest"]
+    await (await bot(note))(fake.message(FULL[:3000]), fake.message(rest := "😀" * 600))
+    assert texts == [f"{FULL[:3000]}\n{rest}"]
 
 
 async def test_a_short_message_waits_for_nothing(bot, fake, note, texts):
@@ -69,10 +71,11 @@ async def test_a_replica_that_never_saw_the_first_piece_hears_the_rest(bot, fake
     assert texts == [FULL]
 
 
-async def test_an_edit_of_a_later_piece_does_not_take_the_request_back(bot, fake, note, texts):
-    first, rest = cut(fake, f"@once_bot {FULL}", group=True)
+@pytest.mark.parametrize(("length", "joiner"), [(4086, ""), (3000, "\n")])
+async def test_an_edit_of_a_later_piece_does_not_take_the_request_back(bot, fake, note, texts, length, joiner):
+    first, rest = (fake.message(text, group=True) for text in (f"@once_bot {FULL[:length]}", FULL[:2000]))
     await (await bot(note))(first, rest, fake.edit(rest.id, "mended", group=True))
-    assert texts == [f"{FULL[10:]}mended"]
+    assert "\n".join(texts) == f"{FULL[:length]}{joiner}mended"
 
 
 async def test_a_later_piece_is_no_command(bot, fake, note, texts):
@@ -93,3 +96,27 @@ async def test_a_later_piece_is_no_yes(bot, fake, texts):
     assert True not in texts
     await deliver(fake.message("yes", **by_bo))
     assert True in texts
+
+
+async def test_a_command_that_would_have_fitted_into_a_long_text_is_no_piece_of_it(bot, fake, note, texts):
+    deliver = await bot(note, agent={"type": "echo", "commands": True})
+    await deliver(fake.message(FULL[:3000]), fake.message("/stop"))
+    assert texts == []
+    await deliver(fake.message(FULL[:4093]), fake.message("/stop"))
+    assert texts == [f"{FULL[:4093]}\n/stop"]
+
+
+async def test_a_yes_that_would_have_fitted_into_a_long_text_counts(bot, fake, texts):
+    async def ask_bo(message, run):
+        texts.append(await run.approve("Go?", by=["77"]) if message.text == "pay" else message.text)
+
+    deliver = await bot(ask_bo, require_mention=False, buttons=False)
+    await deliver(fake.message("pay", group=True))
+    yes = f"yes {code(fake.shown[0])}"
+    await deliver(*(fake.message(text, group=True, sender=77) for text in (FULL[:3000], yes)))
+    assert True in texts
+
+
+async def test_a_long_aside_is_not_taken_for_the_start_of_a_short_request(bot, fake, note, texts):
+    await (await bot(note))(*(fake.message(text, group=True) for text in (FULL[:3000], "@once_bot hi")))
+    assert texts == ["hi"]

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from gateway import Message, Retry
+from gateway import Attachment, Message, Retry
 from gateway.admin.erasure import Person
 from gateway.cli.erase import _erase_everywhere
 from gateway.ledger.inbox.threads import MAX_CHARACTERS, UNREAD
@@ -159,6 +159,22 @@ async def test_an_erased_persons_remarks_go_everywhere_and_are_not_fetched_again
         await room.call(chat, "di", "4", thread="another")
         assert all("harmless" in str(prompt) and "SECRET" not in str(prompt) for prompt in model.prompts[2:])
         assert len(model.prompts) == 4
+        assert "SECRET" not in str([one for kind in (Body, Conversation, Step) async for one in store.every(kind)])
+
+
+async def test_the_files_of_an_erased_persons_root_go_too(room, model, monkeypatch):
+    async def download(self, attachment, limit):
+        return b"picture"
+
+    monkeypatch.setattr(Platform, "download", download)
+    room.write("bo", "look", "root", attachments=[Attachment("image", "SECRET", "SECRET.png")])
+    async with Chat(**model.agent(vision=True)) as chat:
+        await room.call(chat, "ada", "1")
+        assert "image_url" in str(model.prompts[-1])
+        store = chat._gateway.store
+        assert not any(await _erase_everywhere(chat._gateway, await Person.find(store, "bo")))
+        await room.call(chat, "ada", "2")
+        assert "image_url" not in str(model.prompts[-1])
         assert "SECRET" not in str([one for kind in (Body, Conversation, Step) async for one in store.every(kind)])
 
 
