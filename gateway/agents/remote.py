@@ -32,9 +32,10 @@ _OVER_IT_ALONE = re.compile(r"too (large|long)|context[ _-]?(length|window|size)
 _WILL_NOT_PASS = re.compile(
     r"invalid[ _](request|argument|image|json)|bad_?request|model_not_found|not[ _]support|unsupported|jinja"
     r"|(failed to|cannot|could not) (parse|load image|decode image|process inputs)|parse[ _.]error|image input"
-    r"|(chat|prompt) template|roles must alternate",
+    r"|(chat|prompt) template|roles must alternate|requires more system memory",
     re.IGNORECASE,
 )
+_NO_QUOTA = re.compile(r"\blimit: 0\b")
 # The error codes for an empty balance. Some endpoints send them with a status that is normally retried.
 _SPENT = {"insufficient_quota", "insufficient_user_quota", "insufficient_balance", "exceeded_current_quota_error"}
 _SPENT |= {"billing_hard_limit_reached", "billing_not_active", "billing_error", "budget_exceeded", "arrearage", "1113"}
@@ -71,13 +72,14 @@ class RemoteSettings(AgentSettings):
 
 def reported(what: str, body: Any, status: int = 0) -> AgentError:
     """Build the exception for an endpoint's error, with the endpoint's own code and message as its detail."""
+    body = body[0] if isinstance(body, list) and body else body  # as Gemini sends it
     error = (body.get("error") or body) if isinstance(body, dict) else body
-    names = ("code", "type", "message", "detail")
+    names = ("code", "type", "message", "detail", "metadata")
     found = [error[name] for name in names if error.get(name)] if isinstance(error, dict) else [error]
     detail = ": ".join(item if isinstance(item, str) else encode(item).decode() for item in found if item)[:1000]
     too_long = status == 413 or (status in (400, 422, 429, 500) and says_too_long(f"{status} {detail}"))
     codes = {str(error.get(name)).lower() for name in ("code", "type")} if isinstance(error, dict) else set()
-    if status == 402 or codes & _SPENT:
+    if status == 402 or codes & _SPENT or (status == 429 and _NO_QUOTA.search(detail)):
         failure: AgentError = Spent(what)
     else:
         failure = (TooLong if too_long else BadRequest if status in (400, 422) else AgentError)(what)

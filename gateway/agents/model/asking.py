@@ -12,6 +12,7 @@ from . import prompt
 from .completions import THOUGHTS, Completion
 from .prompt import Json
 
+MOST_SLIPS = 2
 _NO_USER_FIELD = re.compile(r'"loc":\["body","user"\]')
 _FILTERED = re.compile(r"content[_ ]?(filter|policy|exists risk)|data_?inspection|moderation|^1301\b", re.IGNORECASE)
 
@@ -41,6 +42,7 @@ class Asker:
         """Get the next turn. `exchange` has this message's calls so far, and their results."""
         forms: list[ThoughtsForm] = ["on every turn", "none", "as they came"]
         forms.remove(form := self.habits.thoughts)
+        slips = 0
         while True:
             body = self._request(exchange, tools, form)
             try:
@@ -48,6 +50,8 @@ class Asker:
             except BadRequest as error:
                 if "user" in body and _NO_USER_FIELD.search(error.detail):
                     self.habits.takes_user = False
+                elif "tool_use_failed" in error.detail and slips < MOST_SLIPS:  # the model wrote a malformed call
+                    slips += 1
                 elif "reasoning" in error.detail and (other := self._other_form(exchange, tools, forms, body)):
                     form = other
                 elif not self._leave_out_more(error):

@@ -5,7 +5,6 @@ import base64
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -20,6 +19,7 @@ from ...model.documents import Turn
 from ...model.message import Attachment
 from ...support.errors import AttachmentError
 from ...support.ids import derive
+from ...support.logs import log
 
 Json = dict[str, Any]
 Pictures = dict[int, list[Json]]  # by their turn's record
@@ -120,7 +120,11 @@ def safe(turn: Turn) -> Turn:
 
 
 async def picture(attachment: Attachment) -> Json:
-    content = await attachment.read()
+    try:
+        content = await attachment.read()
+    except AttachmentError as error:
+        log.warning("picture_left_out", reason=str(error))
+        return UNSEEN
     kind = filetype.guess_mime(content) or attachment.mime_type or "image/jpeg"  # few platforms name the type
     return {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{base64.b64encode(content).decode()}"}}
 
@@ -132,14 +136,9 @@ def is_usual_picture(part: Json) -> bool:
 
 async def earlier_pictures(attachments: list[tuple[int, Attachment]]) -> Pictures:
     """Fetch the pictures of earlier turns, and leave out any that can no longer be fetched."""
-
-    async def fetch(attachment: Attachment) -> list[Json]:
-        with suppress(AttachmentError):
-            return [await picture(attachment)]
-        return []
-
     pictures: Pictures = defaultdict(list)
-    fetched = await asyncio.gather(*(fetch(item) for _, item in attachments))
+    fetched = await asyncio.gather(*(picture(item) for _, item in attachments))
     for (record_id, _), found in zip(attachments, fetched, strict=True):
-        pictures[record_id] += found
-    return {record_id: found for record_id, found in pictures.items() if found}
+        if found != UNSEEN:
+            pictures[record_id].append(found)
+    return {**pictures}

@@ -76,7 +76,9 @@ class Trial:
 
 def _advice(error: AgentError) -> str:
     if isinstance(error, Spent):
-        return "add to the account's balance"
+        return "add to the account's balance or quota"
+    if "api key" in error.detail.lower():
+        return _BY_STATUS[401]
     if isinstance(error, Unreachable) and not error.status:
         return "check base_url, and that the endpoint is running"
     return _BY_STATUS.get(error.status, "check model and extra_body" if isinstance(error, BadRequest) else "")

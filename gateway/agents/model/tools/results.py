@@ -28,12 +28,13 @@ class Result(NamedTuple):
     def text(self) -> str:
         """All of it that a model can read."""
         lines = [*map(describe, self.parts)]
-        if self.data is not None and not _repeats(self.data, lines):
-            lines.append(_as_text(self.data))
-        text = "\n".join(lines)
-        if len(text) > MAX_TEXT:
-            text = f"{text[:MAX_TEXT]}\n[cut off after {MAX_TEXT:,} of {len(text):,} characters]"
-        return text or "[no output]"
+        data = "" if self.data is None or _repeats(self.data, lines) else _as_text(self.data)
+        words = _cut("\n".join(lines), MAX_TEXT - min(len(data), MAX_TEXT // 2))  # neither pushes the other out
+        return "\n".join(filter(None, [words, _cut(data, max(MAX_TEXT // 2, MAX_TEXT - len(words)))])) or "[no output]"
+
+
+def _cut(text: str, room: int) -> str:
+    return text if len(text) <= room else f"{text[:room]}\n[cut off after {room:,} of {len(text):,} characters]"
 
 
 def text_part(text: str) -> Json:
@@ -57,9 +58,7 @@ def _as_text(value: Any) -> str:
 
 def _repeats(data: Any, lines: list[str]) -> bool:
     """Whether the text says the same as the data. The Python SDK puts a value that is no object under `result`."""
-    if sum(map(len, lines)) > 10 * MAX_TEXT:  # the data would be cut off anyway
-        return True
-    values = [*map(_parsed, lines)]
+    values = [*map(_parsed, lines)] if sum(map(len, lines)) <= 10 * MAX_TEXT else lines
     return data in values or any(data == {"result": form} for form in (lines, values, *lines[:1], *values[:1]))
 
 

@@ -5,15 +5,18 @@ from contextlib import suppress
 from copy import deepcopy
 from decimal import Decimal
 from functools import lru_cache, reduce
+from itertools import filterfalse
 from operator import getitem
 from typing import Any
 
 import jsonschema_rs
+import regex
 from jsonschema_rs import ValidationError, Validator
 
 from ....support.jsonio import read_json
 from ..prompt import Json
 from .arguments import BadCall
+from .rules import MATCH_TIMEOUT
 from .settings import ToolSettings
 
 MOST_UNREADABLE = 50  # rules in one schema
@@ -68,7 +71,7 @@ def converted(arguments: Json, schema: Json) -> Json:
 def checked(arguments: Json, schema: Json, settings: ToolSettings) -> Json:
     """The arguments as they are to be sent. Raises `BadCall` unless they fit the schema."""
     arguments = converted(arguments, schema)
-    error = next(_compile(json.dumps(schema)).iter_errors(arguments), None)
+    error = next(filterfalse(_may_pass, _compile(json.dumps(schema)).iter_errors(arguments)), None)
     if error is None:
         return arguments
     if branches := error.kind.as_dict().get("context"):  # the branch that comes nearest says the most
@@ -77,6 +80,17 @@ def checked(arguments: Json, schema: Json, settings: ToolSettings) -> Json:
     may_be_quoted = path[0] not in settings.set if path else rule in ("required", "additionalProperties")
     problem = error.message[-500:] if may_be_quoted else f"it breaks the rule {rule}"
     raise BadCall(f"its arguments do not fit the schema, at {'.'.join(map(str, ['$', *path]))}: {problem}")
+
+
+def _may_pass(error: ValidationError) -> bool:
+    """Whether a server in Python would take the value, since its `\\w` matches the letters of every language."""
+    rule = error.kind.as_dict()
+    if "context" in rule:
+        return any(all(map(_may_pass, errors)) for errors in rule["context"] if errors)
+    if r"\w" in rule.get("pattern", "") and not str(error.instance).isascii():
+        with suppress(regex.error, TimeoutError):
+            return bool(regex.search(rule["pattern"], str(error.instance), timeout=MATCH_TIMEOUT))
+    return False
 
 
 def _nearness(error: ValidationError) -> tuple[int, bool]:
@@ -105,6 +119,7 @@ def _other_reading(value: Any) -> Any:
         return str(value)
     if not isinstance(value, str):
         raise ValueError
+    value = value.lower() if value in ("True", "False") else value
     read = read_json(value)
     exact = json.dumps(read, allow_nan=False, ensure_ascii=False).encode()
     if json.loads(exact, parse_float=Decimal) != json.loads(value, parse_float=Decimal):

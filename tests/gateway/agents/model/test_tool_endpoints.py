@@ -133,6 +133,9 @@ async def test_streamed_calls_are_told_apart_without_an_index_or_an_id(model, ol
         (refusal(500, "tools param requires --jinja flag"), False),
         ((503, {"error": {"code": "model_not_found"}}), False),
         (refusal(501, "no"), False),
+        ((429, [{"error": {"message": "Quota exceeded for requests, limit: 0"}}]), False),
+        ((429, [{"error": {"message": "Quota exceeded for requests, limit: 10"}}]), True),
+        ((400, {"error": {"code": "tool_use_failed"}}), True),
         (refusal(500, "out of memory"), True),
         (refusal(503, "Loading model"), True),
     ],
@@ -160,6 +163,12 @@ async def test_a_message_is_answered_without_the_pictures_that_the_endpoint_refu
         kept,
         2 - kept,
     )
+
+
+async def test_a_message_is_answered_without_a_picture_that_cannot_be_fetched(model, serve, fakes):
+    server, fake = await serve(agent=model.agent(vision=True)), fakes.dingtalk
+    await server.deliver(fake.message("", msgtype="picture", content={"downloadCode": "gone"}))
+    assert await fake.sees(1) == ["answer 1"] and "cannot be shown" in model.prompts[0][0]
 
 
 def needs_no_effort(request):

@@ -44,6 +44,9 @@ def told(chat):
         (TEXT | {"pattern": r"(?P<python>a)\Z", "maxLength": 3}, "aaaa", REFUSED),
         (NUMBER | {"minimum": 0, "exclusiveMinimum": True}, 4, 4),
         ({"$ref": "#/missing"}, 4, 4),
+        ({"anyOf": [TEXT | {"pattern": r"^\w+$"}, {"type": "null"}]}, "王磊", "王磊"),
+        (TEXT | {"pattern": r"^\w+$"}, "王 磊", REFUSED),
+        ({"type": "boolean"}, "True", True),
         (NUMBER, "19.90", 19.9),
         (WHOLE, "40", 40),
         (WHOLE, "40.5", REFUSED),
@@ -116,6 +119,11 @@ def text(words):
         ({"content": [{"type": "chart", "data": [3]}, "bare", None]}, '[chart: {"data":[3]}]\nbare\nnull'),
         ({"content": "paid", "isError": None}, "paid"),
         ({}, "[no output]"),
+        pytest.param(
+            {"content": [text("a" * 21_000)], "structuredContent": {"id": 1}},
+            "a" * 19_992 + '\n[cut off after 19,992 of 21,000 characters]\n{"id":1}',
+            id="long",
+        ),
     ],
 )
 async def test_a_write_that_returned_is_done_and_its_data_reaches_the_model(yaml_bot, old, result, expected):
