@@ -13,7 +13,7 @@ _MAX_COLUMNS = 50  # Feishu's own limit; padding rows to more would let a small 
 _LAYOUT = {"hr", "div", "column", "column_set", "action", "note", "text", "plain_text", "lark_md", "markdown"}
 # The order of an object's keys says nothing about the order on the screen. Any other key comes at 0.
 _PLACE = {"header": -5, "i18n_header": -5, "title": -4, "subtitle": -3, "label": -3, "text": -2, "placeholder": -1}
-_PLACE |= {"extra": 1, "behaviors": 1, "footer": 1}
+_PLACE |= {"template": -5, "extra": 1, "behaviors": 1, "footer": 1}
 _UNSEEN = {"value", "name", "icon", "config", "style", "fallback", "user_dsl", "json_card"}
 _PRESET = {"default_value", "initial_option", "initial_date", "initial_time", "initial_datetime", "selected_values"}
 
@@ -36,13 +36,20 @@ class CardReader:
         return f"[card] {text}" if text[:1].strip() else f"[card]{text}"
 
     def _pieces(self, item: Any) -> Iterator[str]:
-        if isinstance(item, list):
+        if isinstance(item, list) and any(isinstance(row, list) and len(row) > 1 for row in item):
+            yield _block(map(self._line, item))
+        elif isinstance(item, list):
             for child in item:
                 yield from self._pieces(child)
         elif isinstance(item, dict):
             yield from self._element(item)
         else:
             yield from words(item)
+
+    def _line(self, row: Any) -> str:
+        """An event gives a card's elements as rows of cells."""
+        cells = [_joined(self._pieces(cell)).strip() for cell in (row if isinstance(row, list) else [row])]
+        return _row(cells) if len(cells) > 1 else "".join(cells)
 
     def _element(self, item: dict[str, Any]) -> Iterable[str]:
         match item:
@@ -75,6 +82,8 @@ class CardReader:
             return self._translations(value)
         if name == "template_variable" and isinstance(value, dict):  # the template itself is not sent
             return [f"{key}: {self._variable(item)}" for key, item in value.items()]
+        if name == "template" and isinstance(value, str):  # a header's colour may be all that says how it went
+            return [] if value in ("", "default") else [f"[color: {value[:20]}]"]
         if name in _PRESET and value:
             return [f"[set to: {self._cell(value)}]"]
         if name == "options" and isinstance(value, list):  # a person or a picture has only a value

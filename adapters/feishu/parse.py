@@ -99,8 +99,8 @@ def attachments(message_id: str, content: Content) -> list[Attachment]:
     return [Attachment(kind, f"{message_id} {key}", name) for kind, key, name in content.files]
 
 
-def date_of(item: dict[str, Any]) -> float | None:
-    return float(item["create_time"]) / 1000 if item.get("create_time") else None
+def date_of(item: dict[str, Any], name: str = "create_time") -> float | None:
+    return float(item[name]) / 1000 if item.get(name) else None
 
 
 def _sender(item: dict[str, Any]) -> str:
@@ -117,7 +117,7 @@ def earlier(message: Message, families: dict[str, list[dict[str, Any]]]) -> list
     found = []
     for id, items in families.items():
         item, content = _head(id, items), fetched(id, items)
-        if item.get("msg_type") != "system":
+        if item.get("msg_type") != "system" and not item.get("deleted"):
             found.append(
                 Message(
                     provider=message.provider,
@@ -131,6 +131,7 @@ def earlier(message: Message, families: dict[str, list[dict[str, Any]]]) -> list
                     text=content.text,
                     attachments=attachments(id, content),
                     sent_at=date_of(item),
+                    edited_at=date_of(item, "update_time") if item.get("updated") else None,
                 )
             )
     return found

@@ -13,6 +13,7 @@ from .expressions import evaluate
 from .plain import one_line
 
 MAX_OTHER_FIELDS = 5  # that are shown of an event with no title
+MAX_COMMENT = 600  # characters
 
 # What a GitHub event can be about. An event that has several of these is about the first.
 _GITHUB_SUBJECTS = (
@@ -57,9 +58,35 @@ def _lines(*lines: str) -> str:
     return "\n".join(filter(None, lines)) or "event"
 
 
-def _summary(kind: list[Any], fields: dict[str, Any], skip: set[str], title: list[Any], *details: Any) -> str:
+def _summary(
+    kind: list[Any], fields: dict[str, Any], skip: set[str], title: list[Any], *details: Any, comment: str = ""
+) -> str:
     own, of_parts = outcomes.summarise(fields, _words(kind).replace(".", " ").split(), skip)
-    return _lines(headline(kind, own, title), of_parts, *map(one_line, details))
+    return _lines(headline(kind, own, title), of_parts, comment, *map(one_line, details))
+
+
+def _comment(kind: str, author: Any, sign: str, number: Any, text: Any) -> str:
+    """Such as `comment by ada on #7: "It is broken"`."""
+    who, where, words = one_line(author, 80), one_line(number, 20), one_line(text, MAX_COMMENT)
+    label = kind + (who and f" by {who}") + (where and f" on {sign}{where}")
+    return f'{label}: "{words}"' if words else label if who or where else ""
+
+
+def _github_comment(event: Event) -> str:
+    name = next((name for name in ("comment", "review", "answer") if mapping(mapping(event.body).get(name))), "")
+    if not name:
+        return ""
+    author, number, text = evaluate(
+        f"body.[{name}.user.login, issue.number || pull_request.number || discussion.number, {name}.body]", event
+    )
+    return _comment(name, author, "#", number, text)
+
+
+def _gitlab_comment(event: Event) -> str:
+    if not (text := evaluate("body.object_attributes.note", event)):
+        return ""
+    author, request, issue = evaluate("body.[user.username || user.name, merge_request.iid, issue.iid]", event)
+    return _comment("comment", author, "!" if request else "#", request or issue, text)
 
 
 def github(event: Event) -> str:
@@ -80,6 +107,7 @@ def github(event: Event) -> str:
         evaluate(title, about) if body else [],
         evaluate("body.output.title || ((body.context || body.environment) && body.description)", about),
         evaluate("body | comment.html_url || html_url || log_url || target_url || compare", about),
+        comment=_github_comment(event),
     )
 
 
@@ -99,7 +127,14 @@ def gitlab(event: Event) -> str:
     # A push names a commit of zeros where the branch or tag does not exist.
     ref = {flag: set(one_line(body.get(end))) == {"0"} for flag, end in (("created", "before"), ("deleted", "after"))}
     fields = body | ref | mapping(body.get("object_attributes")) | {"object_attributes": None}
-    return _summary(evaluate(kind, event), fields, _GITLAB_CONTEXT, evaluate(title, event), evaluate(link, event))
+    return _summary(
+        evaluate(kind, event),
+        fields,
+        _GITLAB_CONTEXT,
+        evaluate(title, event),
+        evaluate(link, event),
+        comment=_gitlab_comment(event),
+    )
 
 
 def stripe(event: Event) -> str:

@@ -91,7 +91,13 @@ def _attachment(attachment: Item, reader: Reader) -> str:
         field("footer"),
         reader.read(attachment.get("actions")),
     ]
-    return lines(pieces) or _file_names(attachment) or field("fallback")
+    return lines([_color(attachment), lines(pieces) or _file_names(attachment) or field("fallback")])
+
+
+def _color(attachment: Item) -> str:
+    """An alert's colour may be all that says how it went. That of a forward or a preview is decoration."""
+    color = "".join(str(attachment.get("color") or "")[:20].split())
+    return f"[color: {color}]" if color and _is_own(attachment) else ""
 
 
 def files(item: Item) -> list[Attachment]:

@@ -19,14 +19,14 @@ TIMEOUT = 5
 
 
 async def before(host: Host, api: Api, message: Message) -> list[Message]:
-    """The root and the latest replies, with a marker wherever some are left out."""
+    """The root and the latest replies, with a count of older ones, and a marker if later ones are missing."""
     items, is_whole = await _fetch(api, message)
     root = [items.pop(message.thread)] if message.thread in items else []
     replies = [*items.values()]
     kept = root + replies[-LATEST:]
     said = await host.walk(kept, lambda: [_said(message, item) for item in kept])
-    if len(replies) > LATEST:
-        said.insert(len(root), _marker(message, "earlier", f"[{len(replies) - LATEST} earlier replies left out]"))
+    if replies:
+        said[len(root)].omitted_before = max(0, len(replies) - LATEST)
     return said if is_whole else [*said, _marker(message, "later", "[later replies could not be fetched]")]
 
 
@@ -58,6 +58,7 @@ def _said(message: Message, item: dict[str, Any]) -> Message:
     said.sender, said.sent_at = item.get("user") or item.get("bot_id") or "", float(item["ts"])
     try:
         said.sender_name, said.text, said.attachments = name_in(item), content.as_quote(item), content.files(item)
+        said.edited_at = float(item["edited"]["ts"]) if item.get("edited") else None
     except SHAPE_ERRORS:
         said.text = "[a message that could not be read]"
     return said

@@ -80,7 +80,7 @@ async def _read_thread(lease: Lease[Record], channel: Channel, body: Body) -> _T
     said = await _fetch_thread(channel, message) if is_worth_reading else []
     if root and (found := next((one for one in said or () if one.id == root.id), None)):
         root = replace(found, quoted=root.quoted or as_text(found))
-    elif root and not root.quoted:
+    elif root and not root.quoted and (said is None or not can_read):  # an app may be allowed quotes but no threads
         await _fetch(channel, asked := replace(message, text="", quoted="", attachments=[], quoted_id=root.id))
         root.quoted, root.attachments = asked.quoted, asked.attachments
     own = {message.thread_root, message.id, *(later.id for later in body.merged)}
@@ -110,7 +110,7 @@ async def _with_thread(tx: Tx, message: Message, thread: _Thread) -> Message:
             files = [file.ref for file in root.attachments]
             message.earlier = [replace(threads.remark_of(root, root.quoted), is_quoted=is_quoted, files=files)]
     if thread.others is None:
-        message.earlier_note = threads.UNREAD
+        message.earlier_note, message.thread_read_failed = threads.UNREAD, True
     else:
         await threads.add_remarks(tx, thread.view, message, thread.others)
     return message

@@ -79,7 +79,7 @@ FEISHU = [
     (
         "interactive",
         {"elements": [[text("Update your app")]], "user_dsl": json.dumps(CARD)},
-        "[card] Invoice 88; is **overdue**; [image]; Lamp; 12; Open; https://pay.example",
+        "[card] [color: red]; Invoice 88; is **overdue**; [image]; Lamp; 12; Open; https://pay.example",
         [],
     ),
     ("audio", {"file_key": "k", "speech_to_text": "Book room four"}, "Book room four", [["audio", "", ""]]),
@@ -157,6 +157,10 @@ FEISHU = [
         text("9", style=["lineThrough"]),
         {"tag": "markdown", "content": "ask <at id=ou_9></at>"},
         {"tag": "img_combination"},
+    ),
+    card(
+        "[card]\nA1 | 40\nA2 | \n | 15\nEnd",
+        *[[*map(text, row)] for row in (("A1", "40"), ("A2", ""), ("", "15"), ("End",))],
     ),
     ("interactive", {"type": "template", "data": {"template_variable": {"sum": 40}}}, "[card] sum: 40", []),
     ("todo", {"summary": {"content": [[{"tag": "img", "image_key": "k"}]]}}, "[task]", [["image", "", ""]]),
@@ -390,7 +394,7 @@ async def test_feishus_quotes_and_forwards_are_fetched_after_the_ack_and_a_failu
     assert server.runs == []
     fake.fetches.set()
     assert await seen(server, "text", "quoted", "attachments") == [
-        ("why", "[card] Invoice 88; is **overdue**; [image]; Lamp; 12; Open; https://pay.example", []),
+        ("why", "[card] [color: red]; Invoice 88; is **overdue**; [image]; Lamp; 12; Open; https://pay.example", []),
         ("why", "Totals", [["file", "march.xlsx", ""]]),
         ("why", "[a quoted message that could not be fetched]", []),
         ("[forwarded messages]\nBo: Move it\nBo: [forwarded messages]\n  Bo: [file: march.xlsx]", "", []),

@@ -36,7 +36,7 @@ async def view_of(tx: Tx, record: Record, message: Message) -> View:
     is_apart = record.own_history or (message.group and (await tx.profile(record.channel)).remembers_apart)
     known = {turn.record_id for turn in conversation.turns if not is_apart or turn.by == record.sender}
     bodies = await tx.get_many(Body, [*known]) if 0 < len(known) <= TRIES else []
-    has_read = bool(known) and not (bodies and all(body.message.earlier_note == UNREAD for body in bodies))
+    has_read = bool(known) and not (bodies and all(body.message.thread_read_failed for body in bodies))
     return View(record, is_apart, known, conversations.fresh_start(conversation, record, own=is_apart), has_read)
 
 
@@ -59,18 +59,17 @@ async def is_withdrawn(tx: Tx, message: Message, said: Message) -> bool:
 
 
 def remark_of(said: Message, text: str) -> Remark:
+    text = f"[edited] {text}" if said.edited_at else text
     text, name = conversations.shortened(text, LONGEST_REMARK), said.sender_name[:LONGEST_NAME]
     return Remark(said.id, said.sender, well_formed(text), well_formed(name), said.sender_aliases)
 
 
 async def add_remarks(tx: Tx, view: View, message: Message, thread: list[Message]) -> None:
     """Add what is new in `thread`, which lacks its root, to `message.earlier`, and say what was left out."""
-    remarks, outsiders, may_be_more = list[Remark](), 0, len(thread) >= MAX_REMARKS - 1
-    for said in reversed(thread[-2 * MAX_REMARKS :]):
-        record = await record_of(tx, message, said.id)
-        if await _ends_the_news(tx, view, said, record):
-            may_be_more = False
-            break
+    news, reaches_known = await _since_last_read(tx, view, message, thread[-2 * MAX_REMARKS :])
+    omitted, may_be_more = (0, False) if reaches_known else _unseen(thread)
+    remarks, outsiders = list[Remark](), 0
+    for said, record in news:
         if await is_withdrawn(tx, message, said) or not (remark := await _news(tx, view, said, record)):
             continue
         if said.outsider and not remark.from_bot:
@@ -82,14 +81,43 @@ async def add_remarks(tx: Tx, view: View, message: Message, thread: list[Message
         if (room := room - len(remark.line)) >= 0:
             kept.insert(0, remark)
     message.earlier = [*message.earlier, *kept]
-    message.earlier_note = _note(len(remarks) - len(kept), outsiders, may_be_more=may_be_more)
+    message.earlier_note = _note(omitted + len(remarks) - len(kept), outsiders, may_be_more=may_be_more)
 
 
-async def _ends_the_news(tx: Tx, view: View, said: Message, record: Record | None) -> bool:
-    """Whether all up to this message is in the history already, or came before a `/new`."""
-    if record and record.kind == "message" and record.id in view.known:
-        earlier = (await tx.need(Body, record.id)).message
-        return earlier.is_thread_read and earlier.earlier_note != UNREAD
+def _unseen(thread: list[Message]) -> tuple[int, bool]:
+    """How many messages are older than those that are looked at, and whether there may be more."""
+    counts = [said.omitted_before for said in thread if said.omitted_before is not None]
+    return sum(counts) + len(thread[: -2 * MAX_REMARKS]), not counts and len(thread) >= MAX_REMARKS - 1
+
+
+async def _since_last_read(
+    tx: Tx, view: View, message: Message, thread: list[Message]
+) -> tuple[list[tuple[Message, Record | None]], bool]:
+    """What was written or edited since the last read or `/new`, latest first, and whether `thread` reaches that."""
+    news: list[tuple[Message, Record | None]] = []
+    read_at: float | None = None
+    for said in reversed(thread):
+        if read_at is not None and not (said.edited_at and said.edited_at > read_at):
+            continue
+        record = await record_of(tx, message, said.id)
+        if _precedes_fresh_start(view, said, record):
+            return news, True
+        if read_at is None and await _was_read_for(tx, view, record):
+            read_at = said.sent_at or float("inf")
+        elif read_at is None or not await tx.reply_known_as(said.id):  # the bot edits its own previews
+            news.append((said, record))
+    return news, read_at is not None
+
+
+async def _was_read_for(tx: Tx, view: View, record: Record | None) -> bool:
+    """Whether the history has this message, and with it the thread up to there."""
+    if not (record and record.kind == "message" and record.id in view.known):
+        return False
+    earlier = (await tx.need(Body, record.id)).message
+    return earlier.is_thread_read and not earlier.thread_read_failed
+
+
+def _precedes_fresh_start(view: View, said: Message, record: Record | None) -> bool:
     if record and record.id == view.fresh_start:
         return True
     return bool(said.sent_at and said.sent_at < view.fresh_start / 1e6)

@@ -82,7 +82,7 @@ async def test_a_topic_is_its_root_and_the_latest_before_the_message(adapter, fa
     assert len(fake.calls["topics"]) == 3
 
 
-async def test_a_topic_keeps_files_and_forwards_and_marks_what_is_gone(adapter, fake):
+async def test_a_topic_keeps_files_and_forwards_and_leaves_out_what_was_recalled(adapter, fake):
     forward = said("om_f", kind="merge_forward")
     fake.stored["om_f"] = [forward, said("om_c", "Move it", upper_message_id="om_f")]
     picture, notice = said("om_p", {"image_key": "k"}, "image"), said("om_s", {"template": "joined"}, "system")
@@ -91,7 +91,6 @@ async def test_a_topic_keeps_files_and_forwards_and_marks_what_is_gone(adapter, 
     assert [(message.text, [file.ref for file in message.attachments]) for message in thread] == [
         ("[a message that could not be fetched]", []),
         ("", ["om_p k"]),
-        ("[a recalled message]", []),
         ("[forwarded messages]\nBo: Move it", []),
     ]
 
@@ -126,3 +125,9 @@ async def test_an_answer_from_someone_not_yet_named_is_only_an_answer(serve, fak
     await server.quiet()
     assert "approved" in fake.shown[-1]
     assert set(server.runs) == {"approve"}
+
+
+async def test_an_edited_message_of_a_topic_has_the_date_of_its_edit(adapter, fake):
+    fake.topics = {"omt_a": [said(f"om_{flag}", updated=flag, update_time="7000") for flag in (False, True)]}
+    thread = await adapter.read_thread(await parsed(adapter, fake, thread_id="omt_a", root_id="om_False"))
+    assert [message.edited_at for message in thread] == [None, 7]

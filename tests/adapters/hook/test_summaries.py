@@ -10,7 +10,18 @@ FAILED = {"name": "test", "conclusion": "failure", "html_url": LINK}
 POD = {"alertname": "CrashLooping", "namespace": "prod", "pod": "api-1"}
 REFUND = {"id": "ch_1", "amount": 4000, "amount_refunded": 500, "currency": "usd"}
 SECRETS = {"api_key": "a", "Password": "b", "x": "ghp_0123456789abcdef", "db": "pg://u:p@h"}
+SAID = {"body": "It is\nbroken", "user": {"login": "ada"}}
+NOTE = {"user": {"username": "ada"}, "object_attributes": {"note": "No"}}
 CASES = [
+    ("github", {"issue": {"number": 7, "title": "T"}, "comment": SAID}, 'T\ncomment by ada on #7: "It is broken"'),
+    (
+        "github",
+        {"pull_request": {"number": 7}, "review": SAID | {"state": "approved", "body": None}},
+        "(state=approved)\nreview by ada on #7",
+    ),
+    ("github", {"comment": {"body": "x" * 9000, "html_url": LINK}}, f'comment: "{"x" * 600}…"\n{LINK}'),
+    ("gitlab", NOTE | {"merge_request": {"iid": 7}}, 'comment by ada on !7: "No"'),
+    ("gitlab", NOTE | {"issue": {"iid": 7}}, 'comment by ada on #7: "No"'),
     ("github", {"action": "completed", "workflow_job": FAILED}, f"completed (conclusion=failure): test\n{LINK}"),
     ("github", {"action": "completed", "check_run": FAILED}, f"completed (conclusion=failure): test\n{LINK}"),
     ("github", {"alert": {"html_url": LINK, "security_advisory": {"summary": "RCE in x"}}}, f"RCE in x\n{LINK}"),

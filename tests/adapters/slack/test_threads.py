@@ -34,7 +34,8 @@ async def test_a_thread_is_read_up_to_the_message_with_names_and_the_usual_ids(a
 async def test_a_long_thread_gives_its_root_and_its_end_and_counts_the_rest(adapter, fake):
     fill_thread(fake, 450)
     said = await adapter.read_thread(await in_thread(adapter, fake))
-    assert [one.text for one in said] == ["root", "[400 earlier replies left out]", *(f"r{n}" for n in range(400, 450))]
+    assert [one.text for one in said] == ["root", *(f"r{n}" for n in range(400, 450))]
+    assert said[1].omitted_before == 400
 
 
 @pytest.mark.parametrize("obstacle", ["pages", "throttle", "silence"])
@@ -62,3 +63,11 @@ async def test_a_thread_that_cannot_be_read_at_all_is_not_taken_for_an_empty_one
     fake.faults["conversations.replies"] = [(429, {})]
     with pytest.raises(Retry):
         await adapter.read_thread(await in_thread(adapter, fake))
+
+
+@pytest.mark.parametrize("color", ["danger", "good", "#36a64f"])
+async def test_an_alert_keeps_its_colour_and_the_date_of_its_edit(adapter, fake, color):
+    fill_thread(fake, 1)
+    fake.history[-1] |= {"text": "", "attachments": [{"color": color, "fallback": "deploy"}], "edited": {"ts": "7.5"}}
+    said = await adapter.read_thread(await in_thread(adapter, fake))
+    assert [(one.text, one.edited_at) for one in said] == [("root", None), (f"[color: {color}]\ndeploy", 7.5)]

@@ -247,3 +247,32 @@ async def test_an_http_agent_gets_the_remarks(room):
     async with TestServer(app) as server, Chat(type="http", url=str(server.make_url("/")), secret="a" * 32) as chat:
         (remark,) = json.loads((await room.call(chat, "ada", "go"))[0])
     assert remark == {"id": "root", "sender": "bo", "sender_name": "Bo", "text": "topic", "from_bot": False}
+
+
+@pytest.mark.parametrize(("omitted", "count"), [(400, "401"), (0, "1"), (None, "1 or more")])
+async def test_the_count_includes_what_the_adapter_left_out(room, omitted, count):
+    room.write("bo", "topic", "root")
+    for number in range(51):
+        room.write("bo", "x", omitted_before=None if number else omitted)
+    async with Chat(tell) as chat:
+        assert json.loads((await room.call(chat, "ada", "go"))[0])[1] == f"Older messages left out: {count}."
+
+
+async def test_a_message_edited_since_the_last_call_comes_again_once_and_is_marked(room, model):
+    room.write("bo", "topic", "root")
+    room.write("bo", "pay 400")
+    async with Chat(**model.agent()) as chat:
+        for date in (10, 20, 30):
+            await room.call(chat, "ada", "how much?")
+            room.thread[-2].sent_at = date
+            room.thread[1].text, room.thread[1].edited_at = "pay 40", 15
+    assert [*map(heard, model.prompts[-1][::2])] == [["topic", "pay 400"], ["[edited] pay 40"], []]
+
+
+async def test_a_root_that_the_adapter_left_out_is_not_fetched_as_a_quote(room, monkeypatch):
+    async def complete(self, message):
+        message.quoted = "SECRET"
+
+    monkeypatch.setattr(Platform, "complete", complete)
+    async with Chat(tell) as chat:
+        assert json.loads((await room.call(chat, "ada", "go"))[0]) == [[], "", ""]
