@@ -87,6 +87,8 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     quoted_id: str = ""
     quotes_other: bool = False  # the quoted message is not the bot's, so a code in its text names no question
     sent_at: float | None = None  # the platform's date for it, in Unix seconds
+    edited_at: float | None = None  # from `read_thread`: the date of its last edit
+    omitted_before: int | None = None  # from `read_thread`, on the oldest reply: how many older ones there are
     seen: int | None = None  # the `seq` of the last reply that the sender had been shown, if their client says
     seen_for: float | None = None  # and for how many seconds
     from_program: bool = False  # a program posted it, so it needed no time to read
@@ -106,6 +108,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     earlier: list[Remark] = []  # set by the gateway: what was said in its thread that the history lacks, oldest first
     earlier_note: str = ""  # set by the gateway: what `earlier` leaves out, if anything
     is_thread_read: bool = False  # set by the gateway, which reads the thread only once
+    thread_read_failed: bool = False  # set by the gateway, so that the next message tries again
     outsider: bool = False  # set by the gateway: not in `allow_from`, so it can only answer a question
     credential: Credential | None = None  # set by the gateway for admission, and never stored
     key: str = ""  # derived
