@@ -187,11 +187,11 @@ async def test_typing_reads_as_much_with_many_questions_open_as_with_a_few(offic
         return len(read)
 
     costs = []
-    for count in (12, 1, 100):
+    for count in (6, 1, 1, 1, 100):
         *_, last = await claims(office, *range(count))
         office.store.clock.now += 60  # just after a reply, that reply is read too
         costs.append([await documents_read(text) for text in ("hello", "ok", "yes B4X7Q", f"yes {last}")])
-    assert costs[1] == costs[2]  # the first round finds less that is stored
+    assert costs[-2] == costs[-1]  # the first rounds find less that is stored
 
 
 async def test_a_question_ends_at_its_timeout_or_as_soon_as_it_cannot_be_delivered(office):
