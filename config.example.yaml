@@ -95,6 +95,10 @@ channels:
   #     source: alertmanager   # or grafana, github, gitlab, stripe, standard, custom
   #     secret: ${HOOK_SECRET}
   #     to: feishu/main:chat:oc_ops   # the chat that gets the agent's replies
+  # mcp:                   # guarded tools for another agent, at /mcp/coder (docs/channels/mcp.md)
+  #   coder:
+  #     token: ${CODER_TOKEN}
+  #     servers: {shop: {url: "https://shop.example/mcp", tools: {list_orders: read, open_ticket: write}}}
   web:
     main:
       token: ${WEB_TOKEN}  # for your own servers; never give it to a browser

@@ -127,7 +127,7 @@ class Gateway:
             raise self.config.error(place, str(error)) from None
 
     def _agent_of(self, channel: Channel) -> Agent[Any]:
-        return self.agents[channel.account.settings.agent or ""]
+        return self.agents[channel.account.agent]
 
     def _load_middleware(self, index: int, reference: str) -> Middleware:
         middleware: Middleware = self.config.load(("middleware", index), reference)
@@ -173,7 +173,9 @@ class Gateway:
 
     def webhooks(self) -> dict[tuple[str, str], Handler]:
         """Return each account's webhook handler, by HTTP method and path."""
-        intakes = (intake for intake in self.intakes.values() if not intake.adapter.streams)
+        intakes = (
+            intake for intake in self.intakes.values() if intake.adapter.has_webhook and not intake.adapter.streams
+        )
         return {intake.channel.route: partial(webhook.handle, intake) for intake in intakes}
 
     def warnings(self) -> list[str]:

@@ -50,11 +50,13 @@ class Adapter(ABC, Generic[S]):
     keeps_files: ClassVar[float] = 0  # for how long after it is sent a file may be needed again
     preview_interval: ClassVar[float] = 1
     sends_content: ClassVar[bool] = False  # it has no `upload`, so `send_file` needs the bytes in `reply.content`
+    has_webhook: ClassVar[bool] = True  # if not, `verify` is never called
     one_listener: ClassVar[bool] = False  # only one replica at a time may `listen`
 
     invites: bool = False  # `invite` can reach someone outside the window
     streams: bool = False  # if so, `listen` runs and the webhook is not served
     needs_mention: bool = False  # in a group, the bot hears only messages that mention it
+    endpoint: str = ""  # the path that its clients call, if that is not its webhook's
     page: str = ""  # the path of a page for people, shown at start
     reply_to: str | None = None  # if it has no `send`: the address that gets the agent's replies, from the setting `to`
 

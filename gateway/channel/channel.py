@@ -44,8 +44,8 @@ class Channel:
     def __init__(self, account: AccountConfig, host: Host) -> None:
         self.account = account
         self.id = account.id
-        self.path = f"/webhooks/{self.id}"
         self.adapter: Adapter[Any] = account.adapter(account.settings, host)
+        self.path = self.adapter.endpoint or f"/webhooks/{self.id}"
         self.only_receives = not self.can("send")
         method, below = self.adapter.webhook_route
         self.route = (method, self.path + below)

@@ -10,7 +10,7 @@ from typing import Any
 from ..support.errors import ConfigError
 from .fields import Account
 from .imports import import_object
-from .schema import AgentSettings, FileSettings, ServerSettings, StoreSettings
+from .schema import AccountWithAgent, AgentSettings, FileSettings, ServerSettings, StoreSettings
 from .source import Place, Source, suggest
 
 _NAME = re.compile(r"[\w-]+")
@@ -28,6 +28,11 @@ class AccountConfig:
     def id(self) -> str:
         return f"{self.provider}/{self.name}"
 
+    @property
+    def agent(self) -> str:
+        """The name of its agent. An agent of its own is named after the account."""
+        return self.id if isinstance(self.settings, AccountWithAgent) else self.settings.agent or ""
+
 
 @dataclass(frozen=True)
 class AgentConfig:
@@ -37,6 +42,8 @@ class AgentConfig:
 
     @property
     def place(self) -> Place:
+        if "/" in self.name:
+            return ("channels", *self.name.split("/"))
         return ("agents", self.name) if self.name else ("agent",)
 
 
@@ -76,13 +83,15 @@ def read_config(source: Source, agents: Mapping[str, str], adapter_base: Any) ->
         source.complain(("admin", "port"), "is also server.port; the console needs a port of its own")
     for account in accounts:
         place, name = ("channels", account.provider, account.name), account.settings.agent
-        if name and name not in named:
+        if isinstance(account.settings, AccountWithAgent):
+            configured.append(AgentConfig(account.agent, *account.settings.own_agent()))
+        elif name and name not in named:
             source.complain((*place, "agent"), f"is not under `agents`; {suggest(name, named) if named else 'add it'}")
         elif named and not name and "agent" not in data:
             source.complain(place, f"add `agent:` with one of {', '.join(named)}, or set a default `agent` at the top")
     source.check()
     assert settings
-    used = {account.settings.agent or "" for account in accounts}
+    used = {account.agent for account in accounts}
     return Config(source, settings, [agent for agent in configured if agent and agent.name in used], accounts)
 
 

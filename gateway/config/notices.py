@@ -123,6 +123,16 @@ class Notices(Settings):
         "机器人的设置已更改，因此该申请已关闭，不会执行。可以重新申请。",
     )
 
+    # For whoever has approved another agent's call. The call follows.
+    call_done: Wording = _built_in("This has been done:", "此操作已完成：")
+    call_answered_with_error: Wording = _built_in(
+        "This was called, and the tool answered with an error:", "已执行此调用，但工具返回了错误："
+    )
+    call_in_doubt: Wording = _built_in(
+        "I cannot tell whether this was done. An operator must find out:", "无法确定此操作是否已完成，需由管理员核实："
+    )
+    call_not_made: Wording = _built_in("This was approved, but has not been done:", "此操作已获批准，但未执行：")
+
     # Commands and recalls. The names of the steps follow `stopped_acting` and `too_late`.
     stopped: Wording = _built_in("Stopped.", "已停止。")
     stopped_acting: Wording = _built_in(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from abc import abstractmethod
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -17,7 +18,7 @@ from pydantic import (
 from yarl import URL
 
 from ..model.address import Address
-from .fields import Duration, HttpUrl, OneOrMany, Secrets, Settings, Word
+from .fields import Account, Duration, HttpUrl, OneOrMany, Secrets, Settings, Word
 from .notices import Notices
 
 HISTORY = 7 * 86400
@@ -171,6 +172,14 @@ class AgentSettings(Settings):
     question_timeout: Duration = 23 * 3600  # some platforms take a reply for only 24 h
     group_history: Literal["shared", "each"] = "shared"
     commands: Annotated[Commands, BeforeValidator(_on_or_off)] = Field(default_factory=Commands)
+
+
+class AccountWithAgent(Account):
+    """The settings of an account that brings an agent of its own."""
+
+    @abstractmethod
+    def own_agent(self) -> tuple[type, AgentSettings]:
+        """That agent's class and settings."""
 
 
 def _timezone(name: str) -> str:

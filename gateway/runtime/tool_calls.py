@@ -6,9 +6,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from ..ledger.inbox import requests, runs, turns
+from ..ledger.outbox import files
 from ..ledger.tx import Tx
-from ..model.documents import Record, Request, ToolCall, ToolKeys
+from ..model.content import File, FileRef
+from ..model.documents import Body, Record, Request, ToolCall, ToolKeys
 from .frameworks import FrameworkRun
+from .once import keep_file
 
 
 class ToolRun(FrameworkRun):
@@ -42,6 +45,20 @@ class ToolRun(FrameworkRun):
         self.note_call(call)
         told = self._entry.told()
         await self._calls.make(self._journal.write(store))
+
+    async def keep_file(self, file: File) -> FileRef:
+        """Store a file for as long as the message. This works even while the run is being stopped."""
+
+        async def attach(tx: Tx) -> None:
+            await runs.require_lease(tx, self._record)
+            body = await tx.need(Body, self._record.id)
+            body.message.stored_files = [*body.message.stored_files, ref]
+            tx.put(body)
+            await files.keep_with_message(tx, ref, body.id)
+
+        ref = await keep_file(self._lease, file)
+        await self._lease.write(attach)
+        return ref
 
     async def open_request(self, request: Request) -> bool:
         """Note that this message asks for a call. Returns False if another message has the same request open."""

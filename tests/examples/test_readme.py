@@ -56,7 +56,7 @@ async def test_the_tool_bot_refunds_after_the_managers_yes(prepare, tmp_path, mo
     shutil.copy(ROOT / "examples/helpdesk/shop.py", shop)
     refund = {"order": "A-1001", "amount": 40, "reason": "it leaks"}
     model.script = [calling(("list_orders", {})), calling(("refund", refund)), said("Refunded.")]
-    (config,) = blocks("README.md", "yaml")
+    config, _ = blocks("README.md", "yaml")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     server = await prepare(settings(config), WEB_TOKEN="web-s3cret", MODEL_URL=f"{model.origin}/v1", PATH=path).start()
     customer = await Visitor(server).arrive()
@@ -67,6 +67,23 @@ async def test_the_tool_bot_refunds_after_the_managers_yes(prepare, tmp_path, mo
     await fakes.web.approve(server, "manager")
     await server.quiet()
     assert ((await customer.replies())[-1], refunds()) == ("Refunded.", [("A-1001", 40)])
+
+
+async def test_the_guarded_agent_of_the_guide_opens_one_ticket(prepare, tmp_path, monkeypatch):
+    (shop := tmp_path / "examples/helpdesk").mkdir(parents=True)
+    shutil.copy(ROOT / "examples/helpdesk/shop.py", shop)
+    env = {"WEB_TOKEN": "web-s3cret", "CODER_TOKEN": "mcp-s3cret"}
+    (short := prepare(settings(blocks("README.md", "yaml")[1]), **env)).save()
+    assert f"{short.url}/mcp/coder" in (await short.cli("check")).out
+    (config,) = blocks("docs/channels/mcp.md", "yaml")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    server = await prepare(settings(config), PATH=path, **env).start()
+    monkeypatch.setenv("CODER_TOKEN", env["CODER_TOKEN"])
+    exec(*blocks("docs/channels/mcp.md", "python"), page := {})
+    first, second = [await page["open_ticket"](f"{server.url}/mcp/coder") for _ in range(2)]
+    assert not first.is_error and second.content[:-1] == first.content
+    with closing(sqlite3.connect(shop / "shop.db")) as db:
+        assert db.execute("SELECT count(*) FROM tickets").fetchall() == [(1,)]
 
 
 @pytest.mark.parametrize("name", ["feishu", "dingtalk"])

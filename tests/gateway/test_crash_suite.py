@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from tests.support import child, crashes
+from tests.support import child, crashes, mcp_client
 from tests.support.agent import PICTURE, contents
 from tests.support.mcp_shop import Shop
 from tests.support.model import calling, said
@@ -309,6 +309,46 @@ async def test_no_crash_doubles_a_tools_write_or_makes_it_unapproved(configure, 
             assert any(action["needs_person"] for action in actions), "it stopped, and nobody was told"
         ends[message["state"]] += 1
     assert ends["done"] >= 30 and ends["interrupted"] >= 4
+
+
+async def call_from_outside(tool, server, fake, chat):
+    """Another agent's call, which it repeats until it has an outcome, and the tap that approves it."""
+    arguments = {"text": "x"} if tool == "ticket" else {"order": "A1"}
+    with suppress(aiohttp.ClientError):
+        while (answer := await mcp_client.call(server, tool, **arguments)).state in ("queued", "running", "waiting"):
+            await rests(server)
+            if answer.state == "waiting" and (asked := [text for text in fake.shown if text.buttons]):
+                await server.deliver(fake.tap(asked[0], "Yes", id="the-answer", chat="ops"))
+        await rests(server)
+        fake.answer = answer
+        return ["the-call"]
+    return []
+
+
+@pytest.mark.parametrize("tool", ["ticket", pytest.param("refund", marks=pytest.mark.exhaustive)])
+async def test_no_crash_doubles_another_agents_write_or_makes_it_unapproved(configure, tmp_path, fakes, request, tool):
+    shop, ends, fake = Shop(tmp_path, free_port()).start(), Counter(), fakes.feishu
+    request.addfinalizer(shop.kill)
+    tools = shop.settings(ticket="write", refund={"mode": "approve", "to": fake.address("ops"), "by": ["ou_ada"]})
+
+    def with_account(**config):
+        return mcp_client.with_account(configure(**config), tools, wait=0.2)
+
+    for point in itertools.count():
+        shop.forget()
+        if not (
+            seen := await crash_at(point, with_account, tmp_path, fake, "resume", talk=partial(call_from_outside, tool))
+        ):
+            break
+        _, _, shown, (message, *answers), _, _ = seen
+        assert len(shop.calls) <= (len(answers) if tool == "refund" else 1) <= 1, "it was doubled or not approved"
+        if fake.answer.state == "done":
+            assert len(shop.calls) == 1 and fake.answer["structuredContent"]
+        else:
+            assert fake.answer.state == "unknown" and message["needs_person"]
+        assert len(shown) == 2 * len(answers), "the approver was asked twice, or not told the outcome"
+        ends[fake.answer.state] += 1
+    assert ends["done"] >= 10 and ends["unknown"] >= 2
 
 
 async def test_the_suite_goes_red_without_the_intent_write(configure, tmp_path, fakes):

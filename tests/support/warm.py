@@ -7,6 +7,7 @@ import gateway.agents.graph
 import gateway.agents.http
 import gateway.agents.model.tools.loop
 import gateway.agents.python
+import gateway.agents.served.endpoint
 import gateway.store.postgres.store
 from adapters import dingtalk, feishu, telegram, web, whatsapp  # noqa: F401
 from adapters.feishu import stream  # noqa: F401

@@ -1,28 +1,27 @@
 """The `openai` agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from yarl import URL
 
-from ...channel.channel import locate
 from ...channel.client import read_response
 from ...config.fields import HttpUrl, Secret, Word, off_is_zero
 from ...config.source import typed
 from ...ledger.inbox import conversations
 from ...ledger.inbox.conversations import NOT_KEPT
 from ...ledger.inbox.turns import GOES_ON
-from ...model.documents import ToolKeys, Turn
+from ...model.documents import Turn
 from ...model.message import Message, as_prompt
 from ...model.remarks import own_words
 from ...runtime.run import Run
 from ...support.errors import AgentError
 from ...support.ids import derive
-from ..base import Agent, ModelReport, ToolReport
+from ..base import ModelReport
 from ..finish import CUT_SHORT, WHOLE, NoText, check_finish
 from ..remote import RemoteSettings, post
 from ..thoughts import Thinker, Throttle
@@ -30,11 +29,9 @@ from ..tool_markup import checked_answer, has_tool_markup
 from . import prompt
 from .asking import Asker, Habits
 from .completions import Completion, read_stream
+from .tools.agent import AgentWithTools
 from .tools.settings import Name, ServerSettings
 from .trial import Trial
-
-if TYPE_CHECKING:
-    from .tools.toolbox import Toolbox
 
 MAX_PICTURES = 8  # in one request
 EARLIER_PICTURES = 4
@@ -69,12 +66,11 @@ def _said_before(message: Message, turns: list[Turn]) -> str:
     return own_words(said) if message.thread else said
 
 
-class OpenAI(Agent[OpenAISettings]):
+class OpenAI(AgentWithTools[OpenAISettings]):
     """Any endpoint that speaks OpenAI's chat completions."""
 
     Settings = OpenAISettings
     has_commands = True
-    _toolbox: "Toolbox | None" = None
 
     async def open(self, resources: AsyncExitStack) -> None:
         base = URL(self.settings.base_url)
@@ -83,51 +79,10 @@ class OpenAI(Agent[OpenAISettings]):
         self._thinker = Thinker(reasons=self.settings.reasons)
         self._habits = Habits()
         if self.settings.mcp:
-            self._toolbox = self._load_toolbox()
-            resources.push_async_callback(self._toolbox.close)
-
-    def _load_toolbox(self) -> "Toolbox":
-        config, place = self.gateway.config, (*self.place, "mcp")
-        try:
-            from .tools.toolbox import Toolbox
-        except ImportError:
-            raise config.error(place, 'needs the MCP SDK; pip install "once-gateway[mcp]"') from None
-        try:
-            toolbox = Toolbox(self.settings.mcp, config.folder)
-            for tool in toolbox.tools.values():
-                if tool.settings.to:
-                    place = (*self.place, "mcp", tool.server.name, "tools", tool.name, "to")
-                    locate(self.gateway.served, tool.settings.to)
-        except ValueError as error:
-            raise config.error(place, str(error)) from None
-        return toolbox
-
-    async def keep_up(self) -> None:
-        for server in self._toolbox.servers if self._toolbox else ():
-            server.checking()  # so that the first message need not wait for it to start
-
-    def tool_terms(self) -> dict[str, str]:
-        return {name: tool.terms for name, tool in self._toolbox.tools.items()} if self._toolbox else {}
-
-    async def check_keys(self, accounts: Container[str]) -> list[str]:
-        if self._toolbox is None:
-            return []
-        from .tools import used_keys
-
-        tools = self._toolbox.tools.values()
-        actions = {tool.action for tool in tools}
-        used = [one async for one in self.gateway.store.every(ToolKeys) if one.channel in accounts or one.id in actions]
-        try:
-            return [*used_keys.warnings(used, tools)]
-        except used_keys.KeysFreed as error:
-            place = (*self.place, "mcp", error.tool.server.name, "tools", error.tool.name)
-            raise self.gateway.config.error(place, str(error)) from None
-
-    async def check_tools(self) -> list[ToolReport]:
-        return await self._toolbox.report() if self._toolbox else []
+            self.open_toolbox(self.settings.mcp, (*self.place, "mcp"), resources)
 
     async def check_model(self) -> ModelReport:
-        tools = await self._toolbox.offer(None) if self._toolbox else None
+        tools = await self.toolbox.offer(None) if self.toolbox else None
         previews = any(channel.has_previews for channel in self.gateway.served.values())
         asker = self._asker(partial(self.complete, run=None), self._fields("check", previews))
         try:
@@ -148,7 +103,7 @@ class OpenAI(Agent[OpenAISettings]):
         most = min(EARLIER_PICTURES, MAX_PICTURES - len(images))
         asker.earlier_pictures = await self._earlier_pictures(message, turns, most)
         wording = partial(self.wording, run)
-        if (toolbox := self._toolbox) is None:
+        if (toolbox := self.toolbox) is None:
             return self._reply(await asker.ask([], []), wording("cut_short"))
 
         from .tools import withdraw

@@ -153,7 +153,7 @@ async def tell_decider(tx: Tx, question: Question, to: Record) -> None:
 
 
 async def tell_of_closing(tx: Tx, record: Record, key: str, notice: str) -> None:
-    """Tell whoever was asked to approve someone else's call, and has not refused it, why it will not be made."""
+    """Tell whoever was asked to approve someone else's call, and has not refused it, what became of it."""
     asked = [
         question for question in await tx.owned_by(Question, record.id) if question.key == key and not question.own
     ]
@@ -163,7 +163,7 @@ async def tell_of_closing(tx: Tx, record: Record, key: str, notice: str) -> None
     if first.attempts and first.state != "failed" and not first.erased:
         profile = await tx.profile(last.channel)
         parts = replies.joined(profile, *profile.notice(notice, question.language), _echo(profile, question, first))
-        await replies.post(tx, record, Content("notice", f"closed {question.id}", [*parts], target=Target.of(last)))
+        await replies.post(tx, record, Content("notice", f"{notice} {question.id}", [*parts], target=Target.of(last)))
 
 
 def _echo(profile: Profile, question: Question, part: Reply) -> str:

@@ -9,7 +9,7 @@ from ...model.states import State
 from .. import last_word
 from ..outbox import contacts, files, replies
 from ..tx import Tx
-from . import amendments, answers, commands, credentials, floods, keys, languages, session_queue, strangers
+from . import amendments, answers, commands, credentials, floods, keys, languages, open_calls, session_queue, strangers
 from .classify import Arrival, classify
 from .sends import NewSend
 
@@ -32,6 +32,7 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
     profile = await tx.profile(item.channel)
     amended = first if first and first.sender in ("", item.sender) else None  # nobody amends another's message
     arrival = await classify(tx, item, profile, amended)
+    calls = await open_calls.with_room(tx, item.channel, item.sender) if profile.serves_tools else None
     if used:
         credentials.check_answer(used, arrival.hearing.question)
     if tx.may_have_open_questions and not item.edits:  # an edit may change nothing, so `amendments` decides
@@ -54,6 +55,8 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
     message = await amendments.catch_up(tx, amended, record, item) if amended else item
     if first:
         await amendments.drop_placeholder(tx, first)
+    if calls:
+        open_calls.add(tx, calls, record)
     tx.put(Body(record.id, message))
     for file in message.stored_files:
         await files.keep_with_message(tx, file, record.id)

@@ -12,7 +12,8 @@ async def live_record(tx: Tx, key: str) -> Record | None:
     record = await tx.newest(key)
     if record and (record.state in UNFINISHED or tx.now < await expiry(tx, record) or may_be_live(tx, record)):
         return record
-    return None
+    is_unresolved = record and record.state == "interrupted" and record.needs_person and not record.forgotten_at
+    return record if record and is_unresolved and (await tx.profile(record.channel)).serves_tools else None
 
 
 async def is_in_doubt(tx: Tx, key: str) -> bool:

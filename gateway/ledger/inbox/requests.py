@@ -1,8 +1,9 @@
 """A tool's open requests. Each is made once, and its sender can withdraw it until its call begins."""
 
 from ...model.documents import Claim, Record, Request
+from ...model.message import Message
 from ..tx import Tx
-from . import cancellation, endings
+from . import call_outcomes, cancellation, endings, open_calls
 from .commands import LOOK_BACK
 
 TERMS_CHANGED = "the tool's settings changed while its request was open"
@@ -31,8 +32,11 @@ async def end(tx: Tx, record: Record) -> None:
 
 async def of_sender(tx: Tx, record: Record) -> dict[int, Request]:
     """The open requests of this sender's other messages in this conversation, by their records, oldest first."""
-    found = await tx.find(Record, "session", record.session, LOOK_BACK, newest=True)
-    found += await tx.find(Record, "waiting", record.session) if len(found) == LOOK_BACK else []
+    if (await tx.profile(record.channel)).serves_tools:
+        found = await open_calls.unfinished(tx, record.channel, record.sender)
+    else:
+        found = await tx.find(Record, "session", record.session, LOOK_BACK, newest=True)
+        found += await tx.find(Record, "waiting", record.session) if len(found) == LOOK_BACK else []
     return {
         other.id: other.open_request
         for other in sorted(found, key=lambda other: other.id)
@@ -50,3 +54,19 @@ async def close(tx: Tx, id: int, notice: str, reason: str) -> bool:
     await endings.post(tx, record, notice, await endings.begun_by(tx, [record]))
     await cancellation.cancel(tx, record, reason, notice)
     return True
+
+
+async def withdraw_call(tx: Tx, caller: Message, id: int | None) -> tuple[int, list[int]]:
+    """Cancel a client's call that has not begun: the one with this id, or else its only one.
+
+    Returns the id of the cancelled call or 0, and the ids of all that could be withdrawn.
+    """
+    unfinished = await open_calls.unfinished(tx, caller.channel, caller.sender)
+    begun = {action.record_id for action in await endings.begun_by(tx, unfinished)}
+    open_ones = [record for record in unfinished if record.id not in begun and not record.stopping]
+    match [record for record in open_ones if id in (None, record.id)]:
+        case [record]:
+            await cancellation.cancel(tx, record, "withdrawn by its client")
+            await call_outcomes.note_collected(tx, record.id)
+            return record.id, []
+    return 0, [record.id for record in open_ones]

@@ -5,7 +5,7 @@ from ...model.states import IN_QUEUE, UNFINISHED, State
 from ..journal import steps
 from ..outbox import edits
 from ..tx import Tx
-from . import ask_queue, keys, turns
+from . import ask_queue, call_outcomes, keys, turns
 
 
 def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
@@ -51,7 +51,9 @@ async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None
     if state != "done":
         await turns.note_early_end(tx, record)
     record.request = None if state in ("done", "cancelled") else record.request
-    keys.reserve(tx, record, (await tx.profile(record.channel)).ttl)
+    keys.reserve(tx, record, (profile := await tx.profile(record.channel)).ttl)
+    if profile.serves_tools:
+        await call_outcomes.end(tx, record)
     store_finished(tx, record)
     if was_at_head:
         await make_next_due(tx, record.session)

@@ -9,6 +9,7 @@ from ...model.documents import (
     Body,
     Conversation,
     Expiring,
+    OpenCalls,
     Question,
     Record,
     Reply,
@@ -22,7 +23,7 @@ from ...model.states import IN_OUTBOX
 from ...support.clock import TOLERANCE
 from ...support.errors import Fenced
 from .. import audit
-from ..inbox import conversations, keys, runs, strangers, waiting
+from ..inbox import conversations, keys, open_calls, runs, strangers, waiting
 from ..outbox import files, pacing, sending
 from ..tx import D, Tx
 
@@ -142,6 +143,8 @@ async def purge(tx: Tx) -> bool:
                 conversations.expire(tx, item)
             elif isinstance(item, Strangers):
                 strangers.expire(tx, item)
+            elif isinstance(item, OpenCalls):
+                await open_calls.expire(tx, item)
             else:
                 tx.delete(item)
     return more

@@ -23,7 +23,7 @@ from .questions import AskQueue, Decision, Question, audience
 from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
 from .steps import LOOSE, WAITS, Step, StepKind, StepState, StoredError
 from .storage import Chunk, Origin, StoredFile
-from .tools import CallState, Claim, Request, ToolCall, ToolKeys
+from .tools import CallState, Claim, OpenCalls, Request, ToolCall, ToolKeys
 
 __all__ = [
     "FORMAT",
@@ -52,6 +52,7 @@ __all__ = [
     "GraphThread",
     "LastWord",
     "Listener",
+    "OpenCalls",
     "Operator",
     "Origin",
     "Outage",
@@ -103,6 +104,7 @@ Expiring = (
     | UsedCredential
     | Listener
     | Claim
+    | OpenCalls
     | ToolKeys
 )
 Document = (

@@ -35,6 +35,7 @@ class Profile(Stored, kw_only=True):
     shows_decisions: bool = False
     has_middleware: bool = False  # so the agent may see less of a message than the store has
     only_receives: bool = False  # its messages are another system's events, and nothing can be sent back
+    serves_tools: bool = False  # each of those events is a tool call, whose client collects the outcome
 
     def notice(self, name: str, language: Language | None) -> list[str]:
         """A notice's parts, in a message's language unless this account is set to one."""

@@ -43,6 +43,14 @@ class Claim(ExpiringDocument):
     record_id: int
 
 
+class OpenCalls(ExpiringDocument):
+    """One caller's latest calls on an account that serves tools. All that are unfinished are among them."""
+
+    id: str
+    records: list[int] = []
+    were_open: int = 0  # when the finished ones were last taken out
+
+
 class ToolKeys(ExpiringDocument):
     """Says that a tool has used business keys under an action's name. Like those keys, it never expires."""
 

@@ -18,6 +18,7 @@ from ...model.documents import (
     Expiring,
     LastWord,
     Listener,
+    OpenCalls,
     Outage,
     Profile,
     Question,
@@ -216,4 +217,4 @@ FROM_FORMAT_2 = ";\n".join(
     ]
 )
 
-FROM_FORMAT_3 = ";\n".join([*_table(Step), *_table(Claim), *_table(ToolKeys)])
+FROM_FORMAT_3 = ";\n".join([*_table(Step), *_table(Claim), *_table(OpenCalls), *_table(ToolKeys)])

@@ -22,7 +22,7 @@ from .toolbox import Tool
 
 # What the model is told
 REFUSED = "Not done: the approver said no. Do not try again unless you are asked to."
-EXPIRED = "Not done: the request for approval ended with neither a yes nor a no."
+EXPIRED = "Not done: the request for approval expired, with neither a yes nor a no."
 REPEATED = "This call was already asked for in this message, and was not made again. Its outcome was:\n"
 USED = "Not called: this was already done earlier for the same key, perhaps with other arguments."
 IN_DOUBT = "Not called: an earlier call with the same key is under way, or an operator must find out if it happened."
@@ -93,9 +93,7 @@ class Calls:
         return result
 
     def _complete(self, tool: Tool, given: Json, token: str) -> Json:
-        message = self._message
-        values = {"sender": message.sender, "sender_phone": self._phone, "address": message.address, "token": token}
-        return {**given, **arguments.fill(tool.settings.set, values)}
+        return tool.completed(given, self._message, token, self._phone)
 
     async def _read(self, tool: Tool, given: Json, step: str) -> Json:
         try:
@@ -140,20 +138,33 @@ class Calls:
 
     async def _consent(self, name: str, tool: Tool, complete: Json) -> Json:
         """The question that a call needs, with the notice to its sender, or else the rule under which it needs none."""
-        settings, message, wording = tool.settings, self._message, self._wording
+        settings = tool.settings
         if settings.mode != "approve":
             return {}
         if rule := rules.exemption(complete, settings):
             return {"rule": rule}
-        by = rules.approvers(settings, message)
-        if message.sender_ids.issuperset(map(plain_id, by)):
-            text, notice = question.for_sender(tool.title, complete, message, wording), ""
-        else:
-            has_another = any(request.tool == name for request in (await self._run.open_requests()).values())
-            context = question.Context(self._said_before, self.words, has_another)
-            text = question.for_someone_else(tool.title, complete, message, context, wording)
-            notice = wording("awaits_approval") + (f" {wording('how_to_withdraw')}" if self._run.has_a_chat else "")
+        by = rules.approvers(settings, self._message)
+        text, notice = await self._question(name, tool, complete, by)
         return {"question": {"question": text, "to": settings.to, "by": by or None}, "notice": notice}
+
+    async def _question(self, name: str, tool: Tool, complete: Json, by: list[str]) -> tuple[str, str]:
+        """The question's text, and what to tell the sender if someone else is asked."""
+        message, wording = self._message, self._wording
+        if message.sender_ids.issuperset(map(plain_id, by)):
+            return question.for_sender(tool.title, complete, message, wording), ""
+        context = question.Context(self._said_before, self.words, await self._has_another_request(name))
+        notice = wording("awaits_approval") + (f" {wording('how_to_withdraw')}" if self._run.has_a_chat else "")
+        return question.for_someone_else(tool.title, complete, message, context, wording), notice
+
+    async def _has_another_request(self, name: str) -> bool:
+        return any(request.tool == name for request in (await self._run.open_requests()).values())
+
+    async def _tell_sender(self, text: str, key: str) -> None:
+        await self._run.reply(text, key=key)
+
+    async def _to_keep(self, result: Result) -> Json:
+        """What a write's action stores besides its result's text."""
+        return {}
 
     def _request(self, tool: Tool, plan: Json, call: ToolCall) -> Request:
         """Two requests are the same if they have the same business key, or else the same sender and arguments."""
@@ -168,7 +179,7 @@ class Calls:
         run, settings = self._run, tool.settings
         self._note(call, outcome("waiting", ""))
         if plan["notice"]:
-            await run.reply(plan["notice"], key=call.number)
+            await self._tell_sender(plan["notice"], call.number)
         options = settings.model_dump(include={"to", "by", "timeout", "remind"}) | plan["question"]
         run.note_request(self._request(tool, plan, call))
         decision = await run.decide(**options, key=call.number)
@@ -177,12 +188,14 @@ class Calls:
         if decision.approved and (settings.self_approval or not is_senders):
             return None
         result = outcome("refused", REFUSED) if decision.refused else outcome("expired", EXPIRED)
-        if decision.reason and not is_senders:  # the sender's own words come as a message, through any middleware
+        if decision.reason and not (
+            is_senders and run.has_a_chat
+        ):  # the sender's own words come as a message, through any middleware
             result["text"] += f"\nTheir reason: {json.dumps(decision.reason, ensure_ascii=False)}"
         self._note(call, result)
         await run.read_named(f"{call.number} close {tool.title}", run.end_request)
         notice = self._wording("request_refused" if decision.refused else "request_expired")
-        await run.reply(f"{notice} `{tool.title}`", key=f"{call.number} outcome")
+        await self._tell_sender(f"{notice} `{tool.title}`", f"{call.number} outcome")
         self.has_told = True
         return result
 
@@ -200,7 +213,7 @@ class Calls:
                 doubt = AgentError(f"{tool.title} answered with an error, which may have followed its effect")
                 doubt.detail = result.text
                 raise doubt
-            stored = {"call": call_id, "text": _told(result)}
+            stored = {"call": call_id, "text": _told(result), **await self._to_keep(result)}
             return ErrorResult(stored, is_error=True) if result.is_error else stored
 
         if not (await run.look_up(tool.action, **plan["action"])).has_begun:

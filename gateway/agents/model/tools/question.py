@@ -42,6 +42,16 @@ def for_someone_else(title: str, arguments: Json, message: Message, context: Con
     return "\n\n".join(filter(None, paragraphs))
 
 
+def for_a_program(title: str, arguments: Json, message: Message, has_another: bool, wording: Wording) -> str:
+    """The call of another agent, which brings no words."""
+    paragraphs = [
+        for_sender(title, arguments, message, wording),
+        wording("another_request") if has_another else "",
+        wording("how_to_refuse").replace("{code}", CODE_MARK),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
 def _quoted(text: str) -> str:
     lines = [" ".join(line.split()) for line in text[:LONGEST_QUOTE].splitlines() if line.strip()]
     is_cut = len(text) > LONGEST_QUOTE or len(lines) > MOST_LINES

@@ -11,7 +11,7 @@ from ....model.message import Message
 from ....support.ids import derive
 from ...base import ToolReport
 from ..prompt import Json
-from .arguments import BadCall
+from .arguments import BadCall, fill
 from .rules import may_call
 from .schema import for_model
 from .server import Listing, Server
@@ -48,6 +48,11 @@ class Tool(NamedTuple):
         """What its business keys are made from, in words."""
         fixed = self.settings.set
         return " and ".join(f"{name} = {fixed[name]}" if name in fixed else name for name in self.settings.key)
+
+    def completed(self, given: Json, message: Message, token: str, phone: str = "") -> Json:
+        """The arguments with those that `set` fixes. Raises `BadCall` if a placeholder has no value."""
+        values = {"sender": message.sender, "sender_phone": phone, "address": message.address, "token": token}
+        return {**given, **fill(self.settings.set, values)}
 
     def problem(self, listing: Listing) -> str:
         """Say why the tool cannot be used, if so.

@@ -1,0 +1,87 @@
+"""What has become of a call on an account that serves tools, and for how long a repeat of the call joins it."""
+
+import json
+from typing import Any, Literal, NamedTuple
+
+from ...model.documents import Action, CallState, Record
+from ...model.message import Message
+from ...model.states import UNFINISHED
+from ..consent import showing
+from ..tx import Tx
+from . import conversations, keys
+
+_NOTICES = {"done": "call_done", "error": "call_answered_with_error", "unknown": "call_in_doubt"}
+
+
+class CallOutcome(NamedTuple):
+    id: int  # of its record
+    state: CallState | Literal["queued", "running", "failed", "erased"]
+    text: str = ""  # the result's, or else why there is none; empty if the state says it all
+    kept: dict[str, Any] = {}  # what its action has stored
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("waiting", "queued", "running")
+
+
+async def under_key(tx: Tx, key: str) -> CallOutcome:
+    record = await tx.newest(key)
+    assert record
+    if record.state in UNFINISHED:
+        return CallOutcome(
+            record.id, "waiting" if record.question else "queued" if record.unreachable_since else "running"
+        )
+    return await _of_finished(tx, record)
+
+
+async def _of_finished(tx: Tx, record: Record) -> CallOutcome:
+    """The action log knows best. Only the history knows why a call was never begun."""
+    if record.kind == "erased":
+        return CallOutcome(record.id, "erased")
+    for action in await tx.owned_by(Action, record.id):
+        if action.record_id == record.id and action.state == "done":
+            stored = json.loads(action.result or "null")
+            kept = stored if isinstance(stored, dict) and "call" in stored else {}
+            by_hand = "" if stored is None else f"An operator has confirmed that this was done: {action.result}"
+            return CallOutcome(record.id, "error" if action.is_error else "done", kept.get("text", by_hand), kept)
+        if action.record_id == record.id and action.state in ("started", "unknown"):
+            return CallOutcome(record.id, "unknown")
+    turns = (await conversations.of(tx, record)).turns
+    for call in (call for turn in turns if turn.record_id == record.id for call in turn.calls):
+        if call.state in ("refused", "expired", "done") or (call.state == "not_done" and record.state != "cancelled"):
+            return CallOutcome(record.id, call.state, call.result)
+    if record.state == "interrupted" and record.needs_person:  # as after a restore, which may have lost its action
+        return CallOutcome(record.id, "unknown")
+    return CallOutcome(record.id, "failed" if record.needs_person else "stopped")
+
+
+async def end(tx: Tx, record: Record) -> None:
+    """Keep a finished call's outcome for a client that comes back late, and tell it to whoever approved the call."""
+    keys.reserve(tx, record, tx.rules.history)
+    if record.waits and (state := (await _of_finished(tx, record)).state) != "stopped":
+        await showing.tell_of_closing(tx, record, "1", _NOTICES.get(state, "call_not_made"))
+
+
+async def note_collected(tx: Tx, id: int) -> None:
+    """A client has had the outcome. After one more TTL, the same call is a new one, unless this one is in doubt."""
+    record = await tx.get(Record, id)
+    if record and record.state not in UNFINISHED and (await _of_finished(tx, record)).state != "unknown":
+        expires = tx.now + max(0, tx.clock.step) + (await tx.profile(record.channel)).ttl
+        if expires < record.expires:
+            record.expires = expires
+            record.note(tx.now, "collected")
+            tx.put(record)
+
+
+async def why_not_again(tx: Tx, message: Message, first_id: int) -> str:
+    """Why this message may not repeat the call with this id on purpose. Empty if it may."""
+    if await keys.live_record(tx, message.key):  # it is a retry of that second call
+        return ""
+    first = await tx.get(Record, first_id)
+    if first is None or first.session != message.session:
+        return "`again` must be the id of an earlier call of yours with the same arguments; leave it out"
+    if first.state in UNFINISHED:
+        return f"the call {first_id} is not finished; leave out `again` to get its outcome"
+    if (await _of_finished(tx, first)).state == "unknown" or first.may_be_carried_on:
+        return f"an operator must first deal with the call {first_id}"
+    return ""
