@@ -95,6 +95,8 @@ channels:
   #     source: alertmanager   # or grafana, github, gitlab, stripe, standard, custom
   #     secret: ${HOOK_SECRET}
   #     to: feishu/main:chat:oc_ops   # the chat that gets the agent's replies
+  # schedule:              # runs the agent at set times (docs/schedules.md)
+  #   morning: {cron: "0 9 * * 1-5", text: Sum up the open tickets., to: "feishu/main:chat:oc_ops"}
   # mcp:                   # guarded tools for another agent, at /mcp/coder (docs/channels/mcp.md)
   #   coder:
   #     token: ${CODER_TOKEN}

@@ -28,6 +28,7 @@ from .delivery.render import Renderer
 from .delivery.sender import Sender
 from .intake import webhook
 from .intake.intake import Intake
+from .intake.schedule import Schedule, Ticker
 from .intake.send_endpoint import SendEndpoint
 from .intake.sends import Sends
 from .intake.standby import listen_or_stand_by
@@ -81,6 +82,8 @@ class Gateway:
         self.marks_folder = marks_folder(settings, config.folder)
         self.intakes = {a.id: Intake(a, self.store, self.client, self.metrics) for a in config.accounts}
         self.channels = {id: intake.channel for id, intake in self.intakes.items()}
+        schedules = {id: intake for id, intake in self.intakes.items() if isinstance(intake.adapter, Schedule)}
+        self.tickers = {id: Ticker(intake, self.store, settings.zone_or_local) for id, intake in schedules.items()}
         self._refuse_rival_listeners()
         self.agents: dict[str, Agent[Any]] = {agent.name: agent.type(agent, self) for agent in config.agents}
         self.served = dict(self.channels)  # also by their former names
@@ -89,6 +92,7 @@ class Gateway:
             channel.renderer = Renderer(channel, settings.notices)
             rules.accounts[id] = self._agent_of(channel).rule(channel.profile(sorted(self.channels)))
             rules.accounts[id].has_middleware = bool(self._middleware)
+            rules.accounts[id].has_ticks = id in self.tickers
         self.sends = Sends(self.store, self.served)
         if settings.alerts.to:
             self._locate(("alerts", "to"), settings.alerts.to)
@@ -207,6 +211,8 @@ class Gateway:
                 self._guard = await rewind.set_guard(self.store, self.marks_folder)
                 resources.callback(lambda: self._guard.marks.close())
                 await self._take_accounts()
+                for ticker in self.tickers.values():
+                    await ticker.begin()
                 for warning in await self.check_store():
                     log.warning("settings_changed", advice=warning)
                 await stale_requests.close(self.store, self._tool_terms())
@@ -279,6 +285,7 @@ class Gateway:
         loops = [partial(listen_or_stand_by, intake, self.store) for intake in streams]
         loops.append(partial(rewind.watch, self.store, self._guard))
         loops += [partial(agent.keep_up) for agent in self.agents.values()]
+        loops += [partial(ticker.run) for ticker in self.tickers.values()]
         if self.config.settings.alerts.to:
             loops.append(partial(alerts.watch, self.store, self.sends, self.config.settings.alerts))
         self._background = [asyncio.create_task(forever(loop.func.__name__, loop)) for loop in loops]

@@ -27,7 +27,7 @@ async def kinds(tx: Tx, records: Sequence[Record]) -> dict[int, str]:
 
 
 async def _kind(tx: Tx, record: Record, is_unreadable: bool) -> str:
-    if record.kind != "message":
+    if record.kind not in ("message", "reminder"):
         return "unrunnable"
     if record.blocked_on:
         return "blocked"

@@ -22,6 +22,7 @@ from ..config.fields import format_duration
 from ..config.load import Config
 from ..config.schema import AdminSettings
 from ..intake.intake import Intake
+from ..intake.schedule import Ticker
 from ..ledger.tx import Tx
 from ..model.documents import Action, Reply
 from ..model.queries import Filter
@@ -31,7 +32,7 @@ from ..support.background import in_background
 from ..support.errors import Refused, ResultError, StoreUnavailable
 from ..support.jsonio import encode, read_json
 from ..support.metrics import Metrics
-from . import audit, conversation, health, markup, needs, spreadsheet, strangers, times
+from . import audit, conversation, health, markup, needs, schedules, spreadsheet, strangers, times
 from .operations import MESSAGE_COMMANDS, NotFound, Operations
 from .operators import Caller, Operators
 from .search import Query, is_record_id, search
@@ -53,6 +54,7 @@ class Observed(Protocol):
     store: Store
     metrics: Metrics
     intakes: dict[str, Intake]
+    tickers: dict[str, Ticker]
 
 
 def admin_app(
@@ -108,6 +110,7 @@ def admin_app(
             web.get("/api/messages", console.search),
             web.get("/api/actions", console.actions),
             web.post("/api/accounts/{provider}/{name}/try-now", console.try_now),
+            web.post("/api/accounts/{provider}/{name}/run-now", console.run_now),
             web.post("/api/rows", console.rows, name="rows"),
             web.get("/api/me", console.me),
             web.get("/api/audit", console.audit),
@@ -217,10 +220,12 @@ class _Console:
 
     async def overview(self, request: web.Request) -> web.Response:
         summary, tallies = await asyncio.gather(self._store.summary(), self._store.tallies(24))
-        own = {
+        own: dict[str, View] = {
             id: {"ttl": format_duration(intake.channel.account.ttl), "connection": intake.connection}
             for id, intake in self._gateway.intakes.items()
         }
+        for id, ticker in self._gateway.tickers.items():
+            own[id] = {"schedule": await schedules.view(self._store, ticker)}
         accounts = await health.accounts(self._store)
         channels = [
             account | own.get(account["id"], {})
@@ -244,6 +249,11 @@ class _Console:
         return _json(
             await try_now(self._store, "{provider}/{name}".format_map(request.match_info), _caller.get().operator)
         )
+
+    async def run_now(self, request: web.Request) -> web.Response:
+        account, seen = "{provider}/{name}".format_map(request.match_info), request.query.get("seen", "0")
+        tickers, who = self._gateway.tickers, _caller.get().operator
+        return _json(await schedules.run_now(self._store, tickers, account, _number(seen, "seen"), who))
 
     async def actions(self, request: web.Request) -> web.Response:
         return _page(

@@ -28,7 +28,7 @@ class Renders(Protocol):
 
     def notices(self, language: Language) -> dict[str, list[str]]: ...
 
-    async def render(self, text: str) -> list[str]: ...
+    async def render(self, text: str, spare: int = 0) -> list[str]: ...
 
     async def reply(self, text: str, people: list[Mention]) -> list[Part]: ...
 
@@ -45,7 +45,7 @@ class Channel:
         self.account = account
         self.id = account.id
         self.adapter: Adapter[Any] = account.adapter(account.settings, host)
-        self.path = self.adapter.endpoint or f"/webhooks/{self.id}"
+        self.path = f"/webhooks/{self.id}" if self.adapter.has_webhook else self.adapter.endpoint
         self.only_receives = not self.can("send")
         method, below = self.adapter.webhook_route
         self.route = (method, self.path + below)

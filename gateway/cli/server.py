@@ -4,8 +4,11 @@ import os
 import resource
 import sys
 import threading
+import time
 from contextlib import closing, suppress
+from datetime import datetime
 from http.client import HTTPConnection, HTTPException
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -18,6 +21,7 @@ from ..app import Gateway, load_config, origin
 from ..channel.channel import Channel
 from ..config.fields import format_duration
 from ..config.load import load_server_settings, load_store_settings
+from ..model.timetable import Timetable
 from ..store import rewind
 from ..support import logs
 from ..support.errors import PlatformError, Refused
@@ -125,16 +129,24 @@ async def check(path: Path, live: bool, as_json: bool) -> None:
         print_table(
             ("ACCOUNT", "WEBHOOK", "TTL", "CREDENTIALS"),
             [
-                (a["channel"], a["url"] or "none (stream)", format_duration(a["ttl"]), a["credentials"])
+                (
+                    a["channel"],
+                    a["url"] or f"none ({'schedule' if 'next' in a else 'stream'})",
+                    format_duration(a["ttl"]),
+                    a["credentials"],
+                )
                 for a in accounts
             ],
         )
+        if schedules := [account for account in accounts if "next" in account]:
+            rows = [(one["channel"], one["schedule"], ", ".join(one["next"])) for one in schedules]
+            print_table(("SCHEDULE", "WHEN", "NEXT"), rows)
         if models:
-            rows = [
+            verdicts = [
                 (m.model, f"FAILED: {m.problem}" if m.problem else f"ok, but {m.doubt}" if m.doubt else "ok")
                 for m in models
             ]
-            print_table(("MODEL", "STATE"), rows)
+            print_table(("MODEL", "STATE"), verdicts)
         if tools:
             states = [(t.server, t.tool, t.mode, f"FAILED: {t.problem}" if t.problem else "ok") for t in tools]
             print_table(("SERVER", "TOOL", "MODE", "STATE"), states)
@@ -147,5 +159,11 @@ async def _account(gateway: Gateway, channel: Channel, live: bool) -> View:
         ok, found = True, await channel.adapter.check() if live else "not tried (--live)"
     except PlatformError as error:
         ok, found = False, f"FAILED: {error}"
-    url = None if channel.adapter.streams else gateway.url + channel.path
-    return {"channel": channel.id, "url": url, "ttl": channel.account.ttl, "ok": ok, "credentials": found}
+    url = gateway.url + channel.path if channel.path and not channel.adapter.streams else None
+    view = {"channel": channel.id, "url": url, "ttl": channel.account.ttl, "ok": ok, "credentials": found}
+    return view | (_schedule(ticker.timetable) if (ticker := gateway.tickers.get(channel.id)) else {})
+
+
+def _schedule(timetable: Timetable) -> View:
+    times = (datetime.fromtimestamp(at, timetable.zone) for at in islice(timetable.after(time.time()), 3))
+    return {"schedule": timetable.in_words(), "next": [f"{at:%a %Y-%m-%d %H:%M}" for at in times]}

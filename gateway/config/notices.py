@@ -14,8 +14,15 @@ def _has_code(value: str) -> str:
     return value
 
 
+def _has_time(value: str) -> str:
+    if "{time}" not in value:
+        raise ValueError("must hold {time}, where the reminder's time goes")
+    return value
+
+
 Wording = Annotated[str, Field(pattern=r"\S")] | None
 CodeWording = Annotated[str, AfterValidator(_has_code)] | None
+TimeWording = Annotated[str, AfterValidator(_has_time)] | None
 Label = Annotated[Word, Field(max_length=20)] | None
 
 
@@ -132,6 +139,12 @@ class Notices(Settings):
         "I cannot tell whether this was done. An operator must find out:", "无法确定此操作是否已完成，需由管理员核实："
     )
     call_not_made: Wording = _built_in("This was approved, but has not been done:", "此操作已获批准，但未执行：")
+
+    # Reminders. The reminder's text follows the first two, in which {time} is its time.
+    reminder_set: TimeWording = _built_in("I will remind you on {time}:", "我会在 {time} 提醒您：")
+    reminder: TimeWording = _built_in("Your reminder for {time}:", "您设在 {time} 的提醒：")
+    reminder_late: Wording = _built_in("(Sorry, this reminder is late.)", "（抱歉，这条提醒晚了。）")
+    reminder_withdrawn: Wording = _built_in("The reminder has been withdrawn.", "提醒已取消。")
 
     # Commands and recalls. The names of the steps follow `stopped_acting` and `too_late`.
     stopped: Wording = _built_in("Stopped.", "已停止。")

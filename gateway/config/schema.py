@@ -6,6 +6,7 @@ from abc import abstractmethod
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
+import tzlocal
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -190,6 +191,9 @@ def _timezone(name: str) -> str:
     return name
 
 
+TimeZone = Annotated[Word, AfterValidator(_timezone)]
+
+
 class StoreSettings(Settings):
     """The settings that operators' commands read. They include none of the platforms' secrets."""
 
@@ -199,11 +203,16 @@ class StoreSettings(Settings):
     history: Duration = HISTORY
     audit: Duration | None = None  # by default as long as `history`
     state_dir: Word | None = None
-    timezone: Annotated[Word, AfterValidator(_timezone)] | None = None  # by default the machine's
+    timezone: TimeZone | None = None  # by default the machine's
 
     @property
     def zone(self) -> ZoneInfo | None:
         return ZoneInfo(self.timezone) if self.timezone else None
+
+    @property
+    def zone_or_local(self) -> ZoneInfo:
+        """A zone with a name and with its changes of daylight saving, which the machine's present offset lacks."""
+        return self.zone or ZoneInfo(tzlocal.get_localzone_name() or "UTC")
 
     @property
     def is_postgres(self) -> bool:

@@ -31,7 +31,7 @@ GONE_BACK_IN_TIME = "the store has gone back in time, as after a restore, and th
 Transitions = Mapping[str, tuple[str, ...]]
 
 RECORD_TRANSITIONS: Transitions = {
-    "queued": ("running", *FINISHED),
+    "queued": ("running", "waiting", *FINISHED),  # only a reminder waits without having run
     "running": ("queued", "waiting", "done", "failed", "interrupted", "cancelled"),
     "waiting": ("queued", "interrupted", "cancelled"),
     **dict.fromkeys(("failed", "interrupted"), ("queued", "cancelled")),  # by an operator, or by the sender's /stop

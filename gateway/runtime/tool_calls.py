@@ -5,11 +5,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ..ledger.inbox import requests, runs, turns
+from ..ledger.inbox import reminders, requests, runs, turns
 from ..ledger.outbox import files
 from ..ledger.tx import Tx
 from ..model.content import File, FileRef
 from ..model.documents import Body, Record, Request, ToolCall, ToolKeys
+from ..model.mentions import can_be_mentioned, mentions_of
 from .frameworks import FrameworkRun
 from .once import keep_file
 
@@ -71,14 +72,34 @@ class ToolRun(FrameworkRun):
         """Return the requests of the sender's other messages in this conversation, by those messages' numbers."""
         return await self._calls.make(self._write(partial(requests.of_sender, record=self._record)))
 
+    async def now(self) -> float:
+        """The time by the store's clock, which is the one that ends a wait."""
+
+        async def read(tx: Tx) -> float:
+            return tx.now
+
+        return await self._lease.store.view(read)
+
+    async def set_reminder(self, at: float, text: str, due: str, request: Request) -> None:
+        """Have the Markdown `due` sent to this chat at that time. Raises `Refused` if the sender has too many."""
+        channel, message = self._channels[self._record.channel], self._message
+        people = mentions_of([message.sender], message) if message.group and can_be_mentioned(message.sender) else []
+        parts = await channel.renderer.render(due, channel.room_for(people))
+        reminder = reminders.Reminder(at, text, request, parts, people)
+        await self._calls.make(self._journal.write(partial(reminders.add, message=message, reminder=reminder)))
+
+    async def reminders(self) -> dict[int, Request]:
+        """Return the reminders that the sender has set in this conversation, by their records' numbers."""
+        return await self._calls.make(self._write(partial(reminders.of_sender, message=self._message)))
+
     async def withdraw_request(self, record_id: int) -> bool:
         """Cancel the message with one of those requests. Returns False if the request has ended meanwhile."""
 
         async def withdraw(tx: Tx) -> bool:
             await runs.may_go_on(tx, self._record)
-            return await requests.close(
-                tx, record_id, "request_withdrawn", f"withdrawn in answer to {self._record.key}"
-            )
+            is_reminder = (record := await tx.get(Record, record_id)) and record.kind == "reminder"
+            notice = "reminder_withdrawn" if is_reminder else "request_withdrawn"
+            return await requests.close(tx, record_id, notice, f"withdrawn in answer to {self._record.key}")
 
         return await self._calls.make(self._write(withdraw))
 

@@ -48,7 +48,7 @@ class Waits:
             return
         await self._journal.clear(step)
         if sum(other.kind == "sleep" and other.state == "done" for other in self._journal.steps.values()) >= MAX_SLEEPS:
-            raise ValueError(f"a message sleeps at most {MAX_SLEEPS:,} times; for what recurs, use cron")
+            raise ValueError(f"a message sleeps at most {MAX_SLEEPS:,} times; for what recurs, use a schedule")
         await self._until_others_pause()
         raise self._entry.stop(Sleeps(step, wanted))
 

@@ -199,9 +199,17 @@ class Chat:
         return await self._work()
 
     async def wait(self, duration: str | float) -> list[Shown]:
-        """Move the gateway's clock forward by a duration such as `"4h"`, so that questions expire and sleeps end."""
-        self._clock.now += parse_duration(duration)
-        return await self._work()
+        """Move the gateway's clock forward by a duration such as `"4h"`, so that questions expire and sleeps end.
+
+        It stops on the way for each tick of a schedule.
+        """
+        before, end = len(self.replies), self._clock.now + parse_duration(duration)
+        while (tick := self._clock.now + await self._driver.until_next_tick()) < end:
+            self._clock.now = tick
+            await self._work()
+        self._clock.now = end
+        await self._work()
+        return self.replies[before:]
 
     async def _work(self, crash_at: str | int | None = None) -> list[Shown]:
         before, writes = len(self.replies), itertools.count()

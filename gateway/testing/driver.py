@@ -1,6 +1,7 @@
 """Drives a gateway one step at a time, on a clock that moves only when it is told to."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -32,7 +33,7 @@ class Driver:
     def __init__(self, gateway: Gateway) -> None:
         """The gateway must be open, and not started."""
         isolate_handlers()
-        self._store = gateway.store
+        self._store, self._tickers = gateway.store, [*gateway.tickers.values()]
         runners = gateway.runners()
         self._runners, self.senders = [*runners], gateway.senders()
         self._lanes: list[tuple[Any, str, Any]] = [
@@ -50,8 +51,13 @@ class Driver:
             for timer in timers:
                 timer.cancel()
 
+    async def until_next_tick(self) -> float:
+        """Offer the ticks that are due, and return the seconds until the next."""
+        return min([await ticker.offer_due() for ticker in self._tickers], default=math.inf)
+
     async def _round(self) -> bool:
         busy = min([await upkeep.handle_due(self._store, lane) for lane in (WATCH, TIMERS)]) <= 0
+        busy |= await self.until_next_tick() <= 0
         for claim, lane, work in self._lanes:
             claimed, soonest = await self._store.write(claim, lane, 10)
             busy |= bool(claimed) or soonest <= 0

@@ -9,6 +9,7 @@ from ..channel.outgoing import Reply
 from ..config.fields import Account
 from ..config.load import adapter_of
 from ..config.source import Source
+from ..intake.schedule import Schedule
 from ..model.address import Address, Destination
 from ..model.content import File
 from ..model.mentions import Mention
@@ -85,7 +86,7 @@ def stand_in(source: Source, folder: Path, *, has_script: bool) -> None:
     data["store"] = str(folder / "gateway.db")
     adapters = {}
     for provider, accounts in _sections(data.get("channels")).items():
-        if real := adapter_of(source, provider, Adapter):
+        if (real := adapter_of(source, provider, Adapter)) and real is not Schedule:  # that needs only the clock
             adapter = Events if real.send is Adapter.send else Platform
             adapters[provider] = f"{__name__}:{adapter.__name__}"
             for name, account in _sections(accounts).items():

@@ -1,6 +1,7 @@
 """SIGKILL before and after every durable write from webhook to reply, then restart, redeliver and count."""
 
 import itertools
+import time
 from collections import Counter
 from contextlib import suppress
 from functools import partial
@@ -349,6 +350,83 @@ async def test_no_crash_doubles_another_agents_write_or_makes_it_unapproved(conf
         assert len(shown) == 2 * len(answers), "the approver was asked twice, or not told the outcome"
         ends[fake.answer.state] += 1
     assert ends["done"] >= 10 and ends["unknown"] >= 2
+
+
+async def move_clock(server, clock, minutes):
+    """Start the gateway anew at a later time, if it still lives. It would not believe a jump while it runs."""
+    if server.alive and not clock.read_text():
+        await server.stop()
+        clock.write_text(str(60 * minutes))
+        await server.start(*server.setup)
+
+
+async def test_no_crash_runs_a_tick_twice_or_never(configure, tmp_path, fakes):
+    fake, clock = fakes.feishu, tmp_path / "clock"
+
+    def with_schedule(**config):
+        clock.write_text("")
+        server, due = configure(**config), time.gmtime(time.time() + 1800)
+        settings = {
+            "cron": f"{due.tm_min} {due.tm_hour} * * *",
+            "timezone": "UTC",
+            "text": "work",
+            "to": fake.address(),
+        }
+        server.config["channels"]["schedule"] = {"daily": settings}
+        return server
+
+    async def tick(server, fake, chat):
+        await move_clock(server, clock, 40)
+        await until(lambda: not server.alive or server.events("accepted") or server.messages())
+        await rests(server)
+        return []
+
+    faults = [(child.shift_clock_by_file, clock)]
+    for point in itertools.count():
+        if not (seen := await crash_at(point, with_schedule, tmp_path, fake, "resume", *faults, talk=tick)):
+            break
+        _, effects, shown, (message,), actions, _ = seen
+        assert len(effects) <= 1 and len({*first_words(shown)}) == len(shown), "something was doubled"
+        in_doubt = any(action["needs_person"] for action in actions)
+        assert in_doubt or (message["state"], effects, shown[-1]) == ("done", ["mail"], "sent receipt")
+    assert {"before Record 0 queued 0", "after Record 0 queued 0"} <= {*(tmp_path / "tried").read_text().splitlines()}
+
+
+async def test_no_crash_sends_a_reminder_twice_or_never(configure, tmp_path, fakes, listen):
+    async def model(request):
+        due = time.strftime("%Y-%m-%dT%H:%MZ", time.gmtime(began + 1800))
+        has_result = (await request.json())["messages"][-1]["role"] == "tool"
+        return web.json_response(said("Set.") if has_result else calling(("remind", {"text": "Tea", "time": due})))
+
+    async def remind(server, fake, chat):
+        with suppress(aiohttp.ClientError):
+            await server.deliver(fake.message("remind me", id="the-one", chat=chat))
+            await rests(server)
+            await move_clock(server, clock, 40)
+            await until(lambda: not server.alive or has_fired(server))
+            await rests(server)
+        return []
+
+    async def has_fired(server):
+        return "waiting" not in await server.states()
+
+    clock, base_url = tmp_path / "clock", await listen([web.post("/chat/completions", model)])
+    agent, faults = (
+        {"type": "openai", "base_url": base_url, "model": "m", "reminders": True},
+        [(child.shift_clock_by_file, clock)],
+    )
+    for point in itertools.count():
+        clock.write_text("")
+        began = time.time()
+        if not (
+            seen := await crash_at(
+                point, configure, tmp_path, fakes.feishu, "resume", *faults, talk=remind, agent=agent
+            )
+        ):
+            break
+        _, _, shown, messages, _, _ = seen
+        assert ([message["state"] for message in messages], first_words(shown)) == (["done"] * 2, ["I", "Set.", "Your"])
+    assert "after Record 0 done 0" in (tmp_path / "tried").read_text() and point >= 20
 
 
 async def test_the_suite_goes_red_without_the_intent_write(configure, tmp_path, fakes):

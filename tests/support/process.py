@@ -113,6 +113,7 @@ class Server:
     async def start(self, *setup):
         """`setup` holds functions of `child` or `crashes`, each with its arguments."""
         self.save()
+        self.setup = setup
         self.log_path.touch()
         starts = len(self.events("listening"))
         args = (self.env, self.log_path, self.log_path, [*setup, (child.gateway, ["serve", "-c", str(self.path)])])

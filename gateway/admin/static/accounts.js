@@ -5,7 +5,7 @@ import { el, fill, heading, link, set } from "./dom.js";
 import { count, facts, number, timeOf, when } from "./format.js";
 import { Rows } from "./list.js";
 import { columns, reason, strangerRow } from "./looks.js";
-import { searchUrl } from "./route.js";
+import { messageUrl, searchUrl } from "./route.js";
 import { steadily } from "./steady.js";
 
 const HOUR = 3.6e6;
@@ -38,12 +38,21 @@ function chart(tallies, now) {
     el("div.axis", el("span", "24 hours ago"), el("span", "now")));
 }
 
+const TICK_STATES = { stale: "missed", ignored: "skipped" };
+
+const ticks = ({ words, last, next }) => [
+  el("div", words),
+  facts(last ? ["Last tick ", link(messageUrl(last.id), timeOf(last.time)), `, ${TICK_STATES[last.state] ?? last.state}`] : "No tick yet",
+    next && ["Next ", timeOf(next)]),
+];
+
 const cardLook = (account) => ({
   classes: "card",
   commands: accountCommands(account),
   content: [
     el("div.headline", el("h2", link(searchUrl({ channel: account.id }), account.id)), health(account)),
     facts(account.ttl && `TTL ${account.ttl}`, account.connection, waiting(account), since(account)),
+    account.schedule && ticks(account.schedule),
     chart(account.tallies, account.now),
     reason(account.cause),
   ],

@@ -75,6 +75,13 @@ export function effectCommands(effect, inFull) {
   };
 }
 
-export const accountCommands = (account) => ({
-  "Try now": account.waiting_replies > 0 && { path: `accounts/${account.id.split("/").map(encodeURIComponent).join("/")}/try-now` },
-});
+export function accountCommands(account) {
+  const path = (name) => `accounts/${account.id.split("/").map(encodeURIComponent).join("/")}/${name}`;
+  return {
+    "Try now": account.waiting_replies > 0 && { path: path("try-now") },
+    "Run now": Boolean(account.schedule) && {
+      path: path(`run-now?seen=${account.schedule.last?.id ?? 0}`),
+      ask: confirming(`Run ${account.id} now?`, "This is an extra tick. The next one still comes at its time.", "Run now"),
+    },
+  };
+}

@@ -30,12 +30,20 @@ from . import prompt
 from .asking import Asker, Habits
 from .completions import Completion, read_stream
 from .tools.agent import AgentWithTools
+from .tools.loop import ToolLoop
+from .tools.own import OwnTool
+from .tools.remind import Remind
 from .tools.settings import Name, ServerSettings
+from .tools.withdraw import Withdraw
 from .trial import Trial
 
 MAX_PICTURES = 8  # in one request
 EARLIER_PICTURES = 4
 PICTURE_TURNS = 5
+
+
+def _is_on(value: Any) -> bool:
+    return str(value).lower() in ("true", "yes", "on", "1")
 
 
 class OpenAISettings(RemoteSettings):
@@ -49,12 +57,13 @@ class OpenAISettings(RemoteSettings):
     reasons: bool = True  # the model may think aloud, so an unfinished text may be thoughts
     extra_body: Annotated[dict[str, Any], BeforeValidator(typed)] = {}
     mcp: dict[Name, ServerSettings] = {}
+    reminders: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _defaults_with_tools(cls, given: Any) -> Any:
-        """Resume and retry by default with `mcp`. That is safe because every side effect is then an action."""
-        if isinstance(given, dict) and given.get("mcp"):
+        """Resume and retry by default with tools. That is safe because every side effect is then an action."""
+        if isinstance(given, dict) and (given.get("mcp") or _is_on(given.get("reminders"))):
             return {"on_crash": "resume", "retry_on": [429, *range(500, 600)], **given}
         return given
 
@@ -82,7 +91,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
             self.open_toolbox(self.settings.mcp, (*self.place, "mcp"), resources)
 
     async def check_model(self) -> ModelReport:
-        tools = await self.toolbox.offer(None) if self.toolbox else None
+        tools = await self.toolbox.offer(None) if self.toolbox else [] if self.settings.reminders else None
         previews = any(channel.has_previews for channel in self.gateway.served.values())
         asker = self._asker(partial(self.complete, run=None), self._fields("check", previews))
         try:
@@ -102,24 +111,38 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         asker.pictures = [await prompt.picture(item) for item in images]
         most = min(EARLIER_PICTURES, MAX_PICTURES - len(images))
         asker.earlier_pictures = await self._earlier_pictures(message, turns, most)
-        wording = partial(self.wording, run)
-        if (toolbox := self.toolbox) is None:
-            return self._reply(await asker.ask([], []), wording("cut_short"))
+        if self.toolbox or self._own_tools(message, run):
+            return await self._converse(message, run, asker, _said_before(message, past.turns))
+        return self._reply(await asker.ask([], []), self.wording(run, "cut_short"))
 
-        from .tools import withdraw
-        from .tools.calls import Calls
-        from .tools.loop import ToolLoop
+    def own_tool_names(self) -> list[str]:
+        return [*super().own_tool_names(), *([Remind.name] if self.settings.reminders else [])]
+
+    def _own_tools(self, message: Message, run: Run) -> list[OwnTool]:
+        """The gateway's own tools that this message can use, besides `withdraw_request`."""
+        if not (self.settings.reminders and run.has_a_chat and message.sender):
+            return []
+        return [Remind(run, partial(self.wording, run), self.gateway.config.settings.zone_or_local)]
+
+    async def _converse(self, message: Message, run: Run, asker: Asker, said_before: str) -> str | None:
+        toolbox, wording = self.toolbox, partial(self.wording, run)
+        withdraw = Withdraw(run, has_reminders=self.settings.reminders)
+        own_tools: list[OwnTool] = [withdraw, *self._own_tools(message, run)]
 
         async def next_turn(exchange: list[prompt.Json]) -> tuple[prompt.Json, str]:
-            requests = await run.open_requests()
-            asker.turns = [prompt.with_open_requests(turn, requests) for turn in asker.turns]
-            completion = await asker.ask(exchange, [*await toolbox.offer(message), *withdraw.offer(requests)])
+            own = [offer for tool in own_tools if (offer := await tool.offer())]
+            asker.turns = [prompt.with_open_requests(turn, withdraw.requests) for turn in asker.turns]
+            completion = await asker.ask(exchange, [*(await toolbox.offer(message) if toolbox else ()), *own])
             words = self._thinker.whole(completion.text) if completion.calls and completion.text else ""
             return self._assistant_message(completion, wording("cut_short")), "" if has_tool_markup(words) else words
 
-        phone = self.gateway.served[message.channel].adapter.phone_of(message)
-        calls = Calls(message, run, wording, phone, _said_before(message, past.turns))
-        return await ToolLoop(next_turn, toolbox, calls, run, settings.max_turns).converse(wording)
+        loop = ToolLoop(next_turn, run, self.settings.max_turns, own_tools)
+        if toolbox:
+            from .tools.calls import Calls
+
+            phone = self.gateway.served[message.channel].adapter.phone_of(message)
+            loop.add_servers(toolbox.tools, Calls(message, run, wording, phone, said_before))
+        return await loop.converse(wording)
 
     def _asker(self, complete: Callable[[prompt.Json], Awaitable[Completion]], fields: prompt.Json) -> Asker:
         system = prompt.system(self.settings.system_prompt, self.gateway.config.settings.timezone)

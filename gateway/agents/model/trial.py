@@ -27,7 +27,7 @@ _BY_STATUS = {401: "check api_key", 403: "check api_key", 404: "check base_url a
 
 class Trial:
     def __init__(self, asker: Asker, read: Callable[[Completion], Json], tools: list[Json] | None) -> None:
-        """`read` turns a completion into the model's message, as for a real run. `tools` is None without `mcp`."""
+        """`read` turns a completion into the model's message, as for a real run. `tools` is None if it has none."""
         self._asker, self._read, self._tools = asker, read, tools
 
     async def report(self, model: str) -> ModelReport:

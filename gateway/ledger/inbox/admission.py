@@ -9,7 +9,19 @@ from ...model.states import State
 from .. import last_word
 from ..outbox import contacts, files, replies
 from ..tx import Tx
-from . import amendments, answers, commands, credentials, floods, keys, languages, open_calls, session_queue, strangers
+from . import (
+    amendments,
+    answers,
+    commands,
+    credentials,
+    floods,
+    keys,
+    languages,
+    open_calls,
+    session_queue,
+    strangers,
+    ticks,
+)
 from .classify import Arrival, classify
 from .sends import NewSend
 
@@ -32,6 +44,8 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
     profile = await tx.profile(item.channel)
     amended = first if first and first.sender in ("", item.sender) else None  # nobody amends another's message
     arrival = await classify(tx, item, profile, amended)
+    if profile.has_ticks and not await ticks.advance(tx, item):
+        return Outcome.DUPLICATE
     calls = await open_calls.with_room(tx, item.channel, item.sender) if profile.serves_tools else None
     if used:
         credentials.check_answer(used, arrival.hearing.question)

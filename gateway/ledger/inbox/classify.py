@@ -10,7 +10,7 @@ from ..consent import facts
 from ..consent.facts import Hearing
 from ..consent.verdict import Verdict
 from ..tx import Tx
-from . import amendments, answers, commands, pieces
+from . import amendments, answers, commands, pieces, ticks
 
 Kind = Literal["turned_away", "unfit", "amendment", "command", "answer", "overflow", "ordinary"]
 
@@ -61,6 +61,8 @@ async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Recor
     if amended and await amendments.was_recalled(tx, amended):
         return Arrival("unfit", unfit_as=("cancelled", amendments.RECALLED))
     if unfit_as := _why_unfit(tx, message, profile):
+        return Arrival("unfit", unfit_as=unfit_as)
+    if profile.has_ticks and (unfit_as := await ticks.why_not_run(tx, message)):
         return Arrival("unfit", unfit_as=unfit_as)
     if amended and await amendments.differs(tx, amended, message):  # an edited text is never an answer or a command
         return _ORDINARY

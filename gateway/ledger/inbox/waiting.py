@@ -9,7 +9,7 @@ from ..consent.showing import Asking
 from ..journal import steps
 from ..outbox import edits, replies
 from ..tx import Tx
-from . import ask_queue, conversations, endings, session_queue, turns
+from . import ask_queue, conversations, endings, reminders, session_queue, turns
 
 FOR_SOMEONE_ELSE = "for someone else's answer"  # it names nobody, since reasons are logged and outlast an erasure
 
@@ -75,9 +75,11 @@ async def ask_anew(tx: Tx, record: Record, reason: str) -> None:
 
 
 async def check_deadline(tx: Tx, record: Record) -> None:
-    """Handle a waiting record that is due: end its sleep, close its expired or undelivered question, or send a
-    reminder.
+    """Handle a waiting record that is due: send it if it is a reminder, end its sleep, or close or repeat its
+    question.
     """
+    if record.kind == "reminder":
+        return await reminders.send(tx, record)
     if record.substate == "asleep":
         await steps.end_sleep(tx, record)
         return await session_queue.requeue(tx, record, "the sleep has ended")

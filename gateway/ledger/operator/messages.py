@@ -5,7 +5,7 @@ from ...model.states import GONE_BACK_IN_TIME, TROUBLED, UNFINISHED
 from ...support.errors import Refused
 from .. import audit
 from ..consent import questions
-from ..inbox import cancellation, endings, keys, session_queue
+from ..inbox import cancellation, endings, keys, reminders, session_queue
 from ..journal import steps
 from ..tx import Tx
 from . import effects, restoration
@@ -30,6 +30,9 @@ async def retry(tx: Tx, id: int, who: Operator) -> Record:
             f"the message is {record.state}, "
             f"and only a failed, interrupted, stale or ignored message can be retried{hint}"
         )
+    if record.kind == "reminder":
+        await reminders.set_again(tx, record, f"retried by {who}")
+        return record
     if record.kind != "message":
         raise Refused(_NEVER_RUNS[record.kind])
     for action in await tx.get_many(Action, record.blocked_on):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from ...model.address import Address
 from ...model.content import Choice, FileRef, Part
 from ...model.documents import BackOff, Body, Profile, Question, Record, Reply, ReplyKind
+from ...model.key import session_of
 from ...model.mentions import Mentioning
 from ...model.states import IN_OUTBOX, EffectState
 from ...support.ids import derive
@@ -58,7 +59,8 @@ def joined(profile: Profile, *texts: str) -> list[str]:
 async def own_target(tx: Tx, record: Record) -> Target:
     message = (await tx.need(Body, record.id)).message
     address = message.address if (await tx.profile(record.channel)).invites else ""
-    return Target(record.channel, record.session, record.route or message.route, address, record.sender, record.thread)
+    session = session_of(record.owner) if record.kind == "reminder" else record.session
+    return Target(record.channel, session, record.route or message.route, address, record.sender, record.thread)
 
 
 async def post(tx: Tx, record: Record, content: Content, showing: int | str = "") -> list[str]:

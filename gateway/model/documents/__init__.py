@@ -5,7 +5,7 @@ from typing import Any, get_args
 import msgspec
 
 from ...support.errors import NewerFormat
-from .accounts import Contact, Listener, Outage, Pace, Profile, Stranger, Strangers, Streak, UsedCredential
+from .accounts import Contact, Listener, Outage, Pace, Profile, Schedule, Stranger, Strangers, Streak, UsedCredential
 from .audit import AuditEntry, EarlierDecision, Operator, Party
 from .base import FORMAT, PURGE, TIMERS, WATCH, Event, Scope, run_lane, send_lane
 from .conversations import (
@@ -28,6 +28,7 @@ from .tools import CallState, Claim, OpenCalls, Request, ToolCall, ToolKeys
 __all__ = [
     "FORMAT",
     "LOOSE",
+    "NEW_IN_FORMAT_4",
     "PURGE",
     "SHORT_NAMES",
     "TIMERS",
@@ -66,6 +67,7 @@ __all__ = [
     "Reply",
     "ReplyKind",
     "Request",
+    "Schedule",
     "Scope",
     "Send",
     "Step",
@@ -105,8 +107,10 @@ Expiring = (
     | Listener
     | Claim
     | OpenCalls
+    | Schedule
     | ToolKeys
 )
+NEW_IN_FORMAT_4 = (Claim, OpenCalls, Schedule, ToolKeys)  # of those
 Document = (
     Record
     | Body

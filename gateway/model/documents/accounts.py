@@ -35,6 +35,7 @@ class Profile(Stored, kw_only=True):
     shows_decisions: bool = False
     has_middleware: bool = False  # so the agent may see less of a message than the store has
     only_receives: bool = False  # its messages are another system's events, and nothing can be sent back
+    has_ticks: bool = False  # those events are the ticks of a schedule
     serves_tools: bool = False  # each of those events is a tool call, whose client collects the outcome
 
     def notice(self, name: str, language: Language | None) -> list[str]:
@@ -77,6 +78,16 @@ class Outage(ExpiringDocument):
     reason: str = ""
     tries: int = 0  # how often an operator has asked to try now
     is_lasting: bool = False  # receiving has failed for so long that it needs a person
+
+
+class Schedule(ExpiringDocument):
+    """How far a schedule has come. It never expires. See `ledger/inbox/ticks.py`."""
+
+    id: str  # the account's
+    timetable: str  # its cron expression and its zone
+    covered: float  # every tick up to this time has run, or has been recorded as skipped or missed
+    offered: list[tuple[float, float]] = []  # the latest stretches in which no tick was missed: their first and last
+    is_unbroken: bool = False  # the last of those goes on with the next tick
 
 
 class Streak(ExpiringDocument):

@@ -26,6 +26,7 @@ RecordKind = Literal[
     "amendment",  # a recall or an edit of another message
     "placeholder",  # it stands for a message that its recall or edit has overtaken
     "refusal",  # it stands for the events that an account has refused under overload
+    "reminder",  # it waits, and then sends a text to the chat of the message that set it
     "recalled",
     "erased",
 ]
@@ -82,7 +83,7 @@ class Record(Stored, rename=SHORT_NAMES):
     sent_at: float | None = None
     edit: Edit | None = None
     route: dict[str, Any] | None = None  # if set, a newer route that came with an answer
-    owner: str = ""  # the key of the message that this one answered, amended or was merged into
+    owner: str = ""  # the key of the message that this one answered, amended, was merged into or was set by
     answered: int = 0  # the id of the question that this message answered
     # The ids of replies to this message that are stored with another message, because they quote its question.
     prompted: list[str] = []

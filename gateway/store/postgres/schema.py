@@ -9,16 +9,15 @@ from typing import Any, NamedTuple, get_args
 
 from ...model.documents import (
     FORMAT,
+    NEW_IN_FORMAT_4,
     Action,
     AskQueue,
     AuditEntry,
     Body,
-    Claim,
     Document,
     Expiring,
     LastWord,
     Listener,
-    OpenCalls,
     Outage,
     Profile,
     Question,
@@ -26,7 +25,6 @@ from ...model.documents import (
     Reply,
     Step,
     Streak,
-    ToolKeys,
     UsedCredential,
 )
 from ...model.states import IN_OUTBOX, IN_QUEUE
@@ -217,4 +215,4 @@ FROM_FORMAT_2 = ";\n".join(
     ]
 )
 
-FROM_FORMAT_3 = ";\n".join([*_table(Step), *_table(Claim), *_table(OpenCalls), *_table(ToolKeys)])
+FROM_FORMAT_3 = ";\n".join(sql for kind in (Step, *NEW_IN_FORMAT_4) for sql in _table(kind))

@@ -4,7 +4,14 @@ import sqlite3
 from collections import defaultdict
 
 from ...ledger.tx import Tx
-from ...model.documents import Claim, LastWord, Listener, OpenCalls, Outage, Streak, ToolKeys, UsedCredential
+from ...model.documents import (
+    NEW_IN_FORMAT_4,
+    LastWord,
+    Listener,
+    Outage,
+    Streak,
+    UsedCredential,
+)
 from ..migrations import format1
 from ..migrations.format3 import Old
 from .schema import AUDIT_TABLE, STEPS_TABLE, create_schema, expiring_tables
@@ -23,7 +30,7 @@ CREATE TABLE ask_queues (id TEXT PRIMARY KEY, doc BLOB);
 {expiring_tables(LastWord, Listener, Outage, Streak, UsedCredential)}
 {AUDIT_TABLE}
 COMMIT"""
-_FROM_FORMAT_3 = f"BEGIN IMMEDIATE; {STEPS_TABLE} {expiring_tables(Claim, OpenCalls, ToolKeys)} COMMIT"
+_FROM_FORMAT_3 = f"BEGIN IMMEDIATE; {STEPS_TABLE} {expiring_tables(*NEW_IN_FORMAT_4)} COMMIT"
 
 
 def change_layout(db: sqlite3.Connection) -> None:

@@ -8,6 +8,7 @@ from ....channel.channel import locate
 from ....config.source import Place
 from ....model.documents import ToolKeys
 from ...base import Agent, S, ToolReport
+from . import withdraw
 from .settings import ServerSettings
 
 if TYPE_CHECKING:
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 class AgentWithTools(Agent[S]):
     toolbox: "Toolbox | None" = None
 
+    def own_tool_names(self) -> list[str]:
+        """The names of the gateway's own tools that this agent may offer."""
+        return [withdraw.NAME]
+
     def open_toolbox(self, servers: dict[str, ServerSettings], place: Place, resources: AsyncExitStack) -> "Toolbox":
         """Raises `ConfigError`. `place` is that of the servers' settings."""
         config, self._servers_place = self.gateway.config, place
@@ -25,7 +30,7 @@ class AgentWithTools(Agent[S]):
         except ImportError:
             raise config.error(place, 'needs the MCP SDK; pip install "once-gateway[mcp]"') from None
         try:
-            self.toolbox = Toolbox(servers, config.folder)
+            self.toolbox = Toolbox(servers, config.folder, self.own_tool_names())
             for tool in self.toolbox.tools.values():
                 if tool.settings.to:
                     place = (*self._servers_place, tool.server.name, "tools", tool.name, "to")

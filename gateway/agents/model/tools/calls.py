@@ -2,10 +2,9 @@
 
 import json
 from functools import partial
-from typing import Any
 
 from ....model.address import plain_id
-from ....model.documents import CallState, Request, ToolCall, ToolKeys
+from ....model.documents import Request, ToolCall, ToolKeys
 from ....model.message import Message
 from ....runtime.once import ErrorResult, LoggedAction
 from ....runtime.run import Run
@@ -15,6 +14,7 @@ from ...remote import Unreachable
 from ..prompt import Json
 from . import arguments, question, rules
 from .arguments import BadCall
+from .own import Wording, outcome
 from .results import Result
 from .schema import checked, converted
 from .server import NoResult
@@ -34,18 +34,13 @@ NO_MORE = (
 CONFIRMED = "An operator has confirmed that this was done."
 
 
-def outcome(state: CallState, text: str, **more: Any) -> Json:
-    """What became of a call, as its step stores it. `text` is what the model is told."""
-    return {"state": state, "text": text, **more}
-
-
 class Calls:
     """The tool calls of one entry.
 
     All that decides whether to ask, and in which words, is stored as a step, so every entry asks the same.
     """
 
-    def __init__(self, message: Message, run: Run, wording: question.Wording, phone: str, said_before: str) -> None:
+    def __init__(self, message: Message, run: Run, wording: Wording, phone: str, said_before: str) -> None:
         self._message, self._run, self._wording, self._phone = message, run, wording, phone
         self._said_before = said_before
         self._outcomes: dict[str, Json] = {}  # of this message's writes, by their digest

@@ -1,19 +1,24 @@
 """Lets a model call tools until it answers. Each turn is a step, so a later entry replays it without the model."""
 
 import asyncio
+import json
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import count, groupby
+from typing import TYPE_CHECKING
 
+from ....ledger.inbox.conversations import SHORT_RESULT, shortened
+from ....model.documents import ToolCall
 from ....runtime.run import Run
 from ....support.errors import AgentError, AlreadyDone
 from ...finish import NoText
 from ..prompt import Json, with_results
-from . import withdraw
-from .calls import Calls
-from .question import Wording
-from .toolbox import Toolbox
+from .own import OwnTool, Wording, read_object
+
+if TYPE_CHECKING:  # they need the MCP SDK
+    from .calls import Calls
+    from .toolbox import Tool
 
 MAX_CALLS = 25  # in one turn
 
@@ -22,32 +27,38 @@ NextTurn = Callable[[list[Json]], Awaitable[tuple[Json, str]]]
 
 
 class ToolLoop:
-    def __init__(self, next_turn: NextTurn, toolbox: Toolbox, calls: Calls, run: Run, max_turns: int) -> None:
-        self._next_turn, self._toolbox, self._calls, self._run = next_turn, toolbox, calls, run
-        self._max_turns = max_turns
+    def __init__(self, next_turn: NextTurn, run: Run, max_turns: int, own_tools: Sequence[OwnTool]) -> None:
+        self._next_turn, self._run, self._max_turns = next_turn, run, max_turns
+        self._own_tools = {tool.name: tool for tool in own_tools}
+        self._tools: dict[str, Tool] = {}
+        self._calls: Calls | None = None
         self._exchange: list[Json] = []
+        self._has_told = False  # one of the gateway's own tools has told the sender what it did
+
+    def add_servers(self, tools: "dict[str, Tool]", calls: "Calls") -> None:
+        self._tools, self._calls = tools, calls
 
     async def converse(self, wording: Wording) -> str | None:
         """Return the message's last reply."""
-        calls = self._calls
         for number in count(1):
             taken = await self._run.read_named(f"{number} model", partial(self._take_turn, number))
             if "tool_calls" not in taken["turn"]:
                 break
             await self._follow(taken, number)
-        listed = ", ".join(f"`{title}`" for title in dict.fromkeys(calls.done))
+        done, foreign_keys = (self._calls.done, self._calls.foreign_keys) if self._calls else ([], [])
+        listed = ", ".join(f"`{title}`" for title in dict.fromkeys(done))
         reply: str | None = taken["turn"]["content"] or (f"{wording('steps_done')} {listed}" if listed else None)
-        if not calls.foreign_keys:
+        if not foreign_keys:
             return reply
         await self._run.reply(reply or "", key="answer")
-        raise AlreadyDone(f"someone else has used the key for which this sender asked: {calls.foreign_keys[0]}")
+        raise AlreadyDone(f"someone else has used the key for which this sender asked: {foreign_keys[0]}")
 
     async def _take_turn(self, number: int) -> Json:
         began, calls = time.monotonic(), self._calls
         try:
             turn, words = await self._next_turn(self._exchange)
         except NoText:
-            if not (calls.done or calls.has_told):
+            if not (self._has_told or (calls and (calls.done or calls.has_told))):
                 raise
             turn, words = {"role": "assistant", "content": ""}, ""  # the message has done its work
         finally:
@@ -60,7 +71,9 @@ class ToolLoop:
 
     async def _follow(self, taken: Json, number: int) -> None:
         """Send the model's words, make its calls, and add both to the exchange."""
-        self._calls.words = words = taken.get("words", "")
+        words = taken.get("words", "")
+        if self._calls:
+            self._calls.words = words
         if words:
             await self._run.reply(words, key=f"{number} words")
         asked = taken["turn"]["tool_calls"]
@@ -73,7 +86,7 @@ class ToolLoop:
         The reads before the first write go first. Then come the calls that may need a yes, so that a no stops the other
         writes, and then the rest. Neighbouring reads are made together.
         """
-        tools = [self._toolbox.tools.get(function["name"]) for function in functions]
+        tools = [self._tools.get(function["name"]) for function in functions]
         modes = [tool.settings.mode if tool else "" for tool in tools]
         first = next((place for place, mode in enumerate(modes) if mode in ("write", "approve")), 0)
         order = [*range(first), *sorted(range(first, len(modes)), key=lambda place: modes[place] != "approve")]
@@ -92,10 +105,16 @@ class ToolLoop:
 
     async def _make(self, number: str, function: Json) -> str:
         name, arguments = function["name"], function["arguments"]
-        if tool := self._toolbox.tools.get(name):
-            return await self._calls.make(name, tool, arguments, number)
-        if name != withdraw.NAME:
+        if self._calls and name in self._tools:
+            return await self._calls.make(name, self._tools[name], arguments, number)
+        if name not in self._own_tools:
             return "Not called: there is no such tool."
-        result = await withdraw.make(self._run, arguments, number)
-        self._calls.has_told |= result["state"] == "done"
+        if (given := read_object(arguments)) is None:
+            return "Not called: its arguments are not a JSON object."
+        result = await self._own_tools[name].make(given, number)
+        kept = {key: shortened(str(value), SHORT_RESULT) for key, value in [*given.items()][:5]}
+        self._run.note_call(
+            ToolCall(number, name, json.dumps(kept, ensure_ascii=False), result["state"], result["text"])
+        )
+        self._has_told |= result["state"] == "done"
         return str(result["text"])

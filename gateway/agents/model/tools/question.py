@@ -1,16 +1,14 @@
 """Words the question for a tool call. Whatever a person or a model wrote is quoted, and cannot pass for the rest."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ....ledger.consent.naming import CODE_MARK
 from ....model.message import Message, as_text
 from ..prompt import Json
 from .arguments import shown
+from .own import Wording
 
 LONGEST_QUOTE, MOST_LINES, LONGEST_NAME = 600, 8, 60
-
-Wording = Callable[[str], str]  # gives a notice's text by its name
 
 
 class Context(NamedTuple):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections import Counter
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,16 +76,16 @@ class Tool(NamedTuple):
 
 
 class Toolbox:
-    def __init__(self, servers: dict[str, ServerSettings], folder: Path) -> None:
-        """Raises `ValueError` if a model could not tell two tools apart."""
+    def __init__(self, servers: dict[str, ServerSettings], folder: Path, own_names: Container[str]) -> None:
+        """Raises `ValueError` if a model could not tell two tools apart. `own_names` are the gateway's own tools."""
         self.servers = [Server(name, settings, folder) for name, settings in servers.items()]
         listed = [Tool(server, *item) for server in self.servers for item in server.settings.tools.items()]
         uses = Counter(tool.name for tool in listed)
         self.tools: dict[str, Tool] = {}  # by the name that the model knows
         for tool in listed:
             name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name if uses[tool.name] == 1 else tool.title)[:64]
-            if name == "withdraw_request":
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.title)[:64]  # that is the name of the gateway's own tool
+            if name in own_names:
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.title)[:64]
             if (other := self.tools.setdefault(name, tool)) is not tool:
                 raise ValueError(f"a model would know both {other.title} and {tool.title} as {name}; list only one")
 

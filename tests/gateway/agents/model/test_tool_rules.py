@@ -90,8 +90,8 @@ async def test_a_message_without_a_sender_cannot_act_as_one(model, old):
     ],
 )
 async def test_changed_settings_neither_repeat_a_write_nor_pass_over_a_no(model, old, monkeypatch, server, tools):
-    def changed(self, servers, folder, build=Toolbox.__init__):
-        build(self, {server: ServerSettings(url=old.url, tools=tools)}, folder)
+    def changed(self, servers, *rest, build=Toolbox.__init__):
+        build(self, {server: ServerSettings(url=old.url, tools=tools)}, *rest)
 
     model.script = [calling(("cancel", {"order": "A1"})), calling(("refund", {"order": "B2"}))]
     async with bot(model, old, cancel="write", refund="approve") as chat:

@@ -1,0 +1,133 @@
+"""The `schedule` channel. Its events come from the clock: every replica offers each tick, and admission takes one."""
+
+import asyncio
+import math
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, field_validator
+
+from ..channel.adapter import Adapter
+from ..channel.host import Host
+from ..channel.http import Delivery
+from ..config.fields import Account, Duration, Word
+from ..config.schema import TimeZone
+from ..ledger.inbox import ticks
+from ..ledger.tx import Tx
+from ..model.documents import Schedule as Progress
+from ..model.message import Message
+from ..model.outcome import Outcome
+from ..model.timetable import Due, Timetable, instant, next_due
+from ..store.base import Store
+from ..support.clock import TOLERANCE
+from ..support.errors import StoreUnavailable
+from .intake import Intake
+
+LOOK_EVERY = 20  # seconds; the clock may have been changed meanwhile
+LEAST_LATE = 2
+ABANDONED_AFTER = 60  # seconds for which a tick of another replica's timetable is left to that replica
+
+
+def _cron(text: str) -> str:
+    form = 'write five fields, for the minute, hour, day, month and weekday, such as "0 9 * * 1-5"'
+    if len(text.split()) != 5:
+        raise ValueError(form)
+    try:
+        next(CronSim(text, datetime.now(UTC)))
+    except CronSimError as error:
+        raise ValueError(f"{str(error).lower()}; {form}") from None
+    except StopIteration:
+        raise ValueError("names no day that will ever come") from None
+    return " ".join(text.split())
+
+
+class ScheduleSettings(Account):
+    cron: Annotated[Word, AfterValidator(_cron)]
+    text: Annotated[str, Field(pattern=r"\S", max_length=100_000)]
+    timezone: TimeZone | None = None
+    to: Word | None = None
+    late: Annotated[Duration, Field(le=7 * 86400)] = 3600
+
+    @field_validator("allow_from", "merge")
+    @classmethod
+    def _is_for_chats(cls, value: Any) -> Any:
+        raise ValueError("is for chats; remove it")
+
+
+class Schedule(Adapter[ScheduleSettings]):
+    Settings = ScheduleSettings
+    has_webhook = False
+
+    def __init__(self, settings: ScheduleSettings, host: Host) -> None:
+        super().__init__(settings, host)
+        self.reply_to = settings.to
+
+    def verify(self, delivery: Delivery) -> None:
+        raise NotImplementedError
+
+    async def parse(self, event: Message) -> list[Message]:
+        return [event]
+
+
+class Ticker:
+    def __init__(self, intake: Intake, store: Store, default_zone: ZoneInfo) -> None:
+        self._intake, self._store, self.channel = intake, store, intake.channel.id
+        self._settings: ScheduleSettings = intake.adapter.settings
+        zone = ZoneInfo(self._settings.timezone) if self._settings.timezone else default_zone
+        self.timetable = Timetable(self._settings.cron, zone)
+
+    def tick(self, id: str, **fields: Any) -> Message:
+        host, text = self._intake.adapter.host, self._settings.text
+        fields |= {"provider": host.provider, "account_id": host.name, "channel": self.channel}
+        return Message(session_key="ticks", id=id, sender="schedule", text=text, **fields)
+
+    async def begin(self) -> None:
+        await self._store.transact_with_retry(lambda tx: ticks.begin(tx, self.channel, str(self.timetable)))
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await asyncio.sleep(min(LOOK_EVERY, await self.offer_due()))
+            except StoreUnavailable:
+                await asyncio.sleep(1)
+
+    async def offer_due(self) -> float:
+        """Offer the next thing that is due, if any. Returns the seconds until more is."""
+
+        async def read(tx: Tx) -> tuple[Progress, float]:
+            return await tx.need(Progress, self.channel), tx.now
+
+        progress, now = await self._store.view(read)
+        if progress.timetable != str(self.timetable):
+            return await self._stand_by(progress, now)
+        if progress.covered > now + TOLERANCE:
+            await self._store.write(ticks.follow_clock_back, self.channel)
+            return 0
+        late = max(LEAST_LATE, self._settings.late)
+        if due := next_due(self.timetable, progress.covered, now, late, progress.offered):
+            await self._offer(due, progress)
+            return 0
+        return next(self.timetable.after(max(now, progress.covered), progress.offered), math.inf) - now
+
+    async def _offer(self, due: Due, progress: Progress) -> None:
+        raw = {"timetable": progress.timetable, "after": progress.covered, "until": due.until, "missed": due.missed}
+        message = self.tick(
+            f"missed {instant(due.first)}" if due.missed else instant(due.first), raw=raw, sent_at=due.first
+        )
+        if await self.admit(message) is Outcome.DUPLICATE:  # its key may be taken though no offer has been first
+            await self._store.write(ticks.advance, message)
+
+    async def admit(self, message: Message) -> Outcome:
+        ((_, outcome),) = await self._intake.take(message)
+        return outcome
+
+    async def _stand_by(self, progress: Progress, now: float) -> float:
+        """A replica that started later has another timetable. That one counts, for as long as it is served."""
+        cron, _, zone = progress.timetable.rpartition(" ")
+        theirs = Timetable(cron, ZoneInfo(zone)).after(progress.covered, progress.offered)
+        if now <= next(theirs, math.inf) + ABANDONED_AFTER:
+            return LOOK_EVERY
+        await self.begin()
+        return 0

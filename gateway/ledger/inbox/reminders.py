@@ -1,0 +1,111 @@
+"""Reminders. Each is a record that waits for its time, and then posts a text that was rendered when it was set.
+
+A person's reminders share a session apart from their chats, so that neither `/stop` nor `/new` reaches them.
+"""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ...model.documents import Body, Event, Record, Request
+from ...model.key import session_of
+from ...model.mentions import Mention, Mentioning
+from ...model.message import Message
+from ...support.clock import utc_text
+from ...support.errors import Refused
+from ...support.ids import derive, join
+from ..outbox import replies
+from ..outbox.replies import Content
+from ..tx import Tx
+from . import session_queue
+
+MAX_REMINDERS = 50  # of one person on one account
+LATE_AFTER = 60  # seconds
+
+
+class Reminder(NamedTuple):
+    at: float
+    text: str
+    request: Request  # what the model is told of it
+    parts: list[str]  # ready to send
+    mentions: list[Mention]
+
+
+def _session(message: Message) -> str:
+    return join(message.provider, message.account_id, f"reminders {derive(message.sender)}")
+
+
+async def of_sender(tx: Tx, message: Message) -> dict[int, Request]:
+    """The reminders that the sender has set in this conversation, by their records."""
+    return {
+        record.id: record.request
+        for record in await tx.find(Record, "waiting", _session(message))
+        if record.request and (session_of(record.owner), record.thread) == (message.session, message.thread)
+    }
+
+
+async def add(tx: Tx, asker: Record, *, message: Message, reminder: Reminder) -> None:
+    """Store a reminder, unless the same one is stored. Raises `Refused` if the sender has too many."""
+    id = derive(message.session, message.thread, reminder.text, str(reminder.at))
+    key = f"{_session(message)}|{id}"
+    if (same := await tx.newest(key)) and same.state in ("waiting", "done") and same.kind == "reminder":
+        return
+    if len(await tx.find(Record, "waiting", _session(message), MAX_REMINDERS)) >= MAX_REMINDERS:
+        raise Refused(f"the sender has {MAX_REMINDERS} reminders already, and must withdraw one first")
+    record = Record(await tx.next_id(), key, asker.channel, "queued", tx.now, tx.now, 0, [Event(tx.now, "received")])
+    record.kind, record.owner, record.request = "reminder", asker.key, reminder.request
+    record.sender, record.thread, record.language, record.route = (
+        asker.sender,
+        asker.thread,
+        asker.language,
+        asker.route,
+    )
+    raw: dict[str, Any] = {"at": reminder.at, "parts": reminder.parts, "mentions": reminder.mentions}
+    kept = {name: getattr(message, name) for name in _KEPT}
+    tx.put(Body(record.id, replace(Message(**kept, id=id, text=reminder.text, raw=raw), key=key)))
+    tx.backlog_change += 1
+    _wait(tx, record, reminder.at)
+
+
+# What it takes to reach the chat, and to find the reminder when its person is erased
+_KEPT = [
+    "provider",
+    "account_id",
+    "session_key",
+    "channel",
+    "sender",
+    "sender_name",
+    "sender_aliases",
+    "group",
+    "by_sender",
+    "thread",
+    "route",
+]
+
+
+def _wait(tx: Tx, record: Record, at: float) -> None:
+    session_queue.enter(tx, record, "waiting", f"a reminder for {utc_text(at)}")
+    record.substate, record.due = "asleep", at
+    tx.put(record)
+
+
+async def set_again(tx: Tx, record: Record, reason: str) -> None:
+    """Let a reminder that a restore has interrupted wait again."""
+    session_queue.enter(tx, record, "queued", reason)
+    _wait(tx, record, (await tx.need(Body, record.id)).message.raw["at"])
+
+
+async def send(tx: Tx, record: Record) -> None:
+    raw = (await tx.need(Body, record.id)).message.raw
+    profile = await tx.profile(record.channel)
+    excuse = profile.notice("reminder_late", record.language) if tx.now > raw["at"] + LATE_AFTER else []
+    mentions = msgspec.convert(raw["mentions"], list[Mention])
+    first, *rest = raw["parts"]
+    if replies.fit_together(profile, first, *excuse) and not rest:
+        first, excuse = "\n\n".join([first, *excuse]), []
+    parts = [Mentioning(first, mentions) if mentions else first, *rest, *excuse]
+    await replies.post(tx, record, Content("reply", "reminder", parts))
+    session_queue.enter(tx, record, "queued", "its time has come")
+    record.due = None
+    await session_queue.finish(tx, record, "done")
