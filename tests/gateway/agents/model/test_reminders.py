@@ -1,6 +1,5 @@
 """Reminders, which need neither an MCP server nor, when they fire, a model."""
 
-import itertools
 from datetime import UTC, datetime
 
 import pytest
@@ -129,13 +128,11 @@ async def test_after_a_restore_a_reminder_waits_for_an_operator(bot):
 async def test_no_crash_sets_a_reminder_twice_or_confirms_one_that_is_not_set(bot):
     async with bot() as chat:
         chat._model._script = lambda messages: "" if messages[-1]["role"] == "tool" else TEA
-        for point in itertools.count():
-            if (
-                await chat.say("go", sender=f"user{point}", crash_at=point)
-                and (await chat.messages())[-2]["state"] == "done"
-            ):
-                break
+        confirmed_before_the_crash = []
+        for point in range(20):
+            confirmed_before_the_crash = await chat.say("go", sender=f"user{point}", crash_at=point)
             await chat.restart()
             await chat.wait("20s")
         fired = [text.to for text in await chat.wait("2h")]
-    assert point > 5 and sorted(fired) == sorted(f"web/main:user:user{number}" for number in range(point + 1))
+    assert confirmed_before_the_crash, "the sweep must pass the last write"
+    assert sorted(fired) == sorted(f"web/main:user:user{number}" for number in range(20))
