@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from mcp import MCPError, types
+from msgspec.structs import replace
 
 from ...channel.channel import Channel
 from ...ledger.inbox import call_outcomes, requests
@@ -80,7 +81,7 @@ class ServedTools:
             if tool and rules.may_call(tool.settings, visit.caller):
                 return await self._call(visit, name, tool, given)
             if name == withdraw.NAME:
-                return await self._withdraw(visit.caller, str(given.get("request") or ""))
+                return await self._withdraw(visit.caller, given)
         except BadCall as error:
             return answers.refusal(f"Not called: {error}.")
         except NoResult as error:
@@ -103,11 +104,14 @@ class ServedTools:
             await tool.server.listing()
             return answers.passed_on(await tool.server.call(tool.name, complete))
         rules.check_key(complete, tool.settings)
-        digest = derive(tool.title, arguments.digest(given, schema, tool.settings))
+        digest = derive(tool.title, arguments.digest(_without_defaults(given, schema), {}, tool.settings))
         message = _as_message(visit.caller, name, given, digest, str(again or ""))
+        if again:
+            await self._check_again(message, str(again))
+        else:
+            id = await self._store.view(partial(call_outcomes.id_to_join, message=message))
+            message = replace(message, id=id, key="")  # the key is derived anew
         with self._store.signals.watch(message.session) as wakeup:
-            if again:
-                await self._check_again(message, str(again))
             ((_, admitted),) = await self._host.admit(message)
             while (outcome := await self._outcome(message)).is_open:
                 if (left := deadline - time.monotonic()) <= 0 or self._host.closing:
@@ -123,11 +127,14 @@ class ServedTools:
         return await self._store.view(partial(call_outcomes.under_key, key=message.key))
 
     async def _check_again(self, message: Message, again: str) -> None:
-        """A model may make up a value, and a new one for each retry. So only the id of an equal call will do."""
-        if problem := await self._store.view(lambda tx: call_outcomes.why_not_again(tx, message, _number(again))):
+        """A model may make up a value, and a new one for each retry. So only the latest equal call's id will do."""
+        if problem := await self._store.view(partial(call_outcomes.why_not_again, message=message, again=again)):
             raise BadCall(problem)
 
-    async def _withdraw(self, caller: Message, named: str) -> types.CallToolResult:
+    async def _withdraw(self, caller: Message, given: Json) -> types.CallToolResult:
+        if given.keys() - {"request"}:  # an id under another name must not withdraw whichever call is open
+            raise BadCall("its only argument is `request`")
+        named = str(given.get("request") or "")
         done, left = await self._store.write(requests.withdraw_call, caller, _number(named) if named else None)
         if done:
             return answers.passed_on(
@@ -148,6 +155,17 @@ def _number(text: str) -> int:
 
 def _takes_again(tool: Tool, schema: Json) -> bool:
     return tool.settings.mode != "read" and AGAIN not in schema.get("properties", {})
+
+
+def _without_defaults(given: Json, schema: Json) -> Json:
+    """The arguments that make a call what it is. Defaults do not, since a server may add one between two retries."""
+    properties = schema.get("properties", {}).items()
+    defaults = {name: rules["default"] for name, rules in properties if isinstance(rules, dict) and "default" in rules}
+
+    def is_default(name: str, value: Any) -> bool:  # in Python, true equals 1
+        return name in defaults and (value, type(value) is bool) == (defaults[name], type(defaults[name]) is bool)
+
+    return {name: value for name, value in given.items() if not is_default(name, value)}
 
 
 def _as_message(caller: Message, name: str, given: Json, digest: str, again: str) -> Message:

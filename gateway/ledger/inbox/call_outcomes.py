@@ -4,6 +4,7 @@ import json
 from typing import Any, Literal, NamedTuple
 
 from ...model.documents import Action, CallState, Record
+from ...model.key import Key
 from ...model.message import Message
 from ...model.states import UNFINISHED
 from ..consent import showing
@@ -37,7 +38,7 @@ async def under_key(tx: Tx, key: str) -> CallOutcome:
 async def _of_finished(tx: Tx, record: Record) -> CallOutcome:
     """The action log knows best. Only the history knows why a call was never begun."""
     if record.kind == "erased":
-        return CallOutcome(record.id, "erased")
+        return CallOutcome(record.id, "unknown" if record.state == "interrupted" else "erased")
     for action in await tx.owned_by(Action, record.id):
         if action.record_id == record.id and action.state == "done":
             stored = json.loads(action.result or "null")
@@ -46,12 +47,12 @@ async def _of_finished(tx: Tx, record: Record) -> CallOutcome:
             return CallOutcome(record.id, "error" if action.is_error else "done", kept.get("text", by_hand), kept)
         if action.record_id == record.id and action.state in ("started", "unknown"):
             return CallOutcome(record.id, "unknown")
+    if record.state == "interrupted":  # as after a restore, which may have lost its action
+        return CallOutcome(record.id, "unknown")
     turns = (await conversations.of(tx, record)).turns
     for call in (call for turn in turns if turn.record_id == record.id for call in turn.calls):
         if call.state in ("refused", "expired", "done") or (call.state == "not_done" and record.state != "cancelled"):
             return CallOutcome(record.id, call.state, call.result)
-    if record.state == "interrupted" and record.needs_person:  # as after a restore, which may have lost its action
-        return CallOutcome(record.id, "unknown")
     return CallOutcome(record.id, "failed" if record.needs_person else "stopped")
 
 
@@ -62,10 +63,17 @@ async def end(tx: Tx, record: Record) -> None:
         await showing.tell_of_closing(tx, record, "1", _NOTICES.get(state, "call_not_made"))
 
 
+async def _is_settled(tx: Tx, record: Record) -> bool:
+    """Whether a call's outcome is known, and cannot change any more."""
+    if record.state in UNFINISHED or record.may_be_carried_on:
+        return False
+    return (await _of_finished(tx, record)).state != "unknown"
+
+
 async def note_collected(tx: Tx, id: int) -> None:
-    """A client has had the outcome. After one more TTL, the same call is a new one, unless this one is in doubt."""
+    """A client has had the outcome. If that is settled, the same call is a new one after one more TTL."""
     record = await tx.get(Record, id)
-    if record and record.state not in UNFINISHED and (await _of_finished(tx, record)).state != "unknown":
+    if record and await _is_settled(tx, record):
         expires = tx.now + max(0, tx.clock.step) + (await tx.profile(record.channel)).ttl
         if expires < record.expires:
             record.expires = expires
@@ -73,15 +81,19 @@ async def note_collected(tx: Tx, id: int) -> None:
             tx.put(record)
 
 
-async def why_not_again(tx: Tx, message: Message, first_id: int) -> str:
+async def id_to_join(tx: Tx, message: Message) -> str:
+    """The message id for a call without `again`: that of the latest equal call, which may have had `again`."""
+    latest = await tx.find(Record, "session", message.session, 1, newest=True)
+    return Key.parse(latest[0].key).message_id if latest else message.id
+
+
+async def why_not_again(tx: Tx, message: Message, again: str) -> str:
     """Why this message may not repeat the call with this id on purpose. Empty if it may."""
     if await keys.live_record(tx, message.key):  # it is a retry of that second call
         return ""
-    first = await tx.get(Record, first_id)
-    if first is None or first.session != message.session:
-        return "`again` must be the id of an earlier call of yours with the same arguments; leave it out"
-    if first.state in UNFINISHED:
-        return f"the call {first_id} is not finished; leave out `again` to get its outcome"
-    if (await _of_finished(tx, first)).state == "unknown" or first.may_be_carried_on:
-        return f"an operator must first deal with the call {first_id}"
-    return ""
+    match await tx.find(Record, "session", message.session, 1, newest=True):
+        case [latest] if str(latest.id) == again:
+            if latest.state in UNFINISHED:
+                return f"the call {again} is not finished; leave out `again` to get its outcome"
+            return "" if await _is_settled(tx, latest) else f"an operator must first deal with the call {again}"
+    return "`again` must be the id of your latest call with the same arguments; leave it out"

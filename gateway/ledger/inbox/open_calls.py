@@ -20,9 +20,11 @@ async def _of(tx: Tx, channel: str, sender: str) -> OpenCalls:
 
 
 async def unfinished(tx: Tx, channel: str, sender: str) -> list[Record]:
-    """A caller's calls that may still be made, oldest first."""
+    """A caller's calls that may still be made, oldest first. An interrupted one may have been made already."""
     records = await tx.get_many(Record, (await _of(tx, channel, sender)).records)
-    return [record for record in records if record.state in UNFINISHED or record.open_request]
+    return [
+        record for record in records if record.state in UNFINISHED or (record.state == "failed" and record.open_request)
+    ]
 
 
 async def with_room(tx: Tx, channel: str, sender: str) -> OpenCalls:

@@ -10,6 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tests.support import child
 from tests.support.mcp_client import TOKEN, ask, call, post, with_account
+from tests.support.old_mcp import SCHEMA
 from tests.support.shop import code
 from tests.support.waiting import until
 
@@ -167,12 +168,79 @@ async def test_a_call_in_doubt_is_never_repeated_until_an_operator_has_resolved_
     assert "has confirmed" in (await call(server, "refund", order="send again")).text and len(shop.calls) == 1
 
 
+async def test_erasing_its_sender_does_not_free_a_call_in_doubt(start, shop):
+    server = await start(upstream=shop.settings(ticket="write"))
+    await call(server, "ticket", "ada", text="send again")
+    assert (await server.cli("erase", "--sender", "ada", "--yes")).code == 0
+    await call(server, "ticket", "ada", text="send again")
+    await later(server, 400)
+    assert ((await call(server, "ticket", "ada", text="send again")).state, shop.names) == ("unknown", ["ticket"])
+
+
+@pytest.mark.every_store
+@pytest.mark.parametrize("seconds", [0, 400])
+async def test_a_repeat_without_again_joins_the_latest_call(start, old, seconds):
+    server = await start(upstream={"url": old.url, "tools": {"refund": "write"}})
+    first = (await call(server, "refund", order="A1")).call["id"]
+    old.trouble = [500]
+    second = await call(server, "refund", order="A1", again=first)
+    await later(server, seconds)
+    repeat = await call(server, "refund", order="A1")
+    assert (repeat.call["id"], repeat.state, len(old.calls)) == (second.call["id"], "unknown", 2)
+    assert "must be the id" in (await call(server, "refund", order="A1", again=f"0{first}")).text
+
+
+async def test_a_repeat_joins_its_call_after_the_tool_has_gained_an_argument(start, old):
+    server = await start(upstream={"url": old.url, "tools": {"refund": "write"}})
+    old.trouble = [500]
+    await call(server, "refund", order="A1")
+    tool = old.pages[None]["tools"][0]
+    tool["inputSchema"] = {"type": "object", "properties": SCHEMA["properties"] | {"note": {"default": ""}}}
+    await later(server, 0)
+    assert ((await call(server, "refund", order="A1")).state, len(old.calls)) == ("unknown", 1)
+    assert (await call(server, "refund", order="A1", amount=True)).state == "done"
+
+
+@pytest.mark.parametrize("how", ["withdrawn", "dismissed"])
+async def test_a_call_that_a_restore_has_left_in_doubt_is_never_called_undone(start, shop, fakes, tmp_path, how):
+    server = await start(wait=0.2)
+    id = (await call(server, "refund", order="A1")).call["id"]
+    await fakes.feishu.sees(1)
+    assert (await server.cli("store", "backup", tmp_path / "copy.db")).code == 0
+    await decide(server, fakes.feishu, "Yes")
+    await server.stop()
+    assert (await server.cli("store", "restore", tmp_path / "copy.db")).code == 0
+    await server.start()
+    if how == "withdrawn":
+        assert (await call(server, "withdraw_request", request=id)).text.startswith("Nothing was withdrawn")
+    else:
+        assert (await server.cli("messages", "dismiss", id)).code == 0
+    assert ((await call(server, "refund", order="A1")).state, shop.names) == ("unknown", ["refund"])
+
+
+async def test_an_approved_call_that_failed_stays_for_the_operator_to_retry(start, old, fakes):
+    gives_up = (child.patch, "gateway.ledger.inbox.runs", "UNREACHABLE_FOR", 0)
+    server = await start(gives_up, wait=0.2, upstream={"url": old.url, "tools": {"refund": REFUND}})
+    id = (await call(server, "refund", order="A1")).call["id"]
+    await fakes.feishu.sees(1)
+    pages, old.pages = old.pages, {}  # so every request to it fails
+    await decide(server, fakes.feishu, "Yes")
+    assert (await call(server, "refund", order="A1")).state == "failed"
+    old.pages = pages
+    await later(server, 400)
+    assert (await call(server, "refund", order="A1")).state == "failed"
+    assert (await server.cli("messages", "retry", id)).code == 0
+    await server.quiet()
+    assert ((await call(server, "refund", order="A1")).state, len(old.calls)) == ("done", 1)
+
+
 async def test_only_its_own_caller_withdraws_a_request(start, shop, fakes):
     server, fake = await start(wait=0.2), fakes.feishu
     ids = [(await call(server, "refund", "ada", order=order)).call["id"] for order in ("A1", "B2")]
     await fake.sees(2)
     assert (await call(server, "withdraw_request", "bo", request=ids[0]))["isError"]
     assert ids[1] in (await call(server, "withdraw_request", "ada")).text
+    assert "only argument" in (await call(server, "withdraw_request", "ada", call_id=ids[0])).text
     question = next(text for text in fake.shown if "A1" in text)
     assert (await call(server, "withdraw_request", "ada", request=ids[0])).text.startswith("Withdrawn")
     await server.deliver(fake.tap(question, "Yes", **BOSS))
