@@ -31,7 +31,7 @@ def refusal(text: str) -> types.CallToolResult:
 
 def passed_on(result: Result, meta: Json | None = None) -> types.CallToolResult:
     """A result in a form that clients of both eras take."""
-    data = result.data if result.data is None or isinstance(result.data, dict) else {"result": result.data}
+    data = None if result.data is None else _as_object(result.data)
     return types.CallToolResult(
         content=[*map(_valid, result.parts)], structured_content=data, is_error=result.is_error, _meta=meta
     )
@@ -50,8 +50,14 @@ def of_a_write(
             note += f' Only if you mean to do it a second time, add the argument again="{outcome.id}".'
     else:
         note = ""
+    if is_repeat and outcome.is_collected and result.data is not None:  # some clients show a model nothing else
+        result = result._replace(data=_as_object(result.data) | {"once-gateway/note": note})
     meta = {"once-gateway/call": {"id": str(outcome.id), "state": outcome.state, "repeat": is_repeat}}
     return passed_on(result._replace(parts=[*result.parts, text_part(note)]) if note else result, meta)
+
+
+def _as_object(data: object) -> Json:
+    return data if isinstance(data, dict) else {"result": data}
 
 
 def _valid(part: Json) -> types.ContentBlock:

@@ -140,8 +140,10 @@ class ServedTools:
             return answers.passed_on(
                 Result([text_part(f"Withdrawn, so it will not be done: call {done}")], None, False)
             )
-        ids = ", ".join(map(str, left[-withdraw.MOST_LISTED :]))
-        advice = f"Give one of these ids as `request`: {ids}" if ids else "You have no call that has yet to begin."
+        if named or not left:
+            advice = "You have no such call that has yet to begin."
+        else:
+            advice = f"Give one of these ids as `request`: {', '.join(map(str, left[-withdraw.MOST_LISTED :]))}"
         return answers.refusal(f"Nothing was withdrawn. {advice}")
 
     async def note_collected(self, visit: Visit) -> None:

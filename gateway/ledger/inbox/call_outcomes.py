@@ -19,6 +19,7 @@ class CallOutcome(NamedTuple):
     state: CallState | Literal["queued", "running", "failed", "erased"]
     text: str = ""  # the result's, or else why there is none; empty if the state says it all
     kept: dict[str, Any] = {}  # what its action has stored
+    is_collected: bool = False  # a client has had it before
 
     @property
     def is_open(self) -> bool:
@@ -32,7 +33,8 @@ async def under_key(tx: Tx, key: str) -> CallOutcome:
         return CallOutcome(
             record.id, "waiting" if record.question else "queued" if record.unreachable_since else "running"
         )
-    return await _of_finished(tx, record)
+    is_collected = record.expires < record.changed_at + tx.rules.history
+    return (await _of_finished(tx, record))._replace(is_collected=is_collected)
 
 
 async def _of_finished(tx: Tx, record: Record) -> CallOutcome:
@@ -71,9 +73,14 @@ async def _is_settled(tx: Tx, record: Record) -> bool:
 
 
 async def note_collected(tx: Tx, id: int) -> None:
-    """A client has had the outcome. If that is settled, the same call is a new one after one more TTL."""
+    """A client has had the outcome. If that is settled, the same call is a new one after one more TTL.
+
+    A call that has neither asked nor begun anything has nothing to repeat, so the next one is judged afresh.
+    """
     record = await tx.get(Record, id)
     if record and await _is_settled(tx, record):
+        if record.state == "done" and not (record.waits or await tx.owned_by(Action, id)):
+            record.forgotten_at = tx.now
         expires = tx.now + max(0, tx.clock.step) + (await tx.profile(record.channel)).ttl
         if expires < record.expires:
             record.expires = expires

@@ -54,7 +54,8 @@ async def test_the_sdks_client_sees_only_the_listed_tools_and_a_read_stores_noth
         first, second = [await client.call_tool("ticket", {"text": "x"}) for _ in range(2)]
     assert shop.calls == [("lookup", {"order": "A1", "customer": "c1"}), ("ticket", {"text": "x"})]
     assert [part.text for part in first.content] == ["ticket opened"] and "not made again" in second.content[1].text
-    assert first.structured_content == second.structured_content == {"result": "ticket opened"}
+    assert first.structured_content == {"result": "ticket opened"}
+    assert second.structured_content == first.structured_content | {"once-gateway/note": second.content[1].text}
 
 
 @pytest.mark.every_store
@@ -201,7 +202,7 @@ async def test_a_repeat_joins_its_call_after_the_tool_has_gained_an_argument(sta
     assert (await call(server, "refund", order="A1", amount=True)).state == "done"
 
 
-@pytest.mark.parametrize("how", ["withdrawn", "dismissed"])
+@pytest.mark.parametrize("how", ["withdrawn", "dismissed", "other terms"])
 async def test_a_call_that_a_restore_has_left_in_doubt_is_never_called_undone(start, shop, fakes, tmp_path, how):
     server = await start(wait=0.2)
     id = (await call(server, "refund", order="A1")).call["id"]
@@ -210,10 +211,12 @@ async def test_a_call_that_a_restore_has_left_in_doubt_is_never_called_undone(st
     await decide(server, fakes.feishu, "Yes")
     await server.stop()
     assert (await server.cli("store", "restore", tmp_path / "copy.db")).code == 0
+    if how == "other terms":
+        with_account(server, shop.settings(**TOOLS | {"refund": REFUND | {"by": ["ou_other"]}}), wait=0.2)
     await server.start()
     if how == "withdrawn":
         assert (await call(server, "withdraw_request", request=id)).text.startswith("Nothing was withdrawn")
-    else:
+    elif how == "dismissed":
         assert (await server.cli("messages", "dismiss", id)).code == 0
     assert ((await call(server, "refund", order="A1")).state, shop.names) == ("unknown", ["refund"])
 
@@ -232,6 +235,15 @@ async def test_an_approved_call_that_failed_stays_for_the_operator_to_retry(star
     assert (await server.cli("messages", "retry", id)).code == 0
     await server.quiet()
     assert ((await call(server, "refund", order="A1")).state, len(old.calls)) == ("done", 1)
+
+
+async def test_a_call_that_met_an_open_request_is_judged_afresh_once_that_has_closed(start, fakes):
+    server = await start(wait=0.5)
+    await call(server, "refund", order="A1", amount=5)
+    await fakes.feishu.sees(1)
+    assert "already waiting" in (await call(server, "refund", order="A1", amount=2)).text
+    await call(server, "withdraw_request")
+    assert (await call(server, "refund", order="A1", amount=2)).state in ("waiting", "running")
 
 
 async def test_only_its_own_caller_withdraws_a_request(start, shop, fakes):
@@ -256,7 +268,7 @@ async def test_a_result_keeps_its_pictures_and_data_until_its_sender_is_erased(s
     server = await start(upstream={"url": old.url, "tools": {"refund": "write", "cancel": "read"}})
     for tool in ("cancel", "refund", "refund"):
         answer = await call(server, tool, "ada", order="A1")
-        assert (answer["content"][0], answer["structuredContent"]) == (picture, {"id": 7}) and "Zoë" in answer.text
+        assert (answer["content"][0], answer["structuredContent"]["id"]) == (picture, 7) and "Zoë" in answer.text
     assert (await server.cli("erase", "--sender", "ada", "--yes")).code == 0
     assert (await call(server, "refund", "ada", order="A1")).state == "erased" and len(old.calls) == 2
 
