@@ -46,13 +46,15 @@ async def of_sender(tx: Tx, message: Message) -> dict[int, Request]:
 
 
 async def add(tx: Tx, asker: Record, *, message: Message, reminder: Reminder) -> None:
-    """Store a reminder, unless the same one is stored. Raises `Refused` if the sender has too many."""
+    """Store a reminder, unless the same one is stored. Raises `Refused` if there is no room for it."""
     id = derive(message.session, message.thread, reminder.text, str(reminder.at))
     key = f"{_session(message)}|{id}"
     if (same := await tx.newest(key)) and same.state in ("waiting", "done") and same.kind == "reminder":
         return
     if len(await tx.find(Record, "waiting", _session(message), MAX_REMINDERS)) >= MAX_REMINDERS:
         raise Refused(f"the sender has {MAX_REMINDERS} reminders already, and must withdraw one first")
+    if await tx.backlog() >= tx.rules.backlog:  # the asker is in that count, so reminders never take the last place
+        raise Refused("the gateway has no room for more reminders at present")
     record = Record(await tx.next_id(), key, asker.channel, "queued", tx.now, tx.now, 0, [Event(tx.now, "received")])
     record.kind, record.owner, record.request = "reminder", asker.key, reminder.request
     record.sender, record.thread, record.language, record.route = (
@@ -91,7 +93,9 @@ def _wait(tx: Tx, record: Record, at: float) -> None:
 
 
 async def set_again(tx: Tx, record: Record, reason: str) -> None:
-    """Let a reminder that a restore has interrupted wait again."""
+    """Let a reminder that a restore has interrupted wait again. Raises `Refused` if its sender has set it anew."""
+    if (newest := await tx.newest(record.key)) and newest.id != record.id:
+        raise Refused(f"the sender has set this reminder again, as record {newest.id}; dismiss it instead")
     session_queue.enter(tx, record, "queued", reason)
     _wait(tx, record, (await tx.need(Body, record.id)).message.raw["at"])
 

@@ -9,6 +9,7 @@ from gateway.ledger.inbox import reminders
 from gateway.ledger.operator import restoration
 from gateway.model.documents import Body, Operator, Reply
 from gateway.store import rewind
+from gateway.support.errors import Refused
 from gateway.testing import Chat
 
 NOW = datetime(2027, 3, 26, 12, tzinfo=UTC).timestamp()
@@ -19,9 +20,10 @@ DUE = f"Your reminder for {WHEN}:\n\nMake tea"
 
 @pytest.fixture
 def bot(tmp_path):
-    def bot(*script):
+    def bot(*script, backlog=100):
         (path := tmp_path / "config.yaml").write_text(
-            "{timezone: Europe/Berlin, agent: {type: openai, reminders: true}, channels: {web: {main: {}}}}"
+            "timezone: Europe/Berlin\nagent: {type: openai, reminders: true}\nchannels: {web: {main: {}}}\n"
+            f"limits: {{backlog: {backlog}}}"
         )
         chat = Chat.from_config(path, model=script)
         chat._clock.now = NOW
@@ -123,6 +125,23 @@ async def test_after_a_restore_a_reminder_waits_for_an_operator(bot):
         store = chat._gateway.store
         await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
         assert [await chat.wait("1h"), await chat.retry(), await chat.wait("1h")] == [[], [], [DUE]]
+
+
+async def test_a_retry_does_not_double_a_reminder_that_its_person_has_set_again(bot):
+    async with bot(TEA, "", TEA, "") as chat:
+        await chat.say("go")
+        store = chat._gateway.store
+        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        await chat.say("again")
+        with pytest.raises(Refused, match="has set this reminder again"):
+            await chat.retry()
+        assert await chat.wait("2h") == [DUE]
+
+
+async def test_reminders_leave_room_in_the_backlog_for_a_message(bot):
+    async with bot([("remind", TEA[1] | {"text": text}) for text in "abcde"], "", "Hello.", backlog=3) as chat:
+        assert len(await chat.say("five")) == 2 and "no room" in str(chat.model_requests[-1])
+        assert await chat.say("hi", sender="bo") == ["Hello."]
 
 
 async def test_no_crash_sets_a_reminder_twice_or_confirms_one_that_is_not_set(bot):
