@@ -28,7 +28,10 @@ class Timetable(NamedTuple):
 
     def after(self, start: float, skipping: Sequence[Span] = ()) -> Iterator[float]:
         """The planned times after `start`, in Unix seconds, except those within the spans."""
-        for planned in CronSim(self.cron, datetime.fromtimestamp(start, self.zone)):
+        minute, hour, days = self.cron.split(maxsplit=2)
+        if hour != "*":  # cronsim lets daylight saving drop or double a time whose minute or hour starts with a star
+            minute, hour = minute.replace("*", "0-59"), hour.replace("*", "0-23")
+        for planned in CronSim(f"{minute} {hour} {days}", datetime.fromtimestamp(start, self.zone)):
             # In the hour that daylight saving repeats, the next time on the wall may be a past one.
             if (at := planned.timestamp()) > start:
                 start = at

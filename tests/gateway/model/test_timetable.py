@@ -34,3 +34,9 @@ def test_a_daily_tick_comes_once_on_each_day_of_a_year_however_often_it_is_asked
 @pytest.mark.parametrize("zone", ZONES, ids=str)
 def test_a_frequent_tick_keeps_its_pace(zone):
     assert {later - earlier for earlier, later in pairwise(a_year("*/30 * * * *", zone)[1])} == {1800}
+
+
+@pytest.mark.parametrize("zone", ZONES, ids=str)
+@pytest.mark.parametrize(("cron", "a_day"), [("0 */2 * * *", 12), ("0 */6 * * *", 4), ("*/45 1 * * *", 2)])
+def test_a_step_in_a_field_neither_drops_nor_doubles_a_tick(zone, cron, a_day):
+    assert len(a_year(cron, zone)[1]) == 365 * a_day
