@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
+from msgspec.structs import replace
 from pydantic import AfterValidator, Field, field_validator
 
 from ..channel.adapter import Adapter
@@ -27,7 +28,7 @@ from .intake import Intake
 
 LOOK_EVERY = 20  # seconds; the clock may have been changed meanwhile
 LEAST_LATE = 2
-ABANDONED_AFTER = 60  # seconds for which a tick of another replica's timetable is left to that replica
+ABANDONED_AFTER = 90  # seconds without progress, after which no replica can be serving the stored timetable
 
 
 def _cron(text: str) -> str:
@@ -84,6 +85,12 @@ class Ticker:
         return Message(session_key="ticks", id=id, sender="schedule", text=text, **fields)
 
     async def begin(self) -> None:
+        """Let a new or changed schedule count from now. What its former timetable has missed is recorded first."""
+        progress, now = await self._store.view_with_retry(self._read)
+        if progress and progress.timetable != str(self.timetable):
+            cron, _, zone = progress.timetable.rpartition(" ")
+            if gap := next_due(Timetable(cron, ZoneInfo(zone)), progress.covered, now, 0, progress.offered):
+                await self._offer(gap, progress)
         await self._store.transact_with_retry(lambda tx: ticks.begin(tx, self.channel, str(self.timetable)))
 
     async def run(self) -> None:
@@ -93,23 +100,30 @@ class Ticker:
             except StoreUnavailable:
                 await asyncio.sleep(1)
 
+    async def _read(self, tx: Tx) -> tuple[Progress | None, float]:
+        return await tx.get(Progress, self.channel), tx.now
+
     async def offer_due(self) -> float:
         """Offer the next thing that is due, if any. Returns the seconds until more is."""
-
-        async def read(tx: Tx) -> tuple[Progress, float]:
-            return await tx.need(Progress, self.channel), tx.now
-
-        progress, now = await self._store.view(read)
-        if progress.timetable != str(self.timetable):
-            return await self._stand_by(progress, now)
-        if progress.covered > now + TOLERANCE:
-            await self._store.write(ticks.follow_clock_back, self.channel)
-            return 0
+        progress, now = await self._store.view(self._read)
+        assert progress, "`begin` has stored it"
+        if progress.covered > now + TOLERANCE:  # the clock has been set back; `offered` keeps ticks from coming again
+            return await self._change(progress, covered=now, is_unbroken=False)
+        if progress.timetable != str(self.timetable):  # that of a later replica, which counts while it is served
+            if now <= progress.covered + ABANDONED_AFTER:
+                return LOOK_EVERY
+            return await self._change(progress, timetable=str(self.timetable), is_unbroken=False)
         late = max(LEAST_LATE, self._settings.late)
         if due := next_due(self.timetable, progress.covered, now, late, progress.offered):
             await self._offer(due, progress)
             return 0
+        if now > progress.covered + LOOK_EVERY:  # shows that this timetable is still served
+            return await self._change(progress, covered=now)
         return next(self.timetable.after(max(now, progress.covered), progress.offered), math.inf) - now
+
+    async def _change(self, progress: Progress, **fields: Any) -> float:
+        await self._store.write(ticks.change, progress, replace(progress, **fields))
+        return 0
 
     async def _offer(self, due: Due, progress: Progress) -> None:
         raw = {"timetable": progress.timetable, "after": progress.covered, "until": due.until, "missed": due.missed}
@@ -122,12 +136,3 @@ class Ticker:
     async def admit(self, message: Message) -> Outcome:
         ((_, outcome),) = await self._intake.take(message)
         return outcome
-
-    async def _stand_by(self, progress: Progress, now: float) -> float:
-        """A replica that started later has another timetable. That one counts, for as long as it is served."""
-        cron, _, zone = progress.timetable.rpartition(" ")
-        theirs = Timetable(cron, ZoneInfo(zone)).after(progress.covered, progress.offered)
-        if now <= next(theirs, math.inf) + ABANDONED_AFTER:
-            return LOOK_EVERY
-        await self.begin()
-        return 0

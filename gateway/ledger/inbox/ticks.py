@@ -10,7 +10,7 @@ from ...model.documents import Record, Schedule
 from ...model.message import Message
 from ...model.states import State
 from ...model.timetable import MOST_COUNTED
-from ...support.clock import TOLERANCE, utc_text
+from ...support.clock import utc_text
 from ..tx import Tx
 
 MOST_SPANS = 20
@@ -23,10 +23,10 @@ async def begin(tx: Tx, channel: str, timetable: str) -> None:
         tx.put(replace(known, timetable=timetable, covered=tx.now, is_unbroken=False))
 
 
-async def follow_clock_back(tx: Tx, channel: str) -> None:
-    """Go on from the present, once the clock has been set back. The ticks that were offered do not come again."""
-    if (schedule := await tx.need(Schedule, channel)).covered > tx.now + TOLERANCE:
-        tx.put(replace(schedule, covered=tx.now, is_unbroken=False))
+async def change(tx: Tx, seen: Schedule, changed: Schedule) -> None:
+    """Change a schedule, unless another replica has done so since it was `seen`."""
+    if await tx.need(Schedule, seen.id) == seen:
+        tx.put(changed)
 
 
 async def advance(tx: Tx, message: Message) -> bool:
@@ -46,9 +46,8 @@ async def advance(tx: Tx, message: Message) -> bool:
 
 
 async def unfinished(tx: Tx, session: str) -> Record | None:
-    return next(
-        iter([*await tx.find(Record, "queue", session, 1), *await tx.find(Record, "waiting", session, 1)]), None
-    )
+    found = await tx.find(Record, "queue", session, 1) or await tx.find(Record, "waiting", session, 1)
+    return found[0] if found else None
 
 
 async def why_not_run(tx: Tx, message: Message) -> tuple[State, str] | None:
@@ -57,7 +56,7 @@ async def why_not_run(tx: Tx, message: Message) -> tuple[State, str] | None:
         assert message.sent_at
         count = "a tick" if missed == 1 else f"{missed:,}{' or more' if missed == MOST_COUNTED else ''} ticks"
         since = f"{'at' if missed == 1 else 'from'} {utc_text(message.sent_at)}"
-        return "stale", f"missed {count} {since}, while no gateway was serving; retry this to run the schedule once"
+        return "stale", f"missed {count} {since}; retry this to run the schedule once"
     if earlier := await unfinished(tx, message.session):
         return "ignored", f"skipped, since the earlier tick {earlier.id} is still {earlier.state}"
     return None

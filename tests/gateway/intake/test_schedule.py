@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from gateway.intake.schedule import Ticker
 from tests.support import child
 from tests.support.waiting import until
 
@@ -82,6 +83,34 @@ async def test_a_changed_schedule_counts_from_its_start(world):
         pass
     bot = await world(echo, channels=hourly(cron="59 7 * * *"))
     assert (await at(bot, 1), await bot.states(), await at(bot, 24 * HOUR - 60)) == ([], [], ["07:59"])
+
+
+async def start_another(bot, cron):
+    """Start the ticker of a replica whose `cron` differs."""
+    own = bot.gateway.tickers["schedule/sum"]
+    other = Ticker(bot.gateway.intakes[own.channel], bot.store, own.timetable.zone)
+    other.timetable = own.timetable._replace(cron=cron)
+    await other.begin()
+    return other
+
+
+async def test_a_change_does_not_hide_the_ticks_that_were_missed_before_it(world):
+    bot = await world(echo, channels=hourly())
+    bot.clock.now = START + 5 * HOUR + 3
+    await start_another(bot, "0,30 * * * *")
+    (gap,) = await bot.messages(needs_person=True)
+    assert gap["reason"].startswith("missed 5 ticks from 2027-01-15 09:00:00 UTC")
+
+
+@pytest.mark.every_store
+async def test_a_later_replicas_timetable_counts_only_while_it_is_served(world):
+    bot = await world(echo, channels=hourly())
+    bot.clock.now = START + HOUR - 200
+    other = await start_another(bot, "0 9 1 * *")
+    for seconds in range(HOUR - 200, HOUR + 200, 20):
+        assert await at(bot, seconds) == []
+        await other.offer_due()
+    assert (await at(bot, 2 * HOUR), await bot.states()) == (["10:00"], ["done"])
 
 
 def every_minute(server, fake, **more):
