@@ -2,7 +2,7 @@
 
 import re
 
-from ...model.documents import Action, Record
+from ...model.documents import Action, Body, Record
 from ...support.ids import derive
 from ..outbox import replies
 from ..outbox.replies import Content
@@ -39,6 +39,8 @@ async def post(tx: Tx, to: Record, notice: str, actions: list[Action], heading: 
     names = [heading] if heading and certain else [notice, *(["steps_done"] if certain else [])]
     texts = [*(part for name in names for part in profile.notice(name, to.language)), *certain]
     texts += [*profile.notice("steps_in_doubt", to.language), *doubtful] if doubtful else []
+    if to.kind == "reminder":  # its person may have many, and may have set this one months ago
+        texts += (await tx.need(Body, to.id)).message.raw["parts"]
     step = derive(notice, *certain, "", *doubtful)
     return await replies.post(tx, to, Content("notice", step, [*replies.joined(profile, *texts)]))
 

@@ -97,8 +97,15 @@ async def test_only_its_own_person_withdraws_a_reminder_and_the_others_stay(bot)
             script += [call, "No."]
             assert await chat.say("cancel it", sender=sender, chat=where) == ["No."] and offered(chat) == ["remind"]
         script += [call, ""]
-        assert await chat.say("cancel it", chat=team) == ["The reminder has been withdrawn."]
+        assert await chat.say("cancel it", chat=team) == [f"The reminder has been withdrawn.\n\n{DUE}"]
         assert ["Call Bo" in text for text in await chat.wait("2h")] == [True]
+
+
+async def test_an_operators_cancel_says_which_reminder_will_not_come(bot):
+    async with bot(TEA, "") as chat:
+        await chat.say("go")
+        await chat._operations.change_message("cancel", (await chat.messages())[-1]["id"])
+        assert await chat.wait("1d") == [f"An operator has cancelled your message.\n\n{DUE}"]
 
 
 async def test_a_person_has_a_limited_number(bot, monkeypatch):
