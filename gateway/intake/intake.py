@@ -141,7 +141,7 @@ class Intake:
                 raise StoreUnavailable("the gateway is stopping")
             outcome = await self._access(message, self._dedupe)
         except StoreUnavailable as error:
-            if isinstance(error, BacklogFull) and self.channel.only_receives:
+            if isinstance(error, BacklogFull) and self.channel.only_receives and self.adapter.has_webhook:
                 await self._note_refusal(str(error))
             raise self._unavailable(error, key=message.key) from error
         self._counters[outcome].inc()

@@ -5,8 +5,8 @@ import itertools
 
 import pytest
 
-from gateway.agents.model import OpenAI
 from gateway.agents.model.tools import calls
+from gateway.agents.model.tools.agent import AgentWithTools
 from gateway.support.errors import ConfigError
 from gateway.testing import Chat
 from tests.support.mcp_shop import Shop
@@ -134,7 +134,7 @@ async def test_a_stdio_server_that_dies_in_a_write_is_started_again_and_not_sent
 
 
 async def test_a_server_that_is_down_holds_up_only_the_messages_that_need_it(model, shop, tmp_path, monkeypatch):
-    monkeypatch.delattr(OpenAI, "check_tools")  # `Chat` would refuse to start, unlike `serve`
+    monkeypatch.delattr(AgentWithTools, "check_tools")  # `Chat` would refuse to start, unlike `serve`
     down = Shop(tmp_path, free_port())
     model.script = [calling(("ticket", {"text": "x"})), calling(("lookup", {"order": "A1"}))]
     async with Chat(**model.agent(mcp={"a": shop.settings(lookup="read"), "b": down.settings(ticket="write")})) as chat:

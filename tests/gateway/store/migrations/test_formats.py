@@ -11,7 +11,7 @@ import redis
 
 from gateway.config.schema import StoreSettings
 from gateway.ledger.tx import Rules
-from gateway.model.documents import Document, LastWord
+from gateway.model.documents import NEW_IN_FORMAT_4, Document, LastWord
 from gateway.store.base import TABLES
 from gateway.store.factory import make_store
 from tests.support import child, crashes
@@ -112,7 +112,7 @@ async def check_format_2(server, web):
     kinds = {kind.__name__ for kind in TABLES if [item async for item in store.every(kind)]}
     for store in stores:
         await store.close()
-    new_since = {"UsedCredential", "Streak", "Listener", "Outage", "Claim", "ToolKeys"}
+    new_since = {"UsedCredential", "Streak", "Listener", "Outage", *(kind.__name__ for kind in NEW_IN_FORMAT_4)}
     assert kinds == {kind.__name__ for kind in get_args(Document)} - new_since
     states = ["done", "done", "done", "done", "waiting", "interrupted", "running", "queued"]
     assert await server.states() == states
@@ -157,7 +157,7 @@ async def test_format_3_even_if_its_migration_is_killed_at_every_write(configure
     await store.upgrade()
     empty = [kind.__name__ for kind in TABLES if not [item async for item in store.every(kind)]]
     await store.close()
-    assert empty == ["Claim", "ToolKeys"]  # its bot has no tools
+    assert empty == sorted(kind.__name__ for kind in NEW_IN_FORMAT_4)
     assert await server.states() == [*["done"] * 7, "waiting", "interrupted", "failed", "waiting", "running", "queued"]
     trail = [(row["kind"], row["name"], row["outcome"]) for row in (await server.cli("audit", "--json")).rows]
     assert {("action", "charge", "done"), ("action", "risky", "unknown"), ("change", "dismiss", "done")} < {*trail}
