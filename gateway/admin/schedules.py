@@ -31,7 +31,7 @@ async def run_now(store: Store, tickers: Mapping[str, Ticker], account: str, see
         raise NotFound(f"there is no schedule {account}")
     tick = ticker.tick(f"by hand after {seen}", raw={})
     if earlier := await store.view(lambda tx: ticks.unfinished(tx, tick.session)):
-        raise Refused(f"its last tick is still {earlier.state}, so nothing was started")
+        raise Refused(f"an earlier tick is still {earlier.state}, so nothing was started")
     last = (await view(store, ticker))["last"]
     if int(last["id"] if last else 0) != seen:
         raise Refused("it has had another tick since it was shown, so nothing was started; look again")

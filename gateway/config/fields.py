@@ -40,6 +40,17 @@ def _positive(seconds: float) -> float:
     return seconds
 
 
+def at_most(longest: float) -> AfterValidator:
+    """A limit on a `Duration`."""
+
+    def check(seconds: float) -> float:
+        if seconds > longest:
+            raise ValueError(f"must be at most {format_duration(longest)}")
+        return seconds
+
+    return AfterValidator(check)
+
+
 def _word(value: object) -> object:
     if isinstance(value, str):
         value = value.strip()

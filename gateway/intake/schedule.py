@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, field_validator
 from ..channel.adapter import Adapter
 from ..channel.host import Host
 from ..channel.http import Delivery
-from ..config.fields import Account, Duration, Word
+from ..config.fields import Account, Duration, Word, at_most
 from ..config.schema import TimeZone
 from ..ledger.inbox import ticks
 from ..ledger.tx import Tx
@@ -34,11 +34,13 @@ ABANDONED_AFTER = 90  # seconds without progress, after which no replica can be 
 def _cron(text: str) -> str:
     form = 'write five fields, for the minute, hour, day, month and weekday, such as "0 9 * * 1-5"'
     if len(text.split()) != 5:
-        raise ValueError(form)
+        raise ValueError(f"{form}; a zone goes into `timezone`" if "TZ=" in text else form)
     try:
         next(CronSim(text, datetime.now(UTC)))
     except CronSimError as error:
-        raise ValueError(f"{str(error).lower()}; {form}") from None
+        raise ValueError(
+            f"{str(error).lower()}; write an existing value, a rising range such as 1-5, or a list"
+        ) from None
     except StopIteration:
         raise ValueError("names no day that will ever come") from None
     return " ".join(text.split())
@@ -49,7 +51,7 @@ class ScheduleSettings(Account):
     text: Annotated[str, Field(pattern=r"\S", max_length=100_000)]
     timezone: TimeZone | None = None
     to: Word | None = None
-    late: Annotated[Duration, Field(le=7 * 86400)] = 3600
+    late: Annotated[Duration, at_most(7 * 86400)] = 3600
 
     @field_validator("allow_from", "merge")
     @classmethod

@@ -201,11 +201,11 @@ class Chat:
     async def wait(self, duration: str | float) -> list[Shown]:
         """Move the gateway's clock forward by a duration such as `"4h"`, so that questions expire and sleeps end.
 
-        It stops on the way for each tick of a schedule.
+        It stops on the way for each tick of a schedule, and each reminder.
         """
         before, end = len(self.replies), self._clock.now + parse_duration(duration)
-        while (tick := self._clock.now + await self._driver.until_next_tick()) < end:
-            self._clock.now = tick
+        while (stop := self._clock.now + await self._driver.until_next_appointment()) < end:
+            self._clock.now = stop
             await self._work()
         self._clock.now = end
         await self._work()

@@ -10,7 +10,8 @@ from typing import Any
 from ..app import Gateway
 from ..ledger.inbox import runs
 from ..ledger.outbox import sending
-from ..model.documents import TIMERS, WATCH, run_lane
+from ..ledger.tx import ALL, Tx
+from ..model.documents import TIMERS, WATCH, Record, run_lane
 from ..runtime import upkeep
 from ..runtime.isolation import isolate_handlers
 from ..store.base import Work
@@ -51,13 +52,22 @@ class Driver:
             for timer in timers:
                 timer.cancel()
 
-    async def until_next_tick(self) -> float:
+    async def until_next_appointment(self) -> float:
+        """The seconds until the next tick or reminder, either of which would be late if the clock passed over it."""
+
+        async def reminders(tx: Tx) -> list[float]:
+            waiting = await tx.not_due(Record, TIMERS, ALL)
+            return [record.due - tx.now for record in waiting if record.due and record.kind == "reminder"]
+
+        return min([await self._until_next_tick(), *await self._store.view(reminders)])
+
+    async def _until_next_tick(self) -> float:
         """Offer the ticks that are due, and return the seconds until the next."""
         return min([await ticker.offer_due() for ticker in self._tickers], default=math.inf)
 
     async def _round(self) -> bool:
         busy = min([await upkeep.handle_due(self._store, lane) for lane in (WATCH, TIMERS)]) <= 0
-        busy |= await self.until_next_tick() <= 0
+        busy |= await self._until_next_tick() <= 0
         for claim, lane, work in self._lanes:
             claimed, soonest = await self._store.write(claim, lane, 10)
             busy |= bool(claimed) or soonest <= 0

@@ -40,10 +40,14 @@ function chart(tallies, now) {
 
 const TICK_STATES = { stale: "missed", ignored: "skipped" };
 
+// The schedule's zone may not be the browser's, so these times name theirs.
+const zoned = (time) => `${when(time)} ${new Intl.DateTimeFormat([], { timeZoneName: "short" }).formatToParts(new Date(time))
+  .find(({ type }) => type === "timeZoneName").value}`;
+
 const ticks = ({ words, last, next }) => [
   el("div", words),
-  facts(last ? ["Last tick ", link(messageUrl(last.id), timeOf(last.time)), `, ${TICK_STATES[last.state] ?? last.state}`] : "No tick yet",
-    next && ["Next ", timeOf(next)]),
+  facts(last ? ["Last tick ", link(messageUrl(last.id), timeOf(last.time, zoned)), `, ${TICK_STATES[last.state] ?? last.state}`] : "No tick yet",
+    next && ["Next ", timeOf(next, zoned)]),
 ];
 
 const cardLook = (account) => ({

@@ -145,7 +145,8 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         return await loop.converse(wording)
 
     def _asker(self, complete: Callable[[prompt.Json], Awaitable[Completion]], fields: prompt.Json) -> Asker:
-        system = prompt.system(self.settings.system_prompt, self.gateway.config.settings.timezone)
+        now = self.gateway.store.clock.read_local().now
+        system = prompt.system(self.settings.system_prompt, now, self.gateway.config.settings.zone)
         return Asker(complete, self._habits, fields, system, [], "", [], {})
 
     def _assistant_message(self, completion: Completion, mark: str) -> prompt.Json:

@@ -35,8 +35,8 @@ _STATES = {
 }
 
 
-def system(prompt: str, timezone: str | None) -> list[Json]:
-    now = datetime.now(UTC).astimezone(ZoneInfo(timezone) if timezone else None)
+def system(prompt: str, at: float, zone: ZoneInfo | None) -> list[Json]:
+    now = datetime.fromtimestamp(at, UTC).astimezone(zone)
     content = prompt.replace("{now}", f"{now:%A %Y-%m-%d %H:%M} (UTC{now:%z})")
     return [{"role": "system", "content": content}] if prompt else []
 

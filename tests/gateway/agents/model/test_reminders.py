@@ -43,7 +43,7 @@ async def test_a_reminder_is_confirmed_sent_once_and_in_the_history(bot):
         await chat.say("/new")
         assert await chat.say("/stop") == ["There is nothing to stop."]
         await chat.restart()
-        assert [await chat.wait(seconds) for seconds in (7000, 200, 86400)] == [[], [DUE], []]
+        assert [await chat.wait(seconds) for seconds in (7000, 86400, 86400)] == [[], [DUE], []]
         await chat.say("Thanks")
         assert DUE in [message["content"] for message in chat.model_requests[-1]["messages"]]
 
@@ -51,7 +51,8 @@ async def test_a_reminder_is_confirmed_sent_once_and_in_the_history(bot):
 async def test_a_late_reminder_says_so_and_mentions_its_person_in_a_group(bot):
     async with bot(TEA, "") as chat:
         await chat.say("Remind me at 3", chat="web/main:chat:team")
-        (shown,) = await chat.wait("1d")
+        chat._clock.now += 86400
+        (shown,) = await chat.restart()
     assert (shown, shown.to, shown.mentions) == (
         f"{DUE}\n\n(Sorry, this reminder is late.)",
         "web/main:chat:team",
