@@ -1,6 +1,8 @@
 """Where `make interop` installs the programs of requirements.txt and package.json."""
 
+import asyncio
 import shutil
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 FOLDER = Path(__file__).parents[2] / "build/interop"
@@ -16,3 +18,17 @@ def installed(name):
 def node_script(name):
     """The command that runs one of this folder's scripts. Node finds a script's packages only beside it."""
     return ["node", str(shutil.copy(Path(__file__).with_name(name), FOLDER))]
+
+
+@asynccontextmanager
+async def started(*command):
+    """A program with pipes for its input and output. It is killed at the end, if it still runs."""
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE
+    )
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.communicate()
