@@ -25,6 +25,7 @@ from .postgres import postgres, scaling
 from .stalls import stalls
 from .subjects import MESSAGES, ROUNDS, answering, gateway, interleaved, p99, peer, report, scratch, throughput
 from .timers import timers
+from .tools import tools
 
 
 async def peers():
@@ -190,6 +191,7 @@ SCENARIOS = {
     for f in (
         peers,
         answers,
+        tools,
         duplicates,
         replies,
         fsync,
@@ -214,7 +216,7 @@ SCENARIOS = {
 }
 
 if __name__ == "__main__":
-    names = SCENARIOS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["peers", "answers"]
+    names = SCENARIOS if sys.argv[1:] == ["all"] else sys.argv[1:] or ["peers", "answers", "tools"]
     if unknown := {*names} - {*SCENARIOS}:
         sys.exit(f"no scenario {', '.join(unknown)}; choose from all, {', '.join(SCENARIOS)}")
     print(
