@@ -92,7 +92,8 @@ class Caller(AgentWithTools[AgentSettings]):
         from .endpoint import Endpoint
         from .tools import ServedTools
 
-        self._endpoint = Endpoint(ServedTools(self._toolbox, channel, self.gateway.store), channel, self.gateway.url)
+        self._tools = ServedTools(self._toolbox, channel, self.gateway.store)
+        self._endpoint = Endpoint(self._tools, channel, self.gateway.url)
         await resources.enter_async_context(self._endpoint.running())
 
     def routes(self) -> Iterable[web.AbstractRouteDef]:
@@ -104,4 +105,5 @@ class Caller(AgentWithTools[AgentSettings]):
     async def handle(self, message: Message, run: Run) -> None:
         from .call import ServedCall
 
-        await ServedCall(message, run, lambda notice: self.wording(run, notice), "", "").carry_out(self._toolbox)
+        with self._tools.making(message):
+            await ServedCall(message, run, lambda notice: self.wording(run, notice), "", "").carry_out(self._toolbox)

@@ -4,6 +4,8 @@ import asyncio
 import json
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -58,6 +60,16 @@ class ServedTools:
     def __init__(self, toolbox: Toolbox, channel: Channel, store: Store) -> None:
         self._toolbox, self._host, self._store = toolbox, channel.adapter.host, store
         self._wait: float = channel.adapter.settings.wait
+        self._under_way: set[str] = set()  # the keys of the calls that this process is making
+
+    @contextmanager
+    def making(self, message: Message) -> Iterator[None]:
+        """A call has no outcome while it is being made, so its clients need not look for one after each commit."""
+        self._under_way.add(message.key)
+        try:
+            yield
+        finally:
+            self._under_way.discard(message.key)
 
     async def _listing(self, server: Server) -> Listing | None:
         if await server.last_listing() is None:  # a client lists only once, and no worker waits here
@@ -113,10 +125,12 @@ class ServedTools:
             message = replace(message, id=id, key="")  # the key is derived anew
         with self._store.signals.watch(message.session) as wakeup:
             ((_, admitted),) = await self._host.admit(message)
-            while (outcome := await self._outcome(message)).is_open:
-                if (left := deadline - time.monotonic()) <= 0 or self._host.closing:
+            while (left := deadline - time.monotonic()) > 0 and not self._host.closing:
+                if message.key not in self._under_way and not (outcome := await self._outcome(message)).is_open:
                     break
                 await wakeup.wait(min(left, self._store.poll))
+            else:
+                outcome = await self._outcome(message)
         if not outcome.is_open:
             visit.collected.append((outcome.id, message.session))
         takes_again = _takes_again(tool, schema) and not (tool.settings.key and outcome.state == "done")
