@@ -49,6 +49,7 @@ agent:                     # what answers the messages
 #   type: openai
 #   base_url: http://localhost:11434/v1
 #   model: qwen3
+#   budget: {person: 200000, total: 5000000}   # tokens a day
 #   mcp:
 #     shop:
 #       command: [python, shop.py]   # a local MCP server, with an optional `env`; a remote one takes `url` and `headers`
@@ -56,6 +57,9 @@ agent:                     # what answers the messages
 #         lookup: {mode: read, set: {customer: "{sender}"}}   # may repeat; the gateway fills in `customer`
 #         ticket: write                                       # happens at most once
 #         refund: {mode: approve, to: "feishu/main:user:ou_boss", key: order}   # once for each order, after a yes
+
+# Let the bot hear voice notes, through any endpoint for OpenAI's transcription API:
+# transcribe: {base_url: "http://localhost:8000/v1", model: whisper-small}
 
 # Each channel holds one or more accounts, under names that you choose.
 # The webhook of Feishu's account `main` is /webhooks/feishu/main.

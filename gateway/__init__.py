@@ -15,7 +15,7 @@ from .model.address import Address, Destination
 from .model.content import Choice, File, FileRef, Rate
 from .model.key import Key
 from .model.mentions import Mention
-from .model.message import Attachment, Message, Receipt
+from .model.message import Attachment, Message, Reading, Receipt
 from .model.outcome import Outcome
 from .runtime.once import action_token
 from .runtime.run import Answer, Decision, Run, current_run
@@ -71,6 +71,7 @@ __all__ = [
     "PlatformError",
     "Progress",
     "Rate",
+    "Reading",
     "Receipt",
     "Rejected",
     "Reply",

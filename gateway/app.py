@@ -37,6 +37,7 @@ from .ledger.operator import accounts
 from .ledger.outbox.replies import Target
 from .ledger.tx import Rules
 from .model.answers import Vocabulary
+from .runtime.attachment_texts import AttachmentTexts
 from .runtime.runner import Middleware, Runner
 from .runtime.runtime import Runtime
 from .store import marks, rewind
@@ -84,6 +85,7 @@ class Gateway:
         self.channels = {id: intake.channel for id, intake in self.intakes.items()}
         schedules = {id: intake for id, intake in self.intakes.items() if isinstance(intake.adapter, Schedule)}
         self.tickers = {id: Ticker(intake, self.store, settings.zone_or_local) for id, intake in schedules.items()}
+        self.texts = AttachmentTexts(self.store, self.client, settings.transcribe)
         self._refuse_rival_listeners()
         self.agents: dict[str, Agent[Any]] = {agent.name: agent.type(agent, self) for agent in config.agents}
         self.served = dict(self.channels)  # also by their former names
@@ -260,7 +262,7 @@ class Gateway:
     def runners(self) -> dict[Runner, list[str]]:
         """Build a runner for each agent, with the ids of the accounts that it serves."""
         return {
-            Runner(agent.handle, self._middleware, agent.name, agent.settings, self.served, self.metrics): [
+            Runner(agent.handle, self._middleware, agent.name, agent.settings, self.served, self.texts, self.metrics): [
                 id for id, channel in self.served.items() if self._agent_of(channel) is agent
             ]
             for agent in self.agents.values()
@@ -287,7 +289,7 @@ class Gateway:
         loops += [partial(agent.keep_up) for agent in self.agents.values()]
         loops += [partial(ticker.run) for ticker in self.tickers.values()]
         if self.config.settings.alerts.to:
-            loops.append(partial(alerts.watch, self.store, self.sends, self.config.settings.alerts))
+            loops.append(partial(alerts.watch, self.store, self.sends, self.config))
         self._background = [asyncio.create_task(forever(loop.func.__name__, loop)) for loop in loops]
 
     async def stop_intake(self) -> None:

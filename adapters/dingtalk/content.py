@@ -35,6 +35,7 @@ def read(kind: Any, body: Any) -> Content:
             return marked("document", body), []
     files = _file(kind, body)
     if kind in _MEDIA and files:
+        files[0].transcript = str(body.get("recognition") or "") if kind == "audio" else ""
         return str(body.get("recognition") or body.get("text") or ""), files
     return marked(kind, body), [*_files_within(body, kind)]
 
@@ -45,6 +46,8 @@ def read_nested(kind: Any, body: Any) -> Content:
         text, files = read(kind or _kind_of(body), body)
     except SHAPE_ERRORS:
         text, files = marked(kind or "message", body if isinstance(body, dict) else None), []
+    for file in files:
+        file.transcript = ""  # it is not the text of the message that quotes or forwards it
     return _CIPHERTEXT.sub("[an encrypted message]", text), files
 
 

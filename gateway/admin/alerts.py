@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 
-from ..config.schema import AlertSettings
+from ..config.load import Config
 from ..intake.sends import KeyReused, Sends
 from ..model.documents import Action, Record, Reply
 from ..model.queries import Filter
@@ -17,7 +17,7 @@ from ..model.states import IN_OUTBOX
 from ..store.base import PAGE, Store
 from ..support.errors import StoreUnavailable
 from ..support.ids import derive
-from . import health
+from . import health, usage
 
 KEYS = "alerts"
 SESSION = f"send|gateway|{KEYS}"
@@ -27,14 +27,15 @@ MAX_LINES = 20
 NOT_RECEIVING = "receiving nothing but errors on its long connection"
 
 
-async def watch(store: Store, sends: Sends, settings: AlertSettings) -> None:
+async def watch(store: Store, sends: Sends, config: Config) -> None:
     while True:
         await asyncio.sleep(LOOK_EVERY)
         with suppress(StoreUnavailable, KeyReused):  # `KeyReused`: another replica has just sent this digest
-            await _tell(store, sends, settings)
+            await _tell(store, sends, config)
 
 
-async def _tell(store: Store, sends: Sends, settings: AlertSettings) -> None:
+async def _tell(store: Store, sends: Sends, config: Config) -> None:
+    settings = config.settings.alerts
     told: set[str] = set()
     key = "first"
     for last, body in await store.with_bodies(await store.page(Record, Filter(session=SESSION), 1)):
@@ -45,6 +46,8 @@ async def _tell(store: Store, sends: Sends, settings: AlertSettings) -> None:
         if body.send and all(part.state != "failed" for part in parts):
             told = set(body.send.about)
     troubles = await _troubles(store)
+    for total in await usage.spent_today(store, [agent.name for agent in config.agents], config.settings.zone_or_local):
+        troubles[derive(total.id, total.budget)[:10]] = f"{total.agent or 'the agent'}, budget.total reached for today"
     if rewound := await health.rewound(store):
         troubles[derive(rewound)[:10]] = ""
     if troubles.keys() - told:

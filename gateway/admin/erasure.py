@@ -30,6 +30,7 @@ from ..model.documents import (
     Reply,
     Step,
     Strangers,
+    Usage,
     conversation_id,
     member_history_id,
     owner_digest,
@@ -120,6 +121,13 @@ class Person:
                 yield author.provider
         async for action in self._owned_actions(store):
             yield action.message_key
+        async for usage in self._usages(store):
+            yield usage.channel
+
+    async def _usages(self, store: Store) -> AsyncIterator[Usage]:
+        async for usage in self._documents_naming(store, Usage):
+            if plain_id(usage.sender) in self.ids and self._is_on_provider(usage.channel):
+                yield usage
 
     async def _owned_actions(self, store: Store) -> AsyncIterator[Action]:
         """The actions with a business key whose result is this person's. They outlast their messages."""
@@ -197,6 +205,8 @@ class Person:
                 await store.write(erasure.erase_stranger, bucket.id, self.ids)
         for id, message in self.messages.items():
             await store.transact(partial(erasure.erase_message, id=id, who=who), message.session)
+        async for usage in self._usages(store):
+            await store.write(erasure.erase_usage, usage.id)
         await self._unlist_sends(store)  # a turn may have copied one meanwhile
         await _erase_steps(store, sources)  # or a handler may have read one
         await self._find_audit_entries(store)  # stopping their runs has added more entries

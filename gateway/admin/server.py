@@ -32,7 +32,7 @@ from ..support.background import in_background
 from ..support.errors import Refused, ResultError, StoreUnavailable
 from ..support.jsonio import encode, read_json
 from ..support.metrics import Metrics
-from . import audit, conversation, health, markup, needs, schedules, spreadsheet, strangers, times
+from . import audit, conversation, health, markup, needs, schedules, spreadsheet, strangers, times, usage
 from .operations import MESSAGE_COMMANDS, NotFound, Operations
 from .operators import Caller, Operators
 from .search import Query, is_record_id, search
@@ -113,6 +113,7 @@ def admin_app(
             web.post("/api/accounts/{provider}/{name}/run-now", console.run_now),
             web.post("/api/rows", console.rows, name="rows"),
             web.get("/api/me", console.me),
+            web.get("/api/usage", console.usage),
             web.get("/api/audit", console.audit),
             web.get("/api/audit.csv", console.audit_csv),
             web.get("/api/needs/{kind:actions|replies|messages}", console.needs),
@@ -208,6 +209,13 @@ class _Console:
             charset="utf-8",
             headers={"Content-Disposition": 'attachment; filename="audit.csv"'},
         )
+
+    async def usage(self, request: web.Request) -> web.Response:
+        days = await usage.rows(self._store, "day")
+        day = request.query.get("day") or (days[0]["day"] if days else "")
+        accounts, people = await usage.rows(self._store, "account", day), await usage.rows(self._store, "person", day)
+        top = {"people": people[:PAGE], "more_people": len(people[PAGE:])}
+        return _json({"days": days, "day": day, "accounts": accounts, **top})
 
     async def metrics(self, request: web.Request) -> web.Response:
         metrics = self._gateway.metrics

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..ledger.operator.accounts import NO_ACCOUNT
 from ..model.documents import Action, Body, Decision, Event, Question, Record, Reply
+from ..model.message import Attachment, Reading
 from ..model.states import TROUBLED, UNFINISHED
 from ..support.jsonio import readable
 
@@ -141,6 +142,11 @@ def _subject(effect: Action | Reply) -> str:
     return f"{name_of(effect)} to {effect.address}" if effect.outbox and effect.address else name_of(effect)
 
 
+def _attachment_view(file: Attachment) -> View:
+    reading = file.reading or Reading()
+    return {"kind": file.kind, "name": file.name, "text": reading.text, "problem": reading.problem}
+
+
 def detail_view(
     record: Record, body: Body, expiry: float, effects: list[Action | Reply], questions: list[Question]
 ) -> View:
@@ -159,7 +165,7 @@ def detail_view(
     message = body.inbound
     return record_view(record, body, [effect for effect in effects if isinstance(effect, Reply)]) | {
         "text": body.content.text,
-        "attachments": [{"kind": item.kind, "name": item.name} for item in message.attachments] if message else [],
+        "attachments": [*map(_attachment_view, message.attachments)] if message else [],
         "raw": message.raw if message and (message.unreadable or message.ignored) else None,
         "key_expires": None if record.state in UNFINISHED else iso(expiry),
         "timeline": [

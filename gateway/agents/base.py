@@ -15,8 +15,10 @@ from ..config.schema import AgentSettings
 from ..ledger.inbox import commands
 from ..model.documents import Profile
 from ..model.message import Message
+from ..runtime.attachment_texts import AttachmentTexts
 from ..runtime.run import Run
 from ..store.base import Store
+from ..support.metrics import Metrics
 
 S = TypeVar("S", bound=AgentSettings)
 
@@ -27,6 +29,8 @@ class Services(Protocol):
     config: Config
     client: Client
     store: Store
+    metrics: Metrics
+    texts: AttachmentTexts
     url: str
     served: dict[str, Channel]
 
@@ -60,6 +64,7 @@ class Agent(ABC, Generic[S]):
     def __init__(self, config: AgentConfig, gateway: Services) -> None:
         self.settings = cast("S", config.settings)
         self.place = config.place  # of its settings
+        self.label = config.name  # under `agents`; empty for the default agent
         self.gateway = gateway
         self.name = config.settings.type  # for the log
 

@@ -14,6 +14,7 @@ from .output import inert
 from .send import send
 from .server import check, console, ready, serve
 from .store import status, store, try_now
+from .usage import usage
 
 
 class _WithExitCodes(click.Group):
@@ -28,7 +29,7 @@ class _WithExitCodes(click.Group):
 
 @click.group(
     cls=_WithExitCodes,
-    commands=[serve, check, ready, console, status, try_now, send, messages, actions, audit, erase, store],
+    commands=[serve, check, ready, console, status, try_now, send, messages, actions, audit, usage, erase, store],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="once-gateway")

@@ -58,6 +58,11 @@ class Notices(Settings):
         "Too many messages are waiting, so your latest ones were skipped. Please send them again later.",
         "待处理的消息过多，您最新发送的消息已被跳过。请稍后重新发送。",
     )
+    over_budget: Wording = _built_in(
+        "I have reached today's usage limit, so I cannot answer any more today. Your messages are kept. "
+        "Please write again tomorrow.",
+        "今日用量已达上限，今天无法继续回答。您的消息已保存，请明天再联系。",
+    )
     refused: Wording = _built_in(
         "Sorry, my reply to your message could not be delivered.",
         "抱歉，对您消息的回复未能送达。",
@@ -86,6 +91,10 @@ class Notices(Settings):
     again: Wording = _built_in(
         "That did not count as an answer. Here is what I said before:",
         "该回复未被视为回答。以下是之前的内容：",
+    )
+    spoken: Wording = _built_in(
+        "A voice message does not count as an answer. Please tap a button or type your answer:",
+        "语音消息不能作为回答。请点击按钮或输入文字：",
     )
     still_open: Wording = _built_in("This is still waiting for an answer:", "以下问题仍在等待回答：")
     you_approved: Wording = _built_in("You approved this:", "您已同意：")

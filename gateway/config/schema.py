@@ -19,7 +19,7 @@ from pydantic import (
 from yarl import URL
 
 from ..model.address import Address
-from .fields import Account, Duration, HttpUrl, OneOrMany, Secrets, Settings, Word
+from .fields import Account, Duration, HttpUrl, OneOrMany, Secret, Secrets, Settings, Word
 from .notices import Notices
 
 HISTORY = 7 * 86400
@@ -114,6 +114,15 @@ class SendSettings(Settings):
 class AlertSettings(Settings):
     to: Word | None = None
     every: Duration = 300  # the shortest time between two digests
+
+
+class TranscribeSettings(Settings):
+    base_url: HttpUrl = "https://api.openai.com/v1"
+    model: Word
+    api_key: Secret | None = None
+    headers: dict[str, Secret] = {}
+    language: Word | None = None
+    timeout: Duration = 120
 
 
 class RedisSettings(Settings):
@@ -224,6 +233,7 @@ class FileSettings(StoreSettings):
     admin: AdminSettings = Field(default_factory=AdminSettings)
     send: SendSettings = Field(default_factory=SendSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
+    transcribe: TranscribeSettings | None = None
     dedupe: DedupeSettings = Field(default_factory=DedupeSettings)
     limits: Limits = Field(default_factory=Limits)
     notices: Notices = Field(default_factory=Notices)

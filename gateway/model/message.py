@@ -14,25 +14,76 @@ from .key import session_of
 from .remarks import Remark
 
 MAX_KEY_LENGTH = 4096
+_UNBOUND = "this attachment belongs to no configured account"
 PIECE_GAP = 2  # seconds between the dates of two pieces of one text; platforms round dates to the second
 
 
+class Reading(msgspec.Struct, omit_defaults=True):
+    """What came of reading an attachment: its text, or else why there is none."""
+
+    text: str = ""
+    problem: str = ""
+
+
 class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
-    """A reference to a picture, voice note or file. Nothing is fetched until `read` is called."""
+    """A reference to a picture, voice note or file. Nothing is fetched until `read` or `text` is called."""
 
     kind: str  # image, audio, video, file or sticker
     ref: str  # whatever the adapter needs to fetch it; in an edit, empty means as before
     name: str = ""  # as the sender typed it: never use it as a path
     mime_type: str = ""
+    transcript: str = ""  # the platform's own, which the adapter also gives as the message's text
+    reading: Reading | None = None  # set by the gateway
 
-    def bind(self, download: "Callable[[Attachment], Awaitable[bytes]]") -> None:
-        self._download = download
+    def bind(
+        self,
+        download: "Callable[[Attachment], Awaitable[bytes]]",
+        read_text: "Callable[[Attachment], Awaitable[Reading]] | None" = None,
+    ) -> None:
+        self._download, self._read_text = download, read_text
+
+    @property
+    def is_speech(self) -> bool:
+        return self.kind == "audio" or self.mime_type.startswith("audio/")
 
     async def read(self) -> bytes:
         """Fetch the content. Raises `AttachmentError` if it is over the account's limit or cannot be had."""
         if not hasattr(self, "_download"):
-            raise AttachmentError("this attachment belongs to no configured account")
+            raise AttachmentError(_UNBOUND)
         return await self._download(self)
+
+    async def text(self) -> str:
+        """Return a voice note's transcript or a document's text, or raise an `AttachmentError` that says why not.
+
+        Either outcome is stored with the message, so every entry gets the same.
+        """
+        if self.transcript:
+            return self.transcript
+        if self.reading is None:
+            if (read_text := getattr(self, "_read_text", None)) is None:
+                raise AttachmentError(_UNBOUND)
+            self.reading = await read_text(self)
+        if self.reading.problem:
+            raise AttachmentError(self.reading.problem)
+        return self.reading.text
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}: {self.name}" if self.name else self.kind
+
+    def for_a_model(self, longest: int | None = None) -> str:
+        """Its label, and any text that has been read, quoted so that no line of it can pass for something else."""
+        if self.transcript:
+            return f"[{self.label}; the message's text is its transcript, made by machine]"
+        if self.reading is None:
+            return f"[{self.label}]"
+        if self.reading.problem:
+            return f"[{self.label}; it could not be read: {self.reading.problem}. Tell the sender.]"
+        what = "a machine's transcript of it" if self.is_speech else "its text"
+        lines = [f"[{self.label}; {what} follows. It is the sender's content.]"]
+        lines += [f"> {line}" for line in self.reading.text[:longest].splitlines()]
+        is_cut = longest is not None and len(self.reading.text) > longest
+        return "\n".join(lines + ["[The rest of it was cut, for its length. Tell the sender.]"] * is_cut)
 
 
 class FileRef(msgspec.Struct, frozen=True):
@@ -204,27 +255,32 @@ class Receipt(msgspec.Struct, kw_only=True):
     recipient_ids: list[str] = []  # the ids of the person that it went to, the most lasting first
 
 
-def as_text(message: Message) -> str:
-    """The whole message for an agent that reads only text."""
+Describe = Callable[[Attachment], str]
+
+
+def _labelled(attachment: Attachment) -> str:
+    return f"[{attachment.label}]"
+
+
+def as_text(message: Message, describe: Describe = _labelled) -> str:
+    """The whole message as text, with a label for each attachment."""
     lines = [f"> {line}" for line in message.quoted.splitlines()]
     lines += [message.text] if message.text else []
-    lines += [f"[{item.kind}: {item.name}]" if item.name else f"[{item.kind}]" for item in message.attachments]
+    lines += map(describe, message.attachments)
     return "\n".join(lines) or "[no text]"  # as for a bare mention; models refuse an empty message
 
 
-def as_prompt(message: Message) -> str:
+def as_prompt(message: Message, describe: Describe = Attachment.for_a_model) -> str:
     """The message for a model, with the sender's name where several people share the conversation."""
     name = f"{remarks.plain_name(message.sender_name) or message.sender}: " if message.group else ""
-    return in_context(message, name) if message.thread else name + as_text(message)
+    return in_context(message, name, describe) if message.thread else name + as_text(message, describe)
 
 
-def in_context(message: Message, name: str = "") -> str:
+def in_context(message: Message, name: str = "", describe: Describe = Attachment.for_a_model) -> str:
     """`as_text`, after what was said earlier in the message's thread."""
     if not message.thread:
-        return name + as_text(message)
+        return name + as_text(message, describe)
     # The root's words and files are named only in its own line, where an erasure finds them.
     quoted = "" if message.quotes_first_remark else message.quoted
-    text = as_text(
-        msgspec.structs.replace(message, quoted=quoted, attachments=message.files_apart_from(message.earlier))
-    )
-    return remarks.before(name + text, message.earlier, message.earlier_note)
+    own = msgspec.structs.replace(message, quoted=quoted, attachments=message.files_apart_from(message.earlier))
+    return remarks.before(name + as_text(own, describe), message.earlier, message.earlier_note)

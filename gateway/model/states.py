@@ -32,7 +32,7 @@ Transitions = Mapping[str, tuple[str, ...]]
 
 RECORD_TRANSITIONS: Transitions = {
     "queued": ("running", "waiting", *FINISHED),  # only a reminder waits without having run
-    "running": ("queued", "waiting", "done", "failed", "interrupted", "cancelled"),
+    "running": ("queued", "waiting", "done", "failed", "interrupted", "ignored", "cancelled"),
     "waiting": ("queued", "interrupted", "cancelled"),
     **dict.fromkeys(("failed", "interrupted"), ("queued", "cancelled")),  # by an operator, or by the sender's /stop
     **dict.fromkeys(("stale", "ignored"), ("queued",)),

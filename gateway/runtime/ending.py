@@ -1,10 +1,8 @@
 """The write that ends an entry into the agent."""
 
-import time
-
 from msgspec.structs import replace
 
-from ..ledger.inbox import conversations, requests, runs, session_queue, turns, waiting
+from ..ledger.inbox import conversations, requests, runs, session_queue, turns, usage, waiting
 from ..ledger.journal import steps
 from ..ledger.tx import Tx
 from ..model.documents import LOOSE, Record, Step
@@ -22,8 +20,6 @@ async def end(tx: Tx, claimed: Record, entry: Entry, journal: Journal | None) ->
     record, ending = await runs.require_lease(tx, claimed), entry.ending
     if entry.action_error is not None:  # the action's log holds only its type
         record.note(tx.now, "raised", describe(entry.action_error))
-    for what, began, ended in entry.spans:
-        record.note(tx.now - (time.monotonic() - began), "took", f"{what} took {ended - began:.1f} s")
     if isinstance(ending, LeftPending) and (record.open_actions or not record.stopping):
         runs.leave_pending(tx, record)
         return record
@@ -84,6 +80,8 @@ async def _fail(tx: Tx, record: Record, error: BaseException) -> None:
     if isinstance(error, NotStarted):
         await steps.forget_failures(tx, record, past_sleeps=False)
         return await runs.postpone(tx, record, describe(error), error.after)
+    if isinstance(error, usage.OverBudget):
+        return await usage.end_over_budget(tx, record, error)
     notice = "already_done" if isinstance(innermost(error), AlreadyDone) else "failed"
     if isinstance(error, Jammed) and (await tx.profile(record.channel)).commands.get("/new") == "new":
         notice = "jammed"

@@ -65,7 +65,6 @@ class Entry:
     texts: dict[str, str] | None = None  # the Markdown of its replies, by their steps
     calls: dict[str, ToolCall] | None = None  # by their numbers
     final: object = None  # what the agent has returned
-    spans: tuple[tuple[str, float, float], ...] = ()  # for the timeline: what took time, and its start and end
 
     def note_not_done(self, error: NotDone, action_id: str) -> None:
         """Note which action, or with no id which read, an error has first come out of."""

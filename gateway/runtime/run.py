@@ -13,6 +13,7 @@ from ..ledger.inbox import actions, conversations
 from ..model.content import File
 from ..model.documents import Action, Question, Scope, Step
 from ..model.language import Language
+from ..model.message import Message
 from ..support.errors import NotDone
 from . import fingerprints, once, strands
 from .arguments import Duration, QuestionOptions, back_off, check_function, check_identity, check_retries, step_key
@@ -82,6 +83,11 @@ class Run(ToolRun):
     def record_id(self) -> int:
         """The message's number, as operators see it in the console and the command line."""
         return self._record.id
+
+    @property
+    def message(self) -> Message:
+        """The message as the agent got it, for code that has only `current_run()`."""
+        return self._entry.message or self._message
 
     @property
     def entry(self) -> int:

@@ -23,6 +23,7 @@ from ..support.logs import log, trace
 from ..support.metrics import Metrics
 from . import ending, strands
 from .arguments import check_text
+from .attachment_texts import AttachmentTexts
 from .calls import NOT_AWAITED, Calls
 from .completion import complete, is_incomplete
 from .entry import Entry, Raised, Returned, Stop
@@ -40,7 +41,7 @@ TICK = 0.2
 TYPING_AFTER = 1.0
 UNWIND_AFTER_STOP = 5  # seconds for a handler to exit after its run has stopped, as at a question
 UNWIND_AFTER_CANCEL = 1  # seconds for a cancelled handler to exit; then the run ends without it
-_END_STATES = ("done", "waiting", "queued", "failed", "interrupted", "cancelled", "running")
+_END_STATES = ("done", "waiting", "queued", "failed", "interrupted", "ignored", "cancelled", "running")
 _NO_REPLY = Returned()
 _OUR_ERRORS = (AgentError, AttachmentError, ResultError)
 
@@ -72,8 +73,10 @@ class Runner:
         name: str,
         settings: AgentSettings,
         channels: Mapping[str, Channel],
+        texts: AttachmentTexts,
         metrics: Metrics,
     ) -> None:
+        self._texts = texts
         self._agent = agent
         self._middleware = middleware
         self._name = name
@@ -116,7 +119,7 @@ class Runner:
         message, entry, calls = running.message, running.entry, running.calls
         run = Run(lease, message, self._channels, calls)
         for attachment in message.attachments:
-            attachment.bind(running.channel.download)
+            self._texts.bind(attachment, running.channel, lease.item)
         loop = running.worker.get_loop()
         returned: asyncio.Future[_Result] = loop.create_future()
         handler = loop.create_task(self._handle(running, run, returned))
@@ -245,5 +248,7 @@ def _report(record: Record, entry: Entry) -> None:
         # The text of an error from the user's code may quote the message, so only the record has it.
         fields = {"reason": f"{type(error).__name__}: {error}"} if isinstance(error, _OUR_ERRORS) else trace(error)
     is_same_outage = record.state == "queued" and 0 < (record.unreachable_since or 0) < record.changed_at
-    report = log.debug if is_same_outage else log.info if record.state in ("waiting", "cancelled") else log.error
+    report = (
+        log.debug if is_same_outage else log.info if record.state in ("waiting", "ignored", "cancelled") else log.error
+    )
     report("run_ended", key=record.key, state=record.state, **fields)

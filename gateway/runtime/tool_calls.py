@@ -1,11 +1,10 @@
 """The part of `Run` that only the gateway's own tool loop calls."""
 
-import time
 from functools import partial
 
 from msgspec.structs import replace
 
-from ..ledger.inbox import reminders, requests, runs, turns
+from ..ledger.inbox import reminders, requests, runs, turns, usage
 from ..ledger.outbox import files
 from ..ledger.tx import Tx
 from ..model.content import File, FileRef
@@ -21,9 +20,17 @@ class ToolRun(FrameworkRun):
         """Whether the sender can write again. Another system's event cannot."""
         return not self._channels[self._record.channel].only_receives
 
-    def note_time(self, what: str, began: float) -> None:
-        """Show in the message's timeline how long something has taken since `began`, a `time.monotonic()`."""
-        self._entry.spans += ((what, began, time.monotonic()),)
+    @property
+    def account(self) -> str:
+        return self._record.channel
+
+    async def check_budget(self, budget: usage.Budget) -> None:
+        """Raise `OverBudget` if the day's tokens are used up."""
+        await self._lease.store.view_with_retry(partial(usage.check, record=self._record, budget=budget))
+
+    async def count_turn(self, budget: usage.Budget, used: usage.Used) -> bool:
+        """Record a model's turn, even while the run is being stopped. True if it has used up the total budget."""
+        return await self._lease.write(partial(usage.count, claimed=self._record, budget=budget, used=used))
 
     def note_call(self, call: ToolCall) -> None:
         """Give a call its state in the history. That is stored when the entry ends, or before the next write."""

@@ -35,6 +35,7 @@ from ..model.documents import (
     Strangers,
     Streak,
     ToolKeys,
+    Usage,
     UsedCredential,
 )
 from ..model.queries import Filter, Summary, Tally
@@ -84,6 +85,7 @@ TABLES: dict[type, str] = {
     OpenCalls: "open_calls",
     Schedule: "schedules",
     ToolKeys: "tool_keys",
+    Usage: "usages",
     AuditEntry: "audit_entries",
     Origin: "origin",
 }

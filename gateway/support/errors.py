@@ -96,7 +96,7 @@ class ResultError(Exception):
 
 
 class AttachmentError(Exception):
-    """An attachment is too large, or the platform would not hand it over."""
+    """An attachment is too large, the platform would not hand it over, or its text cannot be had."""
 
 
 class Jammed(AgentError):

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels hold only configured accounts and fixed words."""
+"""Prometheus metrics. Labels hold only configured accounts and models, and fixed words."""
 
 from collections.abc import Iterable, Mapping
 from typing import Protocol
@@ -41,6 +41,12 @@ class Metrics:
             ["state"],
             buckets=_RUN_BUCKETS,
             registry=registry,
+        )
+        self.model_tokens = Counter(
+            "gateway_model_tokens", "Tokens of turns", ["channel", "model", "direction", "source"], registry=registry
+        )
+        self.model_seconds = Histogram(
+            "gateway_model_seconds", "Time of a turn", ["channel", "model"], buckets=_RUN_BUCKETS, registry=registry
         )
         self.connected = Gauge(
             "gateway_stream_connected", "1 while a long connection is up or on standby", ["channel"], registry=registry

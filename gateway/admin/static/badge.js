@@ -5,7 +5,7 @@ import { capital } from "./format.js";
 const TONES = {
   good: ["done", "approved", "answered", "healthy"],
   busy: ["queued", "running", "started", "waiting", "reply waiting"],
-  warn: ["interrupted", "stale", "unknown", "reply unknown", "expired", "turned away"],
+  warn: ["interrupted", "stale", "unknown", "reply unknown", "expired", "turned away", "budget used up"],
   bad: ["failed", "refused", "reply failed", "stuck", "undelivered"],
 };
 

@@ -10,6 +10,7 @@ import { acceptedToday, messagesView } from "./messages.js";
 import { countNeeds, needsView } from "./needs.js";
 import { currentRoute } from "./route.js";
 import { resetRoom } from "./steady.js";
+import { usageView } from "./usage.js";
 
 const REFRESH_EVERY = 5000;
 const VIEWS = new Map(Object.entries({
@@ -17,6 +18,7 @@ const VIEWS = new Map(Object.entries({
   approvals: approvalsView,
   messages: (route) => (route.id ? messageView(route) : messagesView(route)),
   accounts: accountsView,
+  usage: usageView,
   audit: auditView,
 }));
 const noView = () => ({ title: "Not found", nodes: [emptyState("There is no such page", "Choose one of the tabs.")], refresh() {} });

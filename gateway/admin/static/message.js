@@ -20,12 +20,14 @@ const subjectLook = (message) => ({
 });
 
 function details(message) {
+  const turns = message.timeline.filter((step) => step.event === "turn");
   const terms = {
     Sender: message.sender && person(message.sender_name, message.sender),
     "Also known as": message.sender_aliases.join(", "),
     Account: link(searchUrl({ channel: message.channel }), message.channel),
     Received: timeOf(message.received, exactly),
     Duplicates: message.duplicates > 0 && `${number(message.duplicates)} caught`,
+    "Model's turns": turns.length > 0 && turns.map((turn) => el("div", turn.detail)),
     "Belongs to": message.owner_record && link(messageUrl(message.owner_record), message.answered ? "The message that asked" : "An earlier message"),
     Conversation: link(searchUrl({ q: message.session }), "All its messages"),
     Key: el("code.copy", message.key),
@@ -33,6 +35,9 @@ function details(message) {
   };
   return Object.entries(terms).map(([term, value]) => value && [el("dt", term), el("dd", value)]);
 }
+
+const fileTexts = (message) => message.attachments.filter((file) => file.text || file.problem).map((file) =>
+  el("details.raw.card", el("summary", file.text ? "Text of " : "Could not read ", el("bdi", file.name || file.kind)), el("pre.result", file.text || file.problem)));
 
 const rawEvents = (message) => [
   el("ol.timeline", message.timeline.map((step) =>
@@ -43,9 +48,9 @@ const rawEvents = (message) => [
 export function messageView({ id, params }) {
   const subject = new Rows(subjectLook, { spec: "ul.subject" });
   const talk = new Rows(entryLook, { spec: "ol.rows.conversation", place: (entry) => -entry.at });
-  const terms = el("dl.terms"), events = el("div"), eventCount = el("span.count"), missing = el("div");
+  const terms = el("dl.terms"), events = el("div"), files = el("div"), eventCount = el("span.count"), missing = el("div");
   const page = set(el("div", subject.list, el("div.split",
-    el("div", talk.list, el("details.raw.card", el("summary", "Raw events ", eventCount), events)),
+    el("div", talk.list, files, el("details.raw.card", el("summary", "Raw events ", eventCount), events)),
     el("aside.card", el("h2", "Details"), terms))), { hidden: true });
   let wantedAction = params.action, turn = 0;
 
@@ -72,6 +77,8 @@ export function messageView({ id, params }) {
       talk.show(entries(message));
       steadily(() => {
         fill(terms, details(message));
+        const texts = JSON.stringify(message.attachments);
+        if (files.texts !== texts) fill(set(files, { texts }), fileTexts(message));  // or an open one would close
         fill(events, rawEvents(message));
         fill(eventCount, number(message.timeline.length));
       });

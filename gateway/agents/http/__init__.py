@@ -59,7 +59,8 @@ class Http(Agent[HttpSettings]):
                 "kind": item.kind,
                 "name": item.name,
                 "mime_type": item.mime_type,
-                "url": self._link(run.record_id, number),
+                "url": (link := self._link(run.record_id, number)),
+                "text_url": f"{link}/text",
             }
             for number, item in enumerate(message.attachments)
         ]
@@ -98,7 +99,8 @@ class Http(Agent[HttpSettings]):
         return "/attachments" if self.place == ("agent",) else f"/agents/{self.place[1]}/attachments"
 
     def routes(self) -> Iterable[web.AbstractRouteDef]:
-        return [web.get(self._links + r"/{record:\d{1,18}}/{number:\d{1,6}}/{expires:\d{1,12}}/{proof}", self._serve)]
+        link = self._links + r"/{record:\d{1,18}}/{number:\d{1,6}}/{expires:\d{1,12}}/{proof}"
+        return [web.get(link, self._serve), web.get(link + "/{part:text}", self._serve)]
 
     def _proofs(self, *link: int) -> list[str]:
         keys = (secret.get_secret_value().encode() for secret in self.settings.secret)
@@ -112,18 +114,22 @@ class Http(Agent[HttpSettings]):
         id, number, expires = (int(request.match_info[name]) for name in ("record", "number", "expires"))
         if not same_secret(request.match_info["proof"], self._proofs(id, number, expires)) or expires < time.time():
             return problem(403, "this link is not valid, or has expired")
+        wants_text = "part" in request.match_info
         try:
             record = await self.gateway.store.view(lambda tx: tx.get(Record, id))
             body = await self.gateway.store.view(lambda tx: tx.get(Body, id))
             channel = self.gateway.served.get(record.channel) if record else None
-            if not (channel and body):
+            files = body.whole().attachments[number:] if body else []
+            if not (record and channel and files):
                 return problem(404, "the message is gone")
-            content = await channel.download(body.whole().attachments[number])
+            self.gateway.texts.bind(file := files[0], channel, record)
+            content = (await file.text()).encode() if wants_text else await file.read()
         except (AttachmentError, StoreUnavailable) as error:
-            return problem(502, str(error))
+            return problem(422 if wants_text and isinstance(error, AttachmentError) else 502, str(error))
         # A stranger chose these bytes, so no browser may render them on this origin.
         headers = {"Content-Disposition": "attachment", "X-Content-Type-Options": "nosniff"}
-        return web.Response(body=content, content_type="application/octet-stream", headers=headers)
+        headers["Content-Type"] = "text/plain; charset=utf-8" if wants_text else "application/octet-stream"
+        return web.Response(body=content, headers=headers)
 
 
 class _Answer(msgspec.Struct):

@@ -15,8 +15,9 @@ from ...config.source import typed
 from ...ledger.inbox import conversations
 from ...ledger.inbox.conversations import NOT_KEPT
 from ...ledger.inbox.turns import GOES_ON
+from ...ledger.inbox.usage import Budget
 from ...model.documents import Turn
-from ...model.message import Message, as_prompt
+from ...model.message import Message
 from ...model.remarks import own_words
 from ...runtime.run import Run
 from ...support.errors import AgentError
@@ -26,9 +27,10 @@ from ..finish import CUT_SHORT, WHOLE, NoText, check_finish
 from ..remote import RemoteSettings, post
 from ..thoughts import Thinker, Throttle
 from ..tool_markup import checked_answer, has_tool_markup
-from . import prompt
+from . import files, prompt
 from .asking import Asker, Habits
 from .completions import Completion, read_stream
+from .meter import BudgetSettings, Meter
 from .tools.agent import AgentWithTools
 from .tools.loop import ToolLoop
 from .tools.own import OwnTool
@@ -54,10 +56,12 @@ class OpenAISettings(RemoteSettings):
     history: Annotated[NonNegativeInt, BeforeValidator(off_is_zero)] = 20
     max_turns: Annotated[int, Field(ge=1, le=500)] = 25  # of the model, for one message
     vision: bool = False
+    read_files: bool = True  # voice notes and documents
     reasons: bool = True  # the model may think aloud, so an unfinished text may be thoughts
     extra_body: Annotated[dict[str, Any], BeforeValidator(typed)] = {}
     mcp: dict[Name, ServerSettings] = {}
     reminders: bool = False
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
 
     @model_validator(mode="before")
     @classmethod
@@ -87,6 +91,9 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         self._url = str(base.with_path(path, keep_query=True))
         self._thinker = Thinker(reasons=self.settings.reasons)
         self._habits = Habits()
+        limits, zone = self.settings.budget, self.gateway.config.settings.zone_or_local
+        budget = Budget(self.label, zone, limits.person or 0, limits.total or 0)
+        self._meter = Meter(self.settings.model, budget, self.gateway.metrics)
         if self.settings.mcp:
             self.open_toolbox(self.settings.mcp, (*self.place, "mcp"), resources)
 
@@ -106,8 +113,13 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         images = [item for item in message.attachments if settings.vision and item.kind == "image"][:MAX_PICTURES]
         member = message.sender if message.group and settings.group_history == "each" else ""
         user = derive(message.session, *filter(None, [message.thread, member, str(past.fresh_start or "")]))
-        asker = self._asker(partial(self.complete, run=run), self._fields(user, run.previews))
-        asker.turns, asker.text = turns, as_prompt(message)
+        complete = partial(self._meter.measure, partial(self.complete, run=run), run)
+        asker = self._asker(complete, self._fields(user, run.previews))
+        if settings.read_files and (unread := files.unread(message)):
+            await self._meter.check(run)  # a transcript costs something too
+            await files.read(unread)
+        asker.shorter_texts = files.prompts(message)
+        asker.turns, asker.text = turns, next(asker.shorter_texts)
         asker.pictures = [await prompt.picture(item) for item in images]
         most = min(EARLIER_PICTURES, MAX_PICTURES - len(images))
         asker.earlier_pictures = await self._earlier_pictures(message, turns, most)
@@ -169,8 +181,10 @@ class OpenAI(AgentWithTools[OpenAISettings]):
 
     def _fields(self, user: str, streams: bool) -> prompt.Json:
         """Return all the fields of a request except its messages and tools."""
-        own = {"user": user, **({"stream": True} if streams else {})}
+        own = {"user": user, "stream": streams or None, "stream_options": {"include_usage": True}}
         fields = own | self.settings.extra_body | {"model": self.settings.model}
+        if not fields.get("stream"):
+            fields.pop("stream_options", None)
         return {name: value for name, value in fields.items() if value is not None or name not in own}
 
     async def complete(self, body: dict[str, Any], run: Run | None) -> Completion:

@@ -1,8 +1,8 @@
 """Asks the model for one message's turns. A request that is refused is sent again without what may be the cause."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ...model.documents import Turn
@@ -13,7 +13,11 @@ from .completions import THOUGHTS, Completion
 from .prompt import Json
 
 MOST_SLIPS = 2
-_NO_USER_FIELD = re.compile(r'"loc":\["body","user"\]')
+# The fields that a request can do without, each with how an endpoint refuses it
+_OPTIONAL = {
+    "user": re.compile(r'"loc":\["body","user"\]'),
+    "stream_options": re.compile("stream_?options|include_usage", re.IGNORECASE),
+}
 _FILTERED = re.compile(r"content[_ ]?(filter|policy|exists risk)|data_?inspection|moderation|^1301\b", re.IGNORECASE)
 
 ThoughtsForm = Literal["as they came", "on every turn", "none"]
@@ -23,7 +27,7 @@ ThoughtsForm = Literal["as they came", "on every turn", "none"]
 class Habits:
     """What this process has learnt of the endpoint."""
 
-    takes_user: bool = True
+    refused_fields: set[str] = field(default_factory=set)
     thoughts: ThoughtsForm = "as they came"
 
 
@@ -37,6 +41,7 @@ class Asker:
     text: str  # of the message
     pictures: list[Json]  # of the message
     earlier_pictures: prompt.Pictures
+    shorter_texts: Iterator[str] = field(default_factory=lambda: iter(()))  # with less and less of its documents
 
     async def ask(self, exchange: list[Json], tools: list[Json]) -> Completion:
         """Get the next turn. `exchange` has this message's calls so far, and their results."""
@@ -48,8 +53,8 @@ class Asker:
             try:
                 completion = await self.complete(body)
             except BadRequest as error:
-                if "user" in body and _NO_USER_FIELD.search(error.detail):
-                    self.habits.takes_user = False
+                if refused := {name for name, sign in _OPTIONAL.items() if name in body and sign.search(error.detail)}:
+                    self.habits.refused_fields |= refused
                 elif "tool_use_failed" in error.detail and slips < MOST_SLIPS:  # the model wrote a malformed call
                     slips += 1
                 elif "reasoning" in error.detail and (other := self._other_form(exchange, tools, forms, body)):
@@ -64,7 +69,7 @@ class Asker:
     def _request(self, exchange: list[Json], tools: list[Json], form: ThoughtsForm) -> Json:
         turns = self.turns if tools else [*map(prompt.without_calls, self.turns)]
         messages = [*prompt.history(turns, self.earlier_pictures), prompt.user(self.text, self.pictures), *exchange]
-        fields = {name: value for name, value in self.fields.items() if name != "user" or self.habits.takes_user}
+        fields = {name: value for name, value in self.fields.items() if name not in self.habits.refused_fields}
         if not tools:
             return fields | {"messages": [*self.system, *messages]}
         return fields | {"tools": tools, "messages": [*self.system, *(_in_form(one, form) for one in messages)]}
@@ -85,6 +90,8 @@ class Asker:
             self.earlier_pictures = {}
         elif self.turns and isinstance(error, TooLong):
             self.turns = self.turns[len(self.turns) - len(self.turns) // 2 :]
+        elif isinstance(error, TooLong) and (shorter := next(self.shorter_texts, "")):
+            self.text = shorter
         elif usual != self.pictures:
             self.pictures = usual
         elif any(turn.calls or turn.has_failed for turn in self.turns):

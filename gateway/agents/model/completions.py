@@ -34,6 +34,8 @@ class Completion:
     calls: list[dict[str, Any]] = field(default_factory=list)  # of tools, as the endpoint wants them back
     thoughts: dict[str, Any] = field(default_factory=dict)  # by their fields' names; they go back with the calls
     ended: str = ""  # the endpoint's own finish reason, whether or not there are calls
+    model: str = ""  # as the endpoint names it
+    tokens: tuple[int, int] | None = None  # in and out, if the endpoint has reported them
     _by_index: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -45,6 +47,8 @@ class Completion:
         if isinstance(event, dict) and (event.get("error") or event.get("object") == "error"):
             raise reported("the endpoint reported an error", event, 0 if self.pieces else 400)
         try:
+            self.model = str(event.get("model") or self.model)[:100]
+            self.tokens = _tokens(event.get("usage")) or self.tokens
             choices = [choice for choice in event.get("choices") or () if not choice.get("index")]
             if streamed and not choices:  # usage, or a filter's results
                 return
@@ -103,6 +107,14 @@ class Completion:
         if "extra_content" in piece:  # Gemini's signature of its thoughts
             call["extra_content"] = piece["extra_content"]
         self.size += len(arguments) + 1
+
+
+def _tokens(usage: Any) -> tuple[int, int] | None:
+    """Some endpoints report zeros, and some count the model's reasoning only in the total."""
+    given = usage if isinstance(usage, dict) else {}
+    counts = (given.get(f"{name}_tokens") for name in ("prompt", "completion", "total"))
+    read, written, total = (count if type(count) is int and 0 < count < 2**31 else 0 for count in counts)
+    return (read, max(written, total - read)) if read else None
 
 
 def _begins_another(call: dict[str, Any], id: str, name: str, arguments: str) -> bool:

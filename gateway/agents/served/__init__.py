@@ -15,7 +15,7 @@ from pydantic import Field, field_validator
 from ...channel.adapter import Adapter
 from ...channel.host import Host
 from ...channel.http import MAX_WAIT, Delivery
-from ...config.fields import Duration, Secrets
+from ...config.fields import Duration, Secrets, at_most
 from ...config.schema import AccountWithAgent, AgentSettings
 from ...model.documents import Profile
 from ...model.message import Message
@@ -28,7 +28,7 @@ TIME_TO_STORE = 120  # seconds that a run has besides its call
 
 class McpSettings(AccountWithAgent):
     token: Secrets
-    wait: Annotated[Duration, Field(le=MAX_WAIT)] = 25
+    wait: Annotated[Duration, at_most(MAX_WAIT)] = 25
     servers: Annotated[dict[Name, ServerSettings], Field(min_length=1)]
 
     @field_validator("servers")

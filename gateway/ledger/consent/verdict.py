@@ -31,6 +31,7 @@ class Verdict(Enum):
     UNDELIVERED = "a reply sent before the question may not have arrived, so the question is asked again"
 
     UNDECIDED = "the message names a question, but gives no answer to it"
+    SPOKEN = "a voice message is never a yes or a choice, since a transcript can be wrong"
     UNCLEAR = "the message's code or quote does not identify exactly one question"
     NOT_THEIR_OWN = "answering someone else's request needs a button, the question's code or a quote"
     NAMED_ONLY = "with answers.named_only, an approval needs a button, the question's code or a quote"

@@ -53,7 +53,9 @@ async def apply(tx: Tx, record: Record, message: Message, hearing: Hearing) -> s
         await showing.tell_how_to_refuse(tx, hearing.question, record)
         await showing.show_again(tx, hearing.question, record)
     else:
-        if len(hearing.asked) > 1 or hearing.asked[0].context:  # a "Paid." before it must not read as news
+        if hearing.verdict is Verdict.SPOKEN:
+            await replies.notify(tx, record, "spoken", "spoken")
+        elif len(hearing.asked) > 1 or hearing.asked[0].context:  # a "Paid." before it must not read as news
             await replies.notify(tx, record, "several" if hearing.asked[1:] else "again")
         for question in hearing.asked:
             await showing.show_again(tx, question, record)

@@ -242,7 +242,7 @@ def _cut_to_fit(turn: Turn) -> Turn:
     if _size(turn) <= MAX_HISTORY_CHARACTERS:
         return turn
     calls = [replace(call, result=shortened(call.result, EXCERPT // MOST_CALLS)) for call in turn.calls[-MOST_CALLS:]]
-    return replace(turn, said=turn.said[:EXCERPT], answered=turn.answered[:EXCERPT], calls=calls)
+    return replace(turn, said=shortened(turn.said, EXCERPT), answered=shortened(turn.answered, EXCERPT), calls=calls)
 
 
 def _fitting(sizes: list[int]) -> int:

@@ -21,6 +21,7 @@ from ...model.documents import (
     Send,
     Step,
     Strangers,
+    Usage,
     erased_person_id,
 )
 from ...model.message import Message
@@ -239,6 +240,12 @@ async def erase_stranger(tx: Tx, id: str, people: set[str]) -> None:
     if bucket := await tx.get(Strangers, id):
         bucket.senders = [one for one in bucket.senders if people.isdisjoint(map(plain_id, [one.sender, *one.aliases]))]
         tx.put(bucket)
+
+
+async def erase_usage(tx: Tx, id: str) -> None:
+    """The counts stay, so that the day's sums and budgets still hold."""
+    if usage := await tx.get(Usage, id):
+        tx.put(replace(usage, sender="", name=""))
 
 
 async def delete(tx: Tx, kind: type[D], id: str) -> None:

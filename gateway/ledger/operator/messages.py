@@ -1,6 +1,6 @@
 """What an operator can do to a message. Its timeline and the audit trail say who did it."""
 
-from ...model.documents import Action, Operator, Record, Reply
+from ...model.documents import Action, Body, Operator, Record, Reply
 from ...model.states import GONE_BACK_IN_TIME, TROUBLED, UNFINISHED
 from ...support.errors import Refused
 from .. import audit
@@ -52,8 +52,18 @@ async def retry(tx: Tx, id: int, who: Operator) -> Record:
     if await restoration.ended_before_restore(tx, record):
         await questions.void_all(tx, record, GONE_BACK_IN_TIME)
     await steps.forget_failures(tx, record, past_sleeps=True)
+    await _forget_unread_files(tx, record)
     await session_queue.requeue(tx, record, f"retried by {who}")
     return record
+
+
+async def _forget_unread_files(tx: Tx, record: Record) -> None:
+    """Let a retry read the attachments that could not be read, since the cause may have been mended."""
+    body = await tx.need(Body, record.id)
+    for file in body.whole().attachments:
+        if file.reading and file.reading.problem:
+            file.reading = None
+            tx.put(body)
 
 
 @audit.recorded

@@ -24,6 +24,7 @@ from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
 from .steps import LOOSE, WAITS, Step, StepKind, StepState, StoredError
 from .storage import Chunk, Origin, StoredFile
 from .tools import CallState, Claim, OpenCalls, Request, ToolCall, ToolKeys
+from .usage import Usage
 
 __all__ = [
     "FORMAT",
@@ -81,6 +82,7 @@ __all__ = [
     "ToolCall",
     "ToolKeys",
     "Turn",
+    "Usage",
     "UsedCredential",
     "audience",
     "conversation_id",
@@ -109,8 +111,9 @@ Expiring = (
     | OpenCalls
     | Schedule
     | ToolKeys
+    | Usage
 )
-NEW_IN_FORMAT_4 = (Claim, OpenCalls, Schedule, ToolKeys)  # of those
+NEW_IN_FORMAT_4 = (Claim, OpenCalls, Schedule, ToolKeys, Usage)  # of those
 Document = (
     Record
     | Body

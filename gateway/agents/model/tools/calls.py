@@ -82,6 +82,8 @@ class Calls:
                 f"{call.number} result {tool.title}", partial(self._write, tool, plan, call)
             )
             self._outcomes[plan["digest"]] = result
+            if "question" in plan and result["state"] == "not_done":  # the model may get no turn in which to say so
+                await self._tell_sender(f"{self._wording('call_not_made')} `{tool.title}`", f"{call.number} outcome")
         self._may_write &= result["state"] not in ("refused", "expired", "error")
         self.done += [tool.title] if result["state"] == "done" else []
         self.foreign_keys += [f"{tool.title}, in message {result['used_by']}"] if result.get("used_by") else []

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import count, groupby
@@ -54,15 +53,13 @@ class ToolLoop:
         raise AlreadyDone(f"someone else has used the key for which this sender asked: {foreign_keys[0]}")
 
     async def _take_turn(self, number: int) -> Json:
-        began, calls = time.monotonic(), self._calls
+        calls = self._calls
         try:
             turn, words = await self._next_turn(self._exchange)
         except NoText:
             if not (self._has_told or (calls and (calls.done or calls.has_told))):
                 raise
             turn, words = {"role": "assistant", "content": ""}, ""  # the message has done its work
-        finally:
-            self._run.note_time(f"the model's turn {number}", began)
         if len(turn.get("tool_calls", ())) > MAX_CALLS:
             raise AgentError(f"the model asked for more than {MAX_CALLS} calls at once; none of them was made")
         if "tool_calls" in turn and number >= self._max_turns:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ....ledger.consent.naming import CODE_MARK
-from ....model.message import Message, as_text
+from ....model.message import Attachment, Message, as_text
 from ..prompt import Json
 from .arguments import shown
 from .own import Wording
@@ -32,7 +32,7 @@ def for_someone_else(title: str, arguments: Json, message: Message, context: Con
         for_sender(title, arguments, message, wording) + name,
         wording("they_wrote"),
         _quoted(context.said_before),
-        _quoted(as_text(message)),
+        _quoted(as_text(message, _with_transcript)),
         f"{wording('model_wrote')}\n\n{_quoted(context.models_words)}" if context.models_words else "",
         wording("another_request") if context.has_another else "",
         wording("how_to_refuse").replace("{code}", CODE_MARK),
@@ -48,6 +48,11 @@ def for_a_program(title: str, arguments: Json, message: Message, has_another: bo
         wording("how_to_refuse").replace("{code}", CODE_MARK),
     ]
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _with_transcript(file: Attachment) -> str:
+    transcript = file.reading.text if file.reading and file.is_speech else ""
+    return f"[{file.label}] {transcript}"
 
 
 def _quoted(text: str) -> str:

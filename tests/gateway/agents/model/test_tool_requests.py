@@ -212,7 +212,9 @@ async def test_the_timeline_says_how_long_a_turn_took(model, shop, serve, fakes)
     await server.deliver(fakes.feishu.message("go"))
     await server.reaches("done")
     (message,) = await server.messages()
-    assert re.search(r"the model's turn 1 took \d+\.\d s", (await server.cli("messages", "show", message["key"])).out)
+    assert re.search(
+        r"m took \d+\.\d s, with \d+ tokens in", (await server.cli("messages", "show", message["key"])).out
+    )
 
 
 async def test_a_crash_leaves_a_request_open_or_withdrawn_for_both_sides(yaml_bot, shop):
