@@ -54,6 +54,7 @@ $(VENV)/has-%: pyproject.toml | $(BIN)/pip
 $(INTEROP)/has-python: tests/interop/requirements.txt
 	$(PYTHON) -m venv $(INTEROP)/python
 	$(INTEROP)/python/bin/pip install -q -r $<
+	$(INTEROP)/python/bin/python -P tests/interop/whisper.py --fetch
 	@touch $@
 
 $(INTEROP)/has-node: tests/interop/package.json

@@ -429,6 +429,35 @@ async def test_no_crash_sends_a_reminder_twice_or_never(configure, tmp_path, fak
     assert "after Record 0 done 0" in (tmp_path / "tried").read_text() and point >= 20
 
 
+async def test_no_crash_lets_a_turn_escape_the_budget_or_changes_a_transcript(configure, tmp_path, fakes, listen):
+    async def transcribe(request):
+        return web.json_response({"text": f"heard {next(numbers)}"})
+
+    async def model(request):
+        prompts.append((await request.json())["messages"][0]["content"])
+        return web.json_response(said("Heard.") | {"usage": {"prompt_tokens": 100}})
+
+    async def speak_twice(server, fake, chat):
+        with suppress(aiohttp.ClientError):
+            for id in "one", "two":
+                await server.deliver(fake.message("", id=id, chat=chat, type="audio", audio={"id": "voice"}))
+                await rests(server)
+        return []
+
+    url = await listen([web.post("/chat/completions", model), web.post("/audio/transcriptions", transcribe)])
+    endpoint, numbers, fakes.whatsapp.files["voice"] = {"base_url": url, "model": "m"}, itertools.count(), b"OggS"
+    agent = {"type": "openai", "on_crash": "resume", "budget": {"person": 100}, **endpoint}
+    sweep_one = partial(crash_at, talk=speak_twice, agent=agent, transcribe=endpoint)
+    for point in itertools.count():
+        prompts = []
+        if not (seen := await sweep_one(point, configure, tmp_path, fakes.whatsapp, "resume")):
+            break
+        _, _, shown, messages, _, _ = seen
+        assert len({*prompts}) == 1 and len(prompts) <= 2, "only the turn that the crash cut off may go uncounted"
+        assert messages[1]["state"] == "ignored" and len({*shown}) == len(shown)
+    assert "before Usage 0 stored 0" in (tmp_path / "tried").read_text()
+
+
 async def test_the_suite_goes_red_without_the_intent_write(configure, tmp_path, fakes):
     with pytest.raises(AssertionError, match="an effect was doubled"):
         await sweep(configure, tmp_path, fakes.feishu, "resume", (child.skip_intent_write,))
