@@ -24,7 +24,7 @@ def recording(voice, words):
     ("voice", "words", "language", "heard"),
     [
         ("en-us", "Where is my order? I paid on Monday.", None, "(?i)my order.*monday"),
-        ("cmn", "你好，谢谢", "zh", "你好"),
+        ("cmn-latn-pinyin", "你好，谢谢", "zh", "你好"),
     ],
 )
 async def test_a_voice_note_is_heard(serve, fakes, model, voice, words, language, heard):
