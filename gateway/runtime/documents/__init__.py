@@ -1,0 +1,5 @@
+"""Reads a document that someone sent, as Markdown."""
+
+from .process import read_document
+
+__all__ = ["read_document"]
