@@ -50,6 +50,7 @@ class Facts:
     says: Says  # without any code
     names: Names = "nothing"
     by_quote: bool = False  # it names the question by a quote, and not by a code
+    is_spoken: bool = False  # it is a voice message, and might be meant for an open approval or choice
     is_asked: bool = False  # some question is open to the sender here
     in_other_thread: bool = False  # no question is open here, but one is in this thread's main chat
 
@@ -67,6 +68,9 @@ class Facts:
 
 def decide(facts: Facts) -> Verdict:
     counts_if_delivered = Verdict.NAMED
+    if facts.is_spoken:
+        return Verdict.SPOKEN
+
     if facts.names == "question":  # rule 1: an answer that names its question counts
         if not facts.may_answer:
             return Verdict.FORBIDDEN

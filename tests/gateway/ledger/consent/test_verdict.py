@@ -14,6 +14,8 @@ ASK = LONE | {"says": "text", "approval": False, "alone": False, "written_after"
 
 TABLE = [
     (NAMED, {}, Verdict.NAMED),
+    (NAMED, {"is_spoken": True}, Verdict.SPOKEN),
+    (LONE, {"is_spoken": True}, Verdict.SPOKEN),
     (NAMED, {"named_only": True}, Verdict.NAMED),
     (NAMED, {"may_answer": False}, Verdict.FORBIDDEN),
     (NAMED, {"is_open": False}, Verdict.CLOSED),
