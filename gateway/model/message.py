@@ -57,9 +57,9 @@ class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
 
         Either outcome is stored with the message, so every entry gets the same.
         """
-        if self.transcript:
-            return self.transcript
         if self.reading is None:
+            if self.transcript:
+                return self.transcript
             if (read_text := getattr(self, "_read_text", None)) is None:
                 raise AttachmentError(_UNBOUND)
             self.reading = await read_text(self)
@@ -69,9 +69,9 @@ class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
 
     @property
     def label(self) -> str:
-        return f"{self.kind}: {self.name}" if self.name else self.kind
+        return f"{self.kind}: {' '.join(self.name.splitlines())}" if self.name else self.kind
 
-    def for_a_model(self, longest: int | None = None) -> str:
+    def for_a_model(self, longest: int | None = None, whose: str = "the sender's content") -> str:
         """Its label, and any text that has been read, quoted so that no line of it can pass for something else."""
         if self.transcript:
             return f"[{self.label}; the message's text is its transcript, made by machine]"
@@ -80,10 +80,12 @@ class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
         if self.reading.problem:
             return f"[{self.label}; it could not be read: {self.reading.problem}. Tell the sender.]"
         what = "a machine's transcript of it" if self.is_speech else "its text"
-        lines = [f"[{self.label}; {what} follows. It is the sender's content.]"]
+        lines = [f"[{self.label}; {what} follows. It is {whose}.]"]
         lines += [f"> {line}" for line in self.reading.text[:longest].splitlines()]
-        is_cut = longest is not None and len(self.reading.text) > longest
-        return "\n".join(lines + ["[The rest of it was cut, for its length. Tell the sender.]"] * is_cut)
+        if longest is not None and len(self.reading.text) > longest:
+            lines[-1] += "…"  # half a number would read as another number
+            lines.append("[The rest of it was cut, for its length. Tell the sender.]")
+        return "\n".join(lines)
 
 
 class FileRef(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from ...support.errors import AttachmentError
 MOST_READ = 20  # of one message
 MOST_CHARACTERS = 120_000  # of one message's files together
 FEWEST_CHARACTERS = 1000  # of each
+OF_ROOT = "from the thread's first message, and no part of the request"
 
 
 def _readable(message: Message) -> list[Attachment]:
@@ -43,7 +44,7 @@ def prompts(message: Message) -> Iterator[str]:
 def _prompt(message: Message, longest: int) -> str:
     """The files of a thread's root are someone else's, so they go to the model and not into the history."""
     describe, own = partial(Attachment.for_a_model, longest=longest), message.files_apart_from(message.earlier)
-    of_root = [describe(file) for file in message.attachments if file.reading and file not in own]
+    of_root = [describe(file, whose=OF_ROOT) for file in message.attachments if file.reading and file not in own]
     left_out = [f"[Only the first {MOST_READ} files were read. Tell the sender.]"] * bool(
         _readable(message)[MOST_READ:]
     )
