@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ from ...config.source import typed
 from ...ledger.inbox import conversations
 from ...ledger.inbox.conversations import NOT_KEPT
 from ...ledger.inbox.turns import GOES_ON
-from ...ledger.inbox.usage import Budget
+from ...ledger.inbox.usage import Budget, OverBudget
 from ...model.documents import Turn
 from ...model.message import Message
 from ...model.remarks import own_words
@@ -76,7 +76,7 @@ def _said_before(message: Message, turns: list[Turn]) -> str:
     """The sender's previous message, if the conversation's latest turn is theirs."""
     is_theirs = message.sender and turns and turns[-1].by == message.sender
     said = turns[-1].said if is_theirs and turns[-1].said not in (GOES_ON, NOT_KEPT) else ""
-    return own_words(said) if message.thread else said
+    return files.without_texts(own_words(said) if message.thread else said)
 
 
 class OpenAI(AgentWithTools[OpenAISettings]):
@@ -116,8 +116,9 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         complete = partial(self._meter.measure, partial(self.complete, run=run), run)
         asker = self._asker(complete, self._fields(user, run.previews))
         if settings.read_files and (unread := files.unread(message)):
-            await self._meter.check(run)  # a transcript costs something too
-            await files.read(unread)
+            with suppress(OverBudget):  # a transcript costs something too; the turn itself is refused later
+                await self._meter.check(run)
+                await files.read(unread, settings.timeout / 2)
         asker.shorter_texts = files.prompts(message)
         asker.turns, asker.text = turns, next(asker.shorter_texts)
         asker.pictures = [await prompt.picture(item) for item in images]

@@ -1,17 +1,19 @@
 """Puts a message's voice notes and documents to the model."""
 
 import asyncio
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from ...model.message import Attachment, Message, as_prompt
+from ...model.message import Attachment, Message, Reading, as_prompt
 from ...support.errors import AttachmentError
 
 MOST_READ = 20  # of one message
 MOST_CHARACTERS = 120_000  # of one message's files together
 FEWEST_CHARACTERS = 1000  # of each
 OF_ROOT = "from the thread's first message, and no part of the request"
+_TEXT = re.compile(r"; its text follows\. It is the sender's content\.\](\n>.*)*")  # as `for_a_model` writes it
 
 
 def _readable(message: Message) -> list[Attachment]:
@@ -22,12 +24,20 @@ def unread(message: Message) -> list[Attachment]:
     return [file for file in _readable(message)[:MOST_READ] if file.reading is None]
 
 
-async def read(files: list[Attachment]) -> None:
+async def read(files: list[Attachment], timeout: float) -> None:
     async def read_one(file: Attachment) -> None:
-        with suppress(AttachmentError):  # the file keeps the reason, which the model is told
-            await file.text()
+        try:
+            with suppress(AttachmentError):  # the file keeps the reason, which the model is told
+                await asyncio.wait_for(file.text(), timeout)
+        except TimeoutError:
+            file.reading = Reading(problem="reading it took too long")
 
     await asyncio.gather(*map(read_one, files))
+
+
+def without_texts(prompt: str) -> str:
+    """A prompt from the history, with only a label for each file."""
+    return _TEXT.sub("]", prompt)
 
 
 def prompts(message: Message) -> Iterator[str]:
@@ -44,8 +54,7 @@ def prompts(message: Message) -> Iterator[str]:
 def _prompt(message: Message, longest: int) -> str:
     """The files of a thread's root are someone else's, so they go to the model and not into the history."""
     describe, own = partial(Attachment.for_a_model, longest=longest), message.files_apart_from(message.earlier)
-    of_root = [describe(file, whose=OF_ROOT) for file in message.attachments if file.reading and file not in own]
-    left_out = [f"[Only the first {MOST_READ} files were read. Tell the sender.]"] * bool(
-        _readable(message)[MOST_READ:]
-    )
-    return "\n".join([as_prompt(message, describe), *of_root, *left_out])
+    notes = [describe(file, whose=OF_ROOT) for file in message.attachments if file.reading and file not in own]
+    if len(_readable(message)) > MOST_READ:
+        notes.append(f"[Only the first {MOST_READ} files were read. Tell the sender.]")
+    return "\n".join([as_prompt(message, describe), *notes])

@@ -68,7 +68,7 @@ async def _hear_in_view(tx: Tx, message: Message) -> Hearing:
         return NO_ANSWER
     if any(file.is_speech for file in message.attachments):
         candidates = [q for q in ([named] if named else asked) if may_answer(message, q) and _is_open(tx, q)]
-        if exact := [q for q in candidates if q.approval or q.choices]:
+        if exact := [q for q in candidates if q.approval or q.choices or not message.text]:
             return Hearing(decide(Facts(says="text", is_spoken=True)), asked=exact)
     question = named if names == "question" else own
     says = _says(tx, text, [named] if named else asked)

@@ -50,7 +50,7 @@ class Facts:
     says: Says  # without any code
     names: Names = "nothing"
     by_quote: bool = False  # it names the question by a quote, and not by a code
-    is_spoken: bool = False  # it is a voice message, and might be meant for an open approval or choice
+    is_spoken: bool = False  # it is a voice message, and an open question needs exact words, or it has no transcript
     is_asked: bool = False  # some question is open to the sender here
     in_other_thread: bool = False  # no question is open here, but one is in this thread's main chat
 

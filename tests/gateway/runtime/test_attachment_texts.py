@@ -197,3 +197,20 @@ async def test_a_transcript_answers_a_free_question_but_picks_no_choice():
         await chat.say("go")
         await spoken("Paris")
         assert TOLD in (await spoken("red"))[0] and await chat.tap("red") == ["Paris red"]
+
+
+async def test_a_voice_note_without_a_transcript_is_no_empty_answer():
+    async def handle(message, run):
+        return await run.ask("Where?") if message.text == "go" else None
+
+    async with Chat(handle) as chat:
+        await chat.say("go")
+        assert TOLD in (await chat.say("", attachments=[Attachment("audio", "v1")]))[0]
+        assert await chat.say("Paris") == ["Paris"]
+
+
+async def test_a_transcriber_that_hangs_leaves_the_model_time_to_answer(serve, fakes, model, ear):
+    server = await serve(agent=model.agent(timeout=3), transcribe=ear.settings)
+    ear.gate.clear()
+    await server.deliver(voice_note(fakes.whatsapp))
+    assert await fakes.whatsapp.sees(1) == ["answer 1"] and "took too long" in model.prompts[0][0]

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ....ledger.consent.naming import CODE_MARK
 from ....model.message import Attachment, Message, as_text
 from ..prompt import Json
@@ -28,11 +30,12 @@ def for_sender(title: str, arguments: Json, message: Message, wording: Wording) 
 def for_someone_else(title: str, arguments: Json, message: Message, context: Context, wording: Wording) -> str:
     """The call, and what it takes to decide it: who asks, what they wrote, and what the model wrote beside it."""
     name = f" (`{shown(message.sender_name[:LONGEST_NAME])}`)" if message.sender_name else ""
+    own = replace(message, attachments=message.files_apart_from(message.earlier))  # a thread's root is someone else's
     paragraphs = [
         for_sender(title, arguments, message, wording) + name,
         wording("they_wrote"),
         _quoted(context.said_before),
-        _quoted(as_text(message, _with_transcript)),
+        _quoted(as_text(own, _with_transcript)),
         f"{wording('model_wrote')}\n\n{_quoted(context.models_words)}" if context.models_words else "",
         wording("another_request") if context.has_another else "",
         wording("how_to_refuse").replace("{code}", CODE_MARK),

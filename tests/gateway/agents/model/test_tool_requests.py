@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from gateway import Attachment, Reading
 from gateway.agents.model.tools import calls
 from gateway.agents.model.tools.server import Server
 from gateway.agents.remote import Unreachable
@@ -337,3 +338,12 @@ async def test_erasing_the_approver_takes_their_reason_out_of_the_history(model,
     assert "too dear" in str(model.prompts[-1]) and (await server.cli("erase", "--sender", "boss", "--yes")).code == 0
     await server.deliver(fakes.web.message("Why?", chat="ada", wait=30))
     assert calls.REFUSED in model.prompts[-1]
+
+
+async def test_an_approver_is_not_shown_the_text_of_the_senders_documents(model, shop):
+    model.script = [said("Read."), calling(("refund", {"order": "A1"}))]
+    tools = shop.settings(refund={"mode": "approve", "to": "test/main:user:boss"})
+    async with Chat(**model.agent(mcp={"shop": tools})) as chat:
+        await chat.say("see", attachments=[Attachment("file", "f1", "pay.txt", reading=Reading("SALARY\n9000"))])
+        (question,) = [text for text in await chat.say("refund it") if text.buttons]
+    assert "[file: pay.txt]" in question and "9000" not in question and "9000" in str(model.prompts[-1])
