@@ -19,7 +19,8 @@ async def rows(store: Store, by: Grouping, day: str = "") -> list[View]:
     needles = [f'"day":"{day}"'.encode()] if day else []
     groups: dict[tuple[str, ...], list[Usage]] = defaultdict(list)
     async for one in store.every(Usage, needles):
-        if bool(one.channel) == (by != "day"):
+        is_total = not one.channel
+        if is_total == (by == "day"):
             groups[one.day, one.channel, (one.sender or one.id) if by == "person" else ""].append(one)
     found = [_row(group, by) for group in groups.values()]
     return sorted(found, key=lambda row: (row["day"], row["tokens_in"] + row["tokens_out"]), reverse=True)
@@ -30,7 +31,8 @@ def _row(group: list[Usage], by: Grouping) -> View:
     row: View = {"day": first.day, **({} if by == "day" else {"account": first.channel})}
     row |= {"sender": first.sender, "sender_name": first.name} if by == "person" else {}
     row |= {name: round(sum(getattr(one, name) for one in group), 1) for name in _SUMS}
-    return row | {"budget_spent": by != "account" and any(one.is_spent for one in group)}
+    budget = first.budget if by != "account" and len(group) == 1 else 0  # several agents have one each
+    return row | {"budget": budget or None, "budget_spent": by != "account" and any(one.is_spent for one in group)}
 
 
 async def spent_today(store: Store, agents: list[str], zone: tzinfo) -> list[Usage]:

@@ -17,11 +17,13 @@ from yarl import URL
 
 from ..admin import console_link
 from ..admin.views import View
+from ..agents.base import ModelReport
 from ..app import Gateway, load_config, origin
 from ..channel.channel import Channel
 from ..config.fields import format_duration
 from ..config.load import load_server_settings, load_store_settings
 from ..model.timetable import Timetable
+from ..runtime import transcriber
 from ..store import rewind
 from ..support import logs
 from ..support.errors import PlatformError, Refused
@@ -118,6 +120,8 @@ async def check(path: Path, live: bool, as_json: bool) -> None:
         accounts = await asyncio.gather(*(_account(gateway, channel, live) for channel in gateway.channels.values()))
         tools = [tool for agent in gateway.agents.values() if live for tool in await agent.check_tools()]
         models = [model for agent in gateway.agents.values() if live and (model := await agent.check_model())]
+        if live and (speech := gateway.config.settings.transcribe):
+            models.append(ModelReport(speech.model, await transcriber.why_unusable(gateway.client, speech)))
     if as_json:
         for account in accounts:
             print_json(account)

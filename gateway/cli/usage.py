@@ -28,10 +28,13 @@ async def usage(operations: Operations, by: used.Grouping, day: datetime | None,
         headers = [*(name.replace("_", " ").upper() for name in whose), "TURNS", "TOKENS IN", "TOKENS OUT", "NOTE"]
         print_table(headers, [[*(row[name] for name in whose), *_figures(row)] for row in rows])
     else:
-        click.echo("No model has had a turn.", err=True)
+        click.echo("Nothing matches.", err=True)
 
 
 def _figures(row: View) -> list[str]:
     notes = [f"{row['estimated_turns']:,} estimated"] * bool(row["estimated_turns"])
-    notes += ["budget used up"] * row["budget_spent"]
+    if row["budget_spent"]:
+        notes.append("budget used up")
+    elif row["budget"]:
+        notes.append(f"{(row['tokens_in'] + row['tokens_out']) / row['budget']:.0%} of the budget")
     return [*(f"{row[name]:,}" for name in ("turns", "tokens_in", "tokens_out")), ", ".join(notes)]

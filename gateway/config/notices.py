@@ -93,8 +93,8 @@ class Notices(Settings):
         "该回复未被视为回答。以下是之前的内容：",
     )
     spoken: Wording = _built_in(
-        "A voice message does not count as an answer. Please tap a button or type your answer:",
-        "语音消息不能作为回答。请点击按钮或输入文字：",
+        "A voice message does not count as an answer. Please tap a button, or type your answer as shown:",
+        "语音消息不能作为回答。请点击按钮，或按提示输入文字：",
     )
     still_open: Wording = _built_in("This is still waiting for an answer:", "以下问题仍在等待回答：")
     you_approved: Wording = _built_in("You approved this:", "您已同意：")

@@ -1,5 +1,8 @@
 """Turns speech into text, through an endpoint that speaks OpenAI's transcription API."""
 
+import io
+import wave
+
 import filetype
 from yarl import URL
 
@@ -19,6 +22,24 @@ async def transcribe(client: Client, settings: TranscribeSettings | None, data: 
         raise AttachmentError("this bot is not set up to transcribe speech")
     if not data:
         raise AttachmentError("the recording is empty")
+    if not (text := await _ask(client, settings, data)):
+        raise AttachmentError("no speech was heard in it")
+    return text if len(text) <= LONGEST else f"{text[:LONGEST]}\n[The rest of the transcript was cut.]"
+
+
+async def why_unusable(client: Client, settings: TranscribeSettings) -> str:
+    """For `check --live`: have a second of silence transcribed. Returns what went wrong, if anything."""
+    with wave.open(silence := io.BytesIO(), "wb") as recording:
+        recording.setparams((1, 2, 16_000, 0, "NONE", ""))
+        recording.writeframes(bytes(32_000))
+    try:
+        await _ask(client, settings, silence.getvalue())
+    except AttachmentError as error:
+        return f"{error}; check the settings under transcribe"
+    return ""
+
+
+async def _ask(client: Client, settings: TranscribeSettings, data: bytes) -> str:
     base = URL(settings.base_url)
     url = base.with_path(base.path.rstrip("/").removesuffix(PATH) + PATH, keep_query=True)
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
@@ -36,6 +57,4 @@ async def transcribe(client: Client, settings: TranscribeSettings | None, data: 
         raise AttachmentError(f"the transcriber answered HTTP {response.status}")
     if not isinstance(text := response.json.get("text"), str):
         raise AttachmentError("the transcriber's answer is not a transcript")
-    if not (text := well_formed(text).strip()):
-        raise AttachmentError("no speech was heard in it")
-    return text if len(text) <= LONGEST else f"{text[:LONGEST]}\n[The rest of the transcript was cut.]"
+    return well_formed(text).strip()

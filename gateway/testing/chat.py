@@ -20,6 +20,7 @@ from ..config.load import read_config
 from ..config.source import Source
 from ..ledger.consent.verdict import READING_TIME
 from ..model.address import Address
+from ..model.content import File
 from ..model.documents import Action
 from ..model.language import Language
 from ..model.message import Message
@@ -28,7 +29,7 @@ from ..runtime.runner import Handler, Middleware
 from ..support.errors import ConfigError
 from .driver import Driver, StoppedClock
 from .model import Json, Script, ScriptedModel
-from .platform import Platform, Shown, stand_in
+from .platform import Platform, Shown, as_attachment, stand_in
 
 ACCOUNT = "test/main"
 
@@ -143,6 +144,7 @@ class Chat:
         *,
         sender: str = "ada",
         chat: str | None = None,
+        files: Sequence[File] = (),
         crash_at: str | int | None = None,
         **fields: Any,
     ) -> list[Shown]:
@@ -159,6 +161,7 @@ class Chat:
         provider, name = address.channel.split("/")
         is_direct = address.kind == "user"
         known: dict[str, Any] = {"id": f"m{next(self._ids)}", "group": not is_direct, "by_sender": is_direct}
+        known["attachments"] = [*map(as_attachment, files)]
         self._clock.now += READING_TIME + 1
         self._last = Message(
             provider=provider,

@@ -1,5 +1,6 @@
 """What stands in for the platforms in a `Chat`."""
 
+from base64 import b64decode, b64encode
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,10 +14,10 @@ from ..intake.schedule import Schedule
 from ..model.address import Address, Destination
 from ..model.content import File
 from ..model.mentions import Mention
-from ..model.message import Message
+from ..model.message import Attachment, Message
 
 # The sections that concern a deployment, and not what the bot does
-_LEFT_OUT = ("store", "state_dir", "redis", "postgres", "server", "admin", "send", "alerts", "log")
+_LEFT_OUT = ("store", "state_dir", "redis", "postgres", "server", "admin", "send", "alerts", "log", "transcribe")
 
 
 class Shown(str):
@@ -64,6 +65,9 @@ class Platform(Events):
     def phone_of(self, message: Message) -> str:
         return next((id for id in (message.sender, *message.sender_aliases) if id.startswith("+")), "")
 
+    async def download(self, attachment: Attachment, limit: int) -> bytes:
+        return b64decode(attachment.ref)
+
     async def upload(self, file: File, route: dict[str, Any]) -> str:
         self._uploaded = file
         return file.name
@@ -76,6 +80,11 @@ class Platform(Events):
         self.shown.append(shown)
 
     send_file = send_buttons = send
+
+
+def as_attachment(file: File) -> Attachment:
+    """Its `ref` holds the content, so that it outlasts a restart."""
+    return Attachment("image" if file.is_picture else "file", b64encode(file.data).decode(), file.name, file.mime_type)
 
 
 def stand_in(source: Source, folder: Path, *, has_script: bool) -> None:

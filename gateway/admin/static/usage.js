@@ -6,7 +6,8 @@ import { number, person } from "./format.js";
 
 const cells = (row) => [
   [row.turns, row.tokens_in, row.tokens_out].map((n) => el("td.right", number(n))),
-  el("td", row.budget_spent && badge("budget used up"), row.estimated_turns > 0 && el("div.muted", `${number(row.estimated_turns)} of its turns estimated`)),
+  el("td", row.budget_spent ? badge("budget used up") : row.budget && `${Math.floor((100 * (row.tokens_in + row.tokens_out)) / row.budget)}% of the budget`,
+    row.estimated_turns > 0 && el("div.muted", `${number(row.estimated_turns)} of its turns estimated`)),
 ];
 
 const table = (title, label, rows, name) => el("section", el("div.section-head", el("h2", title)), el("div.card.usage", el("table",

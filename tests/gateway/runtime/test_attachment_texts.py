@@ -6,7 +6,7 @@ import base64
 import pytest
 from aiohttp import web
 
-from gateway import Attachment, AttachmentError, Message, Reading
+from gateway import Attachment, AttachmentError, File, Message, Reading
 from gateway.agents.model.files import prompts
 from gateway.model.remarks import Remark
 from gateway.testing import Chat
@@ -214,3 +214,20 @@ async def test_a_transcriber_that_hangs_leaves_the_model_time_to_answer(serve, f
     ear.gate.clear()
     await server.deliver(voice_note(fakes.whatsapp))
     assert await fakes.whatsapp.sees(1) == ["answer 1"] and "took too long" in model.prompts[0][0]
+
+
+async def test_check_live_tries_the_transcriber(configure, ear):
+    server = configure(transcribe=ear.settings)
+    ear.text = ""
+    assert "FAILED: the transcriber" not in (await server.cli("check", "--live")).out
+    ear.status = 401
+    assert "FAILED: the transcriber answered HTTP 401" in (await server.cli("check", "--live")).out
+    assert [name for _, _, name in ear.requests] == ["voice.wav"] * 2
+
+
+async def test_a_chat_takes_files():
+    async def handle(message, run):
+        return await message.attachments[0].text()
+
+    async with Chat(handle) as chat:
+        assert await chat.say("", files=[File("a.txt", b"forty lamps")]) == ["forty lamps"]
