@@ -1,5 +1,6 @@
 """Documents that LibreOffice has saved are read, in English and in Chinese."""
 
+import re
 import subprocess
 from types import SimpleNamespace
 
@@ -150,8 +151,9 @@ async def test_word(read_as, words):
 
 async def test_pdf(read_as, words):
     text = await read_as(letter(words), "pdf")
-    for part in (words.firm, words.title, prices_read(words), words.boxed, words.note):
+    for part in (words.firm, words.title, words.boxed, words.note):
         assert part in text
+    assert re.search(f"{words.item}  +{words.price}\\n *{words.tea}  +4.50", text)
 
 
 async def test_excel(read_as, words):

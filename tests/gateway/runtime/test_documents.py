@@ -1,6 +1,7 @@
 """Documents are read as Markdown in a child process, or refused with a reason."""
 
 import asyncio
+import re
 import sys
 import zipfile
 from datetime import date, datetime, time, timedelta
@@ -210,19 +211,59 @@ async def test_powerpoint_keeps_groups_tables_and_notes():
     assert await read(saved(deck)) == f"## Slide 1\n\nGrouped\n\n{INVOICE_TABLE}\n\nNotes: Smile"
 
 
-@pytest.mark.parametrize("borders", ["ALL", "NONE", "HORIZONTAL_LINES", "NO_HORIZONTAL_LINES"])
-async def test_invoice_keeps_its_rows_however_it_is_ruled(borders):
+async def read_table(rows, borders="NONE", **options):
     document = pdf("Invoice 7")
     document.ln()
-    with document.table(INVOICE, borders_layout=borders):
+    with document.table(rows, borders_layout=borders, **options):
         pass
     document.cell(text="Thank you")
-    assert (await read(bytes(document.output()))).split("\n\n") == [
-        "## Page 1",
-        "Invoice 7",
-        INVOICE_TABLE,
-        "Thank you",
-    ]
+    return await read(bytes(document.output()))
+
+
+def phrases(text):
+    """Each line after the page's heading, split at its gaps."""
+    return [re.split(" {2,}", line.strip()) for line in text.splitlines()[2:]]
+
+
+async def test_ruled_table_is_a_table_in_its_place():
+    assert await read_table(INVOICE, "ALL") == f"## Page 1\n\nInvoice 7\n\n{INVOICE_TABLE}\n\nThank you"
+
+
+@pytest.mark.parametrize("borders", ["NONE", "HORIZONTAL_LINES", "NO_HORIZONTAL_LINES"])
+async def test_table_without_a_grid_keeps_its_rows_as_lines(borders):
+    assert phrases(await read_table(INVOICE, borders)) == [["Invoice 7"], *INVOICE, ["Thank you"]]
+
+
+async def test_numbers_set_right_are_not_given_to_the_next_heading():
+    rows = [["Item", "Qty", "Price", "Note"], ["Kettle", "3", "1.10", ""], ["Total", "", "3.30", ""]]
+    document = pdf("")
+    for row, align in zip(rows, ["LLLL", "LRRL", "LRRL"], strict=True):
+        for text, side in zip(row, align, strict=True):
+            document.cell(30, 6, text, align=side)
+        document.ln()
+    text = await read(bytes(document.output()))
+    assert phrases(text) == [rows[0], ["Kettle", "3", "1.10"], ["Total", "3.30"]]
+    kettle, total = text.splitlines()[-2:]
+    assert kettle.index("1.10") == total.index("3.30")
+
+
+async def test_wrapped_description_does_not_start_a_new_table():
+    rows = [INVOICE[0], ["Kettle, steel\nwith a lid", "2", "40.00"], *INVOICE[1:]]
+    lines = phrases(await read_table(rows, v_align="TOP"))
+    assert lines[1:-1] == [INVOICE[0], ["Kettle, steel", "2", "40.00"], ["with a lid"], *INVOICE[1:]]
+
+
+async def test_columns_of_prose_are_not_a_table():
+    rows = [["The tenant pays the rent on the first", "The landlord keeps the roof"], ["of each month.", "in repair."]]
+    assert phrases(await read_table(rows))[1:-1] == rows
+
+
+async def test_large_total_stays_on_the_line_of_its_label():
+    document = pdf("")
+    document.text(20, 50, "Total")
+    document.set_font_size(18)
+    document.text(80, 50, "83.50")
+    assert phrases(await read(bytes(document.output()))) == [["Total", "83.50"]]
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])

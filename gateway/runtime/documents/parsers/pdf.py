@@ -1,36 +1,23 @@
-"""PDF files. A PDF only places characters on a page, so tables are found from its ruled lines and from wide gaps."""
+"""PDF files. Only ruled lines make a table. Other text keeps its layout, since gaps do not prove a column."""
 
 import math
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from io import BytesIO
-from itertools import groupby
-from typing import Any, NamedTuple
+from textwrap import dedent
+from typing import Any
 
 import pdfplumber
 from pdfminer.pdfdocument import PDFEncryptionError
 from pdfplumber.page import Page
-from pdfplumber.utils.clustering import cluster_objects
 from pdfplumber.utils.exceptions import PdfminerException
 from pdfplumber.utils.pdfinternals import decode_text, resolve_all
-from pdfplumber.utils.text import extract_words
+from pdfplumber.utils.text import chars_to_textmap
 
 from . import DAMAGED, PASSWORD, Unreadable, markdown
 from .cut import Piece
-
-
-class _Phrase(NamedTuple):
-    left: float
-    right: float
-    text: str
-
-
-class _Line(NamedTuple):
-    """A line of text. A ruled table is a line with one phrase."""
-
-    top: float
-    phrases: list[_Phrase]
 
 
 def parse(file: BytesIO) -> Iterator[Piece]:
@@ -102,24 +89,30 @@ def _fields(page: Any) -> Iterator[str]:
 
 def _text(page: Any) -> Iterator[str]:
     page = page.dedupe_chars()  # some programs print twice to make text bold
-    characters, lines = page.chars, []
-    for table in page.find_tables() if characters else []:
+    characters, tops, tables = page.chars, [], []
+    for table in sorted(page.find_tables() if characters else [], key=lambda table: table.bbox[1]):
         rows = table.extract(x_tolerance_ratio=0.15)
         if _is_grid(rows):
-            text = markdown.table([[cell or "" for cell in row] for row in rows])
-            lines.append(_Line(table.bbox[1], [_Phrase(0, 0, f"\n{text}\n")]))
+            tops.append(table.bbox[1])
+            tables.append(markdown.table([[cell or "" for cell in row] for row in rows]))
             characters = [character for character in characters if not _in_cells(character, table)]
-    words = extract_words(characters, x_tolerance_ratio=0.15)
-    for line in cluster_objects(words, lambda word: (word["top"] + word["bottom"]) / 2, 3):
-        lines.append(_Line(line[0]["top"], _phrases(line)))
-    for in_columns, group in groupby(sorted(lines), key=lambda line: len(line.phrases) > 1):
-        run = [line.phrases for line in group]
-        text = (
-            _columns(run)
-            if in_columns and len(run) > 1
-            else "\n".join("   ".join(p.text for p in line) for line in run)
-        )
-        yield re.sub(r"\(cid:\d+\)", "\ufffd", text.strip("\n"))  # a character whose font does not say what it is
+    bands: list[list[dict[str, Any]]] = [[] for _ in range(len(tables) + 1)]
+    for character in characters:
+        middle = (character["top"] + character["bottom"]) / 2
+        # The library groups lines by their top, which would part a large total from its small label.
+        bands[bisect(tops, middle)].append({**character, "top": middle})
+    for above, band in zip(["", *tables], bands, strict=True):
+        text = markdown.blocks([above, _laid_out(band)])
+        yield re.sub(r"\(cid:\d+\)", "\ufffd", text)  # a character whose font does not say what it is
+
+
+def _laid_out(characters: list[dict[str, Any]]) -> str:
+    """Lines without their margins. Gaps inside a line stay, because they are all that shows an empty cell."""
+    if not characters:
+        return ""
+    # Five points to a space is about a letter of body text. With more, long phrases would close the gap after them.
+    layout = chars_to_textmap(characters, layout=True, x_density=5, x_tolerance_ratio=0.15, keep_blank_chars=True)
+    return dedent("\n".join(line.rstrip() for line in layout.as_string.splitlines() if line.strip()))
 
 
 def _is_grid(rows: list[list[str | None]]) -> bool:
@@ -135,28 +128,3 @@ def _is_amounts(cell: str | None) -> bool:
 def _in_cells(character: dict[str, Any], table: Any) -> bool:
     x, y = (character["x0"] + character["x1"]) / 2, (character["top"] + character["bottom"]) / 2
     return any(left <= x < right and top <= y < bottom for left, top, right, bottom in table.cells)
-
-
-def _phrases(words: list[dict[str, Any]]) -> list[_Phrase]:
-    """Joins a line's words, except across a gap that is wider than the text is high."""
-    phrases: list[_Phrase] = []
-    for word in sorted(words, key=lambda word: word["x0"]):
-        if phrases and word["x0"] - phrases[-1].right < word["height"]:
-            phrases[-1] = _Phrase(phrases[-1].left, word["x1"], f"{phrases[-1].text} {word['text']}")
-        else:
-            phrases.append(_Phrase(word["x0"], word["x1"], word["text"]))
-    return phrases
-
-
-def _columns(lines: list[list[_Phrase]]) -> str:
-    """A table without rules. The fullest line sets the columns, and a phrase goes to the one that it overlaps most."""
-    columns = max(lines, key=len)
-    rows = []
-    for line in lines:
-        cells = [""] * len(columns)
-        for place, phrase in enumerate(line):
-            overlaps = [min(phrase.right, column.right) - max(phrase.left, column.left) for column in columns]
-            index = place if len(line) == len(columns) else overlaps.index(max(overlaps))
-            cells[index] += f" {phrase.text}"
-        rows.append(cells)
-    return markdown.table(rows)
