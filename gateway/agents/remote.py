@@ -36,6 +36,8 @@ _WILL_NOT_PASS = re.compile(
     re.IGNORECASE,
 )
 _NO_QUOTA = re.compile(r"\blimit: 0\b")
+_NO_CREDIT = re.compile("credit balance is too low|reached your specified.{0,20} usage limits")  # Anthropic's, with 400
+_KEY_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key")
 # The error codes for an empty balance. Some endpoints send them with a status that is normally retried.
 _SPENT = {"insufficient_quota", "insufficient_user_quota", "insufficient_balance", "exceeded_current_quota_error"}
 _SPENT |= {"billing_hard_limit_reached", "billing_not_active", "billing_error", "budget_exceeded", "arrearage", "1113"}
@@ -79,7 +81,7 @@ def reported(what: str, body: Any, status: int = 0) -> AgentError:
     detail = ": ".join(item if isinstance(item, str) else encode(item).decode() for item in found if item)[:1000]
     too_long = status == 413 or (status in (400, 422, 429, 500) and says_too_long(f"{status} {detail}"))
     codes = {str(error.get(name)).lower() for name in ("code", "type")} if isinstance(error, dict) else set()
-    if status == 402 or codes & _SPENT or (status == 429 and _NO_QUOTA.search(detail)):
+    if status == 402 or codes & _SPENT or _NO_CREDIT.search(detail) or (status == 429 and _NO_QUOTA.search(detail)):
         failure: AgentError = Spent(what)
     else:
         failure = (TooLong if too_long else BadRequest if status in (400, 422) else AgentError)(what)
@@ -128,6 +130,6 @@ async def post(
     except Unknown as error:
         raise AgentError(str(error)) from None
     except AgentError as error:
-        for secret in (*own.values(), headers.get("Authorization", "")):  # an endpoint may quote them
+        for secret in (*own.values(), *(headers.get(name, "") for name in _KEY_HEADERS)):  # an endpoint may quote them
             error.detail = error.detail.replace(secret.split()[-1], "…") if len(secret) > 7 else error.detail
         raise

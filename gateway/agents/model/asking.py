@@ -19,6 +19,11 @@ _OPTIONAL = {
     "stream_options": re.compile("stream_?options|include_usage", re.IGNORECASE),
 }
 _FILTERED = re.compile(r"content[_ ]?(filter|policy|exists risk)|data_?inspection|moderation|^1301\b", re.IGNORECASE)
+_BAD_SIGNATURE = re.compile(
+    r"signature|encrypted|thinking.{0,30}block|block is bound|item.{0,100}(reasoning|not found)", re.IGNORECASE
+)
+# What Gemini takes, over chat completions, in place of the signature of a call that another model has made
+_NOT_GEMINIS = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 ThoughtsForm = Literal["as they came", "on every turn", "none"]
 
@@ -27,6 +32,7 @@ ThoughtsForm = Literal["as they came", "on every turn", "none"]
 class Habits:
     """What this process has learnt of the endpoint."""
 
+    is_chat: bool = True  # the other APIs have one form for thoughts
     refused_fields: set[str] = field(default_factory=set)
     thoughts: ThoughtsForm = "as they came"
 
@@ -42,6 +48,8 @@ class Asker:
     pictures: list[Json]  # of the message
     earlier_pictures: prompt.Pictures
     shorter_texts: Iterator[str] = field(default_factory=lambda: iter(()))  # with less and less of its documents
+    stale: int = 0  # how many messages at the start of the exchange go without their signatures
+    excuses_them: bool = False  # the endpoint wants something in place of those signatures
 
     async def ask(self, exchange: list[Json], tools: list[Json]) -> Completion:
         """Get the next turn. `exchange` has this message's calls so far, and their results."""
@@ -59,7 +67,7 @@ class Asker:
                     slips += 1
                 elif "reasoning" in error.detail and (other := self._other_form(exchange, tools, forms, body)):
                     form = other
-                elif not self._leave_out_more(error):
+                elif not (self._drop_signatures(exchange, error) or self._leave_out_more(error)):
                     raise self._failure(error) from None
                 continue
             wants_them = form == "as they came" and "reasoning_content" in completion.thoughts
@@ -68,16 +76,30 @@ class Asker:
 
     def _request(self, exchange: list[Json], tools: list[Json], form: ThoughtsForm) -> Json:
         turns = self.turns if tools else [*map(prompt.without_calls, self.turns)]
+        stale = prompt.unsigned(exchange[: self.stale], lambda _: True)
+        exchange = [*(map(_excused, stale) if self.excuses_them else stale), *exchange[self.stale :]]
         messages = [*prompt.history(turns, self.earlier_pictures), prompt.user(self.text, self.pictures), *exchange]
         fields = {name: value for name, value in self.fields.items() if name not in self.habits.refused_fields}
         if not tools:
             return fields | {"messages": [*self.system, *messages]}
         return fields | {"tools": tools, "messages": [*self.system, *(_in_form(one, form) for one in messages)]}
 
+    def _drop_signatures(self, exchange: list[Json], error: BadRequest) -> bool:
+        """Give up the signed reasoning of the turns so far. Returns False if that would change nothing.
+
+        A signature may hold only for one key, or for one prompt, and either can change while a message waits.
+        """
+        fresh, is_geminis = exchange[self.stale :], "thought_signature" in error.detail
+        is_refused = _BAD_SIGNATURE.search(error.detail) and any(prompt.SIGNED in message for message in fresh)
+        if not (is_refused or (is_geminis and exchange and (fresh or not self.excuses_them))):
+            return False
+        self.stale, self.excuses_them = len(exchange), self.excuses_them or is_geminis
+        return True
+
     def _other_form(
         self, exchange: list[Json], tools: list[Json], untried: list[ThoughtsForm], refused: Json
     ) -> ThoughtsForm | None:
-        while untried:
+        while untried and self.habits.is_chat:
             form = untried.pop(0)
             if self._request(exchange, tools, form) != refused:
                 return form
@@ -108,6 +130,11 @@ class Asker:
         jammed = Jammed(str(error))
         jammed.detail = error.detail
         return jammed
+
+
+def _excused(message: Json) -> Json:
+    calls = [call | _NOT_GEMINIS for call in message.get("tool_calls", ())]
+    return message | {"tool_calls": calls} if calls else message
 
 
 def _in_form(message: Json, form: ThoughtsForm) -> Json:

@@ -19,6 +19,7 @@ from .prompt import is_object
 MAX_TEXT = 1_000_000
 SLICE = 8192  # bytes of a stream that are read before other tasks get the event loop
 REST = 0.002  # seconds between slices; the store's thread needs the interpreter's lock too
+DONE = b"[DONE]"
 THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details")
 _TEXTS = {"text", "summary"}  # the fields of `reasoning_details` that are streamed in pieces
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
@@ -43,9 +44,19 @@ class Completion:
         self.pieces = ["".join(self.pieces)]
         return self.pieces[0]
 
-    def take(self, event: Any, *, streamed: bool) -> None:
+    def check(self, event: Any) -> None:
+        """Raise the error that an answer or an event reports, if any."""
         if isinstance(event, dict) and (event.get("error") or event.get("object") == "error"):
             raise reported("the endpoint reported an error", event, 0 if self.pieces else 400)
+
+    def add_text(self, text: str) -> None:
+        self.pieces.append(text)
+        self.size += len(text)
+        if self.size + len(self.refusal) > MAX_TEXT:
+            raise AgentError(f"the model wrote more than {MAX_TEXT:,} characters")
+
+    def take(self, event: Any, *, streamed: bool) -> None:
+        self.check(event)
         try:
             self.model = str(event.get("model") or self.model)[:100]
             self.tokens = _tokens(event.get("usage")) or self.tokens
@@ -67,10 +78,7 @@ class Completion:
                 self._take_call(piece, streamed)
         except SHAPE_ERRORS:
             raise AgentError("the endpoint's answer is not a chat completion; check base_url") from None
-        self.pieces.append(text)
-        self.size += len(text)
-        if self.size + len(self.refusal) > MAX_TEXT:
-            raise AgentError(f"the model wrote more than {MAX_TEXT:,} characters")
+        self.add_text(text)
         if message.get("tool_calls") or message.get("function_call"):
             self.finish = "tool_calls"
         elif self.finish in ("", *WHOLE):
@@ -110,10 +118,15 @@ class Completion:
 
 
 def _tokens(usage: Any) -> tuple[int, int] | None:
-    """Some endpoints report zeros, and some count the model's reasoning only in the total."""
     given = usage if isinstance(usage, dict) else {}
-    counts = (given.get(f"{name}_tokens") for name in ("prompt", "completion", "total"))
-    read, written, total = (count if type(count) is int and 0 < count < 2**31 else 0 for count in counts)
+    return counted(*(given.get(f"{name}_tokens") for name in ("prompt", "completion", "total")))
+
+
+def counted(read: Any, written: Any, total: Any = 0) -> tuple[int, int] | None:
+    """The tokens in and out. Some endpoints report zeros, and some count the model's reasoning only in the total."""
+    read, written, total = (
+        count if type(count) is int and 0 < count < 2**31 else 0 for count in (read, written, total)
+    )
     return (read, max(written, total - read)) if read else None
 
 
@@ -134,18 +147,27 @@ def _continues(last: dict[str, Any], detail: dict[str, Any]) -> bool:
 
 async def read_stream(response: aiohttp.ClientResponse, changed: Callable[[Completion], Awaitable[None]]) -> Completion:
     completion = Completion()
-    async for name, data in _events(response.content):
-        if data == b"[DONE]":
+    async for name, event in read_events(response):
+        if name == DONE:
             completion.finish = completion.finish or "stop"  # some servers give no reason
             completion.ended = completion.ended or "stop"
             break
+        completion.take(event, streamed=True)
+        await changed(completion)
+    return completion
+
+
+async def read_events(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[bytes, Any]]:
+    """The name and the JSON of each event. The mark with which some servers end a stream has the name `DONE`."""
+    async for name, data in _events(response.content):
+        if data == DONE:
+            yield DONE, None
+            return
         try:
             event = read_json(data)
         except ValueError:
             raise AgentError("the endpoint's stream holds an event that is not JSON") from None
-        completion.take({"error": event} if name == b"error" and "error" not in event else event, streamed=True)
-        await changed(completion)
-    return completion
+        yield name, {"error": event} if name == b"error" and "error" not in event else event
 
 
 async def _events(content: aiohttp.StreamReader) -> AsyncIterator[tuple[bytes, bytes]]:

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -24,6 +24,7 @@ from ...support.logs import log
 Json = dict[str, Any]
 Pictures = dict[int, list[Json]]  # by their turn's record
 
+SIGNED = "signed"  # the field of a stored turn that holds what an API other than `chat` wants back with its calls
 UNSEEN = {"type": "text", "text": "[A picture of this message cannot be shown to you. Say so, if it matters.]"}
 
 # What the model is told of an earlier call that has no result
@@ -88,6 +89,29 @@ def with_results(turn: Json, results: list[str], earlier: list[Json]) -> list[Js
         turn | {"tool_calls": calls},
         *({"role": "tool", "tool_call_id": call["id"], "content": text} for call, text in told),
     ]
+
+
+def unsigned(messages: list[Json], is_foreign: Callable[[Json], bool]) -> list[Json]:
+    """The messages, with each foreign turn cut down to what any model takes: its words, and calls with plain ids."""
+    plain: list[Json] = []
+    ids: dict[str, str] = {}
+    for message in messages:
+        if "tool_calls" in message and is_foreign(message):
+            ids |= {call["id"]: derive(call["id"])[:9] for call in message["tool_calls"]}
+            calls = [
+                {"id": ids[call["id"]], "type": "function", "function": call["function"]}
+                for call in message["tool_calls"]
+            ]
+            message = {"role": "assistant", "content": message["content"], "tool_calls": calls}
+        elif message.get("tool_call_id") in ids:
+            message = message | {"tool_call_id": ids[message["tool_call_id"]]}
+        plain.append(message)
+    return plain
+
+
+def for_chat(body: Json) -> Json:
+    """A request without what another API has left in this message's turns, before `api` was changed."""
+    return body | {"messages": unsigned(body["messages"], lambda turn: SIGNED in turn)}
 
 
 def is_object(text: str) -> bool:

@@ -10,6 +10,7 @@ from ..remote import BadRequest, Spent, Unreachable
 from . import prompt
 from .asking import Asker
 from .completions import Completion
+from .dialects import Api
 from .prompt import Json
 
 TOOL = "check_connection"
@@ -26,9 +27,9 @@ _BY_STATUS = {401: "check api_key", 403: "check api_key", 404: "check base_url a
 
 
 class Trial:
-    def __init__(self, asker: Asker, read: Callable[[Completion], Json], tools: list[Json] | None) -> None:
+    def __init__(self, asker: Asker, read: Callable[[Completion], Json], tools: list[Json] | None, api: Api) -> None:
         """`read` turns a completion into the model's message, as for a real run. `tools` is None if it has none."""
-        self._asker, self._read, self._tools = asker, read, tools
+        self._asker, self._read, self._tools, self._api = asker, read, tools, api
 
     async def report(self, model: str) -> ModelReport:
         try:
@@ -56,8 +57,8 @@ class Trial:
 
     async def _what_helps(self, tools: list[Json]) -> str:
         """Try other requests with tools, since the model answers without them."""
-        if await self._takes(tools, {"reasoning_effort": "none"}):
-            return "it takes tools only without reasoning; set extra_body: {reasoning_effort: none}"
+        if self._api == "chat" and await self._takes(tools, {"reasoning_effort": "none"}):
+            return "it takes tools only without reasoning; set extra_body: {reasoning_effort: none}, or api: responses"
         if not (tools[1:] and await self._takes([_OFFER], {})):
             return "it answers, but not with tools; turn them on at the endpoint, or use another model"
         refused = [tool["function"]["name"] for tool in tools[1:] if not await self._takes([_OFFER, tool], {})]
