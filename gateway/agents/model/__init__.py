@@ -1,10 +1,11 @@
 """The `openai` agent."""
 
 import asyncio
+import pkgutil
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from yarl import URL
@@ -30,6 +31,7 @@ from ..tool_markup import checked_answer, has_tool_markup
 from . import files, prompt
 from .asking import Asker, Habits
 from .completions import Completion, read_stream
+from .dialects import BASE_URLS, Api
 from .meter import BudgetSettings, Meter
 from .tools.agent import AgentWithTools
 from .tools.loop import ToolLoop
@@ -38,6 +40,9 @@ from .tools.remind import Remind
 from .tools.settings import Name, ServerSettings
 from .tools.withdraw import Withdraw
 from .trial import Trial
+
+if TYPE_CHECKING:
+    from .dialects.dialect import Dialect
 
 MAX_PICTURES = 8  # in one request
 EARLIER_PICTURES = 4
@@ -49,7 +54,8 @@ def _is_on(value: Any) -> bool:
 
 
 class OpenAISettings(RemoteSettings):
-    base_url: HttpUrl = "https://api.openai.com/v1"
+    api: Api = "chat"
+    base_url: HttpUrl | None = None  # the vendor's, by default
     model: Word
     api_key: Secret | None = None
     system_prompt: str = ""
@@ -80,30 +86,44 @@ def _said_before(message: Message, turns: list[Turn]) -> str:
 
 
 class OpenAI(AgentWithTools[OpenAISettings]):
-    """Any endpoint that speaks OpenAI's chat completions."""
+    """Any endpoint that speaks OpenAI's chat completions, or one of the APIs in `dialects`."""
 
     Settings = OpenAISettings
     has_commands = True
 
     async def open(self, resources: AsyncExitStack) -> None:
-        base = URL(self.settings.base_url)
+        base = URL(self.settings.base_url or BASE_URLS[self.settings.api])
+        self._dialect = None if self.settings.api == "chat" else await self._open_dialect(base)
         path = f"{base.path.rstrip('/').removesuffix('/chat/completions')}/chat/completions"
         self._url = str(base.with_path(path, keep_query=True))
         self._thinker = Thinker(reasons=self.settings.reasons)
-        self._habits = Habits()
+        self._habits = Habits(is_chat=self._dialect is None)
         limits, zone = self.settings.budget, self.gateway.config.settings.zone_or_local
         budget = Budget(self.label, zone, limits.person or 0, limits.total or 0)
         self._meter = Meter(self.settings.model, budget, self.gateway.metrics)
         if self.settings.mcp:
             self.open_toolbox(self.settings.mcp, (*self.place, "mcp"), resources)
 
+    async def _open_dialect(self, base: URL) -> "Dialect":
+        settings, error = self.settings, self.gateway.config.error
+        if settings.api == "responses" and settings.extra_body.get("store", False) is not False:
+            raise error((*self.place, "extra_body"), "`store` is always false with `api: responses`; leave it out")
+        try:
+            kind = pkgutil.resolve_name(f"{__name__}.dialects.{settings.api}:{settings.api.title()}")
+        except ImportError:
+            raise error((*self.place, "api"), 'needs Pydantic AI; pip install "once-gateway[models]"') from None
+        dialect: Dialect = kind(self.gateway.client, settings, base, settings.model, settings.api_key)
+        await dialect.warm_up()
+        return dialect
+
     async def check_model(self) -> ModelReport:
         tools = await self.toolbox.offer(None) if self.toolbox else [] if self.settings.reminders else None
         previews = any(channel.has_previews for channel in self.gateway.served.values())
         asker = self._asker(partial(self.complete, run=None), self._fields("check", previews))
+        trial = Trial(asker, partial(self._assistant_message, mark=""), tools, self.settings.api)
         try:
             async with asyncio.timeout(self.settings.timeout):
-                return await Trial(asker, partial(self._assistant_message, mark=""), tools).report(self.settings.model)
+                return await trial.report(self.settings.model)
         except TimeoutError:
             return ModelReport(self.settings.model, "it did not answer within the agent's timeout")
 
@@ -195,6 +215,9 @@ class OpenAI(AgentWithTools[OpenAISettings]):
             if run and run.previews and (text := throttle.read(lambda: self._thinker.so_far(completion.text))):
                 await run.preview(text)
 
+        if self._dialect:
+            return await self._dialect.complete(body, show)
+        body = prompt.for_chat(body)
         headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
         async with post(self.gateway.client, self.settings, self._url, body, headers, is_model=True) as response:
             if response.content_type == "text/event-stream":
