@@ -21,7 +21,7 @@ from .channel.adapter import Adapter
 from .channel.channel import Channel, locate
 from .channel.client import Client
 from .channel.http import problem
-from .config.fields import format_duration
+from .config.fields import DeskSettings, format_duration
 from .config.load import Config, read_config
 from .config.source import Place, Source
 from .delivery.render import Renderer
@@ -36,7 +36,9 @@ from .intake.uploads import Uploads
 from .ledger.operator import accounts
 from .ledger.outbox.replies import Target
 from .ledger.tx import Rules
+from .model.address import plain_id
 from .model.answers import Vocabulary
+from .model.documents import Desk
 from .runtime.attachment_texts import AttachmentTexts
 from .runtime.runner import Middleware, Runner
 from .runtime.runtime import Runtime
@@ -102,6 +104,8 @@ class Gateway:
             if channel.only_receives and (address := channel.adapter.reply_to):
                 place = ("channels", channel.account.provider, channel.account.name, "to")
                 channel.redirect = self._locate(place, address)
+            if channel.account.settings.desk:
+                self._add_desk(channel, channel.account.settings.desk)
         self._background: list[asyncio.Task[None]] = []
 
     @classmethod
@@ -131,6 +135,26 @@ class Gateway:
             return locate(self.channels, address)
         except ValueError as error:
             raise self.config.error(place, str(error)) from None
+
+    def _add_desk(self, channel: Channel, settings: DeskSettings) -> None:
+        place, profiles = (
+            ("channels", channel.account.provider, channel.account.name, "desk"),
+            self.store.rules.accounts,
+        )
+        if channel.only_receives:
+            raise self.config.error(place, "is for chats; remove it")
+        desk = Desk(settings.wait, settings.idle, by=[*map(plain_id, settings.by)])
+        profiles[channel.id].desk = desk
+        profiles[channel.id].commands.setdefault("/human", "human")
+        if settings.to:
+            other, target = self._locate((*place, "to"), settings.to)
+            if not other.adapter.has_quotes:
+                raise self.config.error((*place, "to"), "has no threads or quotes; leave it out, and use the console")
+            if not (target.to or getattr(other.account.settings, "require_mention", True)):
+                advice = f"needs require_mention on {other.id}, or colleagues' talk among themselves would be passed on"
+                raise self.config.error((*place, "to"), advice)
+            desk.to = target.address
+            profiles[other.id].desk_chats.setdefault(target.session, []).extend(desk.by)
 
     def _agent_of(self, channel: Channel) -> Agent[Any]:
         return self.agents[channel.account.agent]
@@ -262,7 +286,7 @@ class Gateway:
     def runners(self) -> dict[Runner, list[str]]:
         """Build a runner for each agent, with the ids of the accounts that it serves."""
         return {
-            Runner(agent.handle, self._middleware, agent.name, agent.settings, self.served, self.texts, self.metrics): [
+            Runner(agent.handle, self._middleware, agent.name, agent.settings, self): [
                 id for id, channel in self.served.items() if self._agent_of(channel) is agent
             ]
             for agent in self.agents.values()

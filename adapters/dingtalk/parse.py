@@ -73,4 +73,6 @@ def _add_quote(message: Message, quote: Any) -> None:
         message.quoted_id = str(quote.get("msgId") or "")
         message.quotes_other = quote.get("senderId") not in (None, "", message.raw.get("chatbotUserId"))
         message.quoted = text.strip() or " ".join(f"[{file.name or file.kind}]" for file in files)
+        for file in files:
+            file.is_quoted = True
         message.attachments = message.attachments + files

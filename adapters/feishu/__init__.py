@@ -177,6 +177,9 @@ class Feishu(Adapter[FeishuSettings]):
             )
         return Destination(address, {"id_type": id_type, "id": address.id})
 
+    def in_thread(self, route: dict[str, Any], root: str) -> dict[str, Any]:
+        return route | {"message": root, "topic": True}
+
     def mention(self, person: Mention) -> str:
         return mention(person)
 

@@ -166,6 +166,10 @@ class Slack(Adapter[SlackSettings]):
             )
         return Destination(address, {"channel": address.id})
 
+    def in_thread(self, route: dict[str, Any], root: str) -> dict[str, Any]:
+        channel, ts = channel_and_ts(root)
+        return {"channel": channel, "thread_ts": ts}
+
     def mention(self, person: Mention) -> str:
         return format.mention(person)
 

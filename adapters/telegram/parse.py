@@ -99,6 +99,8 @@ def _add_quote(result: Message, item: Item, bot: Bot) -> None:
     else:
         return
     if not result.album or "caption" in item:  # each item of an album repeats the quote
+        for file in files:
+            file.is_quoted = True
         result.attachments = result.attachments + files
 
 

@@ -36,6 +36,7 @@ class Web(Adapter[WebSettings]):
     resend_window = float("inf")
     keeps_files = 1e9  # keep files for as long as the store has the reply
     preview_interval = 0.1
+    has_quotes = False
 
     def __init__(self, settings: WebSettings, host: Host) -> None:
         super().__init__(settings, host)

@@ -108,6 +108,8 @@ class WhatsApp(Adapter[WhatsAppSettings]):
         return self._each(entry["changes"], self._change)
 
     def _change(self, change: dict[str, Any]) -> Iterator[Message | Receipt]:
+        if change["field"] == "smb_message_echoes" and self.settings.desk:
+            yield from self._each(change["value"]["message_echoes"], self._echo, change["value"])
         if change["field"] != "messages":  # a history sync, too, has `messages` in its value
             return
         value = change["value"]
@@ -122,6 +124,15 @@ class WhatsApp(Adapter[WhatsAppSettings]):
             self.host.log.info("skipped", type=item["type"], message_id=item.get("id"))
         else:
             yield parse.message(self.host.provider, item, value, contacts)
+
+    def _echo(self, item: dict[str, Any], value: dict[str, Any]) -> Iterator[Message]:
+        """What the owner has sent from the Business app."""
+        as_theirs = item | {"from": item.get("to"), "from_user_id": item.get("to_user_id")}
+        echo = parse.message(self.host.provider, as_theirs, value | {"messages": []}, parse.contacts_in(value))
+        echo.from_owner, echo.raw = True, item
+        if not (parse.is_silent(item) or echo.amends) and self.host.allows(echo):
+            echo.unreadable, echo.text = "", echo.text or f"[{item.get('type')}]" * (not echo.attachments)
+            yield echo
 
     def format(self, text: str) -> str:
         return to_whatsapp(text)

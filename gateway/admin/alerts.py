@@ -8,10 +8,12 @@ import time
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from ..config.load import Config
 from ..intake.sends import KeyReused, Sends
-from ..model.documents import Action, Record, Reply
+from ..ledger.tx import Tx
+from ..model.documents import Action, Handover, Record, Reply
 from ..model.queries import Filter
 from ..model.states import IN_OUTBOX
 from ..store.base import PAGE, Store
@@ -69,6 +71,11 @@ async def _troubles(store: Store) -> dict[str, str]:
     for reply in await store.page(Reply, needy, PAGE):
         if not reply.message_key.startswith(SESSION):
             found[derive(reply.id, reply.attempts)[:10]] = f"{reply.channel}, {reply.state} replies"
+    async for handover in store.every(Handover):
+        relay = await store.view(partial(Tx.get, kind=Record, id=handover.record_id))
+        is_in_a_chat = relay and relay.relay and (relay.relay.card or relay.relay.pending)
+        if relay and not (handover.taken or is_in_a_chat):
+            found[derive(relay.id)[:10]] = f"{relay.channel}, customers who wait for a person in the console"
     for account in await health.accounts(store):
         if account["since"] and datetime.fromisoformat(account["since"]).timestamp() < time.time() - STUCK_AFTER:
             kind = "stuck at its platform or agent" if account["receiving"] else NOT_RECEIVING

@@ -17,6 +17,7 @@ from aiohttp.typedefs import Handler
 from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from ..channel.channel import Channel
 from ..channel.http import PAGE_HEADERS, problem
 from ..config.fields import format_duration
 from ..config.load import Config
@@ -32,7 +33,7 @@ from ..support.background import in_background
 from ..support.errors import Refused, ResultError, StoreUnavailable
 from ..support.jsonio import encode, read_json
 from ..support.metrics import Metrics
-from . import audit, conversation, health, markup, needs, schedules, spreadsheet, strangers, times, usage
+from . import audit, conversation, desk, health, markup, needs, schedules, spreadsheet, strangers, times, usage
 from .operations import MESSAGE_COMMANDS, NotFound, Operations
 from .operators import Caller, Operators
 from .search import Query, is_record_id, search
@@ -54,6 +55,7 @@ class Observed(Protocol):
     store: Store
     metrics: Metrics
     intakes: dict[str, Intake]
+    served: dict[str, Channel]
     tickers: dict[str, Ticker]
 
 
@@ -113,6 +115,10 @@ def admin_app(
             web.post("/api/accounts/{provider}/{name}/run-now", console.run_now),
             web.post("/api/rows", console.rows, name="rows"),
             web.get("/api/me", console.me),
+            web.get("/api/conversations", console.conversations),
+            web.get(r"/api/conversations/{id:\d{1,18}}", console.conversation),
+            web.post(r"/api/conversations/{id:\d{1,18}}/{command:take|give-back|answer}", console.change_conversation),
+            web.get(r"/api/messages/{id:\d{1,18}}/files/{number:\d{1,6}}", console.file),
             web.get("/api/usage", console.usage),
             web.get("/api/audit", console.audit),
             web.get("/api/audit.csv", console.audit_csv),
@@ -184,6 +190,7 @@ class _Console:
         self._gateway = gateway
         self._store = gateway.store
         self._zone = gateway.config.settings.zone
+        self._answers = desk.Answers(gateway.store, gateway.served, gateway.config.settings.notices)
         self._strangers = strangers.Latest(gateway.store)
 
     @property
@@ -209,6 +216,26 @@ class _Console:
             charset="utf-8",
             headers={"Content-Disposition": 'attachment; filename="audit.csv"'},
         )
+
+    async def conversations(self, request: web.Request) -> web.Response:
+        return _json({"rows": await desk.listed(self._store)})
+
+    async def conversation(self, request: web.Request) -> web.Response:
+        return _json(await desk.show(self._store, int(request.match_info["id"])))
+
+    async def change_conversation(self, request: web.Request) -> web.Response:
+        id, command, who = int(request.match_info["id"]), request.match_info["command"], _caller.get().operator
+        if command == "take":
+            await self._store.write(desk.take, id, who)
+        elif command == "give-back":
+            await self._store.write(desk.give_back, id, who, _number(request.query.get("seen", ""), "seen"))
+        else:
+            await self._answers.send(id, who, *await in_background(None, desk.read_answer, await request.read()))
+        return await self.conversation(request)
+
+    async def file(self, request: web.Request) -> web.Response:
+        content = await self._answers.file(int(request.match_info["id"]), int(request.match_info["number"]))
+        return web.Response(body=content, headers={"Content-Disposition": "attachment"})
 
     async def usage(self, request: web.Request) -> web.Response:
         days = await usage.rows(self._store, "day")
@@ -244,6 +271,7 @@ class _Console:
         found = {"summary": summary, "channels": channels, "tallies": tallies, "denied": denied}
         found["behind_actions"] = len(await needs.behind_actions(self._store))
         found["open_questions"] = await conversation.count_open_questions(self._store)
+        found["conversations"] = await desk.count(self._store)
         return _json(found | {"rewound": await health.rewound(self._store)})
 
     async def search(self, request: web.Request) -> web.Response:

@@ -51,6 +51,7 @@ class Adapter(ABC, Generic[S]):
     preview_interval: ClassVar[float] = 1
     sends_content: ClassVar[bool] = False  # it has no `upload`, so `send_file` needs the bytes in `reply.content`
     has_webhook: ClassVar[bool] = True  # if not, `verify` is never called
+    has_quotes: ClassVar[bool] = True  # a message can name one of the bot's, by `quoted_id` or `thread_root`
     one_listener: ClassVar[bool] = False  # only one replica at a time may `listen`
 
     invites: bool = False  # `invite` can reach someone outside the window
@@ -152,6 +153,10 @@ class Adapter(ABC, Generic[S]):
         If the id cannot be one of this platform's, raise a `ValueError` that shows the right form.
         """
         raise ValueError(f"{address.channel} can only answer: its adapter has no `locate`")
+
+    def in_thread(self, route: dict[str, Any], root: str) -> dict[str, Any]:
+        """Return the route into the thread under one of the bot's messages, whose id from `send` is `root`."""
+        return route
 
     async def invite(self, reply: Reply) -> str | Receipt | None:
         """Ask someone outside the `window` to write, so that the replies waiting for them can go.

@@ -1,9 +1,9 @@
 """The types that settings are made of. Adapters build theirs from the same."""
 
 import re
-from typing import Annotated, TypeVar
+from typing import Annotated, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 from yarl import URL
 
 from ..model.language import LanguageSetting
@@ -110,6 +110,25 @@ def _one_sender(value: str) -> str:
 Senders = OneOrMany[Annotated[Word, AfterValidator(_one_sender)]]
 
 
+class DeskSettings(Settings):
+    """Who can take over an account's conversations. Without `to`, only the console's operators can."""
+
+    to: Word | None = None
+    by: Senders = []
+    wait: Duration = 600
+    idle: Duration = 12 * 3600
+
+    @model_validator(mode="after")
+    def _names_its_colleagues(self) -> Self:
+        if bool(self.to) != bool(self.by) or "*" in self.by:
+            raise ValueError("needs both `to`, the desk's chat, and `by`, the ids of the colleagues there; or neither")
+        return self
+
+
+def _true_is_empty(value: object) -> object:
+    return {"true": {}, "false": None}.get(str(value).lower(), value)
+
+
 class Account(Settings):
     """The settings that every account has. An adapter's settings extend this class."""
 
@@ -122,4 +141,5 @@ class Account(Settings):
     typing: bool = True
     buttons: bool = True
     preview: bool = False
+    desk: Annotated[DeskSettings | None, BeforeValidator(_true_is_empty)] = None
     max_attachment_mb: Annotated[float, Field(gt=0, le=1024)] = 25

@@ -155,6 +155,61 @@ class Notices(Settings):
     reminder_late: Wording = _built_in("(Sorry, this reminder is late.)", "（抱歉，这条提醒晚了。）")
     reminder_withdrawn: Wording = _built_in("The reminder has been withdrawn.", "提醒已取消。")
 
+    # Hand-overs, for the customer
+    waiting_for_person: Wording = _built_in(
+        "I have called a person from our team. They will read what you write here.",
+        "已为您呼叫人工客服，您在这里发送的消息将由客服查看。",
+    )
+    with_person: Wording = _built_in("You are now writing to a person from our team.", "人工客服已接入。")
+    colleague: Wording = _built_in("Our team", "人工客服", " / ")
+    back_with_bot: Wording = _built_in(
+        "You are now writing to the bot again.", "人工服务已结束，现在由机器人为您服务。"
+    )
+    nobody_answered: Wording = _built_in(
+        "Sorry, nobody from our team has answered. They have been told. You are now writing to the bot again.",
+        "抱歉，人工客服暂未回复，我们已通知相关人员。现在由机器人为您服务。",
+    )
+
+    # Hand-overs, for the desk. The customer's name follows the first eight.
+    desk_card: Wording = _built_in("Handed over:", "转人工：", " / ")
+    desk_customer: Wording = _built_in("From the customer", "来自客户", " / ")
+    desk_edited: Wording = _built_in("Edited by the customer", "客户已编辑", " / ")
+    desk_recalled: Wording = _built_in("A message was recalled by", "客户撤回了一条消息", " / ")
+    desk_bot: Wording = _built_in("The bot told", "机器人已告知", " / ")
+    desk_team: Wording = _built_in("A colleague told", "同事已告知", " / ")
+    desk_closed: Wording = _built_in("Back with the bot:", "已交还机器人：", " / ")
+    desk_unanswered: Wording = _built_in("Unanswered, and back with the bot:", "无人回复，已交还机器人：", " / ")
+    desk_why: Wording = _built_in("Why:", "原因：", " / ")
+    desk_turns: Wording = _built_in("Their last turns:", "最近的对话：", " / ")
+    desk_open: Wording = _built_in("Waiting for an answer:", "等待答复的请求：", " / ")
+    desk_how: Wording = _built_in(
+        "To answer, write to me in this message's thread, or quote it. Send /done in that way to give it back.",
+        "如需回复客户，请在本消息的话题中 @ 我，或引用本消息。以同样方式发送 /done 可交还机器人。",
+    )
+    desk_unpassed: Wording = _built_in("Part of it could not be passed on:", "部分内容未能转发：", " / ")
+    desk_unnamed: Wording = _built_in(
+        "Nothing was passed on. To answer a customer, write to me in their thread, or quote one of their messages.",
+        "未转发任何内容。如需回复客户，请在对应话题中 @ 我，或引用该客户的消息。",
+    )
+    desk_forbidden: Wording = _built_in(
+        "Nothing was passed on, since you are not one of this desk's colleagues.", "您不在客服名单中，消息未转发。"
+    )
+    desk_too_late: Wording = _built_in(
+        "Nothing was passed on, since that hand-over has ended.", "该次人工服务已结束，消息未转发。"
+    )
+    desk_undelivered: Wording = _built_in(
+        "Your message, or a part of it, may not have reached the customer. The console says why.",
+        "您的消息或其部分内容可能未送达客户，原因请见控制台。",
+    )
+    desk_held: Wording = _built_in(
+        "Your message has not reached the customer yet: the platform lets it through only once they write again.",
+        "您的消息尚未送达：需等客户再次发来消息后，平台才允许发送。",
+    )
+    desk_unchanged: Wording = _built_in(
+        "The customer keeps your message as you first sent it. To correct it, write again.",
+        "客户看到的仍是您最初发送的内容。如需更正，请重新发送。",
+    )
+
     # Commands and recalls. The names of the steps follow `stopped_acting` and `too_late`.
     stopped: Wording = _built_in("Stopped.", "已停止。")
     stopped_acting: Wording = _built_in(

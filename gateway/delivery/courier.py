@@ -34,6 +34,8 @@ class Courier:
         `shown` is the reply that it edits, if any.
         """
         reply = lease.item
+        if reply.thread_root:
+            reply.route = self._adapter.in_thread(reply.route, reply.thread_root)
         if reply.needs_handle:
             handle = str(await self._prepare(lease)) or reply.id
             await lease.write(lambda tx: sending.take_handle(tx, reply, handle))

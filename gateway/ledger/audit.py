@@ -136,6 +136,18 @@ def result_of(action: Action) -> str:
     return readable({"file": action.file.name} if action.file else json.loads(action.result))
 
 
+# Hand-overs
+
+
+async def add_handover(tx: Tx, record_id: int, outcome: str, who: Party | Operator | None, reason: str) -> int:
+    """Record that a conversation has changed hands. Returns the entry's id."""
+    entry = AuditEntry(id=await tx.next_id(), at=tx.now, kind="handover", name="conversation", outcome=outcome)
+    entry.decider, entry.operator = (None, who) if isinstance(who, Operator) else (who, None)
+    entry.reason = reason
+    _put(tx, await _add_message(tx, entry, record_id))
+    return entry.id
+
+
 # Operators' changes
 
 

@@ -15,6 +15,8 @@ from .remarks import Remark
 
 MAX_KEY_LENGTH = 4096
 _UNBOUND = "this attachment belongs to no configured account"
+_OF_ITS_CHAT = ["provider", "account_id", "session_key", "channel", "group", "by_sender", "thread", "route"]
+_OF_ITS_CHAT += ["sender", "sender_name", "sender_aliases"]
 PIECE_GAP = 2  # seconds between the dates of two pieces of one text; platforms round dates to the second
 
 
@@ -33,6 +35,7 @@ class Attachment(msgspec.Struct, omit_defaults=True, dict=True):
     name: str = ""  # as the sender typed it: never use it as a path
     mime_type: str = ""
     transcript: str = ""  # the platform's own, which the adapter also gives as the message's text
+    is_quoted: bool = False  # it belongs to the message that this one quotes
     reading: Reading | None = None  # set by the gateway
 
     def bind(
@@ -151,6 +154,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     choice: str = ""  # the id of the button that was tapped, ours or not
     partial: bool = False  # `Adapter.complete` fetches the rest when its run starts
     lacks_only_names: bool = False  # it is `partial`, but hides no content, so it can be a mere answer
+    from_owner: bool = False  # the account's owner wrote it to `sender`, in the platform's own app; it starts no run
     recalls: str = ""  # the id of the message that this one recalls; it starts no run
     edits: str = ""  # the id of the message whose text this one replaces; it starts no run
 
@@ -203,6 +207,17 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     def session(self) -> str:
         """`provider|accountId|sessionKey`"""
         return session_of(self.key)
+
+    @property
+    def spellings_of_session(self) -> list[str]:
+        """Its session, and if that is named after its sender, what it would be under each of their other ids."""
+        aliases = self.sender_aliases if self.by_sender else ()
+        return [self.session, *(join(self.provider, self.account_id, id) for id in aliases)]
+
+    def stand_in(self, key: str, text: str, raw: Any = None) -> "Message":
+        """The message of a record that this one has caused. It can reach the chat, and an erasure finds it."""
+        kept = {name: getattr(self, name) for name in _OF_ITS_CHAT}
+        return Message(**kept, id=key.rpartition("|")[2], key=key, text=text, raw=raw)
 
     @property
     def address(self) -> str:

@@ -47,7 +47,7 @@ async def complete(lease: Lease[Record], channel: Channel, body: Body) -> None:
             reply = await lease.store.view(functools.partial(_quoted_reply, message=message))
             if reply:
                 message.quoted = (reply.text if reply.choices else reply.as_text) or message.quoted
-    await asyncio.gather(*(_fetch(channel, message) for message in partial if message.partial))
+    await asyncio.gather(*(fetch(channel, message) for message in partial if message.partial))
 
     async def store(tx: Tx) -> Message:
         await runs.require_lease(tx, lease.item)
@@ -81,7 +81,7 @@ async def _read_thread(lease: Lease[Record], channel: Channel, body: Body) -> _T
     if root and (found := next((one for one in said or () if one.id == root.id), None)):
         root = replace(found, quoted=root.quoted or as_text(found))
     elif root and not root.quoted and (said is None or not can_read):  # an app may be allowed quotes but no threads
-        await _fetch(channel, asked := replace(message, text="", quoted="", attachments=[], quoted_id=root.id))
+        await fetch(channel, asked := replace(message, text="", quoted="", attachments=[], quoted_id=root.id))
         root.quoted, root.attachments = asked.quoted, asked.attachments
     own = {message.thread_root, message.id, *(later.id for later in body.merged)}
     return _Thread(view, root, said and [one for one in said if one.id not in own])
@@ -135,7 +135,7 @@ async def _fetch_thread(channel: Channel, message: Message) -> list[Message] | N
     return None
 
 
-async def _fetch(channel: Channel, message: Message) -> None:
+async def fetch(channel: Channel, message: Message) -> None:
     async with _attempt(message):
         await channel.adapter.complete(message)
     message.partial = False

@@ -113,6 +113,11 @@ class RemoteRun(Run):
         self._check()
         return {"messages": await self._make(self.history())}
 
+    async def on_call_person(self, reason: str) -> dict[str, Any]:
+        self._check()
+        await self._make(self.call_person(reason))
+        return {}
+
     async def on_read(self, key: object, value: Any) -> dict[str, Any]:
         async def store_first(tx: Tx, step: Step) -> Step:
             record, first = await runs.may_go_on(tx, self._record), await tx.get(Step, step.id)

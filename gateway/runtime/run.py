@@ -9,14 +9,25 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
-from ..ledger.inbox import actions, conversations
+from ..ledger.inbox import actions, conversations, desk
+from ..ledger.tx import Tx
 from ..model.content import File
-from ..model.documents import Action, Question, Scope, Step
+from ..model.documents import Action, Question, Record, Scope, Step
 from ..model.language import Language
 from ..model.message import Message
 from ..support.errors import NotDone
+from ..support.jsonio import well_formed
 from . import fingerprints, once, strands
-from .arguments import Duration, QuestionOptions, back_off, check_function, check_identity, check_retries, step_key
+from .arguments import (
+    Duration,
+    QuestionOptions,
+    back_off,
+    check_function,
+    check_identity,
+    check_retries,
+    check_text,
+    step_key,
+)
 from .calls import NOT_AWAITED
 from .journal import Compute
 from .once import ActionCall, LoggedAction, action_depth, run_id, wanted_action
@@ -226,6 +237,24 @@ class Run(ToolRun):
         returns. Every entry must give the same `duration` and `key`; only `until` may vary.
         """
         await self._calls.make(self._waits.sleep(duration, until, key))
+
+    async def call_person(self, reason: str = "") -> None:
+        """Hand the conversation over to the account's `desk`, which is shown `reason`.
+
+        The sender is told, and this run goes on. Their later messages go to the desk, until it gives them back.
+        """
+        if not self._channels[self._record.channel].account.settings.desk:
+            raise ValueError(desk.NO_DESK)
+        text = well_formed(check_text(reason))
+
+        async def call(tx: Tx, record: Record) -> None:
+            await desk.call_person(tx, record, self._message, None, text)
+
+        async def hand_over() -> dict[str, Any]:
+            await self._journal.write(call)
+            return {}
+
+        await self._step(Step(kind="read", name="call_person"), hand_over)
 
     async def read(self, fn: Callable[[], Any]) -> Any:
         """Look at the world once: `price = await run.read(lambda: price_of(order))`.

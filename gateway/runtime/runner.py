@@ -2,15 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from structlog.contextvars import bind_contextvars
 
 from ..channel.channel import Channel
+from ..config.load import Config
 from ..config.schema import AgentSettings
 from ..ledger.inbox.cancellation import STOPPING
 from ..ledger.inbox.runs import Claimed
@@ -30,6 +31,7 @@ from .entry import Entry, Raised, Returned, Stop
 from .errors import innermost
 from .isolation import Sandbox, sandbox
 from .journal import Journal
+from .relay import Relay
 from .run import Run, current
 from .threads import watch_for_blocking
 
@@ -63,6 +65,15 @@ class _Running:
     typing: asyncio.Task[None] | None = None
 
 
+class Surroundings(Protocol):
+    """What a runner uses of the gateway."""
+
+    config: Config
+    metrics: Metrics
+    served: dict[str, Channel]
+    texts: AttachmentTexts
+
+
 class Runner:
     """Runs the messages of one agent. A worker calls it with each message that it has claimed."""
 
@@ -72,22 +83,23 @@ class Runner:
         middleware: Sequence[Middleware],
         name: str,
         settings: AgentSettings,
-        channels: Mapping[str, Channel],
-        texts: AttachmentTexts,
-        metrics: Metrics,
+        gateway: Surroundings,
     ) -> None:
-        self._texts = texts
+        self._texts, self._notices = gateway.texts, gateway.config.settings.notices
         self._agent = agent
         self._middleware = middleware
         self._name = name
         self._debug = log.debug  # looked up once, since every message calls it
         self.settings = settings
-        self._channels = channels
-        self._seconds = {state: metrics.run_seconds.labels(state) for state in _END_STATES}
+        self._channels = gateway.served
+        self._seconds = {state: gateway.metrics.run_seconds.labels(state) for state in _END_STATES}
         self._running: dict[asyncio.Task[Any], _Running] = {}  # by the handler's task
         self._left_behind: set[asyncio.Task[Any]] = set()
 
     async def __call__(self, lease: Lease[Record], claimed: Claimed) -> None:
+        if lease.item.relay:
+            await Relay(lease, claimed[0].message, self._channels, self._notices).work()
+            return
         calls, (body, earlier) = Calls(entry := Entry()), claimed
         if earlier:
             calls.journal = Journal(lease, entry, calls.strands, earlier)

@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ..ledger.inbox import reminders, requests, runs, turns, usage
+from ..ledger.inbox import handovers, reminders, requests, runs, turns, usage
 from ..ledger.outbox import files
 from ..ledger.tx import Tx
 from ..model.content import File, FileRef
@@ -78,6 +78,9 @@ class ToolRun(FrameworkRun):
     async def open_requests(self) -> dict[int, Request]:
         """Return the requests of the sender's other messages in this conversation, by those messages' numbers."""
         return await self._calls.make(self._write(partial(requests.of_sender, record=self._record)))
+
+    async def is_handed_over(self) -> bool:
+        return bool(await self._lease.store.view_with_retry(partial(handovers.of, message=self._message)))
 
     async def now(self) -> float:
         """The time by the store's clock, which is the one that ends a wait."""

@@ -10,6 +10,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from gateway.model.documents import Record
 from tests.support import child, crashes, mcp_client
 from tests.support.agent import PICTURE, contents
 from tests.support.mcp_shop import Shop
@@ -456,6 +457,35 @@ async def test_no_crash_lets_a_turn_escape_the_budget_or_changes_a_transcript(co
         assert len({*prompts}) == 1 and len(prompts) <= 2, "only the turn that the crash cut off may go uncounted"
         assert messages[1]["state"] == "ignored" and len({*shown}) == len(shown)
     assert "before Usage 0 stored 0" in (tmp_path / "tried").read_text()
+
+
+async def test_no_crash_passes_a_message_to_or_from_the_desk_twice(configure, tmp_path, fakes):
+    async def hand_over(server, fake, chat):
+        with suppress(aiohttp.ClientError):
+            for id, text in ("one", "/human"), ("two", "lamp"):
+                await server.deliver(fake.message(text, id=id, chat=chat))
+                await until(lambda: not server.alive or has_passed_on(server))
+            for id, text in [("three", "parcel"), ("four", "/done")] if desk.shown else ():
+                await server.deliver(desk.message(text, id=id, chat="oc_desk", group=True, parent_id=desk.shown[0].id))
+                await until(lambda: not server.alive or has_passed_on(server))
+        return []
+
+    async def has_passed_on(server):
+        async with server._reader() as reader:
+            pending = [one async for one in reader._store.every(Record) if one.relay and one.relay.pending]
+            return not pending and await reader.is_quiet()
+
+    desk, settings = fakes.feishu, {"desk": {"to": "feishu/main:chat:oc_desk", "by": ["ou_ada"]}}
+    for point in itertools.count():
+        desk.shown.clear()
+        if not (seen := await crash_at(point, configure, tmp_path, fakes.web, "hold", talk=hand_over, web=settings)):
+            break
+        _, _, shown, messages, _, audit = seen
+        assert first_words(shown) == ["I", "You", "**Our", "You"] and shown[2].endswith("parcel")
+        assert ["lamp" in text for text in desk.shown] == [False, True, False]
+        assert [row["outcome"] for row in audit] == ["begun", "taken", "given back"]
+        assert {message["state"] for message in messages} == {"done"}
+    assert point >= 40
 
 
 async def test_the_suite_goes_red_without_the_intent_write(configure, tmp_path, fakes):

@@ -131,8 +131,9 @@ class LangGraph(Agent[LangGraphSettings]):
         config, started = await self._threads.find_turn(_thread_of(message, past.fresh_start), run)
         speakers = [plain_id(remark.sender) for remark in message.earlier]
         await self._index.note(config["configurable"]["thread_id"], [*message.sender_ids], past.sent, speakers)
-        # A graph remembers each member apart, so it inherits only the sender's turns.
-        past = past._replace(inherited=[turn for turn in past.inherited if turn.by == message.sender])
+        # A graph remembers each member apart, so it takes only the sender's turns.
+        turns, inherited = ([one for one in all if one.by == message.sender] for all in (past.turns, past.inherited))
+        past = past._replace(turns=turns, inherited=inherited)
         # `None` also runs an interrupted node up to its interrupt, so an answer is matched to what the node asks now.
         step: Any = None if started else await self._threads.input(config, in_context(message), run.id, past)
         asked: Counter[str] = Counter()

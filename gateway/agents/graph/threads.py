@@ -42,6 +42,13 @@ def _inherited(past: Past) -> list[BaseMessage]:
     return messages
 
 
+def _said_elsewhere(past: Past) -> list[tuple[float, list[BaseMessage]]]:
+    """The sends to the chat, and the turns of its hand-overs, each with its time."""
+    at_desk = [turn for turn in past.turns if turn.at_desk]
+    turns = [(turn.at, [HumanMessage(turn.said), AIMessage(turn.answered)]) for turn in at_desk]
+    return [*turns, *((one.at, as_turns([one])) for one in past.sent)]
+
+
 class Threads:
     def __init__(self, graph: Pregel[Any, Any, Any, Any]) -> None:
         self._graph = graph
@@ -79,8 +86,9 @@ class Threads:
         new = {"role": "user", "content": text, "id": id}
         latest = await self._saver.aget_tuple(config)
         until = cast("float", latest.metadata.get(_SENT_UNTIL, 0)) if latest else 0
-        config["metadata"][_SENT_UNTIL] = max([until, *(one.at for one in past.sent)])
-        told = as_turns(one for one in past.sent if one.at > until)
+        elsewhere = sorted(_said_elsewhere(past), key=lambda pair: pair[0])
+        config["metadata"][_SENT_UNTIL] = max([until, *(at for at, _ in elsewhere)])
+        told = [message for at, messages in elsewhere if at > until for message in messages]
         inherited = _inherited(past)
         if not latest:
             return {"messages": [*inherited, *told, new]}

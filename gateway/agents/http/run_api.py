@@ -78,6 +78,10 @@ class _History(_Body):
     pass
 
 
+class _CallPerson(_Body):
+    reason: Text = ""
+
+
 class _Finish(_Body):
     reply: Text | None = None
     error: Text | None = None
@@ -91,6 +95,7 @@ _BODIES: dict[str, type[_Body]] = {
     "sleep": _Sleep,
     "finish": _Finish,
     "history": _History,
+    "call_person": _CallPerson,
 }
 
 
@@ -102,7 +107,7 @@ class RunApi:
 
     def routes(self) -> list[web.RouteDef]:
         run = r"/runs/{id:\d{1,18}}"
-        calls = "{call:replies|actions|reads|questions|sleep|finish|history}", "{call:actions}/{action}"
+        calls = f"{{call:{'|'.join(_BODIES)}}}", "{call:actions}/{action}"
         return [web.post(f"{run}/{call}", self._handle) for call in calls]
 
     async def _handle(self, request: web.Request) -> web.Response:
@@ -156,6 +161,8 @@ async def _call(run: RemoteRun, path: Mapping[str, str], body: _Body, files: lis
             return await run.on_question(text, body.approval, options)
         case _Sleep():
             return await run.on_sleep(body.duration, body.until, body.key)
+        case _CallPerson():
+            return await run.on_call_person(body.reason)
         case _Finish():
             return await _finish(run, body)
     return await run.on_history()

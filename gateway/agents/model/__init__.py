@@ -34,6 +34,7 @@ from .completions import Completion, read_stream
 from .dialects import BASE_URLS, Api
 from .meter import BudgetSettings, Meter
 from .tools.agent import AgentWithTools
+from .tools.call_person import CallPerson
 from .tools.loop import ToolLoop
 from .tools.own import OwnTool
 from .tools.remind import Remind
@@ -117,7 +118,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         return dialect
 
     async def check_model(self) -> ModelReport:
-        tools = await self.toolbox.offer(None) if self.toolbox else [] if self.settings.reminders else None
+        tools = await self.toolbox.offer(None) if self.toolbox else [] if self.own_tool_names()[1:] else None
         previews = any(channel.has_previews for channel in self.gateway.served.values())
         asker = self._asker(partial(self.complete, run=None), self._fields("check", previews))
         trial = Trial(asker, partial(self._assistant_message, mark=""), tools, self.settings.api)
@@ -149,13 +150,17 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         return self._reply(await asker.ask([], []), self.wording(run, "cut_short"))
 
     def own_tool_names(self) -> list[str]:
-        return [*super().own_tool_names(), *([Remind.name] if self.settings.reminders else [])]
+        has_desk = any(channel.account.settings.desk for channel in self.gateway.served.values())
+        return [*super().own_tool_names(), *[Remind.name] * self.settings.reminders, *[CallPerson.name] * has_desk]
 
     def _own_tools(self, message: Message, run: Run) -> list[OwnTool]:
         """The gateway's own tools that this message can use, besides `withdraw_request`."""
-        if not (self.settings.reminders and run.has_a_chat and message.sender):
-            return []
-        return [Remind(run, partial(self.wording, run), self.gateway.config.settings.zone_or_local)]
+        tools: list[OwnTool] = []
+        if self.settings.reminders and run.has_a_chat and message.sender:
+            tools.append(Remind(run, partial(self.wording, run), self.gateway.config.settings.zone_or_local))
+        if self.gateway.served[run.account].account.settings.desk:
+            tools.append(CallPerson(run))
+        return tools
 
     async def _converse(self, message: Message, run: Run, asker: Asker, said_before: str) -> str | None:
         toolbox, wording = self.toolbox, partial(self.wording, run)

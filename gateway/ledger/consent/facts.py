@@ -28,6 +28,7 @@ class Hearing(NamedTuple):
     says: Says = "text"
     answer: str = ""
     asked: list[Question] = []  # the questions to show again if the answer does not count
+    is_by_name: bool = False  # the message names its question
 
 
 NO_ANSWER = Hearing(Verdict.ORDINARY)
@@ -75,7 +76,7 @@ async def _hear_in_view(tx: Tx, message: Message) -> Hearing:
     facts = Facts(says=says, names=names, by_quote=by_quote, is_asked=bool(asked), named_only=tx.rules.named_only)
     if question is None:
         facts.is_open = False
-        return Hearing(decide(facts), asked=asked)
+        return Hearing(decide(facts), asked=asked, is_by_name=names == "question")
 
     facts.own, facts.approval = question.own, question.approval
     facts.fits = says != "text" if question.approval else bool(text)
@@ -88,7 +89,7 @@ async def _hear_in_view(tx: Tx, message: Message) -> Hearing:
     if not named:
         await _add_timing(tx, facts, message, question)
     answer = naming.chosen(question, text) or text
-    return Hearing(decide(facts), question, says, answer, [named] if named else asked)
+    return Hearing(decide(facts), question, says, answer, [named] if named else asked, names == "question")
 
 
 def may_answer(message: Message, question: Question) -> bool:

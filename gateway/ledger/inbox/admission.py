@@ -14,6 +14,7 @@ from . import (
     answers,
     commands,
     credentials,
+    desk,
     floods,
     keys,
     languages,
@@ -52,14 +53,14 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
     if tx.may_have_open_questions and not item.edits:  # an edit may change nothing, so `amendments` decides
         await last_word.note_talk(tx, item)
     amends = item.amends
-    if profile.window and item.route and not amends:
+    if profile.window and item.route and not (amends or item.from_owner):
         await contacts.note(tx, item)
     if arrival.kind == "turned_away":
         if not amends:  # whoever edits or deletes a message in a group need not have written to the bot
             await strangers.note(tx, item, ttl)
         return Outcome.DENIED
-    if arrival.kind not in ("unfit", "amendment") and await floods.is_in_a_loop(tx, item):
-        arrival = Arrival("unfit", unfit_as=("failed", floods.LOOP))
+    if arrival.kind in ("ordinary", "answer", "command", "overflow") and await floods.is_in_a_loop(tx, item):
+        arrival = Arrival("unfit", unfit_as=("failed", floods.LOOP), handover=arrival.handover)
     record = await _new_record(tx, item, ttl)
     record.sender, record.thread, record.sent_at = item.sender, item.thread, item.sent_at
     record.album, record.cut = item.album, item.joiner is not None
@@ -80,12 +81,21 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
 
 async def _handle(tx: Tx, record: Record, message: Message, arrival: Arrival) -> None:
     """Queue the new record, or finish it at once, as its kind of arrival requires."""
+    if arrival.handover:
+        await desk.pass_to_desk(tx, arrival.handover, record)
     match arrival.kind:
         case "ordinary":
             _queue(tx, record, arrival.queue_length)
+        case "for_desk":
+            _finish(tx, record, "done", desk.PASSED)
+        case "at_desk":
+            _finish(tx, record, *await desk.hear_colleague(tx, record, message))
+        case "from_owner":
+            await desk.hear_owner(tx, record, message)
+            _finish(tx, record, "done", "the owner wrote this to the customer")
         case "answer":
             outcome = await answers.apply(tx, record, message, arrival.hearing)
-            if answers.also_runs(arrival.hearing, message):
+            if answers.also_runs(arrival.hearing, message) and not arrival.handover:
                 record.note(tx.now, "heard", outcome)
                 _queue(tx, record, await tx.queue_length(record.session))  # the answer may have queued its asker
             else:
@@ -120,6 +130,8 @@ async def _admit_send(tx: Tx, new: NewSend, ttl: float) -> Record:
     record.kind = "send"
     tx.put(Body(record.id, send=new.send))
     _finish(tx, record, "done", outcome=f"to be sent to {new.send.to}")
+    if new.content.handover:
+        await desk.hear_console(tx, record, new.content.handover, new.operator)
     await replies.post(tx, record, new.content)
     return record
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from ...model.documents import Body, Profile, Question, Record
+from ...model.documents import Body, Handover, Profile, Question, Record
 from ...model.message import Message
 from ...model.states import GONE_BACK_IN_TIME, State
 from ...support.errors import Refused, StoreUnavailable
@@ -10,9 +10,21 @@ from ..consent import facts
 from ..consent.facts import Hearing
 from ..consent.verdict import Verdict
 from ..tx import Tx
-from . import amendments, answers, commands, pieces, ticks
+from . import amendments, answers, commands, desk, handovers, pieces, ticks
 
-Kind = Literal["turned_away", "unfit", "amendment", "command", "answer", "overflow", "ordinary"]
+Kind = Literal[
+    "turned_away",
+    "unfit",
+    "amendment",
+    "command",
+    "answer",
+    "overflow",
+    "ordinary",
+    "for_desk",  # a customer's, in a conversation that is not with the bot
+    "at_desk",  # written in a desk's chat
+    "from_owner",
+]
+MOST_PENDING = 500  # of one hand-over
 
 
 class BacklogFull(Refused, StoreUnavailable):
@@ -24,6 +36,7 @@ class Arrival(NamedTuple):
     hearing: Hearing = facts.NO_ANSWER  # of an answer
     unfit_as: tuple[State, str] = ("ignored", "")  # the state and reason of a message that never runs
     queue_length: int = 0  # of the session, if the message needs room in its queue
+    handover: Handover | None = None  # whatever else becomes of the message, it is passed to this one's desk
 
 
 _ORDINARY = Arrival("ordinary")
@@ -35,6 +48,8 @@ async def classify(tx: Tx, message: Message, profile: Profile, amended: Record |
     `amended` is the placeholder left by a recall or an edit that arrived before the message.
     """
     arrival = await _by_content(tx, message, profile, amended)
+    if profile.desk or profile.desk_chats:
+        arrival = await _with_a_desk(tx, message, profile, arrival)
     if message.outsider and not await _may_be_heard(tx, message, arrival):
         return Arrival("turned_away")
     if not _needs_room(arrival, message):
@@ -46,6 +61,23 @@ async def classify(tx: Tx, message: Message, profile: Profile, amended: Record |
     if await tx.backlog() >= tx.rules.backlog:
         raise BacklogFull(f"the backlog has reached limits.backlog ({tx.rules.backlog})")
     return arrival._replace(queue_length=queue_length) if queue_length else arrival
+
+
+async def _with_a_desk(tx: Tx, message: Message, profile: Profile, arrival: Arrival) -> Arrival:
+    """No agent runs in a desk's chat, or in a conversation that is handed over. Answers there must name a question."""
+    if arrival.kind == "unfit" and not message.unreadable:
+        return arrival
+    if message.from_owner:
+        return Arrival("from_owner")
+    is_settled = arrival.kind in ("unfit", "amendment") or arrival.hearing.is_by_name
+    if profile.desk_chats.keys() & {*message.sessions}:
+        is_bare_answer = arrival.kind == "answer" and not await desk.named_by(tx, message)  # it is told to name one
+        return arrival if is_settled or is_bare_answer else Arrival("at_desk")
+    if not (profile.desk and (handover := await handovers.of(tx, message))):
+        return arrival
+    if (relay := (await tx.need(Record, handover.record_id)).relay) and len(relay.pending) >= MOST_PENDING:
+        raise BacklogFull(f"{MOST_PENDING} of the conversation's messages have yet to reach the desk")
+    return (arrival if is_settled or arrival.kind == "command" else Arrival("for_desk"))._replace(handover=handover)
 
 
 async def skips_queue(tx: Tx, message: Message) -> bool:
@@ -102,6 +134,9 @@ async def _may_be_heard(tx: Tx, message: Message, arrival: Arrival) -> bool:
 
     Outsiders may only answer what they are asked about other people's requests, or take back what they have said.
     """
+    if arrival.kind == "at_desk":
+        chats = (await tx.profile(message.channel)).desk_chats
+        return any(message.sender_ids.intersection(chats.get(session, ())) for session in message.sessions)
     if arrival.kind == "amendment":
         return await _may_amend(tx, message)
     if question := arrival.hearing.question:

@@ -1,4 +1,4 @@
-"""`/new` and `/stop`. They are obeyed on admission, so they overtake the queue and answer no question."""
+"""`/new`, `/stop` and `/human`. They are obeyed on admission, so they overtake the queue and answer no question."""
 
 import unicodedata
 
@@ -6,7 +6,7 @@ from ...model.documents import Profile, Record
 from ...model.message import Message
 from ..outbox import replies
 from ..tx import ALL, Index, Tx
-from . import cancellation, conversations, endings
+from . import cancellation, conversations, desk, endings
 
 LONGEST = 100
 LOOK_BACK = 100  # messages of the chat, for those that have ended early
@@ -23,8 +23,11 @@ def named_by(message: Message, profile: Profile) -> str | None:
 
 
 async def obey(tx: Tx, record: Record, message: Message) -> str:
-    """Carry out `/new` or `/stop`. Returns a line for the command's timeline."""
+    """Carry out a command. Returns a line for the command's timeline."""
     command = named_by(message, await tx.profile(record.channel))
+    if command == "human":
+        await desk.call_person(tx, record, message, desk.party_of(message), "the customer asked for a person")
+        return "called a person"
     reason = f"the sender said {command}: {record.key}"
     return await (_start_afresh if command == "new" else _stop)(tx, record, reason)
 

@@ -64,6 +64,13 @@ async def of(tx: Tx, record: Record) -> Conversation:
     return await tx.get(Conversation, record.history_id) or Conversation(record.history_id)
 
 
+async def turns_of(tx: Tx, session: str, thread: str, sender: str) -> list[Turn]:
+    """One person's own turns in a conversation, whether or not their history is kept apart."""
+    shared = conversation_id(session, thread)
+    found = await tx.get_many(Conversation, [shared, member_history_id(shared, sender)])
+    return [turn for conversation in found for turn in conversation.turns if turn.by == sender]
+
+
 def save(tx: Tx, conversation: Conversation) -> None:
     conversation.due = tx.now + tx.rules.history
     tx.put(conversation)

@@ -6,9 +6,8 @@ A person's reminders share a session apart from their chats, so that neither `/s
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
-from ...model.documents import Body, Event, Record, Request
+from ...model.documents import Body, Event, Record, Request, conversation_id
 from ...model.key import session_of
 from ...model.mentions import Mention, Mentioning
 from ...model.message import Message
@@ -18,7 +17,7 @@ from ...support.ids import derive, join
 from ..outbox import replies
 from ..outbox.replies import Content
 from ..tx import Tx
-from . import session_queue
+from . import handovers, session_queue
 
 MAX_REMINDERS = 50  # of one person on one account
 LATE_AFTER = 60  # seconds
@@ -64,26 +63,9 @@ async def add(tx: Tx, asker: Record, *, message: Message, reminder: Reminder) ->
         asker.route,
     )
     raw: dict[str, Any] = {"at": reminder.at, "parts": reminder.parts, "mentions": reminder.mentions}
-    kept = {name: getattr(message, name) for name in _KEPT}
-    tx.put(Body(record.id, replace(Message(**kept, id=id, text=reminder.text, raw=raw), key=key)))
+    tx.put(Body(record.id, message.stand_in(key, reminder.text, raw)))
     tx.backlog_change += 1
     _wait(tx, record, reminder.at)
-
-
-# What it takes to reach the chat, and to find the reminder when its person is erased
-_KEPT = [
-    "provider",
-    "account_id",
-    "session_key",
-    "channel",
-    "sender",
-    "sender_name",
-    "sender_aliases",
-    "group",
-    "by_sender",
-    "thread",
-    "route",
-]
 
 
 def _wait(tx: Tx, record: Record, at: float) -> None:
@@ -110,6 +92,9 @@ async def send(tx: Tx, record: Record) -> None:
         first, excuse = "\n\n".join([first, *excuse]), []
     parts = [Mentioning(first, mentions) if mentions else first, *rest, *excuse]
     await replies.post(tx, record, Content("reply", "reminder", parts))
+    if profile.desk:
+        conversation, text = conversation_id(session_of(record.owner), record.thread), "\n".join(raw["parts"])
+        await handovers.copy_to_desk(tx, conversation, record, text)
     session_queue.enter(tx, record, "queued", "its time has come")
     record.due = None
     await session_queue.finish(tx, record, "done")

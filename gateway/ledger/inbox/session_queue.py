@@ -5,7 +5,7 @@ from ...model.states import IN_QUEUE, UNFINISHED, State
 from ..journal import steps
 from ..outbox import edits
 from ..tx import Tx
-from . import ask_queue, call_outcomes, keys, turns
+from . import ask_queue, call_outcomes, handovers, keys, turns
 
 
 def enter(tx: Tx, record: Record, state: State, reason: str = "") -> None:
@@ -48,7 +48,9 @@ async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None
     if record.has_steps and state in ("done", "cancelled"):
         await steps.delete_all(tx, record)
     enter(tx, record, state, reason)
-    if state != "done":
+    if record.relay:
+        await handovers.abandon(tx, record)
+    elif state != "done":
         await turns.note_early_end(tx, record)
     record.request = None if state in ("done", "cancelled") else record.request
     keys.reserve(tx, record, (profile := await tx.profile(record.channel)).ttl)

@@ -3,15 +3,16 @@
 from typing import NamedTuple
 
 from ...model import remarks
-from ...model.documents import Body, Conversation, Question, Record, Reply, ToolCall, Turn
-from ...model.message import as_prompt
+from ...model.documents import Body, Conversation, Question, Record, Reply, ToolCall, Turn, conversation_id
+from ...model.message import Message, as_prompt, as_text
 from ..tx import Tx
-from . import conversations
-from .conversations import EXCERPT, MAX_HISTORY_CHARACTERS, NOT_KEPT
+from . import conversations, handovers
+from .conversations import EXCERPT, MAX_HISTORY_CHARACTERS, NO_MESSAGE, NOT_KEPT
 
 # What stands in a history for words that it lacks
 GOES_ON = "[no message: the assistant goes on with an earlier one]"
 STOPPED = "[This was stopped, and will not be carried on.]"
+BY_OWNER = "[A person from our team wrote:]"
 
 
 class Told(NamedTuple):
@@ -35,6 +36,8 @@ async def note(tx: Tx, record: Record, told: Told = Told(), *, is_done: bool = F
     has_news = answered or told.calls or not (is_done or record.noted)
     if record.kind == "erased" or not has_news:
         return
+    if answered and (await tx.profile(record.channel)).desk:
+        await handovers.copy_to_desk(tx, record.conversation, record, answered)
     conversation = await conversations.of(tx, record)
     if conversations.has_moved_on(conversation, record):
         return
@@ -45,6 +48,24 @@ async def note(tx: Tx, record: Record, told: Told = Told(), *, is_done: bool = F
         turn.calls = [*turn.calls, *calls]
     if not is_done:
         record.noted = await tx.next_id(record.session)
+    conversations.save_turns(tx, conversation)
+
+
+async def note_at_desk(tx: Tx, record: Record) -> None:
+    """Add a message that has gone to the desk. A colleague's answers join the history as sends do."""
+    if not record.noted:
+        conversation = await conversations.of(tx, record)
+        conversation.turns.append(
+            Turn(tx.now, await _as_written(tx, record), "", record.sender, record.id, at_desk=True)
+        )
+        conversations.save_turns(tx, conversation)
+
+
+async def note_owner(tx: Tx, echo: Message) -> None:
+    """Add what the account's owner has written to a customer."""
+    id = conversation_id(echo.session, "")
+    conversation = await tx.get(Conversation, id) or Conversation(id)
+    conversation.turns.append(Turn(tx.now, NO_MESSAGE, f"{BY_OWNER} {as_text(echo)}", echo.sender, at_desk=True))
     conversations.save_turns(tx, conversation)
 
 

@@ -9,7 +9,7 @@ from ..consent.showing import Asking
 from ..journal import steps
 from ..outbox import edits, replies
 from ..tx import Tx
-from . import ask_queue, conversations, endings, reminders, session_queue, turns
+from . import ask_queue, conversations, desk, endings, reminders, session_queue, turns
 
 FOR_SOMEONE_ELSE = "for someone else's answer"  # it names nobody, since reasons are logged and outlast an erasure
 
@@ -80,6 +80,8 @@ async def check_deadline(tx: Tx, record: Record) -> None:
     """
     if record.kind == "reminder":
         return await reminders.send(tx, record)
+    if record.relay:
+        return await desk.check_deadline(tx, record)
     if record.substate == "asleep":
         await steps.end_sleep(tx, record)
         return await session_queue.requeue(tx, record, "the sleep has ended")

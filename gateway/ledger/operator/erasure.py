@@ -139,7 +139,7 @@ async def _erase_body(tx: Tx, record: Record, who: str) -> None:
         None,
         None,
     )
-    record.language = record.request = None
+    record.language = record.request = record.relay = None
     if record.state in UNFINISHED:
         return tx.put(record)
     record.substate = "dismissed" if record.state in TROUBLED else ""
@@ -166,7 +166,7 @@ async def erase_reply(tx: Tx, id: str) -> None:
     if question := await tx.get(Question, reply.question) if reply.kind == "question" else None:
         tx.put(question := replace(question, text="", choices=[], by=[], session=""))
         await _take_back(tx, question, "the question that this message asked was erased")
-    if record and record.kind == "send":
+    if record and (record.kind == "send" or (reply.is_colleagues and record.kind == "colleague")):
         await _erase_body(tx, record, "its addressee")
 
 

@@ -16,6 +16,8 @@ _NEVER_RUNS = {
     "amendment": "this record is a recall or an edit, so there is nothing to run",
     "placeholder": "only a recall or an edit of this message has arrived, so there is nothing to run",
     "refusal": "this record only says that events were refused, so there is nothing to run; dismiss it instead",
+    "handover": "this record is a hand-over that has ended; take the conversation in the console, or dismiss it",
+    "colleague": "this message was written at a desk, where no agent runs",
     "recalled": "the sender has recalled this message, or one that was merged into it; dismiss it instead",
     "erased": "the message has been erased, so there is nothing to run",
 }
@@ -71,7 +73,8 @@ async def cancel(tx: Tx, id: int, who: Operator) -> Record:
     record = await effects.find(tx, Record, id)
     if record.state not in UNFINISHED:
         raise Refused(f"the message is {record.state}, and only a queued, running or waiting message can be cancelled")
-    await endings.post(tx, record, "cancelled", await endings.begun_by(tx, [record]))
+    if not record.relay:  # its customer is told that they are back with the bot
+        await endings.post(tx, record, "cancelled", await endings.begun_by(tx, [record]))
     await cancellation.cancel(tx, record, f"by {who}")
     return record
 

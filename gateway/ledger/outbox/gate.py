@@ -17,4 +17,6 @@ async def may_leave(tx: Tx, reply: Reply) -> bool:
         return False
     if reply.edits and not await edits.is_ready(tx, reply):
         return False
+    if reply.under and (root := await tx.get(Reply, reply.under)):
+        reply.thread_root = root.platform_id
     return not reply.address or (await window.is_open(tx, reply) and await pacing.has_room(tx, reply))

@@ -45,6 +45,8 @@ class Content(NamedTuple):
     hint: str = ""
     in_action: bool = False
     variables: dict[str, str] | None = None
+    handover: int = 0
+    under: str = ""
 
 
 def fit_together(profile: Profile, *texts: str, spare: int = 0) -> bool:
@@ -59,7 +61,7 @@ def joined(profile: Profile, *texts: str) -> list[str]:
 async def own_target(tx: Tx, record: Record) -> Target:
     message = (await tx.need(Body, record.id)).message
     address = message.address if (await tx.profile(record.channel)).invites else ""
-    session = session_of(record.owner) if record.kind == "reminder" else record.session
+    session = session_of(record.owner) if record.kind in ("reminder", "handover") else record.session
     return Target(record.channel, session, record.route or message.route, address, record.sender, record.thread)
 
 
@@ -93,6 +95,8 @@ async def post(tx: Tx, record: Record, content: Content, showing: int | str = ""
             in_action=content.in_action,
             question=content.question,
             variables=content.variables or {},
+            handover=content.handover,
+            under=content.under,
         )
         if id == ids[-1]:
             reply.choices, reply.hint = [*content.choices], content.hint
@@ -117,6 +121,13 @@ async def tell_of_refusal(tx: Tx, reply: Reply) -> None:
     if was_an_answer and (record := await tx.get(Record, reply.record_id)):
         parts = (await tx.profile(record.channel)).notice("refused", record.language)
         await post(tx, record, Content("apology", "", [*parts]))
+
+
+async def tell_colleague(tx: Tx, reply: Reply, notice: str) -> None:
+    """Tell whoever has written at a desk that their words have not reached the customer."""
+    record = await tx.get(Record, reply.record_id) if reply.is_colleagues and not reply.erased else None
+    if record and record.kind == "colleague":
+        await notify(tx, record, notice, notice.removeprefix("desk_"))
 
 
 async def enqueue(tx: Tx, reply: Reply, reason: str = "", *, behind_another: bool = False) -> None:
@@ -147,6 +158,8 @@ async def close(tx: Tx, reply: Reply, state: EffectState, reason: str = "", paus
         tx.put(following)
     if reply.file:
         await files.release(tx, reply.file)
+    if reply.handover and state != "done":
+        await tell_colleague(tx, reply, "desk_undelivered")
     if state == "failed" and reply.kind == "invitation":
         await contacts.wake_waiting(tx, Address.parse(reply.address).session)
     if state == "failed" and (record := await tx.get(Record, reply.record_id)) and record.question and record.due:

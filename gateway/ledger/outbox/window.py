@@ -100,6 +100,7 @@ async def _invite_and_wait(tx: Tx, reply: Reply, contact: Contact, closed: str) 
         (contact.invitation,) = await replies.post(tx, record, content, showing=await tx.next_id())
     if reply.substate != "held":
         reply.enter("queued", tx.now, "the reply waits until the person answers the invitation template")
+        await replies.tell_colleague(tx, reply, "desk_held")
     reply.substate, reply.due = "held", until
     contact.held = [*dict.fromkeys([*contact.held, reply.id])]
     tx.put(reply)

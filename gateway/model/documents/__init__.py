@@ -18,6 +18,7 @@ from .conversations import (
     member_history_id,
     sender_digest,
 )
+from .desk import Desk, Handover, Passing, PassingKind, Relay
 from .effects import Action, BackOff, Reply, ReplyKind, owner_digest
 from .questions import AskQueue, Decision, Question, audience
 from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
@@ -46,12 +47,14 @@ __all__ = [
     "Contact",
     "Conversation",
     "Decision",
+    "Desk",
     "Document",
     "EarlierDecision",
     "Edit",
     "Event",
     "Expiring",
     "GraphThread",
+    "Handover",
     "LastWord",
     "Listener",
     "OpenCalls",
@@ -60,10 +63,13 @@ __all__ = [
     "Outage",
     "Pace",
     "Party",
+    "Passing",
+    "PassingKind",
     "Profile",
     "Question",
     "Record",
     "RecordKind",
+    "Relay",
     "Remote",
     "Reply",
     "ReplyKind",
@@ -108,12 +114,13 @@ Expiring = (
     | UsedCredential
     | Listener
     | Claim
+    | Handover
     | OpenCalls
     | Schedule
     | ToolKeys
     | Usage
 )
-NEW_IN_FORMAT_4 = (Claim, OpenCalls, Schedule, ToolKeys, Usage)  # of those
+NEW_IN_FORMAT_4 = (Claim, Handover, OpenCalls, Schedule, ToolKeys, Usage)  # of those
 Document = (
     Record
     | Body

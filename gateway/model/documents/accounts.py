@@ -7,6 +7,7 @@ import msgspec
 from ..content import Rate
 from ..language import Language, LanguageSetting
 from .base import ExpiringDocument, Stored
+from .desk import Desk
 
 
 class Profile(Stored, kw_only=True):
@@ -37,6 +38,8 @@ class Profile(Stored, kw_only=True):
     only_receives: bool = False  # its messages are another system's events, and nothing can be sent back
     has_ticks: bool = False  # those events are the ticks of a schedule
     serves_tools: bool = False  # each of those events is a tool call, whose client collects the outcome
+    desk: Desk | None = None  # who can take over its conversations
+    desk_chats: dict[str, list[str]] = {}  # the sessions of its chats that are a desk, each with the colleagues there
 
     def notice(self, name: str, language: Language | None) -> list[str]:
         """A notice's parts, in a message's language unless this account is set to one."""

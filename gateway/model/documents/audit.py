@@ -38,11 +38,11 @@ class EarlierDecision(Stored):
 
 
 class AuditEntry(Stored, kw_only=True):
-    """A decision, an attempt at an action, or an operator's change. See `ledger/audit.py`."""
+    """A decision, an attempt at an action, an operator's change, or a change of hands. See `ledger/audit.py`."""
 
     id: int  # from the same clock as record ids
     at: float
-    kind: Literal["decision", "action", "change"]
+    kind: Literal["decision", "action", "change", "handover"]
     name: str
     outcome: str = ""
     reason: str = ""

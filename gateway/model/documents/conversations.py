@@ -40,6 +40,7 @@ class Turn(msgspec.Struct, array_like=True, omit_defaults=True):
     pictures: list[str] = []  # a digest of the `ref` of each that the agent was given
     calls: list[ToolCall] = []
     has_failed: bool = False
+    at_desk: bool = False  # it was said while the conversation was not with the bot
 
 
 class Conversation(ExpiringDocument):

@@ -28,6 +28,7 @@ ReplyKind = Literal[
     "preview",
     "edit",
     "invitation",
+    "desk",  # what a desk's chat is shown of a hand-over
 ]
 
 
@@ -133,6 +134,9 @@ class Reply(_Effect, kw_only=True):
     part: int = 0
     in_action: bool = False  # that call was inside `run.once`
     question: int = 0  # the id of the question that it asks
+    handover: int = 0  # the record of the hand-over that it is passed on in
+    under: str = ""  # the reply in whose thread it goes
+    thread_root: str = ""  # the platform's id for that reply, once that has left
     variables: dict[str, str] = {}  # fills the invitation, if the window is closed
     queued_at: float = 0
     doubt_since: float | None = None  # when the first attempt began that may have arrived
@@ -183,6 +187,11 @@ class Reply(_Effect, kw_only=True):
     def belongs_in_history(self) -> bool:
         """Whether this was sent to a chat from elsewhere. A run's own replies enter the history with its `Turn`."""
         return bool(self.outbox) and self.kind in ("send", "reply")
+
+    @property
+    def is_colleagues(self) -> bool:
+        """Whether it takes a colleague's words to a customer."""
+        return bool(self.handover) and self.kind != "desk"
 
     @property
     def needs_handle(self) -> bool:

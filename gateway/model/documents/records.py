@@ -18,6 +18,7 @@ from ..states import (
 )
 from .base import PURGE, TIMERS, WATCH, Event, Stored, run_lane
 from .conversations import conversation_id, member_history_id
+from .desk import Relay
 from .tools import Request
 
 RecordKind = Literal[
@@ -27,6 +28,8 @@ RecordKind = Literal[
     "placeholder",  # it stands for a message that its recall or edit has overtaken
     "refusal",  # it stands for the events that an account has refused under overload
     "reminder",  # it waits, and then sends a text to the chat of the message that set it
+    "handover",  # it passes messages between a customer and the desk
+    "colleague",  # a message in a desk's chat
     "recalled",
     "erased",
 ]
@@ -104,6 +107,7 @@ class Record(Stored, rename=SHORT_NAMES):
     blocked_on: list[str] = []
     remote: Remote | None = None
     request: Request | None = None  # for a tool call
+    relay: Relay | None = None  # of a hand-over
     noted: int = 0  # an id from when it was last written into the history; see `ledger/inbox/turns.py`
 
     def enter(self, state: State, now: float, reason: str = "", detail: str = "") -> None:

@@ -33,6 +33,7 @@ class ToolLoop:
         self._calls: Calls | None = None
         self._exchange: list[Json] = []
         self._has_told = False  # one of the gateway's own tools has told the sender what it did
+        self._is_over = False  # one of them has taken the conversation from the model
 
     def add_servers(self, tools: "dict[str, Tool]", calls: "Calls") -> None:
         self._tools, self._calls = tools, calls
@@ -44,6 +45,9 @@ class ToolLoop:
             if "tool_calls" not in taken["turn"]:
                 break
             await self._follow(taken, number)
+            if self._is_over:
+                taken = {"turn": {"content": ""}}
+                break
         done, foreign_keys = (self._calls.done, self._calls.foreign_keys) if self._calls else ([], [])
         listed = ", ".join(f"`{title}`" for title in dict.fromkeys(done))
         reply: str | None = taken["turn"]["content"] or (f"{wording('steps_done')} {listed}" if listed else None)
@@ -114,4 +118,5 @@ class ToolLoop:
             ToolCall(number, name, json.dumps(kept, ensure_ascii=False), result["state"], result["text"])
         )
         self._has_told |= result["state"] == "done"
+        self._is_over |= result.get("is_last", False)
         return str(result["text"])

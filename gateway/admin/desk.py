@@ -1,0 +1,226 @@
+"""The console as a desk: who waits, a whole conversation, and taking it, answering it and giving it back.
+
+A conversation is named by the id of any of its messages.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from ..channel.channel import Channel
+from ..channel.files import FileBody
+from ..config.notices import Notices
+from ..intake.chain import accepted
+from ..intake.dedupe import Dedupe
+from ..intake.sends import LEAST_TTL
+from ..ledger.inbox import desk, handovers
+from ..ledger.inbox.sends import NewSend
+from ..ledger.outbox.replies import Content, Target
+from ..ledger.outbox.waits import explain
+from ..ledger.tx import Tx
+from ..model.content import File
+from ..model.documents import AuditEntry, Body, Handover, Operator, Question, Record, Reply, Send
+from ..model.message import Message
+from ..runtime.relay import from_our_team
+from ..store.base import Store
+from ..store.cache import StoreCache
+from ..store.files import reference, save_file
+from ..support.background import in_background
+from ..support.errors import AttachmentError, Refused
+from ..support.ids import join
+from ..support.jsonio import read_json, well_formed
+from .markup import tree
+from .operations import NotFound
+from .views import View, iso
+
+MOST_SHOWN = 200  # messages of a chat, and as many replies
+_SHOWN_KINDS = ("reply", "send", "question", "repeat", "notice", "apology")
+
+
+async def count(store: Store) -> View:
+    found = [handover async for handover in store.every(Handover)]
+    return {"open": len(found), "waiting": sum(handover.is_unanswered for handover in found)}
+
+
+async def listed(store: Store) -> list[View]:
+    """The conversations that are not with the bot. Those whose customer has waited longest come first."""
+    found = [handover async for handover in store.every(Handover)]
+
+    async def read(tx: Tx) -> list[View]:
+        bodies = {body.id: body for body in await tx.get_many(Body, [one.record_id for one in found])}
+        ordered = sorted(found, key=lambda one: (not one.is_unanswered, one.unanswered_since or one.since))
+        return [await _summary(tx, bodies[one.record_id], one) for one in ordered if one.record_id in bodies]
+
+    return await store.view(read)
+
+
+async def _summary(tx: Tx, body: Body, handover: Handover | None) -> View:
+    message = body.message
+    view = {"id": str(body.id), "channel": message.channel, "sender": message.sender, "group": message.group}
+    view |= {"sender_name": message.sender_name, "state": "bot"}
+    if handover is None:
+        return view
+    entry = await tx.get(AuditEntry, handover.taken) if handover.taken else None
+    holder = entry and (entry.operator or (entry.decider and (entry.decider.name or entry.decider.id)))
+    return view | {
+        "state": "person" if handover.taken else "waiting",
+        "holder": str(holder or ""),
+        "why": (await tx.need(Body, handover.record_id)).message.text,
+        "since": iso(handover.since),
+        "unanswered_since": iso(handover.unanswered_since) if handover.is_unanswered else None,
+        "deadline": iso(handover.deadline),
+    }
+
+
+@dataclass
+class _Chat:
+    record: Record
+    body: Body
+    message: Message  # with the key of a message in the customer's own session
+    handover: Handover | None
+
+
+async def _find(tx: Tx, id: int) -> _Chat:
+    record, body = await tx.get(Record, id), await tx.get(Body, id)
+    if not (record and body and record.kind in ("message", "handover", "recalled")):
+        raise NotFound("there is no such conversation; its message may have been erased, or be past `history`")
+    message = replace(body.message, key=record.owner) if record.relay else body.message
+    return _Chat(record, body, message, await handovers.of(tx, message))
+
+
+async def _messages(tx: Tx, message: Message) -> list[Record]:
+    found = []
+    for session in message.spellings_of_session:
+        found += await tx.find(Record, "session", session, MOST_SHOWN, newest=True)
+    return [one for one in found if one.thread == message.thread and one.kind in ("message", "recalled", "amendment")]
+
+
+async def show(store: Store, id: int) -> View:
+    async def read(tx: Tx) -> tuple[View, list[Reply]]:
+        chat = await _find(tx, id)
+        records, shown = await _messages(tx, chat.message), []
+        for session in chat.message.sessions:
+            shown += await tx.find(Reply, "session", session, MOST_SHOWN, newest=True)
+        is_cut = max(len(records), len(shown)) >= MOST_SHOWN
+        shown = [one for one in shown if one.thread == chat.message.thread and one.kind in _SHOWN_KINDS]
+        bodies = await tx.get_many(Body, [record.id for record in records])
+        asked = await tx.get_many(Question, [record.question for record in records if record.question])
+        view = await _summary(tx, chat.body, chat.handover) | {
+            "has_desk": bool((await tx.profile(chat.record.channel)).desk),
+            "seen": str(max((record.id for record in records), default=0)),
+            "is_cut": is_cut,
+            "open_questions": [{"record": str(question.record_id), "text": question.text} for question in asked],
+            "entries": [*map(_written, bodies)],
+        }
+        return view, await explain(tx, [reply for reply in shown if not reply.erased])
+
+    view, replies = await store.view(read)
+    entries = view["entries"] + await in_background(None, lambda: [*map(_sent, replies)])
+    return view | {"entries": sorted(entries, key=lambda entry: int(entry["seq"]))}
+
+
+def _written(body: Body) -> View:
+    message = body.message
+    return {
+        "seq": str(body.id),
+        "time": iso(body.id / 1e6),
+        "record": str(body.id),
+        "by": "owner" if message.from_owner else "customer",
+        "name": message.sender_name or message.sender,
+        "change": "recalled" if message.recalls else "edited" if message.edits else "",
+        "text": message.text,
+        "quoted": message.quoted,
+        "files": [file.name or file.kind for file in message.attachments],
+    }
+
+
+def _sent(reply: Reply) -> View:
+    return {
+        "seq": str(reply.seq),
+        "time": iso(reply.seq / 1e6),
+        "record": str(reply.record_id),
+        "by": "colleague" if reply.is_colleagues else "bot",
+        "markup": tree(reply.summary),
+        "state": reply.state,
+        "reason": "" if reply.state == "done" else reply.reason,
+    }
+
+
+async def take(tx: Tx, id: int, who: Operator) -> None:
+    chat, reason = await _find(tx, id), "an operator has taken it"
+    if chat.handover and chat.handover.taken:
+        raise Refused("someone has the conversation already; you can answer all the same")
+    handover = chat.handover or await desk.begin(tx, chat.record, chat.message, who, reason, str(await tx.next_id()))
+    assert handover
+    await desk.take(tx, handover, who)
+
+
+async def give_back(tx: Tx, id: int, who: Operator, seen: int) -> None:
+    """`seen` is the customer's latest message that the operator was shown."""
+    chat = await _find(tx, id)
+    if chat.handover is None:
+        raise Refused("the conversation is with the bot already")
+    if any(record.id > seen for record in await _messages(tx, chat.message)):
+        raise Refused("the customer has written again, so the conversation stays with you; read that first")
+    await handovers.close(tx, chat.handover, "given back", who)
+
+
+class _Answer(msgspec.Struct, forbid_unknown_fields=True):
+    key: Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,100}$")]  # a repeat of the request has the same
+    text: Annotated[str, msgspec.Meta(max_length=100_000)] = ""
+    files: list[FileBody] = []
+
+
+def read_answer(body: bytes) -> tuple[str, str, list[File]]:
+    """Raises `ValueError`."""
+    answer = msgspec.convert(read_json(body), _Answer)
+    return answer.key, answer.text, [file.take() for file in answer.files]
+
+
+class Answers:
+    """Sends an operator's words to a customer."""
+
+    def __init__(self, store: Store, channels: Mapping[str, Channel], notices: Notices) -> None:
+        self._store, self._channels, self._notices = store, channels, notices
+
+    async def send(self, id: int, who: Operator, key: str, text: str, files: list[File]) -> None:
+        """Send once for each `key`. Raises `ValueError` or `Refused`."""
+        if not (text.strip() or files):
+            raise ValueError("there is nothing to send; give a text or a file")
+        relay, target = await self._store.view(partial(_where, id=id))
+        channel, text = self._channel(relay.channel), well_formed(text)
+        setting = channel.renderer.language
+        language = channel.language_for(relay) if setting == "auto" else setting
+        parts = await channel.renderer.render(from_our_team(self._notices, language, "", text))
+        refs = [await in_background(None, reference, file, key) for file in channel.check_files(files)]
+        for file, ref in zip(files, refs, strict=True):
+            await save_file(self._store.transact, file, ref)
+        send = Send(join("send", "gateway", "console", key), target.address, text, [[r.name, r.id] for r in refs])
+        content = Content("send", "", [*parts, *refs], target=target, handover=relay.id)
+        await Dedupe(StoreCache(self._store), ttl=LEAST_TTL)(NewSend(send, channel.id, content, who), accepted)
+
+    async def file(self, id: int, number: int) -> bytes:
+        """The content of one of a message's attachments."""
+        body = await self._store.view(lambda tx: tx.get(Body, id))
+        if not (body and body.inbound and (files := body.inbound.attachments[number:])):
+            raise NotFound("there is no such file")
+        try:
+            return await self._channel(body.inbound.channel).download(files[0])
+        except AttachmentError as error:
+            raise Refused(str(error)) from None
+
+    def _channel(self, id: str) -> Channel:
+        if id not in self._channels:
+            raise Refused(f"this gateway does not serve {id}")
+        return self._channels[id]
+
+
+async def _where(tx: Tx, id: int) -> tuple[Record, Target]:
+    if (handover := (await _find(tx, id)).handover) is None:
+        raise Refused("the conversation is with the bot, so nothing was sent; take it first")
+    relay = await tx.need(Record, handover.record_id)
+    return relay, await handovers.customer_target(tx, relay)

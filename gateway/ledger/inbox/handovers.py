@@ -1,0 +1,111 @@
+"""Whether a conversation is with the bot, waits for a person, or is with a person.
+
+That one fact is a `Handover`, or its absence. Each hand-over also has a record in a session of its own, which lists
+what has to pass between the two sides. A worker takes that list in order (`runtime/relay.py`).
+"""
+
+from ...model.address import Address
+from ...model.documents import Body, Contact, Handover, Operator, Party, Passing, PassingKind, Record, conversation_id
+from ...model.key import session_of
+from ...model.message import Message
+from .. import audit
+from ..outbox import replies
+from ..outbox.replies import Content, Target
+from ..tx import Tx
+
+Who = Party | Operator | None
+
+
+async def of(tx: Tx, message: Message) -> Handover | None:
+    ids = [conversation_id(session, message.thread) for session in message.spellings_of_session]
+    return next(iter(await tx.get_many(Handover, ids)), None)
+
+
+async def carried_by(tx: Tx, relay: Record) -> Handover | None:
+    """The hand-over of this record, unless it has ended."""
+    handover = await tx.get(Handover, relay.relay.conversation) if relay.relay else None
+    return handover if handover and handover.record_id == relay.id else None
+
+
+async def add(tx: Tx, relay_id: int, kind: PassingKind, record_id: int, text: str = "") -> None:
+    """List something to be passed on. With only the console as the desk, there is nowhere to pass it."""
+    record = await tx.need(Record, relay_id)
+    assert record.relay
+    if (desk := (await tx.profile(record.channel)).desk) and desk.to:
+        record.relay.pending.append(Passing(await tx.next_id(record.session), kind, record_id, text))
+        _wake(tx, record)
+
+
+def _wake(tx: Tx, record: Record) -> None:
+    if record.state == "waiting":
+        record.due = tx.now
+    tx.put(record)
+
+
+async def copy_to_desk(tx: Tx, conversation: str, record: Record, text: str) -> None:
+    """Show the desk what the bot has said in a conversation, if that is handed over."""
+    if handover := await tx.get(Handover, conversation):
+        await add(tx, handover.record_id, "bot", record.id, text)
+
+
+async def note_words(tx: Tx, handover: Handover, channel: str, *, by_customer: bool) -> None:
+    """Someone has written, so the silence begins anew. A customer who waits does not move their own deadline."""
+    handover.unanswered_since = (handover.unanswered_since or tx.now) if by_customer else 0
+    if handover.taken and (desk := (await tx.profile(channel)).desk):
+        handover.deadline = tx.now + desk.idle
+    tx.put(handover)
+
+
+async def customer_target(tx: Tx, relay: Record) -> Target:
+    message = (await tx.need(Body, relay.id)).message
+    route = relay.route or message.route
+    return Target(relay.channel, session_of(relay.owner), route, message.address, relay.sender, relay.thread)
+
+
+async def tell_customer(tx: Tx, relay_id: int, notice: str) -> None:
+    """Say whom the customer is now writing to, after any words of a colleague that are still on their way."""
+    record = await tx.need(Record, relay_id)
+    assert record.relay
+    if any(item.kind in ("colleague", "customer notice") for item in record.relay.pending):
+        return await add(tx, relay_id, "customer notice", relay_id, notice)
+    return await post_notice(tx, record, notice)
+
+
+async def post_notice(tx: Tx, relay: Record, notice: str) -> None:
+    assert relay.relay
+    if (current := await tx.get(Handover, relay.relay.conversation)) and current.record_id != relay.id:
+        return  # a later hand-over has begun, so this is no longer true
+    profile, target = await tx.profile(relay.channel), await customer_target(tx, relay)
+    if profile.window:  # outside it, a notice would fail or cost a template
+        contact = await tx.get(Contact, Address.parse(target.address).session)
+        if contact is None or tx.now > contact.wrote_at + profile.window:
+            return
+    parts = profile.notice(notice, relay.language)
+    await replies.post(tx, relay, Content("reply", notice, [*parts], target=target))
+
+
+async def close(tx: Tx, handover: Handover, outcome: str, who: Who = None, reason: str = "") -> None:
+    """Give the conversation back to the bot. Its record ends once it has passed everything on."""
+    tx.delete(handover)
+    await audit.add_handover(tx, handover.record_id, outcome, who, reason)
+    is_unanswered = outcome == "unanswered"
+    await tell_customer(tx, handover.record_id, "nobody_answered" if is_unanswered else "back_with_bot")
+    desk_notice = "desk_unanswered" if is_unanswered else "desk_closed"
+    await add(tx, handover.record_id, "desk notice", handover.record_id, desk_notice)
+    record = await tx.need(Record, handover.record_id)
+    assert record.relay
+    record.relay.needs_person = is_unanswered
+    _wake(tx, record)
+
+
+async def abandon(tx: Tx, record: Record) -> None:
+    """Leave nobody waiting for a hand-over whose record has ended early, as by a restore or an operator's cancel."""
+    assert record.relay
+    pending, record.relay.pending = record.relay.pending, []
+    for words in await tx.get_many(Record, [item.record_id for item in pending if item.kind == "colleague"]):
+        await replies.notify(tx, words, "desk_undelivered", "undelivered")
+    if handover := await carried_by(tx, record):
+        tx.delete(handover)
+        await audit.add_handover(tx, record.id, "ended", None, record.reason)
+    if handover or any(item.kind == "customer notice" for item in pending):
+        await post_notice(tx, record, "back_with_bot")
