@@ -94,6 +94,7 @@ channels:
       verify_token: ${WHATSAPP_VERIFY_TOKEN}
       access_token: ${WHATSAPP_ACCESS_TOKEN}
       allow_from: [+15550001111]   # the people who may use the bot, or ["*"] for anyone
+      # desk: {to: "feishu/main:chat:oc_desk", by: [ou_bo]}   # who can take over a chat (docs/desk.md)
   # hook:                  # webhooks from systems other than chats (docs/channels/hook.md)
   #   alerts:
   #     source: alertmanager   # or grafana, github, gitlab, stripe, standard, custom

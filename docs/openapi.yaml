@@ -290,6 +290,24 @@ paths:
                     items: {type: object, required: [role, content], properties: {role: {enum: [user, assistant]}, content: {type: string}}}
         default: {$ref: "#/components/responses/problem"}
 
+  /runs/{run}/call_person:
+    post:
+      operationId: call_person
+      summary: Hand the conversation over to the account's desk. The run goes on.
+      parameters: *run
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {reason: {type: string}}}
+      responses:
+        "200":
+          description: The conversation is not with the bot.
+          content:
+            application/json:
+              schema: {type: object}
+        default: {$ref: "#/components/responses/problem"}
+
   /runs/{run}/finish:
     post:
       operationId: finish

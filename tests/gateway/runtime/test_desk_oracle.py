@@ -69,6 +69,9 @@ class Story:
 
     async def play(self):
         moves = [self.customer_writes] * 4 + [self.colleague_writes] * 3 + [self.someone_taps]
+        await self.deliver("/human", "ada")
+        await self.deliver(word := self.word("ada"), "ada")
+        self.handed_over_words.add(word)
         for _ in range(45):
             await self.dice.choice(moves)()
             self.world.clock.now += self.dice.choice([0] * 15 + [700, 4000])
@@ -92,7 +95,7 @@ async def test_nothing_is_passed_on_twice_or_lost_and_the_bot_starts_nothing_mea
     passed = Counter(
         word for one in shown if one.text.startswith("**From the customer") for word in WORD.findall(one.text)
     )
-    assert story.handed_over_words and max(passed.values()) == 1
+    assert max(passed.values()) == 1
     assert story.handed_over_words <= {*passed, *WORD.findall(in_doubt)}, "a customer's message was left unseen"
     assert not story.handed_over_words & {*story.started}, "the bot started on a message that was for a person"
     assert len({*story.paid}) == len(story.paid)
