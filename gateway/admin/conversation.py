@@ -1,5 +1,6 @@
 """What the console needs to show a message as a conversation, and to list the questions that wait for an answer."""
 
+from ..ledger.outbox.waits import explain
 from ..ledger.tx import Tx
 from ..model.documents import Body, Question, Record, Reply
 from ..model.queries import Filter
@@ -62,17 +63,32 @@ async def open_questions(store: Store, where: Filter, limit: int) -> list[View]:
     async def read(tx: Tx) -> list[View]:
         bodies = {body.id: body for body in await tx.get_many(Body, [record.id for record in asking[:limit]])}
         questions = await tx.get_many(Question, [record.question for record in asking[:limit]])
-        last_parts = {reply.question: reply for reply in await tx.get_many(Reply, [q.parts[-1] for q in questions])}
-        return [_open_view(q, bodies[q.record_id], last_parts.get(q.id)) for q in questions if q.record_id in bodies]
+        shown = await explain(tx, await tx.get_many(Reply, [id for q in questions for id in q.context + q.parts]))
+        replies = {reply.id: reply for reply in shown}
+        return [_open_view(q, bodies[q.record_id], replies) for q in questions if q.record_id in bodies]
+
+    def with_markup(view: View) -> View:
+        return view | {"markup": tree(view["text"]), "context": [tree(text) for text in view["context"]]}
 
     views = await store.view(read)
-    return await in_background(None, lambda: [view | {"markup": tree(view["text"])} for view in views])
+    return await in_background(None, lambda: [*map(with_markup, views)])
 
 
-def _open_view(question: Question, body: Body, last_part: Reply | None) -> View:
+def _delivery(shown: list[Reply]) -> View:
+    """Whether a question, with the replies that it covers, has yet to reach the chat, and why."""
+    for state, words in (("failed", "not delivered"), ("unknown", "may not have arrived"), ("queued", "not sent yet")):
+        if late := [reply for reply in shown if reply.state == state or (state, reply.state) == ("queued", "started")]:
+            return {"undelivered": words, "reason": late[0].reason}
+    return {"undelivered": "", "reason": ""}
+
+
+def _open_view(question: Question, body: Body, replies: dict[str, Reply]) -> View:
+    last_part = replies.get(question.parts[-1])
     return {
         **question_view(question, {}),
         **sender_view(body),
+        **_delivery([replies[id] for id in question.context + question.parts if id in replies]),
+        "context": [replies[id].summary for id in question.context if id in replies],
         "id": str(question.record_id),
         "kind": "question",
         "channel": body.message.channel,

@@ -53,5 +53,6 @@ async def _account(store: Store, channel: str) -> View:
         "receiving": not (failure and failure.is_lasting),
         "waiting_replies": len(waiting),
         "cause": "; ".join(causes) or next((reply.reason for reply in replies if reply.reason), ""),
+        "failed": iso(max(reply.changed_at for reply in failing)) if failing else None,
         "since": iso(min(since)) if since else None,
     }

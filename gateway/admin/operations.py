@@ -19,9 +19,9 @@ from ..store.base import Store
 from ..support.errors import Refused
 from ..support.ids import join
 from ..support.logs import log
-from . import retries
+from . import bulk, retries
 from .search import Query, is_record_id, search
-from .views import View, action_view, detail_view, iso, name_of, readable_json, record_view, shown_key
+from .views import View, action_view, changes_of, detail_view, iso, name_of, readable_json, record_view, shown_key
 
 PAGE = 500
 
@@ -37,7 +37,7 @@ _ACTION_COMMANDS: dict[str, Callable[[Tx, str, Operator], Awaitable[Action | Rep
     "dismiss": on_effect.dismiss,
     "undismiss": on_effect.undismiss,
 }
-DISMISS_WARNING = "Their unknown actions and undelivered replies are dismissed with them."
+DISMISS_WARNING = "Their unknown actions and undelivered replies still need a person."
 FORGET_WARNING = (
     "If the message is delivered again it runs as new, and its actions can repeat unless they have a business key."
 )
@@ -54,6 +54,14 @@ _OUTCOMES = {
 def counted(number: int, *, replies: bool) -> str:
     one, many = ("reply", "replies") if replies else ("message", "messages")
     return f"{number} {one if number == 1 else many}"
+
+
+def _resolution(effect: Action | Reply) -> str:
+    if isinstance(effect, Reply):
+        return "Recorded as arrived." if effect.state == "done" else "Queued to be sent again."
+    if effect.state == "done":
+        return f"Recorded as done, with the result {readable_json(effect.result or 'null')[:100]}."
+    return "Recorded as not done."
 
 
 class NotFound(Refused):
@@ -76,10 +84,15 @@ class Operations:
         return await self.store.view(read)
 
     async def effect_views(self, effects: Sequence[Action | Reply]) -> list[View]:
-        bodies = await self.store.view(lambda tx: tx.get_many(Body, [*{effect.record_id for effect in effects}]))
-        await self.store.view(partial(explain, replies=[e for e in effects if isinstance(e, Reply)]))
-        by_record = {body.id: body for body in bodies}
-        return [action_view(effect, by_record.get(effect.record_id)) for effect in effects]
+        ids = [*{effect.record_id for effect in effects}]
+
+        async def read(tx: Tx) -> list[View]:
+            await explain(tx, [effect for effect in effects if isinstance(effect, Reply)])
+            bodies = {body.id: body for body in await tx.get_many(Body, ids)}
+            records = {record.id: record for record in await tx.get_many(Record, ids)}
+            return [action_view(one, bodies.get(one.record_id), records.get(one.record_id)) for one in effects]
+
+        return await self.store.view(read)
 
     async def records(
         self, query: Query, limit: int = 0, scanned: Callable[[str], None] | None = None
@@ -173,16 +186,21 @@ class Operations:
                 raise NotFound("the message has just been deleted")
             ordered = sorted(effects.values(), key=lambda effect: effect.seq)
             questions = await tx.owned_by(Question, record.id)
-            return detail_view(record, body, await keys.expiry(tx, record), ordered, questions)
+            view = detail_view(record, body, await keys.expiry(tx, record), ordered, questions)
+            holder = await keys.live_record(tx, record.key)
+            return view | {"holds_key": holder is not None and holder.id == record.id}
 
         return await self.store.view(read)
 
-    async def change_message(self, command: str, name: str) -> View:
-        """Apply an operator's command to a message. Returns its new view, with an `outcome` sentence."""
+    async def change_message(self, command: str, name: str, seen: int = 0) -> View:
+        """Apply an operator's command to a message. Returns its new view, with an `outcome` sentence.
+
+        `seen` is the count of `changes` that the operator was shown. If there have been more, the command is refused.
+        """
         found = await self.find_message(name)
         read_unknown = partial(on_message.own_unknown_actions, id=found.id)
         unknown = await self.store.view(read_unknown) if command == "dismiss" else []
-        record = await self._change(command, found)
+        record = await self._change(command, found, seen)
         (view,) = await self.views([record.id])
         if names := ", ".join(action.name for action in unknown):
             return view | {"outcome": f"Dismissed, though it is still unknown whether {names} happened."}
@@ -191,10 +209,21 @@ class Operations:
         is_stopping = (
             "The message starts nothing more, and ends once any running action has finished. Its sender is told."
         )
-        return view | {"outcome": is_stopping if record.stopping else _OUTCOMES[command]}
+        return view | {
+            "outcome": is_stopping if record.stopping and view["state"] != "cancelled" else _OUTCOMES[command]
+        }
 
-    async def _change(self, command: str, found: Record) -> Record:
-        record = await self.store.transact(lambda tx: MESSAGE_COMMANDS[command](tx, found.id, self._who), found.session)
+    async def _change(self, command: str, found: Record, seen: int, *, in_bulk: bool = False) -> Record:
+        async def change(tx: Tx) -> Record:
+            await bulk.check_unchanged(tx, found.id, seen)
+            if in_bulk and command == "dismiss":
+                await bulk.check_dismissable(tx, found.id)
+                return await on_message.dismiss(tx, found.id, self._who, alone=True)
+            if in_bulk and command == "undismiss":
+                return await on_message.undismiss(tx, found.id, self._who, alone=True)
+            return await MESSAGE_COMMANDS[command](tx, found.id, self._who)
+
+        record = await self.store.transact(change, found.session)
         log.info("operator", command=command, key=record.key, by=str(self._who))
         return record
 
@@ -202,18 +231,20 @@ class Operations:
         """Choose the messages for a bulk `retry` or `dismiss`. Returns their `ids`, oldest first, and what is `left`.
 
         Dismissed messages are chosen only if the filter asks for them. A kind in `retries.ON_REQUEST` is retried only
-        if `include` or the filter's state names it.
+        if `include` or the filter's state names it. `seen` has each message's count of changes, for `change_all`.
         """
         where, query = query.where, copy(query)
         more = command == "retry" and (where.dismissed or where.state == "ignored")
         query.where = replace(where, needs_person=where.needs_person or not more)
         kinds: dict[int, str] = {}
+        seen: dict[str, int] = {}
         async for page in self.records(query):
+            seen |= {str(record.id): changes_of(record) for record in page}
             if command == "retry":
                 stopped = [record for record in page if record.state in (*TROUBLED, "ignored")]
                 kinds |= await self.store.view(partial(retries.kinds, records=stopped))
             else:
-                kinds |= {record.id: "" for record in page}
+                kinds |= await self.store.view(partial(bulk.kinds_to_dismiss, records=page))
 
         def ids_of(*wanted: str) -> list[str]:
             return [str(id) for id in sorted(kinds) if kinds[id] in wanted]
@@ -224,23 +255,27 @@ class Operations:
             for kind, why in (retries.ON_REQUEST | retries.NEVER).items()
             if kind not in taken and (ids := ids_of(kind))
         ]
-        return {"ids": ids_of(*taken), "left": left}
+        return {"ids": ids_of(*taken), "left": left, "seen": seen}
 
-    async def eligible_replies(self, command: str, where: Filter) -> list[str]:
+    async def eligible_replies(self, command: str, where: Filter) -> View:
         """Choose the replies for a bulk command, oldest first. `resend` skips any reply that may have arrived."""
         where = replace(where, needs_person=True, **({"state": "failed"} if command == "resend" else {}))
         pages = self._effect_pages(where, replies_only=True)
-        return [reply.id async for page in pages for reply in page][::-1]
+        seen = {reply.id: reply.changes async for page in pages for reply in page}
+        return {"ids": [*reversed(seen)], "left": [], "seen": seen}
 
     async def change_all(self, command: str, ids: list[str], *, replies: bool = False) -> View:
-        """Apply a command to each id in order, so that a session's messages run in the order they arrived."""
+        """Apply a command to each id in order, so that a session's messages run in the order they arrived.
+
+        An id may be written `ID@CHANGES`, and is then refused if it has changed since.
+        """
         done, refused = [], []
-        for id in ids:
+        for id, seen in map(bulk.read_seen, ids):
             try:
                 if replies:
-                    await self._change_reply(command, id)
+                    await self._change_reply(command, id, seen)
                 else:
-                    await self._change(command, await self.find_message(id))
+                    await self._change(command, await self.find_message(id), seen, in_bulk=True)
                 done.append(id)
             except Refused as refusal:
                 refused.append(f"{id}: {refusal}")
@@ -248,11 +283,13 @@ class Operations:
         outcome = f"{past} {counted(len(done), replies=replies)}."
         return {"outcome": outcome + f" {len(refused)} were refused:" * bool(refused), "ids": done, "refused": refused}
 
-    async def _change_reply(self, command: str, id: str) -> None:
+    async def _change_reply(self, command: str, id: str, seen: int) -> None:
         reply = await self.find_action(id)
+        if not isinstance(reply, Reply):
+            raise Refused("this is an action, and not a reply")
         if command == "resend" and reply.state != "failed":
             raise Refused("the reply has changed since it was counted, so it was not resent")
-        await self._change_effect("not-done" if command == "resend" else command, reply)
+        await self._change_effect("not-done" if command == "resend" else command, reply, seen=seen)
 
     async def change_action(self, command: str, name: str, result: str | None = None, seen: int = 0) -> View:
         """Apply done, not-done, dismiss, undismiss or remove to an action or a reply.
@@ -261,10 +298,13 @@ class Operations:
         """
         found = await self.find_action(name)
         effect = await self._change_effect(command, found, result, seen)
-        outcome = _OUTCOMES[command] if command in _ACTION_COMMANDS else await self._resolved(found, effect)
-        if command == "dismiss" and isinstance(effect, Action) and effect.blocked:
-            outcome += " Its message stays interrupted."
-        return (await self.effect_views([effect]))[0] | {"outcome": outcome}
+        (view,) = await self.effect_views([effect])
+        if command in _ACTION_COMMANDS:
+            is_holding = command == "dismiss" and isinstance(effect, Action) and effect.blocked
+            recorded, then = _OUTCOMES[command], "Its message stays interrupted." if is_holding else ""
+        else:
+            recorded, then = _resolution(effect), await self._what_follows(found) if isinstance(found, Action) else ""
+        return view | {"outcome": f"{recorded} {then}".strip(), "recorded": recorded}
 
     async def _change_effect(
         self, command: str, found: Action | Reply, result: str | None = None, seen: int = 0
@@ -279,24 +319,18 @@ class Operations:
         log.info("operator", command=command, action=found.id, key=effect.message_key, by=str(self._who))
         return effect
 
-    async def _resolved(self, before: Action | Reply, effect: Action | Reply) -> str:
-        if not (isinstance(before, Action) and isinstance(effect, Action)):
-            return "Recorded as arrived." if effect.state == "done" else "Queued to be sent again."
-        said = (
-            f"Recorded as done, with the result {readable_json(effect.result or 'null')[:100]}."
-            if effect.state == "done"
-            else "Recorded as not done."
-        )
+    async def _what_follows(self, before: Action) -> str:
+        """What becomes of the message of an action that has just been resolved."""
         records = await self.store.view(lambda tx: tx.get_many(Record, before.blocked or [before.record_id]))
         for record in (record for record in records if record.state in TROUBLED):
             if record.blocked_on:
-                return f"{said} Its message still waits for another unknown action."
+                return "Its message still waits for another unknown action."
             if await self.store.view(partial(restoration.stopped_before_restore, record=record)):
-                return f"{said} Its message waits for a retry, which repeats any action that began after the backup."
+                return "Its message waits for a retry, which repeats any action that began after the backup."
             if record.needs_person and await self.store.view(partial(on_effect.has_written_since, record=record)):
-                return f"{said} Its sender has written since, and may have asked again. Retry or dismiss the message."
+                return "Its sender has written since, and may have asked again. Retry or dismiss the message."
             state = record.substate or record.state
-            return f"{said} Its message is {state}, so it does not go on until you retry it."
+            return f"Its message is {state}, so it does not go on until you retry it."
         if any(record.state == "cancelled" for record in records):
-            return f"{said} Its message was stopped, so it does not go on."
-        return f"{said} Its message carries on." if before.blocked else said
+            return "Its message was stopped, so it does not go on."
+        return "Its message carries on." if before.blocked else ""

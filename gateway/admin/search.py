@@ -6,6 +6,7 @@ That record, with its actions and replies, is then compared with the whole query
 
 import asyncio
 import json
+import math
 import re
 import time
 from collections import defaultdict
@@ -130,16 +131,25 @@ class Query:
             return record.id
         return min((effect.seq for effect in effects if self.words.has_anchor(_fields(effect))), default=0)
 
-    def matches_stranger(self, stranger: Stranger, channel: str) -> bool:
-        """Whether a turned-away sender matches. Filters on state and time do not apply, since neither is kept."""
+    @property
+    def stranger_needles(self) -> list[bytes]:
+        return self.needles if self.sender else [*self.needles, *self.words.needles_of_any]
+
+    def fit(self, stranger: Stranger, channel: str) -> float:
+        """How well a turned-away sender matches; 0 for not at all.
+
+        What they wrote is not kept, so one word that names them is enough. Nor do filters on state and time apply.
+        """
         ids = [stranger.sender, *stranger.aliases]
         if self.where.channel not in ("", channel, channel.partition("/")[0]):
-            return False
-        if self.sender and self.sender not in map(plain_id, ids):
-            return False
+            return 0
+        if self.sender:
+            return self.sender in map(plain_id, ids)
         if self._address and self._address.channel == channel and plain_id(self._address.id) in map(plain_id, ids):
-            return True
-        return self.words.has_anchor(fields := [stranger.name, *ids]) and self.words.are_in(fields)
+            return math.inf
+        if self.words.has_anchor(fields := [stranger.name, *ids]) and self.words.are_in(fields):
+            return math.inf
+        return self.words.count_naming(stranger.name, ids)
 
 
 async def search(store: Store, query: Query, limit: int) -> Page:

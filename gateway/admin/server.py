@@ -171,6 +171,14 @@ def _query(request: web.Request, zone: tzinfo | None) -> Query:
     return Query(msgspec.convert(given, Filter, strict=False), given.get("q", ""), before=min(before, START))
 
 
+def _wanted(request: web.Request) -> audit.Wanted:
+    return audit.Wanted(*(request.query.get(name, "").strip() for name in ("q", "person", "kind", "key")))
+
+
+def _entry_view(row: View) -> View:
+    return row | {"markup": markup.tree(row["shown"]), "values": audit.changed_values(row)}
+
+
 def _page(views: list[View], place: str = "id") -> web.Response:
     """Answer with one page. An extra item in `views` means that more follow. `place` is the field they sort by."""
     return _json({"rows": views[:PAGE], "before": views[PAGE - 1][place] if len(views) > PAGE else ""})
@@ -203,12 +211,12 @@ class _Console:
         return _json({"name": str(operator), "read_only": read_only})
 
     async def audit(self, request: web.Request) -> web.Response:
-        page = await audit.page(self._store, _query(request, self._zone).where, PAGE)
-        rows = await in_background(None, lambda: [row | {"markup": markup.tree(row["shown"])} for row in page["rows"]])
+        page = await audit.page(self._store, _query(request, self._zone).where, PAGE, _wanted(request))
+        rows = await in_background(None, lambda: [*map(_entry_view, page["rows"])])
         return _json(page | {"rows": rows})
 
     async def audit_csv(self, request: web.Request) -> web.Response:
-        rows = audit.rows(self._store, _query(request, self._zone).where)
+        rows = audit.rows(self._store, _query(request, self._zone).where, _wanted(request))
         await self._store.stored_format()  # find an outage now, while we can still answer 503
         return web.Response(
             body=spreadsheet.lines(audit.COLUMNS, rows, self._zone),
@@ -323,7 +331,7 @@ class _Console:
     async def eligible(self, request: web.Request) -> web.Response:
         command, query = request.match_info["command"], _query(request, self._zone)
         if "replies" in request.query:
-            return _json({"ids": await self._operations.eligible_replies(command, query.where), "left": []})
+            return _json(await self._operations.eligible_replies(command, query.where))
         return _json(await self._operations.eligible(command, query))
 
     async def change_all(self, request: web.Request) -> web.Response:
@@ -339,7 +347,9 @@ class _Console:
         return _json(view | await conversation.conversation(self._store, int(view["id"])))
 
     async def change_message(self, request: web.Request) -> web.Response:
-        return _json(await self._operations.change_message(request.match_info["command"], request.match_info["id"]))
+        command, id = request.match_info["command"], request.match_info["id"]
+        seen = _number(request.query.get("seen", "0"), "seen")
+        return _json(await self._operations.change_message(command, id, seen))
 
     async def change_action(self, request: web.Request) -> web.Response:
         body = await request.read()

@@ -14,20 +14,24 @@ REST = 50  # `Latest` waits this many times as long as a read took
 
 
 async def turned_away(store: Store, query: Query | None = None) -> list[View]:
-    """List the senders who match `query` by name or id, latest first. `sender` is the id for `allow_from`."""
-    found: dict[tuple[str, str], Stranger] = {}
+    """List the senders who match `query` by name or id, best and latest first.
+
+    `sender` is the id for `allow_from`.
+    """
+    found: dict[tuple[str, str], tuple[float, Stranger]] = {}
     position = START
     while position:
-        buckets, position = await store.scan(Strangers, query.needles if query else (), position, Strangers)
+        buckets, position = await store.scan(Strangers, query.stranger_needles if query else (), position, Strangers)
         for bucket in buckets:
             channel = bucket.id.split()[0]
             for stranger in bucket.senders:
-                if query is None or query.matches_stranger(stranger, channel):
+                if fit := query.fit(stranger, channel) if query else 1:
                     # an earlier release may have stored this sender in a second bucket
                     known = found.get((channel, stranger.sender))
-                    found[channel, stranger.sender] = stranger if known is None or known.at < stranger.at else known
+                    if known is None or known[1].at < stranger.at:
+                        found[channel, stranger.sender] = fit, stranger
             await asyncio.sleep(0)
-        found = dict(heapq.nlargest(SHOWN, found.items(), key=lambda item: item[1].at))
+        found = dict(heapq.nlargest(SHOWN, found.items(), key=lambda item: (item[1][0], item[1][1].at)))
     return [
         {
             "sender": s.sender,
@@ -37,7 +41,7 @@ async def turned_away(store: Store, query: Query | None = None) -> list[View]:
             "time": iso(s.at),
             "count": s.count,
         }
-        for (channel, _), s in found.items()
+        for (channel, _), (_, s) in found.items()
     ]
 
 

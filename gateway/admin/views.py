@@ -43,6 +43,33 @@ def name_of(effect: Action | Reply) -> str:
     return effect.name if isinstance(effect, Action) else _REPLY_NAMES.get(effect.kind, effect.kind)
 
 
+def changes_of(record: Record) -> int:
+    """Counts a message's changes, so that a command can be tied to what was shown. A duplicate changes nothing."""
+    return sum(event.what != "duplicate" for event in record.timeline)
+
+
+def _reason(record: Record) -> str:
+    if record.substate == "dismissed":  # the advice has been followed
+        return record.reason.removesuffix("; retry or dismiss the message")
+    return NO_ACCOUNT if record.substate == "stranded" else record.reason
+
+
+def _is_silent(record: Record, replies: list[Reply]) -> bool:
+    """Whether the handler has run to its end without saying anything."""
+    has_run = record.state == "done" and record.kind == "message" and record.attempts > 0
+    return has_run and all(reply.kind in ("preview", "edit") for reply in replies)
+
+
+def addressee(effect: Action | Reply, body: Body | None) -> str:
+    """Whom a reply is for, unless that is simply its message's sender in the same chat."""
+    if isinstance(effect, Action):
+        return ""
+    if effect.outbox:
+        return effect.address or effect.to or effect.outbox
+    is_for_another = effect.kind != "edit" and body and body.inbound and effect.to != body.inbound.sender
+    return effect.to if is_for_another else ""
+
+
 def record_view(record: Record, body: Body, replies: list[Reply]) -> View:
     undelivered, cause = _undelivered(replies)
     return {
@@ -60,11 +87,14 @@ def record_view(record: Record, body: Body, replies: list[Reply]) -> View:
         "dismissed": record.substate == "dismissed",
         "received": iso(record.received),
         "duplicates": record.duplicates,
-        "reason": NO_ACCOUNT if record.substate == "stranded" else record.reason or cause,
+        "reason": _reason(record) or cause,
         "owner": record.owner,
         "needs_person": record.needs_person,
         "changed": iso(record.changed_at),
-        "changes": len(record.timeline),
+        "changes": changes_of(record),
+        "attempts": record.attempts,
+        "silent": _is_silent(record, replies),
+        "forgotten": bool(record.forgotten_at),
         "failed_again": bool(record.retried_at) and record.state in TROUBLED,
         "blocked_on": record.blocked_on,
     }
@@ -75,7 +105,7 @@ def shown_key(action: Action | Reply) -> str:
     return (isinstance(action, Action) and action.key) or action.message_key
 
 
-def action_view(action: Action | Reply, body: Body | None = None) -> View:
+def action_view(action: Action | Reply, body: Body | None = None, record: Record | None = None) -> View:
     """Describe an action or a reply. `time` is its latest attempt, not when it was found to be unknown."""
     attempt = next((step for step in reversed(action.timeline) if step.what == "started"), action.timeline[-1])
     attempted = (action.doubt_since if isinstance(action, Reply) else None) or attempt.at
@@ -94,12 +124,16 @@ def action_view(action: Action | Reply, body: Body | None = None) -> View:
         "record": str(action.record_id),
         "channel": action.channel,
         "text": action.summary[:PREVIEW] if isinstance(action, Reply) else "",
-        "to": action.address if isinstance(action, Reply) and action.outbox else "",
+        "to": addressee(action, body),
+        "to_id": action.to if isinstance(action, Reply) else "",
         "time": iso(attempted),
         "reason": NO_ACCOUNT if action.substate == "stranded" else action.reason,
         "needs_person": action.needs_person,
         "changed": iso(action.changed_at),
         "changes": action.changes,
+        "attempts": action.attempts,
+        "message_state": record.state if record else "",
+        "message_changes": changes_of(record) if record else 0,
         "log": [{"time": iso(step.at), "status": step.what, "detail": step.detail} for step in action.timeline],
     }
 
@@ -136,10 +170,10 @@ def _question_events(question: Question, view: View) -> list[Event]:
     return [Event(event.at, event.what, details.get(event.what, event.detail)) for event in question.timeline]
 
 
-def _subject(effect: Action | Reply) -> str:
+def _subject(effect: Action | Reply, body: Body) -> str:
     if isinstance(effect, Action):
         return f"action {effect.name} {effect.key}".rstrip()
-    return f"{name_of(effect)} to {effect.address}" if effect.outbox and effect.address else name_of(effect)
+    return f"{name_of(effect)} to {to}" if (to := addressee(effect, body)) else name_of(effect)
 
 
 def _attachment_view(file: Attachment) -> View:
@@ -160,7 +194,7 @@ def detail_view(
     ]
     events += [(event, "message") for event in record.timeline]
     for effect in effects:
-        events += [(event, _subject(effect)) for event in effect.timeline]
+        events += [(event, _subject(effect, body)) for event in effect.timeline]
     events.sort(key=lambda pair: pair[0].at)
     message = body.inbound
     return record_view(record, body, [effect for effect in effects if isinstance(effect, Reply)]) | {
@@ -173,7 +207,7 @@ def detail_view(
         ],
         "questions": asked,
         "actions": [
-            action_view(effect, body)
+            action_view(effect, body, record)
             | {
                 "text": texts.get(effect.id, ""),
                 "result": json.loads(effect.result or "null") if isinstance(effect, Action) else None,

@@ -77,6 +77,13 @@ class _Term:
             return max((group.lstrip("0") for group in re.findall(r"\d+", piece)), key=len) or "0"
         return piece
 
+    def names(self, names: set[str], numbers: str) -> bool:
+        if self._is_number and len(_digits(self._text)) >= SHORTEST_PHONE:
+            return _contains(numbers, self._text)
+        if re.search(_UNSPACED, self._text):
+            return any(len(name) > 1 and (name in self._text or self._text in name) for name in names)
+        return self._text in names
+
     def is_in(self, text: str) -> bool:
         starts = [0]  # the places up to which the term has been found
         for end in self._ends:
@@ -123,6 +130,17 @@ class Words:
 
     def has_anchor(self, fields: Iterable[str]) -> bool:
         return self.anchor in (_searchable(fields) if self.anchor.isdecimal() else "\n".join(map(fold, fields)))
+
+    @property
+    def needles_of_any(self) -> list[bytes]:
+        """For `Store.scan`, to find what holds any one of the terms."""
+        return [*{NOT_ASCII, *(needle for term in self._terms for needle in Words(term.anchor).needles)}]
+
+    def count_naming(self, name: str, ids: list[str]) -> int:
+        """How many terms name this person. Each must do so in full, or `is` would name every Chris."""
+        names = {*re.findall(r"\w+", fold(name)), *fold(name).split(), *map(fold, ids)}
+        numbers = _searchable(ids)
+        return sum(term.names(names, numbers) for term in self._terms)
 
     def are_in(self, fields: Iterable[str]) -> bool:
         text = _searchable(fields)

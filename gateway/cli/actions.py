@@ -83,8 +83,8 @@ def _add_for_all_replies(command: str, help: str) -> None:
     @common.yes_option
     @common.json_option
     async def change(operations: Operations, channel: str, session: str | None, yes: bool, as_json: bool) -> None:
-        ids = await operations.eligible_replies(command, Filter(channel=channel, session=session or ""))
-        await common.change_all(operations, command, ids, yes, as_json, replies=True)
+        found = await operations.eligible_replies(command, Filter(channel=channel, session=session or ""))
+        await common.change_all(operations, command, found, yes, as_json, replies=True)
 
 
 _add_command_for_one(

@@ -17,16 +17,21 @@ from .output import inert, local, print_json, zone
 @common.with_operations
 @click.option("--since", type=common.since, metavar="TIME", help="Such as 30d (ago), 2026-12-01 or 2026-12-01T09:00.")
 @click.option("--until", "before", type=common.until, metavar="TIME", help="A date includes the whole of that day.")
+@click.option("--text", default="", metavar="WORDS", help="Only entries with all these words, in any field.")
+@click.option("--person", default="", metavar="NAME_OR_ID", help="Only entries that name this person, in any role.")
+@click.option("--kind", type=click.Choice(trail.KINDS), help="Only entries of this kind.")
+@click.option("--key", default="", help="Only entries with exactly this action's key, or this message's key.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV for a spreadsheet.")
 @common.json_option
-async def audit(operations: Operations, as_csv: bool, as_json: bool, **span: Any) -> None:
+async def audit(operations: Operations, as_csv: bool, as_json: bool, **filters: Any) -> None:
     """Print the audit trail, newest first.
 
     The trail has people's decisions, actions that are not idempotent, and operators' changes.
     """
     if as_csv and as_json:
         raise click.UsageError("give either --csv or --json")
-    rows = trail.rows(operations.store, Filter(**{name: value for name, value in span.items() if value}))
+    wanted = trail.Wanted(*(filters.pop(name) or "" for name in ("text", "person", "kind", "key")))
+    rows = trail.rows(operations.store, Filter(**{name: value for name, value in filters.items() if value}), wanted)
     if as_csv:
         async for line in spreadsheet.lines(trail.COLUMNS, rows, zone()):
             click.echo(line, nl=False)

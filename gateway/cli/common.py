@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pwd
+import re
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial, wraps
 from pathlib import Path
@@ -10,15 +11,16 @@ from typing import Any
 
 import click
 
-from ..admin import times
+from ..admin import bulk, times
 from ..admin.operations import DISMISS_WARNING, Operations, counted
+from ..admin.views import View
 from ..config.load import load_store_settings
 from ..ledger.tx import Rules
 from ..model.documents import Operator
 from ..store.factory import make_store, store_path
 from ..support import logs
 from ..support.errors import Refused, StoreUnavailable
-from .output import print_outcome, zone
+from .output import local, print_outcome, zone
 
 config_option = click.option(
     "-c",
@@ -57,6 +59,18 @@ def until(text: str) -> int:
     return times.until(text, zone())
 
 
+def with_local_times(reason: str) -> str:
+    """A stored reason gives its times in UTC. This gives them in `timezone`, like the times that stand beside it."""
+
+    def convert(found: re.Match[str]) -> str:
+        try:
+            return local(f"{found[1]}Z")
+        except (ValueError, OverflowError):  # an error's text can hold anything
+            return found[0]
+
+    return re.sub(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC", convert, reason)
+
+
 def confirm(question: str, yes: bool) -> None:
     try:
         agreed = yes or click.confirm(question, err=True)
@@ -67,9 +81,9 @@ def confirm(question: str, yes: bool) -> None:
 
 
 async def change_all(
-    operations: Operations, command: str, ids: list[str], yes: bool, as_json: bool, *, replies: bool = False
+    operations: Operations, command: str, found: View, yes: bool, as_json: bool, *, replies: bool = False
 ) -> None:
-    if ids:
+    if ids := bulk.as_seen(found["ids"], found["seen"]):
         warning = f" {DISMISS_WARNING}" if command == "dismiss" and not replies else ""
         confirm(f"{command.title()} {counted(len(ids), replies=replies)}?{warning}", yes)
     view = await operations.change_all(command, ids, replies=replies)

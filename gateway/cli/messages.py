@@ -64,7 +64,7 @@ def _row(view: View) -> tuple[object, ...]:
         view["duplicates"],
         who,
         view["key"],
-        brief(view["reason"] or view["text"]),
+        brief(common.with_local_times(view["reason"]) or view["text"]),
     )
 
 
@@ -102,11 +102,15 @@ async def show(operations: Operations, name: str, as_json: bool) -> None:
         print_json(view)
         return
     view |= {"key_expires": view["key_expires"] and local(view["key_expires"]), "state": _state(view)}
+    view["reason"] = common.with_local_times(view["reason"]) or "the handler sent no reply" * view["silent"]
     print_table(("", ""), [(name.replace("_", " "), view[name]) for name in _SHOWN if view[name]])
     click.echo()
     print_table(
         ("TIME", "SUBJECT", "EVENT", "DETAIL"),
-        [(local(step["time"]), step["subject"], step["event"], step["detail"]) for step in view["timeline"]],
+        [
+            (local(step["time"]), step["subject"], step["event"], common.with_local_times(step["detail"]))
+            for step in view["timeline"]
+        ],
     )
     if view["actions"]:
         click.echo()
@@ -172,7 +176,7 @@ def _add_bulk(command: str, help: str, *more_options: click.Option) -> None:
             include = filters.pop("include", ())
             found = await operations.eligible(command, _query(**filters), include)
             _tell_what_is_left(found["left"])
-            await common.change_all(operations, command, found["ids"], yes, as_json)
+            await common.change_all(operations, command, found, yes, as_json)
 
 
 _add_bulk(
@@ -182,7 +186,8 @@ _add_bulk(
 )
 _add_bulk(
     "dismiss",
-    "Stop listing a message as needing a person. Its replies and unknown actions go with it. Its key is kept.",
+    "Stop listing a message as needing a person. Its key is kept. "
+    "Its replies and unknown actions go with it, except under --all.",
 )
 _add_command_for_one("undismiss", "Undo a dismissal.")
 _add_command_for_one("cancel", "Cancel an unfinished message, and tell its sender. A running action is left to finish.")
