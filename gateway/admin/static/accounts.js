@@ -9,6 +9,7 @@ import { messageUrl, searchUrl } from "./route.js";
 import { steadily } from "./steady.js";
 
 const HOUR = 3.6e6;
+const CHECK_TAKES = 12000;  // a paused platform that is up has answered by then
 
 export const isStuck = ({ healthy }) => !healthy;
 
@@ -16,7 +17,16 @@ const health = (account) => badge(isStuck(account) ? "stuck" : "healthy");
 const waiting = (account) => account.waiting_replies > 0 && `${count(account.waiting_replies, "reply", "replies")} waiting`;
 const since = (account) => account.since && ["since ", timeOf(account.since)];
 
+// What came of "Try now". A check of a paused platform leaves no trace when it fails, so only time tells.
+const afterTry = (account) => ({ asked, paused }, age) => {
+  if (!asked) return null;
+  if (!account.waiting_replies) return ["No reply is waiting any more."];
+  if (account.failed >= asked) return ["It was tried again, and failed again.", "bad"];
+  return paused && isStuck(account) && age > CHECK_TAKES ? ["The platform was checked, and sending is still paused.", "bad"] : null;
+};
+
 export const accountLook = (account) => ({
+  followUp: afterTry(account),
   commands: accountCommands(account),
   content: columns(health(account), account.id, [since(account)],
     el("div", waiting(account)), reason(account.cause)),
@@ -52,6 +62,7 @@ const ticks = ({ words, last, next }) => [
 
 const cardLook = (account) => ({
   classes: "card",
+  followUp: afterTry(account),
   commands: accountCommands(account),
   content: [
     el("div.headline", el("h2", link(searchUrl({ channel: account.id }), account.id)), health(account)),

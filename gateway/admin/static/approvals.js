@@ -3,7 +3,7 @@ import { badge } from "./badge.js";
 import { el, emptyState, heading, link, set } from "./dom.js";
 import { facts, timeLeft, timeOf } from "./format.js";
 import { Listing } from "./list.js";
-import { columns, party, quote } from "./looks.js";
+import { columns, party, quote, reason } from "./looks.js";
 import { markup } from "./markup.js";
 import { messageUrl } from "./route.js";
 
@@ -14,10 +14,12 @@ export const mayAnswer = (question, message) =>
 const questionLook = (question) => ({
   classes: "question",
   content: [
-    columns(badge(question.state === "open" ? "waiting" : "closed"), party({ ...question, to: "" }), [question.channel, timeOf(question.time)],
+    columns(badge(question.state === "open" ? question.undelivered || "waiting" : "closed"), party({ ...question, to: "" }), [question.channel, timeOf(question.time)],
+      question.context.length > 0 && set(el("blockquote.context", question.context.map(markup)), { tabIndex: 0 }),
       markup(question.markup),
+      question.state === "open" && reason(question.reason),
       facts(quote(question.message_text), link(messageUrl(question.id), "Open the message"))),
-    el("dl.terms",
+    question.state === "open" && el("dl.terms",
       el("dt", "Waits for"), el("dd", el("bdi", mayAnswer(question, question)), facts(question.to)),
       el("dt", "Deadline"), el("dd", timeOf(question.deadline), facts(timeLeft(question.deadline)))),
   ],

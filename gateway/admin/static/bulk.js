@@ -1,4 +1,5 @@
-// Buttons that change many at once. They count first, and then change exactly those that were counted.
+// Buttons that change many at once. They count first, and then change exactly those that were counted,
+// unless they have changed since.
 import { api, session, withQuery } from "./api.js";
 import { RETRY_WARNING } from "./commands.js";
 import { ask } from "./dialog.js";
@@ -8,7 +9,7 @@ import { steadily } from "./steady.js";
 
 const ON_MESSAGES = {
   retry: ["Retry all…", `Each conversation's messages run in the order of their arrival. ${RETRY_WARNING}`],
-  dismiss: ["Dismiss all…", "Their unknown actions and undelivered replies are dismissed with them."],
+  dismiss: ["Dismiss all…", "Their unknown actions and undelivered replies still need a person."],
 };
 const ON_REPLIES = {
   resend: ["Resend failed…", "A reply that may have arrived is not sent again."],
@@ -53,7 +54,7 @@ export function bulk(filters, { replies = false } = {}) {
       return say(`There are ${counted(0)} to ${command} here. `, outcome.querySelector("button"));  // its Undo stays
     }
     const ids = await confirmCount(capital(command), counted, warning, found);
-    if (ids) await change(command, ids);
+    if (ids) await change(command, ids.map((id) => `${id}@${found.seen[id]}`));
   }
 
   const commands = session.me.read_only ? [] : Object.entries(replies ? ON_REPLIES : ON_MESSAGES);

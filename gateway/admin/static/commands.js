@@ -39,7 +39,8 @@ function askResult(action) {
 export const ownKey = (action) => (action.key === action.message_key ? "" : action.key);
 
 export function messageCommands(message, inFull) {
-  const command = (name, ask) => ({ path: `messages/${message.id}/${name}`, ask });
+  // A run that goes on is still the one to cancel. Any other command is only for the message as it was shown.
+  const command = (name, ask) => ({ path: `messages/${message.id}/${name}?seen=${name === "cancel" ? 0 : message.changes}`, ask });
   const isUnfinished = ["queued", "running", "waiting"].includes(message.state);
   const retry = message.blocked_on.length
     ? { url: messageUrl(message.id, message.blocked_on[0]) }  // a retry would only stop at that action again
@@ -51,7 +52,7 @@ export function messageCommands(message, inFull) {
     "Undo dismissal": message.dismissed && command("undismiss"),
     Cancel: inFull && isUnfinished && command("cancel",
       confirming("Cancel this message?", "Its sender is told. An action that is under way still ends.", "Cancel the message", true)),
-    "Forget key": inFull && !isUnfinished && command("forget", confirming("Forget this message's key?",
+    "Forget key": inFull && !isUnfinished && message.holds_key && !message.forgotten && command("forget", confirming("Forget this message's key?",
       "If the message is delivered again it runs as new, and its actions can repeat unless they have a business key.", "Forget key", true)),
   };
 }

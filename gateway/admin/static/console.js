@@ -5,11 +5,13 @@ import { approvalsView } from "./approvals.js";
 import { auditView } from "./audit.js";
 import { badge } from "./badge.js";
 import { $, el, emptyState, fill, set, showError } from "./dom.js";
+import { dropList, keepList, takeList } from "./kept.js";
 import { messageView } from "./message.js";
 import { acceptedToday, messagesView } from "./messages.js";
 import { countNeeds, needsView } from "./needs.js";
 import { currentRoute } from "./route.js";
 import { resetRoom } from "./steady.js";
+import { shareSignIn } from "./tabs.js";
 import { usageView } from "./usage.js";
 
 const REFRESH_EVERY = 5000;
@@ -22,6 +24,7 @@ const VIEWS = new Map(Object.entries({
   audit: auditView,
 }));
 const noView = () => ({ title: "Not found", nodes: [emptyState("There is no such page", "Choose one of the tabs.")], refresh() {} });
+const otherTabs = shareSignIn(signIn);
 let view = null;
 
 function showCounts(overview) {
@@ -34,16 +37,16 @@ function showCounts(overview) {
   set($("#tab-accounts .count"), { title: stuck ? "Stuck accounts" : "" }).classList.toggle("urgent", stuck > 0);
 }
 
-// Each view is built anew, so nothing of the last one can stay on screen.
+// Each view is built anew, so nothing of the last one can stay on screen. Only a list that was left for a message is kept.
 function showView() {
-  const route = currentRoute();
-  view = (VIEWS.get(route.tab) ?? noView)(route);
+  const route = currentRoute(), kept = takeList();
+  view = kept?.view ?? (VIEWS.get(route.tab) ?? noView)(route);
   document.title = `${view.title} · once-gateway`;
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.id === `tab-${route.tab}` ? "page" : null;
   const hadFocus = $("main").contains(document.activeElement) || $("nav").contains(document.activeElement);
-  $("main").replaceChildren(el("div.view", view.nodes));
-  resetRoom();
-  scrollTo(0, 0);
+  $("main").replaceChildren(kept?.node ?? el("div.view", view.nodes));
+  resetRoom(kept?.room);
+  scrollTo(0, kept?.top ?? 0);
   if (hadFocus) $("main").focus({ preventScroll: true });
 }
 
@@ -60,7 +63,7 @@ async function refresh() {
     const me = session.me ?? await api("me");
     if (token !== session.token) return;
     session.me = me;
-    fill($("#me"), el("bdi", me.name), me.read_only && badge("read only"));
+    fill($("#me"), set(el("bdi", me.name), { title: me.name }), me.read_only && badge("read only"));
     document.body.className = "signed-in";
     if (!view) showView();
     const reading = api("overview");
@@ -92,6 +95,7 @@ function signIn(token, problem = "") {
   storedToken(token === PROXY_TOKEN ? "" : token);
   $("#sign-out").hidden = token === PROXY_TOKEN;  // only the proxy can sign its user out
   set(session, { token, me: null });
+  dropList();
   leaveView();
   for (const node of document.querySelectorAll("main, #me, nav .count")) node.replaceChildren();
   fill($("#login-error"), problem);
@@ -104,23 +108,25 @@ function signIn(token, problem = "") {
 
 // A request that is let in without a token has come through a sign-on proxy.
 async function findToken() {
+  if (!storedToken()) otherTabs.ask();
   const token = storedToken() || await api("me").then(() => PROXY_TOKEN, () => "");
   if (!session.token) signIn(token);
 }
 
-function followUrl() {
+function followUrl(event) {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token && !location.hash.startsWith("#/")) {
     history.replaceState(null, "", location.pathname);
     signIn(token);
   } else if (session.token) {
+    if (view && event?.oldURL) keepList(view, event.oldURL);
     leaveView();
     refresh();
   } else findToken();
 }
 
 $("#login").onsubmit = (event) => (event.preventDefault(), signIn($("#token").value.trim()));
-$("#sign-out").onclick = () => (history.replaceState(null, "", location.pathname), signIn(""));
+$("#sign-out").onclick = () => (otherTabs.signOut(), history.replaceState(null, "", location.pathname), signIn(""));
 $("#error button").onclick = () => showError("");
 document.addEventListener("changed", refresh);
 document.onvisibilitychange = () => document.hidden || refresh();

@@ -31,6 +31,7 @@ export function entries(message) {
     !message.to && { id: "said", kind: "said", at: 1, message },
     answered && { id: "answered", kind: "decision", at: 2, question: answered, message, isOwnAnswer: true },
     ...effects.map((effect) => ({ ...effect, at: Number(effect.seq), look: looks[effect.id], message })),
+    message.silent && { id: "silent", kind: "silent", at: 2 ** 53 },
     ...questions.map((question) => ({ id: question.id, kind: "decision", at: decisionAt(question), question, message })),
   ].filter(Boolean);
 }
@@ -65,15 +66,23 @@ const asked = ({ question, message }) => ({
   ],
 });
 
+const silent = () => ({ content: el("p.note", "The handler finished without sending a reply.") });
+
+// A reply to whoever answered a question names them as their decision does.
+function addressee({ to, to_id, message }) {
+  const name = [message.answered, ...message.questions].find((question) => to_id && question?.answered_by === to_id)?.answered_by_name;
+  return person(name, to);
+}
+
 function reply(effect) {
   const covering = effect.message.questions.findLast((question) => question.approval && question.replies.includes(effect.id));
   const role = effect.name === "reply" ? covering && "shown with the question" : effect.name;
   const isPlain = effect.state === "done";
   return {
-    classes: "reply",
+    classes: effect.to && !effect.message.to && !effect.message.answered ? "reply elsewhere" : "reply",
     commands: effectCommands(effect, true),
     content: [
-      facts([el("strong", "Bot"), effect.to && [" to ", el("bdi", effect.to)]], role, timeOf(effect.time)),
+      facts([el("strong", "Bot"), effect.to && [" to ", addressee(effect)]], role, timeOf(effect.time)),
       effect.look && bubble(effect.look),
       !isPlain && el("div.delivery", badges(effect), reason(effect.reason)),
     ],
@@ -117,4 +126,4 @@ function decision({ question, message, isOwnAnswer }) {
   };
 }
 
-export const entryLook = (entry) => ({ said, asked, reply, action, decision })[entry.kind](entry);
+export const entryLook = (entry) => ({ said, asked, silent, reply, action, decision })[entry.kind](entry);

@@ -1,14 +1,16 @@
 // Asks the operator before a change, in a dialog of the page's own.
 import { el, set } from "./dom.js";
+import { ignoreSecondTap } from "./steady.js";
 
 // Resolves to what `read` returns, or to null if the operator backs out. An error from `read` keeps the dialog open.
 export function ask({ title, body, confirm, isRisky = false, read = () => "" }) {
   const problem = set(el("p.bad"), { role: "alert" });
-  const back = set(el("button", "Go back"), { type: "button", onclick: () => dialog.close() });
+  const back = set(el("button", "Go back"), { type: "button", onclick: () => close() });
   const go = el(isRisky ? "button.danger" : "button.primary", confirm);
   const text = set(el("div.text", body), { id: "dialog-text" });
   const form = el("form", set(el("h2", title), { id: "dialog-title" }), text, problem, el("div.buttons", back, go));
   const dialog = el("dialog", form);
+  const close = () => (dialog.close(), ignoreSecondTap());
   dialog.setAttribute("aria-labelledby", "dialog-title");
   dialog.setAttribute("aria-describedby", "dialog-text");
   (form.querySelector("input[type=text]") ?? back).autofocus = true;
@@ -25,7 +27,7 @@ export function ask({ title, body, confirm, isRisky = false, read = () => "" }) 
       event.preventDefault();
       try {
         answer = read();
-        dialog.close();
+        close();
       } catch (error) {
         problem.textContent = error.message;
       }
@@ -33,5 +35,6 @@ export function ask({ title, body, confirm, isRisky = false, read = () => "" }) 
     dialog.onclose = () => (dialog.remove(), resolve(answer));
     document.body.append(dialog);
     dialog.showModal();
+    ignoreSecondTap();
   });
 }

@@ -12,6 +12,10 @@ export function when(time) {
   return date.toLocaleString([], { ...(!isToday && { year, month: "short", day: "numeric" }), hour: "numeric", minute: "2-digit" });
 }
 
+// Stored reasons give their times in UTC. This gives them in the browser's zone, like every other time on the page.
+export const localised = (text) => text.replace(/(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?: UTC|\+00:00)/g, (written, day, time) =>
+  (Number.isNaN(Date.parse(`${day}T${time}Z`)) ? written : exactly(`${day}T${time}Z`)));
+
 export const timeOf = (iso, format = when) => set(el("time", format(iso)), { dateTime: iso, title: exactly(iso) });
 
 export function timeLeft(iso) {

@@ -2,7 +2,7 @@
 import { badge, badges } from "./badge.js";
 import { effectCommands, messageCommands, ownKey } from "./commands.js";
 import { el, link } from "./dom.js";
-import { count, facts, person, timeOf } from "./format.js";
+import { count, facts, localised, person, timeOf } from "./format.js";
 import { messageUrl } from "./route.js";
 
 // The three columns that every list has: the state, who and when, and what.
@@ -13,7 +13,7 @@ export const columns = (state, who, context, ...what) => [
 ];
 
 export const party = (item) => (item.to ? ["To ", el("bdi", item.to)] : person(item.sender_name, item.sender));
-export const reason = (text) => text && el("div.reason", text);
+export const reason = (text) => text && el("div.reason", localised(text));
 export const quote = (text) => text && ["For “", el("bdi", text.length > 80 ? `${text.slice(0, 80)}…` : text), "”"];
 export const actionName = (action) => [el("code", action.name), ownKey(action) && [" ", el("bdi", action.key)]];
 
@@ -22,7 +22,7 @@ export const messageLook = (message) => ({
   content: columns(badges(message), party(message), [message.channel, timeOf(message.received)],
     el("div.title", link(messageUrl(message.id), message.text || message.files.join(", ") || "(no text)")),
     reason(message.reason),
-    facts(message.duplicates && count(message.duplicates, "duplicate"))),
+    facts(message.silent && "No reply was sent", message.duplicates && count(message.duplicates, "duplicate"))),
 });
 
 export const effectLook = (effect) => ({

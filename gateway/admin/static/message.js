@@ -4,7 +4,8 @@ import { badges } from "./badge.js";
 import { messageCommands } from "./commands.js";
 import { entries, entryLook } from "./conversation.js";
 import { el, emptyState, fill, link, set } from "./dom.js";
-import { exactly, number, person, timeOf } from "./format.js";
+import { exactly, localised, number, person, timeOf } from "./format.js";
+import { keptList } from "./kept.js";
 import { Rows } from "./list.js";
 import { reason } from "./looks.js";
 import { messageUrl, searchUrl } from "./route.js";
@@ -31,7 +32,7 @@ function details(message) {
     "Belongs to": message.owner_record && link(messageUrl(message.owner_record), message.answered ? "The message that asked" : "An earlier message"),
     Conversation: link(searchUrl({ q: message.session }), "All its messages"),
     Key: el("code.copy", message.key),
-    "Key is kept until": message.key_expires && timeOf(message.key_expires, exactly),
+    [message.forgotten ? "Key was forgotten" : `Key ${message.holds_key ? "is" : "was"} kept until`]: message.key_expires && timeOf(message.key_expires, exactly),
   };
   return Object.entries(terms).map(([term, value]) => value && [el("dt", term), el("dd", value)]);
 }
@@ -41,7 +42,7 @@ const fileTexts = (message) => message.attachments.filter((file) => file.text ||
 
 const rawEvents = (message) => [
   el("ol.timeline", message.timeline.map((step) =>
-    el("li", timeOf(step.time, exactly), el("div", el("strong", `${step.subject} ${step.event} `), el("span.verbatim", step.detail))))),
+    el("li", timeOf(step.time, exactly), el("div", el("strong", `${step.subject} ${step.event} `), el("span.verbatim", localised(step.detail)))))),
   message.raw && el("pre.result", JSON.stringify(message.raw, null, 2)),
 ];
 
@@ -63,7 +64,7 @@ export function messageView({ id, params }) {
 
   return {
     title: "Message",
-    nodes: [el("p.back", link(searchUrl({}), "‹ Messages")), missing, page],
+    nodes: [el("p.back", link(keptList()?.url ?? searchUrl({}), `‹ ${keptList()?.view.title ?? "Messages"}`)), missing, page],
     async refresh() {
       const ownTurn = ++turn;
       const message = await api(`messages/${encodeURIComponent(id)}`).catch((error) => {

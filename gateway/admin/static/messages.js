@@ -12,7 +12,7 @@ const HINT = "Words, a name, a number or any id";
 
 export const acceptedToday = ({ tallies }) => tallies.reduce((sum, { what, count }) => sum + (what === "accepted" ? count : 0), 0);
 
-function select(name, label, options, value = "") {
+export function select(name, label, options, value = "") {
   return set(el("select", new Option(`Any ${label.toLowerCase()}`, ""), options), { name, ariaLabel: label, value });
 }
 
@@ -45,10 +45,20 @@ export function messagesView({ params }) {
       : emptyState("No message matches", "A search needs every word. Try fewer words, or fewer filters.")));
   };
 
+  function sayFailed(error) {
+    fill(progress, `The search failed. ${capital(error.message)}`);
+    all.buttons.hidden = true;
+  }
+
   async function run(filters) {
     const query = queryOf(filters);
+    hasSearched = true;
     dismissedSection.hidden = !query.dismissed;
-    await Promise.all([results.search(query), query.dismissed && dismissed.search({ ...query, q: "" })]);
+    const searches = Promise.all([results.search(query), query.dismissed && dismissed.search({ ...query, q: "" })]);
+    await searches.catch((error) => {
+      if (results.query === query && !results.last) sayFailed(error);
+      throw error;
+    });
     return query;
   }
 
@@ -71,8 +81,7 @@ export function messagesView({ params }) {
     nodes: [heading("Messages", summary), form, el("div.section-head", progress, all.buttons), all.outcome, strangers,
       none, results.nodes, dismissedSection],
     async refresh(reading) {
-      const lists = hasSearched ? [results.refresh(), dismissedSection.hidden || dismissed.refresh()] : [run(params)];
-      hasSearched = true;
+      const lists = hasSearched ? [results.refresh(), dismissedSection.hidden || dismissed.refresh()] : [run(params).catch(sayFailed)];
       const [overview] = await Promise.all([reading, ...lists]), { backlog, oldest_age } = overview.summary;
       const oldest = oldest_age >= 1 ? ` · oldest queued ${number(Math.round(oldest_age))} s` : "";
       fill(summary, `${number(acceptedToday(overview))} in the last 24 hours · ${number(backlog)} unfinished${oldest}`);

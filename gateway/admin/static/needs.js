@@ -2,7 +2,7 @@
 import { accountLook, isStuck } from "./accounts.js";
 import { bulk } from "./bulk.js";
 import { el, emptyState, fill, heading, set } from "./dom.js";
-import { count } from "./format.js";
+import { count, localised } from "./format.js";
 import { Listing, Rows } from "./list.js";
 import { effectLook, messageLook } from "./looks.js";
 import { steadily } from "./steady.js";
@@ -40,7 +40,7 @@ export function needsView() {
       stuck.show(overview.channels.filter(isStuck), overview.channels);
       const waiting = overview.behind_actions;
       steadily(() => {
-        fill(rewound, overview.rewound);
+        fill(rewound, localised(overview.rewound));
         fill(behind, waiting > 0 && `${count(waiting, "message has", "messages have")} stopped at the actions listed above. Resolve those first.`);
         for (const node of sections) node.hidden = !node.querySelector(".row, .outcome:not(:empty), .note:not(:empty)");
         allClear.hidden = countNeeds(overview) > 0;

@@ -4,8 +4,8 @@ import { withQuery } from "./api.js";
 export const messageUrl = (id, action) => withQuery(`#/messages/${id}`, { action });
 export const searchUrl = (query) => withQuery("#/messages", query);
 
-export function currentRoute() {
-  const hash = location.hash.slice(1);
+export function currentRoute(fragment = location.hash) {
+  const hash = fragment.slice(1);
   const [, tab, id, query] = /^\/?([^/?]*)\/?([^?]*)\??(.*)$/s.exec(hash);
   return { tab: tab || "needs", id, params: Object.fromEntries(new URLSearchParams(query)) };
 }

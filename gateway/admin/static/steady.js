@@ -3,8 +3,27 @@ import { $ } from "./dom.js";
 
 const top = (node) => Math.round(node.getBoundingClientRect().top);
 
-export function resetRoom() {
-  $("main").style.paddingTop = document.body.style.minHeight = "";
+const SECOND_TAP = { within: 900, radius: 32 };  // milliseconds, and pixels
+let lastTap = null, ignored = null;
+
+// For when a dialog opens or closes: a second tap on the same spot would hit something that nobody aimed at.
+export function ignoreSecondTap() {
+  ignored = lastTap && { ...lastTap, until: performance.now() + SECOND_TAP.within };
+}
+
+addEventListener("click", (event) => {
+  const { clientX: x, clientY: y, detail, timeStamp } = event;
+  lastTap = detail ? { x, y } : null;  // a key's click has no place
+  if (!(lastTap && ignored && timeStamp < ignored.until && Math.hypot(x - ignored.x, y - ignored.y) < SECOND_TAP.radius)) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+
+// The space that `keepAt` has added above and below the view.
+export const room = () => [$("main").style.paddingTop, document.body.style.minHeight];
+
+export function resetRoom(to = ["", ""]) {
+  [$("main").style.paddingTop, document.body.style.minHeight] = to;
 }
 
 function keepAt(anchor, wanted) {

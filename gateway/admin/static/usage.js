@@ -10,9 +10,10 @@ const cells = (row) => [
     row.estimated_turns > 0 && el("div.muted", `${number(row.estimated_turns)} of its turns estimated`)),
 ];
 
-const table = (title, label, rows, name) => el("section", el("div.section-head", el("h2", title)), el("div.card.usage", el("table",
+const table = (title, label, rows, name) => el("section", el("div.section-head", el("h2", title)), set(el("div.card.usage", el("table",
   el("thead", el("tr", el("th", label), ["Turns", "Tokens in", "Tokens out"].map((text) => el("th.right", text)), el("th", "Note"))),
-  el("tbody", rows.map((row) => el("tr", set(el("th", name(row)), { scope: "row" }), cells(row)))))));
+  el("tbody", rows.map((row) => el("tr", set(el("th", name(row)), { scope: "row" }), cells(row)))))),
+  { tabIndex: 0, role: "region", ariaLabel: title }));
 
 const whose = (row) => [row.sender ? person(row.sender_name, row.sender) : "(erased, or no sender)", el("div.muted", row.account)];
 

@@ -1,5 +1,7 @@
 """The console in Chromium, at a desk and on a phone. Page loads are the cost, so each test is a long visit."""
 
+from datetime import datetime, timedelta
+
 import pytest
 from aiohttp import web
 from playwright.async_api import expect
@@ -10,7 +12,7 @@ from tests.support.waiting import until
 
 expect.set_options(timeout=30_000)
 
-DESK, PHONE = ({"width": width, "height": 800} for width in (1280, 390))
+DESK, PHONE = ({"width": width, "height": 800} for width in (1280, 320))
 TABLE = "| Item | Price |\n|---|--:|\n| **茶壶** <b>x</b> | 120 |\n\n[a](javascript:alert(1)) ![b](/b.png)"
 
 
@@ -20,7 +22,8 @@ async def console(browser):
     pages, errors = [], []
 
     async def console(server, screen=DESK, token=ADMIN_TOKEN, **options):
-        pages.append(page := await browser.new_page(viewport=screen, **options))
+        context = await browser.new_context(viewport=screen, **options)
+        pages.append(page := await context.new_page())
         page.on("pageerror", errors.append)
         page.on("dialog", errors.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
@@ -94,6 +97,8 @@ async def test_it_opens_on_what_needs_a_person_and_mends_it(serve, fakes, consol
     await button(page, "Forget key").click()
     await confirm(page, "Forget key")
     await expect(page.locator(".subject")).to_contain_text("its actions can repeat")
+    await expect(button(page, "Forget key")).to_be_hidden()
+    await expect(page.locator("aside")).to_contain_text("Key was forgotten")
     await page.evaluate("location.hash = '#/messages/12345'")
     await expect(page.locator("main")).to_contain_text("There is no such message")
     assert nasty not in await page.text_content("main")
@@ -135,6 +140,8 @@ async def test_retry_leads_to_the_unknown_action_whose_result_is_kept_as_typed(s
     await confirm(page, "Record", "1234e5")
     await server.reaches("failed")
     await expect(card.locator(".result")).to_have_text('"1234e5"')
+    await shows(page.locator(".subject .badge"), "Failed")
+    await expect(card.locator(".after")).not_to_contain_text("carries on")
     await button(card, "Correct result").click()
     await confirm(page, "Record", '{"id": "收据1", "n": 12345678901234567890}')
     await expect(card.locator(".after")).to_contain_text('"收据1"')
@@ -184,9 +191,11 @@ async def test_a_click_acts_only_on_what_was_pointed_at_and_can_be_undone(serve,
     await button(row, "Undo dismissal").click()
     await expect(page.locator("#tab-needs .count")).to_have_text("5")
 
+    await button(stuck, "Try now").click()
+    await shows(stuck.locator(".after .bad"), "failed again")
     fakes.whatsapp.script.clear()
     await button(stuck, "Try now").click()
-    await expect(stuck.locator(".after")).not_to_be_empty()
+    await shows(stuck.locator(".after"), "No reply is waiting any more")
     assert await fakes.whatsapp.sees(1) == ["re: hello"]
 
     # What is pointed at stays put when something above it goes.
@@ -227,7 +236,7 @@ async def test_bulk_changes_follow_the_filters_and_count_first(serve, fakes, con
     await button(page, "Dismiss all…").click()
     await confirm(page, "Dismiss")
     await button(page, "Undo").click()
-    await expect(page.locator("#troubled .outcome")).to_contain_text("Brought back 54 messages")
+    await expect(page.locator("#troubled .outcome")).to_contain_text("Brought back 53 messages")
     server.open_gate()
     await button(page, "Retry all…").click()
     await expect(page.locator("dialog h2")).to_have_text("Retry 52 messages?")
@@ -242,7 +251,8 @@ async def test_bulk_changes_follow_the_filters_and_count_first(serve, fakes, con
     await page.click("#tab-messages")
     await page.fill("[name=q]", "swallow")
     await button(page, "Dismiss all…").click()
-    await expect(page.locator("dialog h2")).to_have_text("Dismiss 1 message?")
+    await expect(page.locator("dialog h2")).to_have_text("Dismiss 0 messages?")
+    await expect(page.locator("dialog li")).to_contain_text("1 stopped at an unknown action")
     await page.keyboard.press("Enter")  # the focus is on the way back
     await button(page, "Dismiss").click()
     await expect(page.locator("#results")).to_contain_text("still unknown whether risky happened")
@@ -284,7 +294,7 @@ async def test_a_reader_follows_an_approval_by_touch_and_can_change_nothing(serv
     assert "茶壶" in (await (await started.value).path()).read_text("utf-8-sig")
     await page.tap("text=Dates")
     await page.fill("[name=until]", "2020-01-01")
-    await button(page, "Show").tap()
+    await button(page, "Search").tap()
     await expect(page.locator("main")).to_contain_text("Nothing in this period")
     assert page.url.endswith("#/audit?until=2020-01-01")
 
@@ -327,3 +337,132 @@ async def test_a_tap_on_a_row_that_has_only_just_moved_does_nothing(serve, fakes
     await button(page, "Dismiss").last.tap()
     await expect(page.locator("#troubled")).to_contain_text("only just moved")
     assert server.events("operator") == []
+
+
+async def test_a_command_is_for_the_message_as_it_was_shown_and_its_outcome_stays_true(serve, fakes, console):
+    server = await serve()
+    for name in ("ada", "bo"):
+        await server.deliver(fakes.feishu.message(f"raise {name}", chat=name))
+    await server.quiet()
+    ada, _ = await server.messages()
+    page = await console(server, PHONE, has_touch=True)
+    row = page.locator("#troubled li", has_text="raise ada")
+    await button(row, "Retry").click()
+    await server.admin(f"/api/messages/{ada['id']}/retry", "POST")  # a colleague
+    await server.quiet()
+    await shows(row, "failed again")
+    await confirm(page, "Retry")
+    await expect(row).to_contain_text("This message has changed since it was shown")
+    assert server.runs.count("raise ada") == 2
+
+    await button(page, "Retry all…").click()
+    await confirm(page, "Retry")
+    await shows(row.locator(".after .bad"), "failed again")
+    await server.quiet()
+    server.open_gate()
+    assert (await server.cli("messages", "retry", ada["id"])).code == 0
+    await server.reaches("done", "failed")
+    await shows(row.locator(".badge"), "Done")
+    await expect(row.locator(".after")).to_have_text("It was tried again, and is done.")
+
+    # A link lies beneath the dialog's button, and the finger comes down twice.
+    await button(page, "Retry all…").click()
+    box = await button(page.locator("dialog"), "Go back").bounding_box()
+    await page.evaluate("""() => {
+        const beneath = Object.assign(document.createElement("a"), { href: "#/usage", id: "beneath" });
+        Object.assign(beneath.style, { position: "fixed", inset: 0, zIndex: 9 });
+        document.body.append(beneath);
+        performance.now = () => 1e9;  // so that the second tap counts as soon, however slow this test is
+    }""")
+    for _ in range(2):
+        await page.touchscreen.tap(box["x"] + 20, box["y"] + 20)
+        await expect(page.locator("dialog")).to_have_count(0)
+    assert "usage" not in page.url
+    await page.touchscreen.tap(5, 5)
+    await expect(page.locator("main h1")).to_have_text("Usage")
+
+
+async def test_it_says_who_was_told_what_and_when_and_finds_it_in_the_audit_trail(serve, fakes, console):
+    server, web = await serve(), fakes.web
+    fakes.whatsapp.script += [(401, {"error": {"code": 190, "message": "Session has expired"}})] * 500
+    for delivery in (
+        fakes.whatsapp.message("consent"),
+        web.message("manager web/main:user:boss", chat="customer"),
+        web.message("nap 86400s", chat="napper"),
+        web.message("silent", chat="quiet"),
+        web.message("raise", chat="broken"),
+    ):
+        await server.deliver(delivery)
+    await server.reaches("waiting", "waiting", "waiting", "done", "failed")
+    _, refund, nap, silent, broken = await server.messages()
+    (question,) = (await server.admin(f"/api/messages/{refund['id']}"))["questions"]
+    await server.deliver(web.message(f"yes {question['code']}", chat="boss", sender="boss", wait=30))
+    await server.reaches("waiting", "done", "waiting", "done", "failed", "done")
+    await server.admin(f"/api/messages/{broken['id']}/dismiss", "POST")
+
+    page = await console(server, timezone_id="Asia/Shanghai", locale="en-GB")
+    await page.click("#tab-approvals")
+    await shows(page.locator(".question .reason"), "190")
+    await expect(page.locator(".question .badge")).to_have_text("Not sent yet")
+    await expect(page.locator(".question .markup")).to_have_text(["draft", "Mail it?"])
+
+    await page.evaluate(f"location.hash = '#/messages/{refund['id']}'")
+    await expect(page.locator(".elsewhere", has_text="You approved").locator(".facts")).to_contain_text("boss")
+    await expect(page.locator(".reply:not(.elsewhere) .bubble").last).to_have_text("approved")
+    await page.evaluate(f"location.hash = '#/messages/{nap['id']}'")
+    wakes = datetime.fromisoformat(nap["reason"].removeprefix("asleep until ").replace(" UTC", "Z"))
+    await expect(page.locator(".subject .reason")).to_contain_text(f"{wakes + timedelta(hours=8):%Y, %H:%M:%S}")
+    assert "UTC" not in await page.text_content("main")
+    assert "UTC" not in (await server.cli("messages", "show", nap["id"])).out
+    await page.evaluate(f"location.hash = '#/messages/{silent['id']}'")
+    await expect(page.locator(".conversation")).to_contain_text("finished without sending a reply")
+
+    await page.click("#tab-audit")
+    await expect(page.locator(".change")).to_have_text(["State: failed", "Dismissed: no → yes"])
+    await page.fill("[name=q]", "BOSS")
+    await page.select_option("[name=kind]", "decision")
+    await expect(page.locator("#audit .badge")).to_have_text(["Approved"])
+    assert page.url.endswith("#/audit?q=BOSS&kind=decision")
+    for tab in ("audit", "messages"):
+        await page.evaluate(f"location.hash = '#/{tab}?since=0026-01-01'")
+        await expect(page.locator("main h1")).to_have_text(tab.title())
+        await expect(page.locator("main")).to_contain_text("0026-01-01 is not a date between")
+        await expect(page.locator("main")).not_to_contain_text("Searching")
+
+
+async def test_a_result_opens_signed_in_and_going_back_finds_the_same_place(serve, fakes, console):
+    server = await serve(admin={"operators": {"grace.hopper@example.com": {"token": "g-s3cret", "read_only": True}}})
+    for number in range(55):
+        await server.deliver(fakes.web.message(f"hello {number}"))
+    await server.quiet()
+    page = await console(server, PHONE, "g-s3cret")
+    await page.click("#tab-messages")
+    await page.fill("[name=q]", "hello")
+    await page.keyboard.press("Enter")
+    await button(page, "Show more").click()
+    await (oldest := page.get_by_role("link", name="hello 0")).hover()
+    place = await oldest.bounding_box()
+    for go_back in (page.go_back, page.locator(".back a").click):
+        await oldest.click()
+        await expect(page.locator(".said")).to_contain_text("hello 0")
+        url = page.url
+        await go_back()
+        await expect(page.locator("#results li")).to_have_count(55)
+        assert await oldest.bounding_box() == pytest.approx(place, abs=2)
+
+    await page.evaluate("""() => {
+        const [nav] = document.getElementsByTagName("nav");
+        while (nav.children.length < 7) nav.children[1].after(nav.children[1].cloneNode(true));
+        nav.children[2].childNodes[2].textContent = "Conversations";
+    }""")
+    for tab in await page.locator("nav a").all():
+        await expect(tab).to_be_in_viewport(ratio=0.99)
+        assert await tab.evaluate("tab => tab.scrollWidth <= tab.clientWidth && tab.offsetHeight < 56")
+    assert (await page.locator("#me").bounding_box())["height"] < 30
+
+    other = await page.context.new_page()
+    await other.goto(url)
+    await expect(other.locator(".said")).to_contain_text("hello 0")
+    assert await other.evaluate("localStorage.length") == 0
+    await other.click("#sign-out")
+    await expect(page.locator("#login")).to_be_visible()

@@ -141,7 +141,9 @@ async def test_a_turned_away_sender_is_found_after_many_newer_ones_until_she_is_
 
     assert [view["sender"] for view in await strangers.turned_away(chat.store)] == [f"x{149 - n}" for n in range(50)]
     for text in ("zoe", "小明", "+44 7700 900123", "07700 900123 Zoë"):
-        assert await senders(text) == ["447700900123"], text
+        assert await senders(text) == await senders(f"{text} refund") == ["447700900123"], text
+    assert await senders("退款赵小明") == ["447700900123"]
+    assert await senders("zo refund") == await senders("refund 900") == []
     await (await Person.find(chat.store, "+44 7700 900123")).erase(chat.store, Operator("op"))
     assert await senders("zoe") == []
 
