@@ -85,11 +85,12 @@ async def own_unknown_actions(tx: Tx, id: int) -> list[Action]:
 
 
 @audit.recorded
-async def dismiss(tx: Tx, id: int, who: Operator) -> Record:
-    """Record that the message, its replies and its own actions no longer need a person."""
+async def dismiss(tx: Tx, id: int, who: Operator, *, alone: bool = False) -> Record:
+    """Record that the message no longer needs a person. Unless `alone`, its replies and own actions go with it."""
     record = await effects.find(tx, Record, id)
     own = [reply.id for reply in await tx.owned_by(Reply, id) if reply.needs_person]
     own += [action.id for action in await own_unknown_actions(tx, id)]
+    own = [] if alone else own
     if not (record.needs_person or own):
         raise Refused(f"the message is {record.state} and does not need a person, so there is nothing to dismiss")
     for effect in own:
@@ -106,11 +107,11 @@ async def dismiss(tx: Tx, id: int, who: Operator) -> Record:
 
 
 @audit.recorded
-async def undismiss(tx: Tx, id: int, who: Operator) -> Record:
+async def undismiss(tx: Tx, id: int, who: Operator, *, alone: bool = False) -> Record:
     record = await effects.find(tx, Record, id)
     owned: list[Action | Reply] = [*await tx.owned_by(Reply, id)]
     owned += [action for action in await tx.owned_by(Action, id) if action.scope == "message"]
-    own = [effect for effect in owned if effect.substate == "dismissed"]
+    own = [effect for effect in owned if effect.substate == "dismissed" and not alone]
     if record.kind == "erased" or not (record.substate == "dismissed" or own):
         raise Refused(
             "the message is cancelled, which cannot be undone"
