@@ -1,6 +1,8 @@
 """A session's replies as server-sent events."""
 
 import json
+import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -25,6 +27,8 @@ def cursor(text: str | None, default: int = 0) -> int:
 
 
 class Events:
+    _until = math.inf  # when the reader's proof of who they are runs out
+
     def __init__(
         self, host: Host, request: web.Request, session: str, describe_file: Callable[[SentReply], object]
     ) -> None:
@@ -42,7 +46,7 @@ class Events:
             await self._response.prepare(self._request)
             await self._write("retry: 1000\n\n")
             await self._begin()
-            while not self._host.closing:
+            while not self._host.closing and time.time() < self._until:
                 draft, wakeup.draft = wakeup.draft, None
                 key, _, text = (draft or "").partition("\n")
                 if draft and await sessions.activity(session) == ("working", key):  # drop a draft whose run is over
@@ -53,7 +57,7 @@ class Events:
                 for _ in range(BEATS_BETWEEN_READS):
                     await self._write(":\n\n")
                     await wakeup.wait(KEEP_ALIVE)
-                    if wakeup.topics or wakeup.draft:
+                    if wakeup.topics or wakeup.draft or time.time() >= self._until:
                         break
         return self._response
 

@@ -1,5 +1,7 @@
 """The chat page's stream: replies as HTML, the visitor's own messages, decisions, and what the bot is doing."""
 
+import math
+import time
 from typing import Any
 from urllib.parse import quote
 
@@ -11,6 +13,7 @@ from . import files
 from .events import END, PAGE, Events, cursor
 from .render import Renderer
 
+STOP_BUTTON = "once:stop"
 QUOTED = 100  # characters of the message that a notice is about
 
 
@@ -20,20 +23,24 @@ def describe_message(host: Host, item: Arrival) -> dict[str, Any]:
         files.for_page(file, f"{quote(host.name)}/messages/{item.seq}/files/{number}")
         for number, file in enumerate(item.message.stored_files)
     ]
-    said = {"id": item.message.id, "text": item.message.text, "files": attached}
+    said: dict[str, Any] = {"id": item.message.id, "text": item.message.text, "files": attached}
+    said |= {"pressed_stop": True} if item.message.choice == STOP_BUTTON else {}
     return said | {"seq": item.seq, "time": item.time, "duplicates": item.duplicates}
 
 
 class PageEvents(Events):
     """One page's stream. In the query, `said` is the latest message the page has, and `before` asks for history."""
 
-    def __init__(self, host: Host, request: web.Request, session: str, renderer: Renderer, typing: bool) -> None:
+    def __init__(
+        self, host: Host, request: web.Request, session: str, renderer: Renderer, typing: bool, until: float
+    ) -> None:
         super().__init__(host, request, session, self._file_of)
         self._said = cursor(request.query.get("said"), END)
         self._before = cursor(request.query.get("before"), END)
         self._sessions = host.sessions
         self._renderer = renderer
         self._typing = typing
+        self._until = until
         self._activity: tuple[str, str] | None = None
         self._asking: list[SentReply] = []  # the replies whose buttons still work
 
@@ -42,6 +49,8 @@ class PageEvents(Events):
         return files.for_page(reply.file, f"{quote(self._host.name)}/files/{reply.id}")
 
     async def _begin(self) -> None:
+        if self._until < math.inf:  # the browser's clock may be wrong, so it is told how long is left
+            await self._event("expiry", {"seconds": self._until - time.time()})
         self._asking = await self._sessions.with_buttons(self._session, self._after) if self._after else []
 
     async def _catch_up(self, before: int = END) -> None:
@@ -77,5 +86,5 @@ class PageEvents(Events):
             self._asking.append(reply)
         if reply.is_notice and reply.key and (about := await self._sessions.progress(reply.key)):
             names = ", ".join(attachment.name for attachment in about.message.attachments)
-            data["about"] = (about.message.text or names)[:QUOTED]
+            data["about"] = "" if about.message.choice == STOP_BUTTON else (about.message.text or names)[:QUOTED]
         return data

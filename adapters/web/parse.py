@@ -59,6 +59,7 @@ def message(host: Host, event: dict[str, Any]) -> Message:
         session_key=event["session"],
         id=event["id"],
         sender=event["sender"] or event["session"],
+        sender_name=event.get("sender_name", ""),
         group=event["sender"] is not None,
         text=event["body"]["text"],
         attachments=[_attachment(file) for file in event.get("files", ())],

@@ -2,44 +2,60 @@ import * as composer from "./composer.js";
 import * as log from "./log.js";
 import * as outbox from "./outbox.js";
 import { $, tryStorage, word } from "./page.js";
-import { base, CookieLost, events, lead, listen, pause, request } from "./stream.js";
+import * as panel from "./panel.js";
+import * as site from "./site.js";
+import * as stopped from "./stopped.js";
+import { events, lead, listen, NotKnown, pause, request, restart } from "./stream.js";
 
-const VISITOR = `visitor ${base}`;
+const VISITOR = `visitor ${site.scope}`;
+const STOP_BUTTON = "once:stop";
 const SHOWN_AFTER = { working: 1000, unseen: 1000, queued: 2000, unreachable: 0 };  // milliseconds, for each busy state
 const REPLY_GRACE = 300;  // when a run has ended, the reply that replaces its draft may still be on its way
 
 let visitor = tryStorage(() => sessionStorage[VISITOR] ?? "");
 let earliest, stopWords = [];
-let activity = {}, activityTimer, draftKey;  // a key names the message that is being answered
+let activity = {}, activityTimer, expiryTimer;
+let draft;  // its `key` names the message that is being answered, and `after` the reply before it
 let seen = 0;  // the last reply on show; a message can answer no question after it
 let seenSince = 0;  // when it appeared; a typed yes needs the time to read it
 let said = 0;  // every message up to this one is on show
 let latestSaid = 0, isCaughtUp = false;
 
+const isStopWord = (text) => stopWords.includes(text) || stopWords.includes(text.normalize("NFKC").trim().toLowerCase());
+
 function say(content, files = []) {
-  const spelling = content.text.normalize("NFKC").trim().toLowerCase();
-  const isStop = !content.choice && !files.length && (stopWords.includes(content.text) || stopWords.includes(spelling));
+  const isStop = content.pressed_stop || (!content.choice && !files.length && isStopWord(content.text));
   outbox.add({ ...content, isStop, seen, seenFor: (performance.now() - seenSince) / 1000 }, files);
   log.toEnd();
   lead();
 }
 composer.onSend(say);
 
-$("#stop").onclick = (event) => event.detail > 1 || say({ text: stopWords[0] });
+$("#stop").onclick = (event) => event.detail > 1 || say({ text: word("stop"), choice: STOP_BUTTON, pressed_stop: true });
 
 // These buttons go away once they are pressed. Someone who pressed one by keyboard goes on in the text box.
 document.addEventListener("click", ({ target, detail }) => {
-  if (!detail && target.matches('#stop, .held button, .choices [aria-disabled="false"]')) $("#text").focus();
+  if (!detail && target.matches('#stop, .unsent button, .choices [aria-disabled="false"]')) $("#text").focus();
 }, true);
+
+function dropDraft() {
+  draft = undefined;
+  log.remove("draft");
+}
 
 function showStored(message) {
   outbox.forget(message.id);
+  if (draft && message.seq > said && (message.pressed_stop || (!message.files.length && isStopWord(message.text)))) {
+    stopped.keep(draft, message);
+    dropDraft();
+  }
+  stopped.showBefore(message);
   return log.showMine(message);
 }
 
 function dropStaleDraft() {
-  const isLive = activity.state === "offline" || (activity.state === "working" && activity.key === draftKey);
-  if (!isLive) log.follow(() => log.remove("draft"));
+  const isLive = activity.state === "offline" || (activity.state === "working" && activity.key === draft?.key);
+  if (!isLive) log.follow(dropDraft);
 }
 
 function showActivity({ state, key }) {
@@ -51,7 +67,7 @@ function showActivity({ state, key }) {
   activityTimer = setTimeout(() => log.follow(() => {
     const text = word(state) ?? "";
     Object.assign($("#working"), { textContent: text, hidden: !text });
-    $("#stop").hidden = !(state in SHOWN_AFTER && stopWords.length);
+    $("#stop").hidden = !(state in SHOWN_AFTER);
   }), SHOWN_AFTER[state] ?? REPLY_GRACE);
 }
 
@@ -63,14 +79,22 @@ function handle(event) {
   const { name, seq, data } = event, move = isCaughtUp ? log.follow : log.keepPlace;
   if (name === "reply") {
     [seen, seenSince] = [seq, performance.now()];
-    move(() => (data.key === draftKey && log.remove("draft"), log.showReply(seq, data, say)));
+    move(() => {
+      if (data.key === draft?.key) dropDraft();
+      stopped.replaceWith(data.key, seq);
+      return log.showReply(seq, data, say);
+    });
+    panel.noteReply(seq, isCaughtUp);
   } else if (name === "message") {
     latestSaid = Math.max(latestSaid, data.seq);
     move(() => showStored(data));
-  } else if (name === "preview") {
-    draftKey = data.key;
+  } else if (name === "preview" && !stopped.has(data.key)) {
+    draft = { ...data, after: seen };
     showActivity({ state: "working", key: data.key });
     move(() => log.showDraft(data.html));
+  } else if (name === "expiry") {
+    clearTimeout(expiryTimer);
+    expiryTimer = setTimeout(site.renew, 1000 * Math.max(data.seconds / 2, data.seconds - 60, 1));
   } else if (name === "decision") log.showDecision(data);
   else if (name === "activity") showActivity(data);
 }
@@ -118,9 +142,22 @@ window.onbeforeunload = (event) => {
   if (outbox.hasUnsaved() || composer.hasUnsaved()) event.preventDefault();
 };
 window.onfocus = lead;
+site.changes.addEventListener("token", () => outbox.retryNow(restart()));
+site.changes.addEventListener("open", () => {
+  seenSince = performance.now();  // nothing could be read while the panel was shut
+  requestAnimationFrame(log.toEnd);
+  lead();
+});
+
+function whyCut(error, losses) {
+  if (!(error instanceof NotKnown) || losses < 2) return "reconnecting";
+  if (site.isCustomer()) console.error(`once-gateway: ${error.message}`);
+  return site.isCustomer() ? "not_signed_in" : site.isEmbedded ? "reconnecting" : "needs_cookies";
+}
 
 outbox.flush();
 lead();
+if (site.isEmbedded && !site.isCustomer()) await site.renew().catch(() => {});
 for (let isKnown = false, losses = 0; ;) {
   try {
     if (!isKnown) await begin();
@@ -128,12 +165,14 @@ for (let isKnown = false, losses = 0; ;) {
     [isKnown, losses] = [true, 0];
     await listen({ visitor, after: seen, said }, handle);
   } catch (error) {
-    const isLost = error instanceof CookieLost;
-    $("#status").textContent = word(isLost && losses++ ? "needs_cookies" : "reconnecting");
+    const isLost = error instanceof NotKnown;
+    losses += isLost;
+    $("#status").textContent = word(whyCut(error, losses));
     showActivity({ state: "offline" });
     outbox.flush();
-    await pause(isLost && losses === 1 ? 0 : 2000);
-    if (isLost) await fetch(base, { signal: AbortSignal.timeout(15000) }).catch(() => {});  // it sets a cookie
-    isKnown &&= !isLost;
+    if (isLost) await site.renew().catch(() => {});
+    // A customer's new token comes later, from the site, and is for the same conversation.
+    await pause(isLost && losses === 1 ? 300 * site.isCustomer() : 2000);
+    isKnown &&= !isLost || site.isCustomer();
   }
 }

@@ -1,9 +1,9 @@
 // The message that is being written: its text, which survives a reload, and its files.
 import { fileCard, sizeOf } from "./content.js";
-import { $, element, iconButton, locale, settings, tryStorage, word } from "./page.js";
-import { base } from "./stream.js";
+import { $, element, iconButton, isTouch, locale, settings, tryStorage, word } from "./page.js";
+import { scope } from "./site.js";
 
-const DRAFT = `draft ${base}`;
+const DRAFT = `draft ${scope}`;
 const input = $("#text");
 let attached = [], isDraftSaved = true, reading = Promise.resolve(), unread = 0;
 
@@ -74,7 +74,7 @@ function attach([...files]) {
     const problems = [];
     for (const file of files) problems.push(await attachOne(file));
     unread--;
-    check(problems.filter(Boolean).slice(0, 3));
+    check(problems.filter(Boolean).slice(0, settings.maxFiles));
     input.focus();
   });
 }
@@ -114,8 +114,10 @@ export function onSend(say) {
       await reading;
       if (!$("#problem").hidden) return;  // a file was refused, so this is not the message that was meant
     }
+    const isTwice = event.submitter?.id === "twice";
+    if (isTwice && !input.value.trim() && !attached.length) input.value = word("sample");
     if (!check()) return;
-    say({ text: input.value.trim(), copies: event.submitter?.id === "twice" ? 2 : 1 }, attached);
+    say({ text: input.value.trim(), copies: isTwice ? 2 : 1 }, attached);
     [input.value, attached] = ["", []];
     $("#attached").replaceChildren();
     check();
@@ -126,6 +128,7 @@ export function onSend(say) {
 input.onkeydown = (event) => {
   // Safari ends a composition before the Enter that confirms it, and marks that Enter only by its keyCode.
   if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+  if (isTouch() && !event.ctrlKey && !event.metaKey) return;  // a phone has no Shift+Enter for a second line
   event.preventDefault();
   $("form").requestSubmit();
 };

@@ -1,5 +1,6 @@
 // What goes in and under a bubble: a reply's HTML, files, the time, and Copy buttons.
-import { $, element, icon, iconButton, locale, word } from "./page.js";
+import { load, saveOnClick } from "./downloads.js";
+import { element, icon, iconButton, locale, toast, word } from "./page.js";
 
 const PICTURE_BOX = { width: 360, height: 320 };  // a picture is scaled down to fit this
 
@@ -20,15 +21,12 @@ async function copy(text) {
   }
 }
 
-let toastTimer;
 export function copyButton(label, text) {
   const button = iconButton("copy", label, async () => {
     const isCopied = await copy(text);
-    $("#toast").textContent = word(isCopied ? "copied" : "copy_failed");
+    toast(word(isCopied ? "copied" : "copy_failed"), isCopied ? 2000 : 5000);
     button.replaceChildren(icon(isCopied ? "done" : "copy"));
     setTimeout(() => button.replaceChildren(icon("copy")), 2000);
-    clearTimeout(toastTimer);
-    toastTimer = setTimeout(() => ($("#toast").textContent = ""), isCopied ? 2000 : 5000);
   });
   return button;
 }
@@ -75,22 +73,22 @@ export function fileCard({ name: given, size, url }, badge = icon("file")) {
     element("bdi", { title: name }, name), element("span", {}, [type, sizeOf(size)].filter(Boolean).join(" · ")));
   const parts = [element("span", { className: "badge" }, badge), label];
   if (!url) return element("span", { className: "card" }, ...parts);
-  return element("a", { className: "card", href: url, download: name }, ...parts, icon("download"));
+  return saveOnClick(element("a", { className: "card", href: url, download: name }, ...parts, icon("download")));
 }
 
 // Its room is taken before it loads, so that nothing below it moves.
 function picture(file) {
-  const { name, url, width, height } = file, image = element("img", { loading: "lazy", alt: name, src: url });
+  const { name, url, width, height } = file, image = load(element("img", { loading: "lazy", alt: name }), url);
   const link = element("a", { className: "picture", href: url, download: name, title: `${name} (${sizeOf(file.size)})` }, image);
   const scale = Math.min(1, PICTURE_BOX.width / width, PICTURE_BOX.height / height);
   link.style.width = `${width ? width * scale : PICTURE_BOX.width}px`;
   image.style.aspectRatio = width ? `${width} / ${height}` : "3 / 2";
-  return link;
+  return saveOnClick(link);
 }
 
 export function fileView(file) {
   if (file.kind === "image") return picture(file);
   const player = ["audio", "video"].includes(file.kind)
-    && element(file.kind, { controls: true, preload: "metadata", playsInline: true, ariaLabel: file.name, src: file.url });
+    && load(element(file.kind, { controls: true, preload: "metadata", playsInline: true, ariaLabel: file.name }), file.url);
   return element("div", { className: "file" }, player, fileCard(file));
 }

@@ -1,19 +1,27 @@
 // The conversation on screen. Bubbles stand in the order of their `seq`, whatever order they come in.
 import { copyButton, fileView, setHtml, timeOf } from "./content.js";
-import { $, element, word } from "./page.js";
+import { $, element, toast, word } from "./page.js";
 
 const bubbles = new Map();
 const main = $("main");
 const LAST = 2 ** 53;  // above every `seq`: first the draft, then what is unsent
 
 const isAtEnd = () => main.scrollHeight - main.scrollTop - main.clientHeight < 60;
-export const toEnd = () => (main.scrollTop = main.scrollHeight);
+let isMovedByPage = false;  // since the buttons' places were last noted
+
+function scrollTo(top) {
+  const before = main.scrollTop;
+  main.scrollTop = top;
+  isMovedByPage ||= main.scrollTop !== before;
+}
+
+export const toEnd = () => scrollTo(main.scrollHeight);
 main.onscroll = () => isAtEnd() && ($("#newer").hidden = true);
 $("#newer").onclick = toEnd;
 
 let height = main.clientHeight;  // a phone's keyboard takes room from below
 new ResizeObserver(() => {
-  main.scrollTop += Math.max(0, height - main.clientHeight);
+  scrollTo(main.scrollTop + Math.max(0, height - main.clientHeight));
   height = main.clientHeight;
 }).observe(main);
 
@@ -21,14 +29,14 @@ new ResizeObserver(() => {
 export function follow(change) {
   const wasAtEnd = isAtEnd(), count = bubbles.size;
   const item = change();
-  if (wasAtEnd) main.scrollTop = Math.max(main.scrollTop, item ? item.offsetTop - 8 : main.scrollHeight);
+  if (wasAtEnd) scrollTo(Math.max(main.scrollTop, item ? item.offsetTop - 8 : main.scrollHeight));
   else if (bubbles.size > count) $("#newer").hidden = false;
 }
 
 export function keepPlace(change) {
   const below = main.scrollHeight - main.scrollTop;
   change();
-  main.scrollTop = main.scrollHeight - below;
+  scrollTo(main.scrollHeight - below);
 }
 
 function bubble(id, kind, seq) {
@@ -61,7 +69,8 @@ export function note(text) {
 }
 
 // The answer to a post has neither the time nor the files' URLs. The stream brings both, before it or after it.
-export function showMine({ id, text, files = [], seq, time, duplicates }) {
+export function showMine({ id, text, files = [], seq, time, duplicates, pressed_stop }) {
+  if (pressed_stop) return remove(id);
   if (!text && !files.length) return;  // it has been erased
   const item = bubble(id, "mine", seq), { parts } = item;
   item.classList.remove("unsent", "held");
@@ -76,16 +85,19 @@ export function showMine({ id, text, files = [], seq, time, duplicates }) {
   return item;
 }
 
-export function showUnsent({ id, text, files = [], at }, status, commands = {}) {
+export function showUnsent({ id, text, files = [], at }, status, commands = {}, isHeld = false) {
   if (bubbles.get(id)?.seq < LAST) return;
-  const item = bubble(id, "mine unsent", LAST + 2 * at), { parts } = item;
-  if (item.status === (item.status = status)) return;
-  const buttons = Object.entries(commands).map(([textContent, command]) =>
-    element("button", { textContent, onclick: (event) => event.detail > 1 || command() }));
-  item.classList.toggle("held", buttons.length > 0);
-  parts.text.textContent = text;
-  parts.files.replaceChildren(...files.map(fileView));
-  parts.foot.replaceChildren(element("span", {}, status), ...buttons);
+  const item = bubble(id, "mine unsent", LAST + 2 * at), { parts } = item, names = Object.keys(commands).join();
+  item.classList.toggle("held", isHeld);
+  if (item.commands !== names) {  // a button that is replaced at each step of an upload could not be pressed
+    item.commands = names;
+    const buttons = Object.entries(commands).map(([textContent, command]) =>
+      element("button", { textContent, onclick: (event) => event.detail > 1 || command() }));
+    parts.text.textContent = text;
+    parts.files.replaceChildren(...files.map(fileView));
+    parts.foot.replaceChildren(element("span"), ...buttons);
+  }
+  if (parts.foot.firstChild.textContent !== status) parts.foot.firstChild.textContent = status;
 }
 
 export function dropUnsentBut(ids) {
@@ -100,17 +112,32 @@ export function showDraft(html) {
   return item;
 }
 
+// What had been written of a reply when the message `seq` stopped it.
+export function showStopped(seq, html) {
+  const { parts } = bubble(`stopped ${seq}`, "reply stopped", seq - 0.5);
+  setHtml(parts.text, html);
+  parts.foot.textContent = word("cut_short");
+}
+
 export const showDecision = ({ seq, text }) =>
   bubbles.get(seq)?.parts.choices.replaceChildren(element("span", { className: "decision" }, text));
 
 // A button that has just appeared or moved may have slid under a finger that was meant for another.
+// A reader who scrolls knows where the buttons go, so that is not counted as moving.
 const STEADY_AFTER = 1000;  // milliseconds
 const places = new WeakMap();  // where each button was last seen on screen
 
+let view = {}, scrolledByReader = 0;
+
 function notePlaces() {
+  const before = view;
+  view = { top: main.scrollTop, size: `${main.scrollHeight} ${main.clientHeight}` };
+  if (view.size === before.size && !isMovedByPage) scrolledByReader += view.top - before.top;
+  isMovedByPage = false;
   for (const button of document.querySelectorAll(".choices button:enabled")) {
-    const { top, left } = button.getBoundingClientRect(), known = places.get(button);
-    if (known?.top === top && known.left === left) continue;
+    const box = button.getBoundingClientRect(), known = places.get(button);
+    const top = box.top + scrolledByReader, { left } = box;
+    if (known && Math.abs(known.top - top) < 1 && known.left === left) continue;
     places.set(button, { top, left });
     button.ariaDisabled = true;
     clearTimeout(button.timer);
@@ -125,6 +152,20 @@ function isSteady(button) {
   return button.ariaDisabled === "false";
 }
 
+// A question's buttons are off for exactly as long as a tap on one of them waits to be sent.
+let unsentChoices = [];
+export function holdButtons(choices = unsentChoices) {
+  unsentChoices = choices;
+  for (const row of document.querySelectorAll(".choices:not(.retired):has(button)")) {
+    const isHeld = [...row.children].some((button) => choices.includes(button.value));
+    for (const button of row.children) {
+      button.disabled = isHeld;
+      if (isHeld) places.delete(button);
+    }
+  }
+  notePlaces();
+}
+
 export function showReply(seq, { text, html, file, about, time, choices = [] }, choose) {
   const item = bubble(seq, "reply", seq), { parts } = item;
   setHtml(parts.text, html);
@@ -132,17 +173,16 @@ export function showReply(seq, { text, html, file, about, time, choices = [] }, 
   parts.files.replaceChildren(...(file ? [fileView(file)] : []));
   parts.choices.replaceChildren(...choices.map(({ id, label }) => element("button", {
     textContent: label,
-    onclick: (event) => {
-      if (!isSteady(event.currentTarget)) return;
-      for (const button of parts.choices.children) button.disabled = true;
-      choose({ text: label, choice: id });
-    },
+    value: id,
+    onclick: (event) => (isSteady(event.currentTarget) ? choose({ text: label, choice: id }) : toast(word("just_moved"), 3000)),
   })));
   parts.foot.replaceChildren(timeOf(time), ...(html && !choices.length ? [copyButton(word("copy"), text)] : []));
-  notePlaces();
+  if (choices.length) holdButtons();
+  else notePlaces();
   return item;
 }
 
 export function retireButtons() {
+  for (const row of document.querySelectorAll(".choices")) row.classList.add("retired");
   for (const button of document.querySelectorAll(".choices button")) button.disabled = true;
 }

@@ -1,14 +1,16 @@
 // What has been typed and is not yet stored by the server. It is sent in order, and only the visitor removes any.
-import { dropUnsentBut, follow, showMine, showUnsent } from "./log.js";
+import { dropUnsentBut, follow, holdButtons, showMine, showUnsent } from "./log.js";
 import { tryStorage, word } from "./page.js";
-import { base, CookieLost, pause, request, restart } from "./stream.js";
+import { scope } from "./site.js";
+import { NotKnown, pause, restart, send } from "./stream.js";
 import * as uploads from "./uploads.js";
 
-const PENDING = `pending ${base} `;
+const PENDING = `pending ${scope} `;
 const RETRY_FOR = 3600e3;  // later than this, the visitor may not want it sent any more
 const FILE_LIMITS = ["own_files", "page_files"];  // these take hours to pass, so the visitor decides what to do
 const unsaved = new Map();  // where storage is denied or full
 let visitor, isSending = false, trouble = "", wake = () => {};
+let upload;  // the message whose files are leaving: its `id`, the `share` that has left, and a way to `stop`
 
 export const hasUnsaved = () => unsaved.size > 0 || uploads.hasUnsaved();
 
@@ -42,18 +44,40 @@ function whyHeld(message) {
   return Date.now() - (message.resumed ?? message.at) > RETRY_FOR && word("too_old");
 }
 
+// Ends the upload of a message that has been removed or stopped, here or in another tab.
+function stopUnwantedUpload() {
+  if (upload && !pending().some(({ id, isStopped }) => id === upload.id && !isStopped)) upload.stop.abort();
+}
+window.addEventListener("storage", stopUnwantedUpload);
+
+function remove(id) {
+  forget(id);
+  stopUnwantedUpload();
+  wake();
+  flush();
+}
+
+function statusOf(message, isBehindHeld) {
+  if (isBehindHeld && !goesAhead(message)) return word("behind");
+  if (upload?.id === message.id && upload.share) return word("uploading", { percent: Math.floor(upload.share * 100) });
+  return trouble || word("sending");
+}
+
 function draw() {
   const messages = pending();
   let isBehindHeld = false;
   dropUnsentBut(messages.map(({ id }) => id));
+  holdButtons(messages.map(({ choice }) => choice));
   for (const message of messages) {
-    const reason = whyHeld(message);
+    const reason = whyHeld(message), removal = { [word("remove")]: () => remove(message.id) };
     if (reason) {
       showUnsent(message, word(message.inDoubt && !message.refusal ? "in_doubt" : "not_sent", { reason }), {
         [word("send_now")]: () => flush(update(message.id, { visitor, refusal: "", isStopped: false, resumed: Date.now() })),
-        [word("remove")]: () => flush(forget(message.id)),
-      });
-    } else showUnsent(message, isBehindHeld && !goesAhead(message) ? word("behind") : trouble || word("sending"));
+        ...removal,
+      }, true);
+    } else if (!message.pressed_stop || trouble) {
+      showUnsent(message, statusOf(message, isBehindHeld), message.files?.length || trouble ? removal : {});
+    }
     isBehindHeld ||= Boolean(reason);
   }
 }
@@ -69,20 +93,20 @@ async function bodyOf({ id, text, choice, seen = 0, seenFor, files = [] }) {
 }
 
 // What was stored, or a `refusal`, or nothing if it is to be sent again. The id makes that safe.
-async function post(message) {
+async function post(message, attempt) {
   const body = await bodyOf(message), isForm = body instanceof FormData;
   if (!body) return { refusal: word("files_lost") };
   update(message.id, { inDoubt: true });
   try {
-    const response = await request("messages", { visitor }, {
-      method: "POST",
+    const call = await send("messages", { visitor }, {
       headers: { ...(isForm ? {} : { "Content-Type": "application/json" }), "Idempotency-Key": message.id },
       body,
-      signal: AbortSignal.timeout(isForm ? 300000 : 15000),
+      timeout: isForm ? 300000 : 15000,
+      signal: attempt.stop.signal,
+      onProgress: isForm && ((share) => follow(() => draw((attempt.share = share)))),
     });
-    const { status } = response, limit = response.headers.get("Page-Limit");
-    const answer = await response.json().catch(() => ({}));
-    if (response.ok && answer.key) return answer.seq ? answer : { refusal: word("closed") };
+    const { status } = call, limit = call.getResponseHeader("Page-Limit"), answer = call.response ?? {};
+    if (status < 300 && answer.key) return answer.seq ? answer : { refusal: word("closed") };
     if (limit) update(message.id, { inDoubt: message.inDoubt });  // this attempt stored nothing
     if (FILE_LIMITS.includes(limit)) return { refusal: word(limit) };
     if (status >= 400 && status < 500 && ![408, 429].includes(status)) {
@@ -90,7 +114,11 @@ async function post(message) {
     }
     trouble = limit ? word("retrying_because", { reason: word(limit) }) : word("retrying");
   } catch (error) {
-    if (error instanceof CookieLost) restart(update(message.id, { inDoubt: message.inDoubt }));
+    if (attempt.stop.signal.aborted) {
+      if (attempt.share < 1) update(message.id, { inDoubt: message.inDoubt });  // half a form stores nothing
+      return null;
+    }
+    if (error instanceof NotKnown) restart(update(message.id, { inDoubt: message.inDoubt }));
     trouble = word("retrying");
   }
   return null;
@@ -113,7 +141,10 @@ export async function flush() {
   isSending = true;
   for (let failures = 0, message; (message = next()); follow(draw)) {
     if (!message.visitor) save((message = { ...message, visitor }));
-    const answers = (await Promise.all(Array.from({ length: message.copies ?? 1 }, () => post(message)))).filter(Boolean);
+    const attempt = { id: message.id, share: 0, stop: new AbortController() };
+    upload = message.files?.length ? attempt : undefined;
+    const answers = (await Promise.all(Array.from({ length: message.copies ?? 1 }, () => post(message, attempt)))).filter(Boolean);
+    upload = undefined;
     if (!answers.length && next()?.id === message.id) {
       follow(draw);
       await Promise.race([pause(Math.min(500 * 2 ** failures++, 10000)), new Promise((resolve) => (wake = resolve))]);
@@ -128,12 +159,14 @@ export async function flush() {
   isSending = false;
 }
 
+export const retryNow = () => wake();
 export const speakAs = (name) => flush((visitor = name));
 
 export function add(content, attached) {
   const id = [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
   if (content.isStop) {  // what is unsent would otherwise keep the stop waiting, or run after it
     for (const message of pending()) if (!message.isStop) update(message.id, { isStopped: true });
+    stopUnwantedUpload();
     wake();
   }
   if (attached.length) uploads.keep(id, attached.map(({ data }) => data));

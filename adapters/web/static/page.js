@@ -25,6 +25,15 @@ export function icon(name) {
 export const iconButton = (name, label, onclick) =>
   element("button", { type: "button", className: `icon ${name}`, title: label, ariaLabel: label, onclick }, icon(name));
 
+export const isTouch = () => matchMedia("(pointer: coarse)").matches;
+
+let toastTimer;
+export function toast(text, milliseconds) {
+  $("#toast").textContent = text;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("#toast").textContent = ""), milliseconds);
+}
+
 export function tryStorage(work) {
   try {
     return work() ?? true;

@@ -1,23 +1,41 @@
 // Reads the event stream. A browser opens only six connections to a host, so one tab holds it open and the others poll.
+import { base, credentials, scope } from "./site.js";
+
 const SILENCE = 12000;  // the server writes every five seconds
 const POLL = 5000;
 
-export const base = location.pathname;
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-export class CookieLost extends Error {}
+export class NotKnown extends Error {}  // the cookie, the pass or the token is missing or refused
 
-export async function request(path, query, options = { signal: AbortSignal.timeout(15000) }) {
+function urlOf(path, query) {
   const given = Object.entries(query).filter(([, value]) => value !== undefined);
-  const response = await fetch(`${base}/${path}${given.length ? "?" : ""}${new URLSearchParams(given)}`, options);
-  if (response.status === 401) throw new CookieLost();
+  return `${base}/${path}${given.length ? "?" : ""}${new URLSearchParams(given)}`;
+}
+
+export async function request(path, query, signal = AbortSignal.timeout(15000)) {
+  const response = await fetch(urlOf(path, query), { headers: credentials(), signal });
+  if (response.status === 401) throw new NotKnown((await response.json().catch(() => ({}))).detail);
   return response;
 }
+
+// Unlike fetch, XMLHttpRequest tells how much of a body has left.
+export const send = (path, query, { headers, body, timeout, signal, onProgress }) => new Promise((resolve, reject) => {
+  signal.throwIfAborted();
+  const call = new XMLHttpRequest();
+  call.open("POST", urlOf(path, query));
+  for (const header of Object.entries({ ...credentials(), ...headers })) call.setRequestHeader(...header);
+  Object.assign(call, { timeout, responseType: "json", onerror: reject, ontimeout: reject, onabort: reject });
+  call.onload = () => (call.status === 401 ? reject(new NotKnown()) : resolve(call));
+  if (onProgress) call.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+  signal.addEventListener("abort", () => call.abort());
+  call.send(body);
+});
 
 // Yields each event, and `null` whenever it has caught up. EventSource hides keep-alives, so it cannot notice a cut.
 export async function* events(query, stop = new AbortController()) {
   let watchdog = setTimeout(() => stop.abort(), SILENCE);
   try {
-    const response = await request("events", query, { signal: stop.signal });
+    const response = await request("events", query, stop.signal);
     if (!response.ok) throw new Error(response.statusText);
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = ""; ;) {
@@ -39,7 +57,7 @@ export async function* events(query, stop = new AbortController()) {
   }
 }
 
-const tabs = new BroadcastChannel(base);
+const tabs = new BroadcastChannel(scope);
 let leads = false, heardAt = 0, isBehind = false, wake = () => {}, reading = new AbortController();
 
 tabs.onmessage = ({ data }) => {
@@ -67,7 +85,7 @@ export async function listen(query, handle) {
   try {
     for await (const event of events(query, stop)) {
       handle(event);
-      if (event) hasNews ||= event.name !== "preview";
+      if (event) hasNews ||= !["preview", "expiry"].includes(event.name);
       else if (leads) hasNews = tabs.postMessage(hasNews ? "changed" : "alive");
       else break;
     }

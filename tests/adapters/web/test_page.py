@@ -46,6 +46,17 @@ async def say(page, text):
     await page.keyboard.press("Enter")
 
 
+async def tap(page, label):
+    """Press a question's button twice, until the page takes the press. It refuses one if the button has just moved."""
+    press = """label => {
+        const button = [...document.querySelectorAll(".choices button")].find((one) => one.textContent === label);
+        button?.click();
+        button?.click();
+        return button?.disabled;
+    }"""
+    await page.wait_for_function(press, arg=label)
+
+
 def bubbles(page):
     return page.locator("#log > li > .text")
 
@@ -120,7 +131,7 @@ async def test_a_message_runs_once_and_is_never_lost_whatever_happens_to_its_del
 
     await server.kill()
     await say(page, "during")
-    await expect(page.locator(".mine small").last).to_have_text("Retrying…")
+    await expect(page.locator(".mine small span").last).to_have_text("Retrying…")
     await server.start()
     await expect(last_reply(page)).to_have_text("re: during")
 
@@ -173,6 +184,7 @@ async def test_a_yes_counts_only_for_a_question_that_was_seen_and_a_button_that_
         await page.evaluate(change)
         await yes.click(force=True)
         await expect(page.locator(".mine")).to_have_count(3)
+        await expect(page.locator("#toast")).to_contain_text("Press it again")
     await page.clock.run_for(200)
     await yes.click(force=True)
     await until(lambda: server.effects == ["went now"])
@@ -188,7 +200,7 @@ async def test_the_page_shows_what_the_bot_is_doing_and_can_stop_it(server, page
     await expect(page.locator("#working")).to_have_text("Working…")
 
     async def refuse_all_but_the_stop(route):
-        await (route.continue_() if "halt!" in route.request.post_data else route.fulfill(status=429))
+        await (route.continue_() if "once:stop" in route.request.post_data else route.fulfill(status=429))
 
     await page.route("**/messages*", refuse_all_but_the_stop)
     await say(page, "one too many")
@@ -201,7 +213,7 @@ async def test_the_page_shows_what_the_bot_is_doing_and_can_stop_it(server, page
     await page.unroute_all()
 
     await say(page, "draft choose <b>Refund,Replace")
-    await page.get_by_role("button", name="<b>Refund").dblclick()
+    await tap(page, "<b>Refund")
     for is_reloaded in (False, True):
         if is_reloaded:
             await page.reload()
@@ -245,7 +257,7 @@ async def test_attached_files_outlast_a_reload_and_come_back_as_pictures_players
 
     await page.route("**/messages?*", lambda route: route.abort())
     await say(page, "return")
-    await expect(page.locator(".mine small")).to_have_text("Retrying…")
+    await expect(page.locator(".mine small span")).to_have_text("Retrying…")
     await page.unroute_all()
     pictures = asyncio.Queue()
     await page.route("**/main/files/*", lambda route: pictures.put_nowait(route))
@@ -339,7 +351,7 @@ async def test_seven_tabs_show_one_chat_beside_another_gateways_and_a_silent_cut
     await page.goto(f"{other.url}/chat/main")  # with none of the page's options, and an agent that has no commands
     await say(page, "block")
     await expect(page.locator("#working")).to_have_text("正在处理…")
-    await expect(page.locator("#twice:visible, #stop:visible, #greeting:visible")).to_have_count(0)
+    await expect(page.locator("#twice:visible, #greeting:visible")).to_have_count(0)
     assert not re.search("[A-Za-z]", (await page.inner_text("body")).replace("block", ""))
 
     for tab in tabs:
@@ -357,3 +369,89 @@ async def test_seven_tabs_show_one_chat_beside_another_gateways_and_a_silent_cut
     await expect(page.locator("#status")).to_have_text("正在重新连接…")
     other.send_signal(signal.SIGCONT)
     await expect(page.locator("#status")).to_be_empty()
+
+
+async def test_send_twice_needs_no_text_and_a_message_may_end_without_a_reply(server, page):
+    await page.click("#twice")
+    await expect(page.locator(".dropped")).to_have_text("1 duplicate dropped")
+    await say(page, "silent")
+    await server.reaches("done", "done")
+    await server.send(f"web/main:user:{(await server.messages())[0]['sender']}", "Bo here.", "k")
+    await expect(bubbles(page)).to_have_text(["Hello!", "re: Hello!", "silent", "Bo here."])
+    await expect(page.locator("#working:visible, #stop:visible, .unsent")).to_have_count(0)
+
+
+async def test_stop_works_without_commands_keeps_the_text_so_far_and_is_no_bubble(browser, serve):
+    server, page = await serve(web={"page": True, "preview": True}), await browser.new_page()
+    await page.goto(f"{server.url}/chat/main")
+    await say(page, "/stop")
+    await expect(last_reply(page)).to_have_text("re: /stop")  # the word is still the handler's
+    await say(page, "draft hang")
+    await expect(page.locator(".draft")).to_contain_text("so far 199")
+    await page.click("#stop")
+    for _ in range(2):
+        await expect(bubbles(page)).to_contain_text(["/stop", "re: /stop", "draft hang", "so far 199", "Stopped"])
+        await expect(bubbles(page)).to_have_count(5)
+        await expect(page.locator(".draft, #stop:visible")).to_have_count(0)
+        await page.reload()
+    assert "cancelled" in await server.states()
+
+
+@pytest.mark.parametrize("button", ["Stop", "Remove"])
+async def test_a_slow_upload_shows_its_progress_and_can_be_ended(server, page, button):
+    await say(page, "block")
+    await expect(page.locator("#stop")).to_be_visible()
+    network = await page.context.new_cdp_session(page)
+    slow = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 20_000}
+    await network.send("Network.enable")
+    await network.send("Network.emulateNetworkConditions", slow)
+    await page.set_input_files("#picker", {"name": "big", "mimeType": "x/y", "buffer": bytes(3_000_000)})
+    await say(page, "upload")
+    await expect(page.locator(".unsent small")).to_contain_text(re.compile(r"Sending… [1-9]%"))
+    async with page.expect_event("requestfailed", lambda request: request.method == "POST"):
+        await page.get_by_role("button", name=button, exact=True).click()
+    if button == "Stop":
+        await expect(last_reply(page)).to_contain_text("Stopped")
+        await expect(page.locator(".held")).to_contain_text("Not sent: you asked to stop")
+        await page.get_by_role("button", name="Remove").click()
+    server.open_gate()
+    await say(page, "after")
+    await until(lambda: server.runs == ["block", "after"])
+
+
+async def test_buttons_are_off_only_while_a_tap_is_unsent_and_a_readers_scroll_does_not_hold_them(server, page):
+    await say(page, "say " + "line\n\n" * 40)
+    await expect(page.locator(".reply")).to_have_count(1)
+    await say(page, "go now")
+    await expect(page.locator(".choices button")).to_have_count(2)
+    await page.route("**/messages?*", lambda route: route.abort())
+    await tap(page, "Yes")
+    await page.reload()
+    await expect(page.locator(".choices button:disabled")).to_have_count(2)
+    await page.get_by_role("button", name="Remove").click()
+    await page.unroute_all()
+    no = page.get_by_role("button", name="No", exact=True)
+    await expect(no).to_be_enabled()
+
+    scroll_and_press = "button => { document.querySelector('main').scrollTop -= 30; button.click() }"
+    await no.evaluate(scroll_and_press)
+    await expect(last_reply(page)).to_have_text("refused now")
+
+
+async def test_a_picture_that_fails_to_load_is_tried_again(page):
+    await page.route("**/main/files/*", lambda route: route.abort(), times=2)
+    await say(page, f"bytes a.png {picture(4, 3).hex()}")
+    await expect(page.locator(".reply img")).to_have_js_property("naturalWidth", 4)
+
+
+async def test_on_a_phone_enter_begins_a_line_and_all_five_files_show(browser, server):
+    above_keyboard = {"width": 360, "height": 380}
+    page = await browser.new_page(viewport=above_keyboard, has_touch=True, is_mobile=True)
+    await page.goto(f"{server.url}/chat/main")
+    await expect(page.locator("#status")).to_be_empty()
+    await page.set_input_files("#picker", [{"name": f"{n}.txt", "mimeType": "x/y", "buffer": b"x"} for n in range(5)])
+    await page.type("#text", "one\ntwo")
+    for number in range(5):
+        await expect(page.locator("#attached li").nth(number)).to_be_in_viewport(ratio=1)
+    await page.tap("#send")
+    await until(lambda: server.runs == ["one/two"])

@@ -1,9 +1,18 @@
 import io
 import json
+import time
 
 import aiohttp
+import jwt
 
 from .base import Delivery, Platform, Shown, ids
+
+IDENTITY_SECRET = "s3cret-0123456789abcdefghijklmnopqrstuvwxyz"
+
+
+def identity_token(sub, life=600, secret=IDENTITY_SECRET, **claims):
+    """What a company's site signs for a customer."""
+    return jwt.encode({"sub": sub, "exp": time.time() + life, **claims}, secret, "HS256")
 
 
 class Web(Platform):
@@ -61,6 +70,10 @@ class Visitor:
     async def arrive(self):
         cookies = (await self.server.get("/chat/main")).cookies
         self.headers = {"Cookie": "; ".join(f"{name}={cookie.value}" for name, cookie in cookies.items())}
+        return self
+
+    def sign_in(self, token):
+        self.headers = {"Authorization": f"Bearer {token}"}
         return self
 
     async def say(self, text, **fields):
