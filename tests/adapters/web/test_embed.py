@@ -49,7 +49,7 @@ async def visit(context, shop):
 
 async def say(chat, text):
     await chat.locator("#text").fill(text)
-    await chat.locator("#send").click()
+    await chat.locator("#text").press("Control+Enter")  # a click can miss a frame that has not been painted yet
 
 
 def bubbles(chat):
