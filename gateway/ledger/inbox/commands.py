@@ -9,6 +9,7 @@ from ..tx import ALL, Index, Tx
 from . import cancellation, conversations, desk, endings
 
 LONGEST = 100
+STOP_BUTTON = "once:stop"  # the chat page's; it takes no word from a handler, so it works with every agent
 LOOK_BACK = 100  # messages of the chat, for those that have ended early
 
 
@@ -17,6 +18,8 @@ def spelling(text: str) -> str:
 
 
 def named_by(message: Message, profile: Profile) -> str | None:
+    if message.choice == STOP_BUTTON and message.seen is not None:
+        return "stop"
     if not profile.commands or len(message.text) > LONGEST or message.attachments or message.choice:
         return None
     return profile.commands.get(spelling(message.text))
