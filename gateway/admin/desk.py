@@ -23,7 +23,7 @@ from ..ledger.outbox.replies import Content, Target
 from ..ledger.outbox.waits import explain
 from ..ledger.tx import Tx
 from ..model.content import File
-from ..model.documents import AuditEntry, Body, Handover, Operator, Question, Record, Reply, Send
+from ..model.documents import AuditEntry, Body, Handover, Operator, Question, Record, Reply, Send, conversation_id
 from ..model.message import Message
 from ..runtime.relay import from_our_team
 from ..store.base import Store
@@ -85,8 +85,11 @@ class _Chat:
 
 
 async def _find(tx: Tx, id: int) -> _Chat:
-    record, body = await tx.get(Record, id), await tx.get(Body, id)
-    if not (record and body and record.kind in ("message", "handover", "recalled")):
+    record = await tx.get(Record, id)
+    if record and record.kind == "colleague" and record.owner:  # it belongs to the conversation that it answered
+        record = await tx.newest(record.owner)
+    body = await tx.get(Body, record.id) if record else None
+    if not (record and body and record.kind in ("message", "handover", "recalled", "amendment")):
         raise NotFound("there is no such conversation; its message may have been erased, or be past `history`")
     message = replace(body.message, key=record.owner) if record.relay else body.message
     return _Chat(record, body, message, await handovers.of(tx, message))
@@ -110,6 +113,7 @@ async def show(store: Store, id: int) -> View:
         bodies = await tx.get_many(Body, [record.id for record in records])
         asked = await tx.get_many(Question, [record.question for record in records if record.question])
         view = await _summary(tx, chat.body, chat.handover) | {
+            "conversation": conversation_id(chat.message.session, chat.message.thread),
             "has_desk": bool((await tx.profile(chat.record.channel)).desk),
             "seen": str(max((record.id for record in records), default=0)),
             "is_cut": is_cut,
@@ -119,8 +123,11 @@ async def show(store: Store, id: int) -> View:
         return view, await explain(tx, [reply for reply in shown if not reply.erased])
 
     view, replies = await store.view(read)
+    questions = await in_background(
+        None, lambda: [one | {"markup": tree(one["text"])} for one in view["open_questions"]]
+    )
     entries = view["entries"] + await in_background(None, lambda: [*map(_sent, replies)])
-    return view | {"entries": sorted(entries, key=lambda entry: int(entry["seq"]))}
+    return view | {"open_questions": questions, "entries": sorted(entries, key=lambda entry: int(entry["seq"]))}
 
 
 def _written(body: Body) -> View:
