@@ -8,6 +8,7 @@ import { markup } from "./markup.js";
 import { select } from "./messages.js";
 import { bounds, periodFields } from "./period.js";
 import { messageUrl, remember } from "./route.js";
+import { conversationLink, handoverHead } from "./handovers.js";
 
 const value = (label, json) => json && json !== "null" && el("div.value", el("span.muted", label), el("code", json));
 
@@ -23,7 +24,7 @@ const entryRow = (entry) => el("li.row", el("div.content", columns(
   badge(entry.outcome || entry.kind),
   [entry.kind === "action" && el("span.id", "for "), person(entry.by_name, entry.by || (entry.erased ? "(erased)" : "nobody"))],
   [timeOf(entry.time, exactly)],
-  el("div.event-head", el("span.label", capital(entry.kind)), el("code", entry.name), entry.key && el("bdi", entry.key),
+  entry.kind === "handover" ? handoverHead(entry) : el("div.event-head", el("span.label", capital(entry.kind)), el("code", entry.name), entry.key && el("bdi", entry.key),
     entry.subject && el("bdi.id", entry.subject)),
   markup(entry.markup),
   reason(entry.reason),
@@ -34,7 +35,7 @@ const entryRow = (entry) => el("li.row", el("div.content", columns(
     entry.answer && ["The answer was “", el("bdi", entry.answer), "”"],
     entry.rule && `It needed no approval, since ${entry.rule}`,
     entry.kind === "action" && entry.decided_by && ["Decided before it: ", el("strong", entry.decided), " by ", person(entry.decided_by_name, entry.decided_by)],
-    entry.record && link(messageUrl(entry.record), "Open the message")))));
+    entry.record && (entry.kind === "handover" ? conversationLink(entry.record) : link(messageUrl(entry.record), "Open the message"))))));
 
 export function auditView({ params }) {
   const words = set(el("input"), { type: "search", name: "q", value: params.q ?? "", placeholder: HINT, ariaLabel: HINT });

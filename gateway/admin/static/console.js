@@ -4,6 +4,8 @@ import { api, PROXY_TOKEN, session, WrongToken } from "./api.js";
 import { approvalsView } from "./approvals.js";
 import { auditView } from "./audit.js";
 import { badge } from "./badge.js";
+import { conversationsView } from "./conversations.js";
+import { showDeskCount } from "./handovers.js";
 import { $, el, emptyState, fill, set, showError } from "./dom.js";
 import { dropList, keepList, takeList } from "./kept.js";
 import { messageView } from "./message.js";
@@ -17,6 +19,7 @@ import { usageView } from "./usage.js";
 const REFRESH_EVERY = 5000;
 const VIEWS = new Map(Object.entries({
   needs: needsView,
+  conversations: conversationsView,
   approvals: approvalsView,
   messages: (route) => (route.id ? messageView(route) : messagesView(route)),
   accounts: accountsView,
@@ -29,6 +32,7 @@ let view = null;
 
 function showCounts(overview) {
   const { channels, open_questions } = overview, needs = countNeeds(overview);
+  showDeskCount(overview.conversations);
   const stuck = channels.filter(isStuck).length;
   const counts = { needs, approvals: open_questions, messages: acceptedToday(overview), accounts: stuck || channels.length };
   for (const [tab, n] of Object.entries(counts)) {

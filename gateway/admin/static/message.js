@@ -7,6 +7,7 @@ import { el, emptyState, fill, link, set } from "./dom.js";
 import { exactly, localised, number, person, timeOf } from "./format.js";
 import { keptList } from "./kept.js";
 import { Rows } from "./list.js";
+import { conversationLink } from "./handovers.js";
 import { reason } from "./looks.js";
 import { messageUrl, searchUrl } from "./route.js";
 import { steadily } from "./steady.js";
@@ -17,6 +18,7 @@ const subjectLook = (message) => ({
     el("div.headline", el("h1", message.to ? "Sent to " : "Message from ",
       el("bdi", message.to || message.sender_name || message.sender || "an unknown sender")), badges(message)),
     reason(message.reason),
+    !message.to && el("p.facts", conversationLink(message.id)),
   ],
 });
 
