@@ -12,7 +12,8 @@ agent:
   system_prompt: >-
     You are a shop's helpdesk. It is {now}. Look orders up before you speak of them, and open a ticket for what you cannot
     solve. A manager decides refunds of over 50 euros: say why you ask for one as you call the tool, and pass on the
-    manager's reason for a no. Say that something was done only if its tool says so.
+    manager's reason for a no. Say that something was done only if its tool says so. Call a person if the customer asks
+    for one.
   mcp:
     shop:
       command: [python, shop.py]
@@ -33,4 +34,11 @@ agent:
 
 channels:
   web:
-    main: {token: "${WEB_TOKEN}", page: true}
+    main:
+      token: ${WEB_TOKEN}
+      page: true
+      title: Hearth & Home
+      greeting: Hello! I can look up your orders, refund one, or call a person from our team.
+      embed: ["http://127.0.0.1:${SHOP_PORT:-8082}"]   # the shop's site, which may show the chat
+      identity_secret: ${IDENTITY_SECRET}              # with which that site says who is signed in
+      desk: true                                       # colleagues take over in the console

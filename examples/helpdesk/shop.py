@@ -31,14 +31,19 @@ def transaction(customer: str) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-@shop.tool()
-def list_orders(customer: str) -> str:
-    """List the customer's orders, with their prices in euros."""
+def orders_of(customer: str) -> list[tuple[str, str, int, float]]:
+    """Each order's id, item and price, and how much of it has been refunded."""
     query = (
         "SELECT id, item, price, (SELECT total(amount) FROM refunds WHERE order_id = id) FROM orders WHERE customer = ?"
     )
     with transaction(customer) as db:
-        orders = db.execute(query, [customer]).fetchall()
+        return db.execute(query, [customer]).fetchall()
+
+
+@shop.tool()
+def list_orders(customer: str) -> str:
+    """List the customer's orders, with their prices in euros."""
+    orders = orders_of(customer)
     return "\n".join(f"- {id}: {item}, €{price}, refunded €{refunded:g}" for id, item, price, refunded in orders)
 
 

@@ -7,9 +7,30 @@ import uuid
 from aiohttp import web
 
 LABEL = "*(Scripted stand-in, not a model)*"
-RESULT = "A model would put this in its own words:\n\n"
-HELP = "Write `orders`, `ticket` and your problem, `refund` and an order's number, or `forget it`."
+HELP = "I can show your `orders`, `refund` an order if you give its number, open a `ticket`, or call a `person`."
 REASON = "I am asking for a full refund, because you are not happy with the order."
+
+# The gateway's results are written for a model. Each pattern here has the customer's words for one.
+WORDS = {
+    r"Not done: the approver said no.*Their reason: \"(.*)\"": r"I am sorry, our manager has declined the refund: \1",
+    r"Not done: the approver said no": "I am sorry, our manager has declined the refund.",
+    r"Not done: the request for approval expired": "I am sorry, our manager did not answer in time. Please ask again.",
+    r"Not called: this was already done.*result was:\n(.*)": r"That order has been refunded already. \1",
+    r"Not called: the same call.*waiting for approval": "Our manager is still looking at that refund.",
+    r"Withdrawn": "I have withdrawn your request.",
+    r"Nothing was withdrawn": "I could not withdraw that. Write `person`, and a colleague will help.",
+    r"(- A-.*)": r"Here are your orders:\n\n\1",
+    r"(Refund R-.*)": r"Your money is on its way. \1",
+    r"(Ticket T-.*)": r"\1 We will be in touch.",
+}
+SORRY = "I am sorry, I could not do that. Write `person`, and a colleague will help."
+
+
+def for_customer(result: str) -> str:
+    for pattern, words in WORDS.items():
+        if found := re.match(pattern, result, re.DOTALL):
+            return found.expand(words)
+    return SORRY
 
 
 def next_step(text: str, results: list[str]) -> str | tuple[str, dict]:
@@ -19,14 +40,16 @@ def next_step(text: str, results: list[str]) -> str | tuple[str, dict]:
         if not results:
             return "list_orders", {}
         if len(results) > 1:
-            return RESULT + results[-1]
+            return for_customer(results[-1])
         if price := re.search(rf"{order[0]}: .*?€(\d+)", results[0]):
             return "refund", {"order": order[0], "amount": int(price[1]), "reason": text}
-        return f"{order[0]} is not among your orders:\n\n{results[0]}"
+        return f"{order[0]} is not among your orders. {for_customer(results[0])}"
     if results:
-        return RESULT + results[-1]
+        return for_customer(results[-1])
     if re.search("forget|withdraw", text.lower()):
         return "withdraw_request", {}
+    if re.search("person|human", text.lower()):
+        return "call_person", {"reason": f"The customer wrote: {text}"}
     if "ticket" in text.lower():
         return "open_ticket", {"problem": text}
     return ("list_orders", {}) if re.search("order|refund", text.lower()) else HELP
