@@ -15,7 +15,7 @@ from .search import REST, SECONDS
 from .views import View, iso
 from .words import Words
 
-KINDS = ("decision", "action", "change")
+KINDS = ("decision", "action", "change", "handover")
 _NOBODY = Party("", "")
 
 

@@ -13,7 +13,7 @@ import { conversationLink, handoverHead } from "./handovers.js";
 const value = (label, json) => json && json !== "null" && el("div.value", el("span.muted", label), el("code", json));
 
 const HINT = "A person, a key or any words";
-const KINDS = ["decision", "action", "change"];
+const KINDS = ["decision", "action", "change", "handover"];
 
 function changedValue({ name, old, new: now }) {
   const side = (text) => (name === "result" ? el("code", text) : el("bdi", localised(text)));
@@ -22,7 +22,7 @@ function changedValue({ name, old, new: now }) {
 
 const entryRow = (entry) => el("li.row", el("div.content", columns(
   badge(entry.outcome || entry.kind),
-  [entry.kind === "action" && el("span.id", "for "), person(entry.by_name, entry.by || (entry.erased ? "(erased)" : "nobody"))],
+  [entry.kind === "action" && el("span.id", "for "), person(entry.by_name, entry.by || (entry.erased ? "(erased)" : entry.kind === "handover" ? "the gateway" : "nobody"))],
   [timeOf(entry.time, exactly)],
   entry.kind === "handover" ? handoverHead(entry) : el("div.event-head", el("span.label", capital(entry.kind)), el("code", entry.name), entry.key && el("bdi", entry.key),
     entry.subject && el("bdi.id", entry.subject)),
