@@ -68,9 +68,16 @@ const headline = (chat) => [
   facts(chat.channel, chat.group && "in a group", holder(chat), waiting(chat), chat.deadline && `Back with the bot at ${when(chat.deadline)}`),
 ];
 
-const request = (question) => el("div.event.decision.busy",
-  el("div.event-head", el("span.label", "Open request"), facts(link(messageUrl(question.record), "Open the message"))),
-  markup(question.markup));
+// Folded, so that a long request does not push the customer's latest words out of view.
+const request = (question) => el("details.event.decision.busy",
+  el("summary", el("span.label", "Open request"), " ", el("bdi", question.text.split("\n")[0].replaceAll("`", ""))),
+  markup(question.markup),
+  facts(link(messageUrl(question.record), "Open the message")));
+
+function showRequests(node, questions) {
+  const drawn = JSON.stringify(questions);
+  if (node.drawn !== drawn) fill(set(node, { drawn }), questions.map(request));  // or an open one would close
+}
 
 function advice(chat) {
   if (chat.state === "bot" && !chat.has_desk) return ["To take conversations here, give ", el("code", chat.channel), " a ", el("code", "desk"), "."];
@@ -115,7 +122,7 @@ function chatView(id) {
     take.classList.toggle("primary", chat.state !== "person");
     giveBack.ariaDisabled = String(isWithBot);
     composer.show(chat.conversation, !isWithBot);
-    transcript.show(chat, () => fill(requests, chat.open_questions.map(request)));
+    transcript.show(chat, () => showRequests(requests, chat.open_questions));
   }
 
   return { title: "Conversation", nodes: [el("p.back", link("#/conversations", "‹ Conversations")), missing, page], refresh };

@@ -47,6 +47,7 @@ export class Transcript {
     this.scroller = set(el("div.scroller", this.cut, this.list, footer), { tabIndex: 0, role: "region", ariaLabel: "The conversation" });
     this.node = el("div.transcript", this.scroller, this.newer);
     this.scroller.onscroll = () => this.notePlace();
+    this.scroller.addEventListener("toggle", () => ((this.isAtEnd = false), this.notePlace()), true);  // what unfolds is read from its top
     new ResizeObserver(() => this.isAtEnd && this.toEnd()).observe(this.scroller);
   }
 

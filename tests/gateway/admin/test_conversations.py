@@ -63,6 +63,9 @@ async def test_an_operator_answers_once_with_a_file_and_gives_the_conversation_b
 
     await page.click("#tab-audit")
     await expect(page.locator("#audit .row")).to_contain_text(["went back to the bot", "A person took", "left the bot"])
+    async with page.expect_response("**/api/audit?*kind=handover*") as search:
+        await page.select_option("[name=kind]", "handover")
+    assert len((await (await search.value).json())["rows"]) == 4
     await page.locator("#audit a").first.click()
     await expect(page.locator(".party")).to_contain_text("With the bot")
 
@@ -121,6 +124,10 @@ async def test_a_reader_sees_an_open_request_and_gets_no_controls(serve, fakes, 
     await expect(page.locator("main")).to_contain_text("Nobody is waiting")
     await page.evaluate("id => location.hash = `#/conversations/${id}`", (await server.messages())[0]["id"])
     await expect(page.locator(".scroller .event")).to_contain_text("Open request")
+    await page.click(".scroller summary")
+    async with page.expect_response("**/api/conversations/*"):
+        pass
+    await expect(page.locator(".scroller .event a")).to_be_visible()
     await expect(page.locator("main :is(button, textarea):visible")).to_have_count(0)
     await page.evaluate("location.hash = '#/conversations/12345'")
     await expect(page.locator("main")).to_contain_text("There is no such conversation")
