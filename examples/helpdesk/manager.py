@@ -67,7 +67,8 @@ async def post_typed_lines(http: aiohttp.ClientSession, url: str) -> None:
         if text := await lines.get():
             if BARE_ANSWER.fullmatch(text):
                 show(NEEDS_CODE)
-            await post(http, url, text)
+            else:
+                await post(http, url, text)
 
 
 async def chat(url: str, token: str) -> None:

@@ -94,7 +94,7 @@ async def test_the_helpdesk_looks_up_opens_a_ticket_and_refunds_once_after_a_yes
     question = await read_until(helpdesk.terminal, answer := r"yes [0-9A-Z]{5}")
     assert ("a leg is broken" in question, "Ada Park" in question, rows("SELECT * FROM refunds")) == (True, True, [])
     helpdesk.terminal.stdin.write(b"yes\n")
-    await read_until(helpdesk.terminal, "(?s)A bare yes or no decides nothing.*did not count")
+    await read_until(helpdesk.terminal, "A bare yes or no decides nothing")
     helpdesk.terminal.stdin.write(f"{re.search(answer, question)[0]}\n".encode())
     await hears(customer, "Refund R-1")
     await customer.say("refund a-1002 again")
