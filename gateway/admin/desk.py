@@ -198,6 +198,9 @@ class Answers:
         """Send once for each `key`. Raises `ValueError` or `Refused`."""
         if not (text.strip() or files):
             raise ValueError("there is nothing to send; give a text or a file")
+        cache, key = StoreCache(self._store), join("send", "gateway", "console", key)
+        if await cache.exists(key):  # it was sent, even if the conversation has changed hands since
+            return
         relay, target = await self._store.view(partial(_where, id=id))
         channel, text = self._channel(relay.channel), well_formed(text)
         setting = channel.renderer.language
@@ -206,9 +209,9 @@ class Answers:
         refs = [await in_background(None, reference, file, key) for file in channel.check_files(files)]
         for file, ref in zip(files, refs, strict=True):
             await save_file(self._store.transact, file, ref)
-        send = Send(join("send", "gateway", "console", key), target.address, text, [[r.name, r.id] for r in refs])
+        send = Send(key, target.address, text, [[r.name, r.id] for r in refs])
         content = Content("send", "", [*parts, *refs], target=target, handover=relay.id)
-        await Dedupe(StoreCache(self._store), ttl=LEAST_TTL)(NewSend(send, channel.id, content, who), accepted)
+        await Dedupe(cache, ttl=LEAST_TTL)(NewSend(send, channel.id, content, who), accepted)
 
     async def file(self, id: int, number: int) -> bytes:
         """The content of one of a message's attachments."""

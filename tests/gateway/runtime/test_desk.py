@@ -169,6 +169,7 @@ async def test_the_console_alone_is_a_desk(open_shop):
     assert row["state"] == "person" and row["unanswered_since"] and whole["entries"][-1]["text"] == "wait"
     assert [entry["by"] for entry in whole["entries"]] == ["customer", "bot", "bot", *["colleague"] * 2, "customer"]
     assert await shop.api(f"{id}/give-back?seen={whole['seen']}") == 200
+    assert await shop.api(f"{id}/answer", answer) == 200
     assert shop.customer.shown == ["answer 1", JOINED, "*Our team*\n\nHi", "[a.pdf]", BACK]
     assert (await shop.server.admin("/api/conversations"))["rows"] == []
 
