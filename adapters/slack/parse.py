@@ -105,6 +105,9 @@ class MessageEvent:
 
     def _message(self, item: dict[str, Any], suffix: str = "", **fields: Any) -> Message:
         shared = content.shared_messages(item)
+        quoted_files = [file for one in shared for file in content.files(one)]
+        for file in quoted_files:
+            file.is_quoted = True
         message = Message(
             provider=self._provider,
             account_id=self._app,
@@ -113,7 +116,7 @@ class MessageEvent:
             sender_name=name_in(item),
             group=self._group,
             text=content.text(item, self._bot),
-            attachments=[file for one in (item, *shared) for file in content.files(one)],
+            attachments=content.files(item) + quoted_files,
             quoted="\n\n".join(map(content.shared_as_quote, shared)),
             quotes_other=any(one.get("author_id") != self._bot for one in shared),
             sent_at=float(item["ts"]),

@@ -192,7 +192,9 @@ class Relay:
         target = self._desk[1]._replace(to="")
         card = await tx.get(Reply, relay.relay.card) if relay.relay.card else None
         under = card.id if card and card.session == target.session else ""  # the desk may have moved
-        content = Content("desk", f"desk {item.id}", post.parts, target=target, handover=relay.id, under=under)
+        # A message that has called a person is listed again if its run is stopped later, and is still posted once.
+        step = f"desk {relay.id if item.kind == 'customer' else item.id}"
+        content = Content("desk", step, post.parts, target=target, handover=relay.id, under=under)
         posted = await replies.post(tx, owner, content)
         if item.kind == "card":
             relay.relay.card = posted[0]

@@ -6,8 +6,9 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from ..ledger.inbox import handovers
 from ..ledger.operator import accounts, upkeep
-from ..model.documents import Record, Reply
+from ..model.documents import Handover, Record, Reply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..store.lease import Leased
@@ -77,6 +78,12 @@ async def watch_descriptors() -> None:
         except OSError as error:
             log.error("out_of_descriptors", reason=error.strerror, advice="raise `ulimit -n`, or limit connections")
             await asyncio.sleep(30)
+
+
+async def end_deskless_handovers(store: Store) -> None:
+    """Tell the customers of a `desk` that has been removed that they are back with the bot."""
+    for id in [handover.id async for handover in store.every(Handover)]:
+        await store.transact_with_retry(partial(handovers.end_if_deskless, id=id))
 
 
 async def watch_accounts(store: Store) -> None:

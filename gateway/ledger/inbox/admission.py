@@ -88,6 +88,9 @@ async def _handle(tx: Tx, record: Record, message: Message, arrival: Arrival) ->
             _queue(tx, record, arrival.queue_length)
         case "for_desk":
             _finish(tx, record, "done", desk.PASSED)
+        case "at_desk" if arrival.unfit_as[1]:
+            await desk.set_aside(tx, record, message, arrival.unfit_as[0])
+            _finish(tx, record, *arrival.unfit_as)
         case "at_desk":
             _finish(tx, record, *await desk.hear_colleague(tx, record, message))
         case "from_owner":

@@ -29,8 +29,10 @@ async def apply(tx: Tx, record: Record, change: Message) -> str:
         return f"{record.owner} is someone else's"
     target.note(tx.now, "recalled" if change.recalls else "edited", f"by {record.key}")
     tx.put(target)
-    if target.kind == "colleague" and target.owner:
-        await replies.notify(tx, target, "desk_unchanged", "unchanged")
+    if target.kind == "colleague":  # nobody reads the change, and the customer's erasure would not find it
+        tx.put(Body(record.id, replace(change, text="", quoted="", attachments=[], raw={})))
+        if target.owner:
+            await replies.notify(tx, target, "desk_unchanged", "unchanged")
     if target.kind in ("message", "placeholder"):
         await (_recall if change.recalls else _edit)(tx, target, change)
     return f"{'recalls' if change.recalls else 'edits'} {record.owner}"

@@ -21,7 +21,7 @@ Kind = Literal[
     "overflow",
     "ordinary",
     "for_desk",  # a customer's, in a conversation that is not with the bot
-    "at_desk",  # written in a desk's chat
+    "at_desk",  # written in a desk's chat; or by the account's owner, and unfit
     "from_owner",
 ]
 MOST_PENDING = 500  # of one hand-over
@@ -65,12 +65,15 @@ async def classify(tx: Tx, message: Message, profile: Profile, amended: Record |
 
 async def _with_a_desk(tx: Tx, message: Message, profile: Profile, arrival: Arrival) -> Arrival:
     """No agent runs in a desk's chat, or in a conversation that is handed over. Answers there must name a question."""
+    is_at_desk = not profile.desk_chats.keys().isdisjoint(message.sessions)
+    if arrival.kind == "unfit" and (is_at_desk or message.from_owner):
+        return arrival._replace(kind="at_desk")
     if arrival.kind == "unfit" and not message.unreadable:
         return arrival
     if message.from_owner:
         return Arrival("from_owner")
     is_settled = arrival.kind in ("unfit", "amendment") or arrival.hearing.is_by_name
-    if profile.desk_chats.keys() & {*message.sessions}:
+    if is_at_desk:
         is_bare_answer = arrival.kind == "answer" and not await desk.named_by(tx, message)  # it is told to name one
         return arrival if is_settled or is_bare_answer else Arrival("at_desk")
     if not (profile.desk and (handover := await handovers.of(tx, message))):

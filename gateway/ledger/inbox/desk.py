@@ -95,9 +95,10 @@ async def pass_to_desk(tx: Tx, handover: Handover, record: Record) -> None:
     message = (await tx.need(Body, record.id)).message
     if not message.amends:
         relay = await tx.need(Record, handover.record_id)
-        relay.owner, relay.route = record.key, message.route or relay.route  # an earlier route may expire
-        tx.put(relay)
-        await turns.note_at_desk(tx, record)
+        if record.thread == relay.thread:  # an earlier route may expire
+            relay.owner, relay.route = record.key, message.route or relay.route
+            tx.put(relay)
+        await turns.note_at_desk(tx, replace(record, thread=relay.thread))
     await handovers.note_words(tx, handover, record.channel, by_customer=handover.is_unanswered or not message.amends)
     await handovers.add(tx, handover.record_id, "customer", record.id)
 
@@ -122,13 +123,26 @@ async def named_by(tx: Tx, message: Message) -> set[int]:
     return {post.handover for post in posts if post and post.handover and post.session in message.sessions}
 
 
+def _keep_as_colleagues(tx: Tx, record: Record, message: Message) -> Message:
+    """Store a message so that it can never run, and without what it quotes, which may be a customer's."""
+    record.kind = "colleague"
+    own_files = [file for file in message.attachments if not file.is_quoted]
+    tx.put(Body(record.id, own := replace(message, quoted="", quoted_id="", raw={}, attachments=own_files)))
+    return own
+
+
+async def set_aside(tx: Tx, record: Record, message: Message, state: State) -> None:
+    """Keep a colleague's or the owner's message that is unfit, and tell a colleague whose answer it was."""
+    _keep_as_colleagues(tx, record, message)
+    if state != "cancelled" and not message.amends and await named_by(tx, message):
+        await replies.notify(tx, record, "desk_undelivered", "undelivered")
+
+
 async def hear_colleague(tx: Tx, record: Record, message: Message) -> tuple[State, str]:
     """Act on a message in a desk's chat. Returns its state, and why."""
     named = await named_by(tx, message)
     relay = await tx.get(Record, named.pop()) if len(named) == 1 else None
-    record.kind = "colleague"
-    own_files = [file for file in message.attachments if not file.is_quoted]
-    tx.put(Body(record.id, replace(message, quoted="", quoted_id="", raw={}, attachments=own_files)))  # the customer's
+    own_files = _keep_as_colleagues(tx, record, message).attachments
     if relay is None or not (message.text.strip() or own_files):
         return await _refuse(tx, record, "desk_unnamed", "it names no one conversation, or is empty")
     desk = (await tx.profile(relay.channel)).desk

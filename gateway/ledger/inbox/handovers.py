@@ -5,7 +5,18 @@ what has to pass between the two sides. A worker takes that list in order (`runt
 """
 
 from ...model.address import Address
-from ...model.documents import Body, Contact, Handover, Operator, Party, Passing, PassingKind, Record, conversation_id
+from ...model.documents import (
+    Body,
+    Contact,
+    Handover,
+    Operator,
+    Party,
+    Passing,
+    PassingKind,
+    Record,
+    Reply,
+    conversation_id,
+)
 from ...model.key import session_of
 from ...model.message import Message
 from .. import audit
@@ -17,7 +28,9 @@ Who = Party | Operator | None
 
 
 async def of(tx: Tx, message: Message) -> Handover | None:
-    ids = [conversation_id(session, message.thread) for session in message.spellings_of_session]
+    """The hand-over that covers a message. In a direct chat, it also covers replies under the chat's messages."""
+    threads = [message.thread, *([""] if message.thread_root and not message.group else [])]
+    ids = [conversation_id(session, thread) for thread in threads for session in message.spellings_of_session]
     return next(iter(await tx.get_many(Handover, ids)), None)
 
 
@@ -76,12 +89,18 @@ async def post_notice(tx: Tx, relay: Record, notice: str) -> None:
     if (current := await tx.get(Handover, relay.relay.conversation)) and current.record_id != relay.id:
         return  # a later hand-over has begun, so this is no longer true
     profile, target = await tx.profile(relay.channel), await customer_target(tx, relay)
-    if profile.window:  # outside it, a notice would fail or cost a template
-        contact = await tx.get(Contact, Address.parse(target.address).session)
-        if contact is None or tx.now > contact.wrote_at + profile.window:
-            return
+    if profile.window and not await _is_within_reach(tx, target, profile.window):
+        return
     parts = profile.notice(notice, relay.language)
     await replies.post(tx, relay, Content("reply", notice, [*parts], target=target))
+
+
+async def _is_within_reach(tx: Tx, target: Target, window: float) -> bool:
+    """Outside the window, a notice would fail or cost a template, unless it joins replies that wait there already."""
+    if (contact := await tx.get(Contact, Address.parse(target.address).session)) is None:
+        return False
+    is_open = tx.now <= contact.wrote_at + window
+    return is_open or any(reply.state == "queued" for reply in await tx.get_many(Reply, contact.held))
 
 
 async def close(tx: Tx, handover: Handover, outcome: str, who: Who = None, reason: str = "") -> None:
@@ -96,6 +115,16 @@ async def close(tx: Tx, handover: Handover, outcome: str, who: Who = None, reaso
     assert record.relay
     record.relay.needs_person = is_unanswered
     _wake(tx, record)
+
+
+async def end_if_deskless(tx: Tx, id: str) -> None:
+    """Let a hand-over's time run out now, if its account no longer has a `desk`."""
+    if handover := await tx.get(Handover, id):
+        record = await tx.need(Record, handover.record_id)
+        if (await tx.profile(record.channel)).desk is None:
+            handover.deadline = tx.now
+            tx.put(handover)
+            _wake(tx, record)
 
 
 async def abandon(tx: Tx, record: Record) -> None:

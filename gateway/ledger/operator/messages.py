@@ -17,7 +17,7 @@ _NEVER_RUNS = {
     "placeholder": "only a recall or an edit of this message has arrived, so there is nothing to run",
     "refusal": "this record only says that events were refused, so there is nothing to run; dismiss it instead",
     "handover": "this record is a hand-over that has ended; take the conversation in the console, or dismiss it",
-    "colleague": "this message was written at a desk, where no agent runs",
+    "colleague": "this message was written by a colleague, so no agent runs it",
     "recalled": "the sender has recalled this message, or one that was merged into it; dismiss it instead",
     "erased": "the message has been erased, so there is nothing to run",
 }

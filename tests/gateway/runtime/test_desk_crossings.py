@@ -1,0 +1,194 @@
+"""Hand-overs, crossed with the gateway's other features."""
+
+import shutil
+import time
+
+import pytest
+
+from gateway.model.documents import Profile
+from gateway.store.base import TABLES
+from tests.gateway.runtime.test_desk import BACK, CALLED, DESK, JOINED, NO_PACE, open_shop  # noqa: F401
+from tests.support import agent, child
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def shop_with(open_shop):  # noqa: F811
+    """A shop whose agent is the tests' own, unless another is given."""
+    return lambda *desk, **config: open_shop(*desk, **{"agent": {"commands": True}} | config)
+
+
+async def calls_and_goes_on(message, run):
+    await run.call_person("stuck")
+    await agent.gate()
+
+
+def telegram_desk(fake):
+    chat = fake.item("", chat="desk", group=True)["chat"]["id"]
+    return {"to": f"telegram/main:chat:{chat}", "by": [str(fake.user("bo")["id"])]}
+
+
+async def stored(shop):
+    async with shop.server._reader() as reader:
+        return str([item for kind in TABLES if kind is not Profile async for item in reader._store.every(kind)])
+
+
+@pytest.mark.every_store
+async def test_the_message_that_called_a_person_is_passed_on_once_though_its_run_is_stopped_later(shop_with):
+    shop = await shop_with(agent={"handler": f"{__file__}:calls_and_goes_on"})
+    await shop.server.deliver(shop.customer.message("my lamp"))
+    await until(lambda: len(shop.desk.shown) == 2)
+    await shop.answers("Here I am")
+    assert ["my lamp" in text for text in shop.desk.shown].count(True) == 1
+
+
+async def test_a_file_that_a_colleague_only_quotes_stays_at_the_desk(shop_with):
+    shop = await shop_with()
+    shop.desk.files["F1"] = b"%PDF-1 another customer's"
+    file = {"id": "F1", "name": "theirs.pdf", "url_private_download": f"{shop.desk.origin}/files-pri/F1"}
+    shared = {"is_share": True, "is_msg_unfurl": True, "channel_id": "COTHER", "ts": "1.000001", "files": [file]}
+    await shop.writes("/human")
+    await shop.answers("As in this case", attachments=[shared | {"text": "internal"}])
+    assert shop.customer.shown == [CALLED, JOINED, "*Our team*\n\nAs in this case"]
+
+
+async def test_a_colleagues_edit_keeps_nothing_that_would_outlast_the_customers_erasure(shop_with, fakes):
+    fake = fakes.telegram
+    shop = await shop_with(telegram_desk(fake), telegram={})
+    await shop.writes("/human")
+    await shop.writes("my parcel")
+    where = {"chat": "desk", "sender": "bo", "group": True, "reply_to_message": fake.as_item(fake.shown[-1])}
+    await shop.deliver(fake.message("Your IBAN?", id=7, **where))
+    await shop.deliver(fake.edit(7, "Your IBAN, please?", **where))
+    assert "as you first sent it" in fake.shown[-1]
+    assert (await shop.server.cli("erase", "--sender", "US.chat1", "--yes")).code == 0
+    await until(shop.is_passed_on)
+    left = await stored(shop)
+    assert [word for word in ("parcel", "IBAN") if word in left] == []
+
+
+async def test_a_colleague_learns_that_a_stale_message_was_not_passed_on_and_no_retry_runs_it(shop_with):
+    shop = await shop_with()
+    await shop.writes("/human")
+    await shop.answers("Too old", at=time.time() - 60 * 86400)
+    (stale,) = [one for one in await shop.server.messages() if one["state"] == "stale"]
+    await shop.server.cli("messages", "retry", stale["id"])
+    await until(shop.is_passed_on)
+    assert shop.server.runs == [] and shop.customer.shown == [CALLED]
+    assert "may not have reached the customer" in shop.desk.shown[-1]
+
+
+async def test_no_retry_runs_the_owners_words_as_the_customers(shop_with):
+    shop = await shop_with()
+    fake = shop.customer
+    echo = {"from": "15550009999", "to": "15550002222", "id": "echo1", "timestamp": str(int(time.time()) - 60 * 86400)}
+    echo |= {"type": "text", "text": {"body": "Owner here"}}
+    await shop.deliver(fake.sign(fake.envelope(fake.change(field="smb_message_echoes", message_echoes=[echo]))))
+    (stale,) = await shop.server.messages()
+    await shop.server.cli("messages", "retry", stale["id"])
+    await until(shop.is_passed_on)
+    assert stale["state"] == "stale" and shop.server.runs == []
+
+
+@pytest.mark.every_store
+async def test_a_customer_is_told_that_the_bot_is_back_once_the_desk_is_removed(shop_with):
+    shop = await shop_with()
+    await shop.writes("/human")
+    await shop.answers("Here I am")
+    await shop.server.stop()
+    del shop.server.config["channels"]["whatsapp"]["main"]["desk"]
+    shop.server.save()
+    await shop.server.start((child.patch, *NO_PACE))
+    await until(lambda: BACK in shop.customer.shown)
+    await shop.writes("still there?")
+    assert shop.customer.shown[-2:] == [BACK, "re: still there?"]
+
+
+async def test_a_reply_in_a_thread_under_a_colleagues_words_is_not_for_the_bot(shop_with, fakes):
+    shop = await shop_with(slack={"desk": DESK})
+    await shop.deliver(fakes.slack.message("/human"))
+    card = next(one for one in fakes.slack.shown if one.to == "CDESK")
+    await shop.deliver(fakes.slack.message("Which order?", chat="desk", sender="bo", group=True, thread_ts=card.id))
+    await shop.deliver(fakes.slack.message("A-17", thread_ts=fakes.slack.shown[-1].id))
+    assert shop.server.runs == [] and "A-17" in fakes.slack.shown[-1] and fakes.slack.shown[-1].thread == card.id
+
+
+async def test_a_run_under_way_is_stopped_and_the_queue_goes_to_the_desk_in_order(shop_with):
+    shop = await shop_with()
+    for text in "block one", "two", "three":
+        await shop.server.deliver(shop.customer.message(text))
+    await until(lambda: shop.server.runs)
+    for text in "/human", "/stop", "/new", "four":
+        await shop.writes(text)
+    passed = [text.split("```")[1].strip() for text in shop.desk.shown if "From the customer" in text]
+    assert passed == ["block one", "two", "three", "/stop", "/new", "four"] and shop.server.runs == ["block one"]
+
+
+async def test_a_yes_that_was_meant_for_a_person_approves_nothing_after_they_have_left(shop_with):
+    shop = await shop_with()
+    for text in "go far", "/human", "yes":
+        await shop.writes(text)
+    await shop.answers("Was that all?")
+    await shop.answers("/done")
+    await shop.writes("yes", at=time.time() + 5)
+    assert "Go far?" in shop.desk.shown[0] and shop.server.effects == []
+
+
+async def test_an_operators_cancel_gives_the_conversation_back(shop_with):
+    shop = await shop_with()
+    await shop.writes("/human")
+    (handover,) = [one for one in await shop.server.messages() if one["state"] == "waiting"]
+    assert (await shop.server.cli("messages", "cancel", handover["id"])).code == 0
+    await shop.answers("Too late")
+    await shop.writes("hello")
+    assert shop.customer.shown == [CALLED, BACK, "re: hello"] and "has ended" in shop.desk.shown[-1]
+
+
+async def test_dingtalk_is_a_desk_by_quote_and_both_sides_read_chinese(shop_with, fakes):
+    fake = fakes.dingtalk
+    desk = {"to": f"dingtalk/main:chat:{fake.event('', '1', 'desk', 'bo', time.time(), True)['conversationId']}"}
+    desk["by"] = [fake.event("", "1", "desk", "bo", time.time(), True)["senderStaffId"]]
+    shop = await shop_with(desk, dingtalk={"desk": desk}, notices={"language": "zh"})
+    for text in "／human", "灯坏了":
+        await shop.deliver(fake.message(text))
+    passed, key = fake.shown[-1], f"key{len(fake.sends) - 1}"
+    await shop.deliver(fake.message("马上换", chat="desk", sender="bo", group=True, originalProcessQueryKey=key))
+    assert "来自客户" in passed and "灯坏了" in passed and shop.server.runs == []
+    assert "人工客服" in fake.shown[-1] and "马上换" in fake.shown[-1] and fake.shown[-1].to != passed.to
+
+
+async def test_a_managers_answer_goes_on_and_both_sides_see_it(shop_with, fakes):
+    shop = await shop_with()
+    await shop.writes("manager slack/main:chat:CDESK UBO")
+    (question,) = shop.desk.shown
+    await shop.writes("/human")
+    await shop.answers("yes", card=1)
+    assert shop.server.effects == []
+    await shop.deliver(shop.desk.tap(question, next(iter(question.buttons)), sender="bo"))
+    assert shop.server.effects == ["refund"] and shop.customer.shown[-1] == "approved"
+    assert any("The bot told" in text and "approved" in text for text in shop.desk.shown)
+
+
+async def test_words_that_wait_for_a_template_are_followed_by_the_news_that_the_bot_is_back(shop_with):
+    shop = await shop_with(whatsapp={"template": {"name": "news", "language": "en"}})
+    await shop.writes("/human", at=time.time() - 25 * 3600)
+    where = {"chat": "desk", "sender": "bo", "group": True, "thread_ts": shop.desk.shown[0].id}
+    for text, told in ("Are you there?", "not reached the customer yet"), ("/done", "Back with the bot"):
+        await shop.server.deliver(shop.desk.message(text, **where))
+        await until(lambda told=told: told in shop.desk.shown[-1])
+    await shop.writes("now I am")
+    assert shop.customer.shown[1:] == ["*Our team*\n\nAre you there?", BACK, "re: now I am"]
+
+
+async def test_a_copy_of_the_store_leaves_the_conversation_with_the_bot(shop_with):
+    shop = await shop_with()
+    await shop.writes("/human")
+    await shop.server.stop()
+    shutil.copy(shop.server.folder / "gateway.db", shop.server.folder / "copy.db")
+    shop.server.config["store"] = "copy.db"
+    shop.server.save()
+    await shop.server.start((child.patch, *NO_PACE))
+    await shop.writes("there?", at=time.time() + 2)
+    await shop.answers("Too late", at=time.time() + 2)
+    assert shop.customer.shown == [CALLED, "re: there?"] and "has ended" in shop.desk.shown[-1]
+    assert "interrupted" in await shop.server.states()
