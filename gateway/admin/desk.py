@@ -99,7 +99,9 @@ async def _messages(tx: Tx, message: Message) -> list[Record]:
     found = []
     for session in message.spellings_of_session:
         found += await tx.find(Record, "session", session, MOST_SHOWN, newest=True)
-    return [one for one in found if one.thread == message.thread and one.kind in ("message", "recalled", "amendment")]
+    has_threads = not (message.group or message.thread)  # a direct chat's hand-over covers them
+    here = [one for one in found if has_threads or one.thread == message.thread]
+    return [one for one in here if one.kind in ("message", "recalled", "amendment")]
 
 
 async def show(store: Store, id: int) -> View:
