@@ -73,7 +73,7 @@ async def _troubles(store: Store) -> dict[str, str]:
             found[derive(reply.id, reply.attempts)[:10]] = f"{reply.channel}, {reply.state} replies"
     async for handover in store.every(Handover):
         relay = await store.view(partial(Tx.get, kind=Record, id=handover.record_id))
-        is_in_a_chat = relay and relay.relay and (relay.relay.card or relay.relay.pending)
+        is_in_a_chat = relay and relay.desk_work and (relay.desk_work.card or relay.desk_work.pending)
         if relay and not (handover.taken or is_in_a_chat):
             found[derive(relay.id)[:10]] = f"{relay.channel}, customers who wait for a person in the console"
     for account in await health.accounts(store):

@@ -91,7 +91,7 @@ async def _find(tx: Tx, id: int) -> _Chat:
     body = await tx.get(Body, record.id) if record else None
     if not (record and body and record.kind in ("message", "handover", "recalled", "amendment")):
         raise NotFound("there is no such conversation; its message may have been erased, or be past `history`")
-    message = replace(body.message, key=record.owner) if record.relay else body.message
+    message = replace(body.message, key=record.owner) if record.desk_work else body.message
     return _Chat(record, body, message, await handovers.of(tx, message))
 
 

@@ -65,8 +65,8 @@ class Relay:
         self._desk = locate(channels, settings.to) if settings and settings.to else None
 
     async def work(self) -> None:
-        assert self._lease.item.relay
-        for item in self._lease.item.relay.pending:
+        assert self._lease.item.desk_work
+        for item in self._lease.item.desk_work.pending:
             post = await self._prepare(item)
             await self._lease.write(partial(self._store, item=item, post=post))
         await self._lease.end(self._rest)
@@ -155,8 +155,8 @@ class Relay:
     async def _card(self, tx: Tx) -> str:
         """Why the customer is here, their last turns, and what is open. In a group, nobody else's words are in it."""
         relay = await tx.need(Record, self._lease.item.id)
-        assert relay.relay
-        coming = {item.record_id for item in relay.relay.pending if item.kind == "customer"}
+        assert relay.desk_work
+        coming = {item.record_id for item in relay.desk_work.pending if item.kind == "customer"}
         turns = await conversations.turns_of(tx, session_of(relay.owner), relay.thread, relay.sender)
         lines = []
         for turn in [turn for turn in turns if turn.record_id not in coming and not turn.at_desk][-LAST_TURNS:]:
@@ -171,8 +171,8 @@ class Relay:
     async def _store(self, tx: Tx, item: Passing, post: Post) -> None:
         """Post it and take it off the list, in one write."""
         relay = await runs.require_lease(tx, self._lease.item)
-        assert relay.relay
-        relay.relay.pending.remove(item)
+        assert relay.desk_work
+        relay.desk_work.pending.remove(item)
         tx.put(relay)
         source = await tx.get(Record, item.record_id)
         if source is None or source.kind in ("erased", "recalled"):
@@ -188,16 +188,16 @@ class Relay:
             await self._post_at_desk(tx, relay, relay if source.kind == "send" else source, item, post)
 
     async def _post_at_desk(self, tx: Tx, relay: Record, owner: Record, item: Passing, post: Post) -> None:
-        assert relay.relay and self._desk
+        assert relay.desk_work and self._desk
         target = self._desk[1]._replace(to="")
-        card = await tx.get(Reply, relay.relay.card) if relay.relay.card else None
+        card = await tx.get(Reply, relay.desk_work.card) if relay.desk_work.card else None
         under = card.id if card and card.session == target.session else ""  # the desk may have moved
         # A message that has called a person is listed again if its run is stopped later, and is still posted once.
         step = f"desk {relay.id if item.kind == 'customer' else item.id}"
         content = Content("desk", step, post.parts, target=target, handover=relay.id, under=under)
         posted = await replies.post(tx, owner, content)
         if item.kind == "card":
-            relay.relay.card = posted[0]
+            relay.desk_work.card = posted[0]
             tx.put(relay)
 
 

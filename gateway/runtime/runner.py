@@ -97,7 +97,7 @@ class Runner:
         self._left_behind: set[asyncio.Task[Any]] = set()
 
     async def __call__(self, lease: Lease[Record], claimed: Claimed) -> None:
-        if lease.item.relay:
+        if lease.item.desk_work:
             await Relay(lease, claimed[0].message, self._channels, self._notices).work()
             return
         calls, (body, earlier) = Calls(entry := Entry()), claimed

@@ -472,7 +472,7 @@ async def test_no_crash_passes_a_message_to_or_from_the_desk_twice(configure, tm
 
     async def has_passed_on(server):
         async with server._reader() as reader:
-            pending = [one async for one in reader._store.every(Record) if one.relay and one.relay.pending]
+            pending = [one async for one in reader._store.every(Record) if one.desk_work and one.desk_work.pending]
             return not pending and await reader.is_quiet()
 
     desk, settings = fakes.feishu, {"desk": {"to": "feishu/main:chat:oc_desk", "by": ["ou_ada"]}}

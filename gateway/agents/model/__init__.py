@@ -118,7 +118,8 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         return dialect
 
     async def check_model(self) -> ModelReport:
-        tools = await self.toolbox.offer(None) if self.toolbox else [] if self.own_tool_names()[1:] else None
+        has_own_tools = self.own_tool_names() != [Withdraw.name]  # that one is offered only beside others
+        tools = await self.toolbox.offer(None) if self.toolbox else [] if has_own_tools else None
         previews = any(channel.has_previews for channel in self.gateway.served.values())
         asker = self._asker(partial(self.complete, run=None), self._fields("check", previews))
         trial = Trial(asker, partial(self._assistant_message, mark=""), tools, self.settings.api)

@@ -107,6 +107,10 @@ async def _handle(tx: Tx, record: Record, message: Message, arrival: Arrival) ->
             _finish(tx, record, "done", outcome=await amendments.apply(tx, record, message))
         case "command":
             _finish(tx, record, "done", outcome=await commands.obey(tx, record, message))
+            if arrival.handover:  # no command brings the bot back
+                await replies.notify(
+                    tx, record, "with_person" if arrival.handover.taken else "waiting_for_person", "desk"
+                )
         case "overflow":
             _finish(
                 tx,

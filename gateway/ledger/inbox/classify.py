@@ -78,7 +78,7 @@ async def _with_a_desk(tx: Tx, message: Message, profile: Profile, arrival: Arri
         return arrival if is_settled or is_bare_answer else Arrival("at_desk")
     if not (profile.desk and (handover := await handovers.of(tx, message))):
         return arrival
-    if (relay := (await tx.need(Record, handover.record_id)).relay) and len(relay.pending) >= MOST_PENDING:
+    if (relay := (await tx.need(Record, handover.record_id)).desk_work) and len(relay.pending) >= MOST_PENDING:
         raise BacklogFull(f"{MOST_PENDING} of the conversation's messages have yet to reach the desk")
     return (arrival if is_settled or arrival.kind == "command" else Arrival("for_desk"))._replace(handover=handover)
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...model.documents import Body, Event, Handover, Party, Record, Relay, Reply, conversation_id
+from ...model.documents import Body, DeskWork, Event, Handover, Party, Record, Reply, conversation_id
 from ...model.key import Key, session_of
 from ...model.message import Message
 from ...model.states import State
@@ -33,7 +33,7 @@ async def begin(tx: Tx, cause: Record, message: Message, who: Who, reason: str, 
     if await handovers.of(tx, message) or await tx.newest(key):
         return None
     record = Record(await tx.next_id(), key, cause.channel, "queued", tx.now, tx.now, 0, [Event(tx.now, "received")])
-    record.kind, record.relay, record.owner = "handover", Relay(conversation), message.key
+    record.kind, record.desk_work, record.owner = "handover", DeskWork(conversation), message.key
     record.sender, record.thread, record.language, record.route = (
         cause.sender,
         cause.thread,
@@ -188,8 +188,8 @@ async def check_deadline(tx: Tx, record: Record) -> None:
         outcome = "unanswered" if handover.is_unanswered else "given back"
         await handovers.close(tx, handover, outcome, reason="its time has run out")
         handover, record = None, await tx.need(Record, record.id)
-    assert record.relay
-    if handover is None or record.relay.pending:
+    assert record.desk_work
+    if handover is None or record.desk_work.pending:
         return await session_queue.requeue(tx, record, "")
     record.due = handover.deadline
     return tx.put(record)
@@ -197,17 +197,17 @@ async def check_deadline(tx: Tx, record: Record) -> None:
 
 async def rest(tx: Tx, record: Record) -> None:
     """End a worker's turn at a hand-over's record."""
-    assert record.relay
+    assert record.desk_work
     # Each message adds these steps, and the audit trail has the changes of hands.
     record.timeline, record.crashes = record.timeline[:1], 0
     if record.stopping:
         await session_queue.finish(tx, record, "cancelled", record.stopping)
-    elif record.relay.pending:
+    elif record.desk_work.pending:
         session_queue.run_again(tx, record)
     elif handover := await handovers.carried_by(tx, record):
         _wait(tx, record, handover)
         await session_queue.make_next_due(tx, record.session)
-    elif record.relay.needs_person:
+    elif record.desk_work.needs_person:
         await session_queue.finish(tx, record, "failed", "the customer asked for a person, and nobody answered them")
     else:
         await session_queue.finish(tx, record, "done")

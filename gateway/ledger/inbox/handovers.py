@@ -1,7 +1,7 @@
 """Whether a conversation is with the bot, waits for a person, or is with a person.
 
-That one fact is a `Handover`, or its absence. Each hand-over also has a record in a session of its own, which lists
-what has to pass between the two sides. A worker takes that list in order (`runtime/relay.py`).
+That one fact is a `Handover`, or its absence. Each hand-over also has a record in a session of its own, its *relay*,
+which lists what has to pass between the two sides. A worker takes that list in order (`runtime/relay.py`).
 """
 
 from ...model.address import Address
@@ -36,16 +36,16 @@ async def of(tx: Tx, message: Message) -> Handover | None:
 
 async def carried_by(tx: Tx, relay: Record) -> Handover | None:
     """The hand-over of this record, unless it has ended."""
-    handover = await tx.get(Handover, relay.relay.conversation) if relay.relay else None
+    handover = await tx.get(Handover, relay.desk_work.conversation) if relay.desk_work else None
     return handover if handover and handover.record_id == relay.id else None
 
 
 async def add(tx: Tx, relay_id: int, kind: PassingKind, record_id: int, text: str = "") -> None:
     """List something to be passed on. With only the console as the desk, there is nowhere to pass it."""
     record = await tx.need(Record, relay_id)
-    assert record.relay
+    assert record.desk_work
     if (desk := (await tx.profile(record.channel)).desk) and desk.to:
-        record.relay.pending.append(Passing(await tx.next_id(record.session), kind, record_id, text))
+        record.desk_work.pending.append(Passing(await tx.next_id(record.session), kind, record_id, text))
         _wake(tx, record)
 
 
@@ -78,15 +78,15 @@ async def customer_target(tx: Tx, relay: Record) -> Target:
 async def tell_customer(tx: Tx, relay_id: int, notice: str) -> None:
     """Say whom the customer is now writing to, after any words of a colleague that are still on their way."""
     record = await tx.need(Record, relay_id)
-    assert record.relay
-    if any(item.kind in ("colleague", "customer notice") for item in record.relay.pending):
+    assert record.desk_work
+    if any(item.kind in ("colleague", "customer notice") for item in record.desk_work.pending):
         return await add(tx, relay_id, "customer notice", relay_id, notice)
     return await post_notice(tx, record, notice)
 
 
 async def post_notice(tx: Tx, relay: Record, notice: str) -> None:
-    assert relay.relay
-    if (current := await tx.get(Handover, relay.relay.conversation)) and current.record_id != relay.id:
+    assert relay.desk_work
+    if (current := await tx.get(Handover, relay.desk_work.conversation)) and current.record_id != relay.id:
         return  # a later hand-over has begun, so this is no longer true
     profile, target = await tx.profile(relay.channel), await customer_target(tx, relay)
     if profile.window and not await _is_within_reach(tx, target, profile.window):
@@ -112,8 +112,8 @@ async def close(tx: Tx, handover: Handover, outcome: str, who: Who = None, reaso
     desk_notice = "desk_unanswered" if is_unanswered else "desk_closed"
     await add(tx, handover.record_id, "desk notice", handover.record_id, desk_notice)
     record = await tx.need(Record, handover.record_id)
-    assert record.relay
-    record.relay.needs_person = is_unanswered
+    assert record.desk_work
+    record.desk_work.needs_person = is_unanswered
     _wake(tx, record)
 
 
@@ -129,8 +129,8 @@ async def end_if_deskless(tx: Tx, id: str) -> None:
 
 async def abandon(tx: Tx, record: Record) -> None:
     """Leave nobody waiting for a hand-over whose record has ended early, as by a restore or an operator's cancel."""
-    assert record.relay
-    pending, record.relay.pending = record.relay.pending, []
+    assert record.desk_work
+    pending, record.desk_work.pending = record.desk_work.pending, []
     for words in await tx.get_many(Record, [item.record_id for item in pending if item.kind == "colleague"]):
         await replies.notify(tx, words, "desk_undelivered", "undelivered")
     if handover := await carried_by(tx, record):

@@ -213,7 +213,7 @@ async def recover(tx: Tx, record: Record, *, crashed: bool) -> None:
     cause = "the gateway died during the run" if crashed else "the gateway was stopped during the run"
     if record.stopping:
         await session_queue.finish(tx, record, "cancelled", record.stopping)
-    elif (await tx.profile(record.channel)).on_crash == "hold" and not record.relay:
+    elif (await tx.profile(record.channel)).on_crash == "hold" and not record.desk_work:
         await interrupt(tx, record, cause)
     elif record.crashes >= MAX_CRASHES:
         await interrupt(tx, record, f"{cause}, {MAX_CRASHES} times")

@@ -48,7 +48,7 @@ async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None
     if record.has_steps and state in ("done", "cancelled"):
         await steps.delete_all(tx, record)
     enter(tx, record, state, reason)
-    if record.relay:
+    if record.desk_work:
         await handovers.abandon(tx, record)
     elif state != "done":
         await turns.note_early_end(tx, record)

@@ -80,7 +80,7 @@ async def check_deadline(tx: Tx, record: Record) -> None:
     """
     if record.kind == "reminder":
         return await reminders.send(tx, record)
-    if record.relay:
+    if record.desk_work:
         return await desk.check_deadline(tx, record)
     if record.substate == "asleep":
         await steps.end_sleep(tx, record)

@@ -139,7 +139,7 @@ async def _erase_body(tx: Tx, record: Record, who: str) -> None:
         None,
         None,
     )
-    record.language = record.request = record.relay = None
+    record.language = record.request = record.desk_work = None
     if record.state in UNFINISHED:
         return tx.put(record)
     record.substate = "dismissed" if record.state in TROUBLED else ""

@@ -73,7 +73,7 @@ async def cancel(tx: Tx, id: int, who: Operator) -> Record:
     record = await effects.find(tx, Record, id)
     if record.state not in UNFINISHED:
         raise Refused(f"the message is {record.state}, and only a queued, running or waiting message can be cancelled")
-    if not record.relay:  # its customer is told that they are back with the bot
+    if not record.desk_work:  # its customer is told that they are back with the bot
         await endings.post(tx, record, "cancelled", await endings.begun_by(tx, [record]))
     await cancellation.cancel(tx, record, f"by {who}")
     return record

@@ -18,7 +18,7 @@ from .conversations import (
     member_history_id,
     sender_digest,
 )
-from .desk import Desk, Handover, Passing, PassingKind, Relay
+from .desk import Desk, DeskWork, Handover, Passing, PassingKind
 from .effects import Action, BackOff, Reply, ReplyKind, owner_digest
 from .questions import AskQueue, Decision, Question, audience
 from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
@@ -48,6 +48,7 @@ __all__ = [
     "Conversation",
     "Decision",
     "Desk",
+    "DeskWork",
     "Document",
     "EarlierDecision",
     "Edit",
@@ -69,7 +70,6 @@ __all__ = [
     "Question",
     "Record",
     "RecordKind",
-    "Relay",
     "Remote",
     "Reply",
     "ReplyKind",

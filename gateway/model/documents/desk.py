@@ -49,7 +49,7 @@ class Passing(Stored):
     text: str = ""
 
 
-class Relay(Stored):
+class DeskWork(Stored):
     """The work of a hand-over's record. It may outlast the hand-over by a moment, until all has been passed on."""
 
     conversation: str

@@ -18,7 +18,7 @@ from ..states import (
 )
 from .base import PURGE, TIMERS, WATCH, Event, Stored, run_lane
 from .conversations import conversation_id, member_history_id
-from .desk import Relay
+from .desk import DeskWork
 from .tools import Request
 
 RecordKind = Literal[
@@ -107,7 +107,7 @@ class Record(Stored, rename=SHORT_NAMES):
     blocked_on: list[str] = []
     remote: Remote | None = None
     request: Request | None = None  # for a tool call
-    relay: Relay | None = None  # of a hand-over
+    desk_work: DeskWork | None = None  # of a hand-over
     noted: int = 0  # an id from when it was last written into the history; see `ledger/inbox/turns.py`
 
     def enter(self, state: State, now: float, reason: str = "", detail: str = "") -> None:

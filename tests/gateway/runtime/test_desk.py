@@ -33,7 +33,7 @@ class Shop:
     async def is_passed_on(self):
         await self.server.quiet()
         async with self.server._reader() as reader:
-            pending = [one async for one in reader._store.every(Record) if one.relay and one.relay.pending]
+            pending = [one async for one in reader._store.every(Record) if one.desk_work and one.desk_work.pending]
             return not pending and await reader.is_quiet()
 
     async def writes(self, text, **fields):
@@ -234,6 +234,7 @@ def bot(tmp_path):
 async def test_a_customer_whom_nobody_answers_is_told_and_needs_a_person(bot):
     async with bot({"type": "echo"}) as chat:
         assert [await chat.say("/human"), await chat.wait("9m"), await chat.say("hello?")] == [[CALLED], [], []]
+        assert await chat.say("/human") == [CALLED]
         assert "nobody from our team has answered" in (await chat.wait("1m"))[0]
         assert [one["state"] for one in await chat.messages() if one["needs_person"]] == ["failed"]
         assert await chat.say("bot?") == ["bot?"]
