@@ -105,7 +105,7 @@ async def _messages(tx: Tx, message: Message) -> list[Record]:
 
 
 async def show(store: Store, id: int) -> View:
-    async def read(tx: Tx) -> tuple[View, list[Reply]]:
+    async def read(tx: Tx) -> tuple[View, list[Reply], list[Body]]:
         chat = await _find(tx, id)
         records, shown = await _messages(tx, chat.message), []
         for session in chat.message.sessions:
@@ -122,13 +122,15 @@ async def show(store: Store, id: int) -> View:
             "open_questions": [{"record": str(question.record_id), "text": question.text} for question in asked],
             "entries": [*map(_written, bodies)],
         }
-        return view, await explain(tx, [reply for reply in shown if not reply.erased])
+        answers = await tx.get_many(Body, [*{reply.record_id for reply in shown if reply.is_colleagues}])
+        return view, await explain(tx, [reply for reply in shown if not reply.erased]), answers
 
-    view, replies = await store.view(read)
+    view, replies, answers = await store.view(read)
+    authors = {body.id: _author(body.content) for body in answers}
     questions = await in_background(
         None, lambda: [one | {"markup": tree(one["text"])} for one in view["open_questions"]]
     )
-    entries = view["entries"] + await in_background(None, lambda: [*map(_sent, replies)])
+    entries = view["entries"] + await in_background(None, lambda: [_sent(reply, authors) for reply in replies])
     return view | {"open_questions": questions, "entries": sorted(entries, key=lambda entry: int(entry["seq"]))}
 
 
@@ -147,12 +149,17 @@ def _written(body: Body) -> View:
     }
 
 
-def _sent(reply: Reply) -> View:
+def _author(words: Message | Send) -> str:
+    return str(words.operator or "") if isinstance(words, Send) else words.sender_name or words.sender
+
+
+def _sent(reply: Reply, authors: dict[int, str]) -> View:
     return {
         "seq": str(reply.seq),
         "time": iso(reply.seq / 1e6),
         "record": str(reply.record_id),
         "by": "colleague" if reply.is_colleagues else "bot",
+        "name": authors.get(reply.record_id, ""),
         "markup": tree(reply.summary),
         "state": reply.state,
         "reason": "" if reply.state == "done" else reply.reason,
@@ -200,6 +207,8 @@ class Answers:
         """Send once for each `key`. Raises `ValueError` or `Refused`."""
         if not (text.strip() or files):
             raise ValueError("there is nothing to send; give a text or a file")
+        if text.strip().casefold() == desk.DONE:
+            raise ValueError("that would go to the customer as text; press Give back instead")
         cache, key = StoreCache(self._store), join("send", "gateway", "console", key)
         if await cache.exists(key):  # it was sent, even if the conversation has changed hands since
             return
@@ -212,8 +221,9 @@ class Answers:
         for file, ref in zip(files, refs, strict=True):
             await save_file(self._store.transact, file, ref)
         send = Send(key, target.address, text, [[r.name, r.id] for r in refs])
+        send.operator = who
         content = Content("send", "", [*parts, *refs], target=target, handover=relay.id)
-        await Dedupe(cache, ttl=LEAST_TTL)(NewSend(send, channel.id, content, who), accepted)
+        await Dedupe(cache, ttl=LEAST_TTL)(NewSend(send, channel.id, content), accepted)
 
     async def file(self, id: int, number: int) -> bytes:
         """The content of one of a message's attachments."""

@@ -161,6 +161,9 @@ class Notices(Settings):
         "已为您呼叫人工客服，您在这里发送的消息将由客服查看。",
     )
     with_person: Wording = _built_in("You are now writing to a person from our team.", "人工客服已接入。")
+    request_stands: Wording = _built_in(
+        "Your open request still stands. To withdraw it, send /stop.", "您的申请仍然有效。如需撤回，请发送 /stop。"
+    )
     colleague: Wording = _built_in("Our team", "人工客服", " / ")
     back_with_bot: Wording = _built_in(
         "You are now writing to the bot again.", "人工服务已结束，现在由机器人为您服务。"
@@ -186,6 +189,7 @@ class Notices(Settings):
         "To answer, write to me in this message's thread, or quote it. Send /done in that way to give it back.",
         "如需回复客户，请在本消息的话题中 @ 我，或引用本消息。以同样方式发送 /done 可交还机器人。",
     )
+    desk_tapped: Wording = _built_in("They tapped this button.", "客户点击了此按钮。", " / ")
     desk_unpassed: Wording = _built_in("Part of it could not be passed on:", "部分内容未能转发：", " / ")
     desk_unnamed: Wording = _built_in(
         "Nothing was passed on. To answer a customer, write to me in their thread, or quote one of their messages.",
@@ -198,8 +202,8 @@ class Notices(Settings):
         "Nothing was passed on, since that hand-over has ended.", "该次人工服务已结束，消息未转发。"
     )
     desk_undelivered: Wording = _built_in(
-        "Your message, or a part of it, may not have reached the customer. The console says why.",
-        "您的消息或其部分内容可能未送达客户，原因请见控制台。",
+        "Your message, or a part of it, may not have reached the customer.",
+        "您的消息或其部分内容可能未送达客户。",
     )
     desk_held: Wording = _built_in(
         "Your message has not reached the customer yet: the platform lets it through only once they write again.",

@@ -113,13 +113,15 @@ class Relay:
         assert self._desk
         if isinstance(body.content, Send):
             said = "\n".join([body.content.text, *(f"[{name}]" for name, _ in body.content.files)])
-            return Post(await self._headed("desk_team", self._customer, _block(said)))
+            text = f"{_block(said)}\n\n`{_name(str(body.content.operator))}`"
+            return Post(await self._headed("desk_team", self._customer, text))
         for part in (body.message, *body.merged):
             if part.partial:
                 await fetch(self._own, part)
         message = body.whole()
         files, problems = await self._files(message, self._own, self._desk[0], body.id)
         text = "" if message.recalls else _block(as_text(message))
+        text += f"\n\n{self._words('desk_tapped')}" if message.choice else ""
         problems += [message.unreadable] if message.unreadable else []
         text += "".join(f"\n\n{self._words('desk_unpassed')} `{_name(problem)}`" for problem in problems)
         notice = "desk_recalled" if message.recalls else "desk_edited" if message.edits else "desk_customer"

@@ -1,6 +1,7 @@
 // The desk: who waits for a person, and one conversation with the buttons that take it and give it back.
 import { api, NotFound, session } from "./api.js";
 import { Composer } from "./composer.js";
+import { ask } from "./dialog.js";
 import { el, emptyState, fill, heading, link, onClick, set } from "./dom.js";
 import { capital, facts, person, timeOf, when } from "./format.js";
 import { conversationUrl, hands, waited } from "./handovers.js";
@@ -72,7 +73,15 @@ const headline = (chat) => [
 const request = (question) => el("details.event.decision.busy",
   el("summary", el("span.label", "Open request"), " ", el("bdi", question.text.split("\n")[0].replaceAll("`", ""))),
   markup(question.markup),
-  facts(link(messageUrl(question.record), "Open the message")));
+  facts(link(messageUrl(question.record), "Open the message")),
+  !session.me.read_only && onClick(el("button", "Withdraw"), () => withdraw(question)));
+
+async function withdraw(question) {
+  const body = "The message that made it is cancelled, and the customer is told.";
+  if (await ask({ title: "Withdraw this request?", body, confirm: "Withdraw", isRisky: true }) === null) return;
+  await api(`messages/${question.record}/cancel`, "");
+  document.dispatchEvent(new Event("changed"));
+}
 
 function showRequests(node, questions) {
   const drawn = JSON.stringify(questions);

@@ -138,7 +138,7 @@ async def _admit_send(tx: Tx, new: NewSend, ttl: float) -> Record:
     tx.put(Body(record.id, send=new.send))
     _finish(tx, record, "done", outcome=f"to be sent to {new.send.to}")
     if new.content.handover:
-        await desk.hear_console(tx, record, new.content.handover, new.operator)
+        await desk.hear_console(tx, record, new.content.handover, new.send.operator)
     await replies.post(tx, record, new.content)
     return record
 

@@ -165,11 +165,12 @@ def _is_shown(reply: Reply) -> bool:
 def _interleaved(turns: list[Turn], sent: list[Sent]) -> list[Turn]:
     """Merge sends into the history.
 
-    Each becomes a `Turn`, unless it came between a message and its answer, which it then joins.
+    Each becomes a `Turn`, unless it came between a message and its first answer, which it then joins.
     """
     turns, first = [*turns], []
+    openings = {turn.record_id: number for number, turn in reversed([*enumerate(turns)])}
     for one in reversed(sent):
-        number = next((n for n, turn in enumerate(turns) if 0 < turn.record_id / 1e6 < one.at < turn.at), None)
+        number = min((n for id, n in openings.items() if 0 < id / 1e6 < one.at < turns[n].at), default=None)
         if number is None:
             first.append(Turn(one.at, NO_MESSAGE, one.text))
         else:

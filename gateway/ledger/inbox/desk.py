@@ -84,6 +84,9 @@ async def _silence_bot(tx: Tx, handover: Handover, sparing: int = 0) -> None:
                 await session_queue.requeue(tx, record, PASSED)
             await session_queue.finish(tx, record, "done", PASSED)
             await pass_to_desk(tx, handover, record)
+        elif record.open_request and record.waits:  # no model will hear that its sender has changed their mind
+            if (await tx.profile(record.channel)).commands.get("/stop") == "stop":
+                await replies.notify(tx, record, "request_stands", f"stands {relay.id}")
         elif not record.waits:
             await handovers.add(tx, relay.id, "customer", record.id)
             await cancellation.tell_of_stop(tx, record, [record])
@@ -98,7 +101,8 @@ async def pass_to_desk(tx: Tx, handover: Handover, record: Record) -> None:
         if record.thread == relay.thread:  # an earlier route may expire
             relay.owner, relay.route = record.key, message.route or relay.route
             tx.put(relay)
-        await turns.note_at_desk(tx, replace(record, thread=relay.thread))
+        if not message.choice:  # its question's message tells the history of a tap
+            await turns.note_at_desk(tx, replace(record, thread=relay.thread))
     await handovers.note_words(tx, handover, record.channel, by_customer=handover.is_unanswered or not message.amends)
     await handovers.add(tx, handover.record_id, "customer", record.id)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...model.documents import Operator, Send
+from ...model.documents import Send
 from ..outbox.replies import Content
 
 
@@ -10,7 +10,6 @@ class NewSend(NamedTuple):
     send: Send
     channel: str
     content: Content  # the text and files, ready to send
-    operator: Operator | None = None  # who answers a customer with it
 
     @property
     def key(self) -> str:

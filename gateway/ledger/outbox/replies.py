@@ -127,7 +127,10 @@ async def tell_colleague(tx: Tx, reply: Reply, notice: str) -> None:
     """Tell whoever has written at a desk that their words have not reached the customer."""
     record = await tx.get(Record, reply.record_id) if reply.is_colleagues and not reply.erased else None
     if record and record.kind == "colleague":
-        await notify(tx, record, notice, notice.removeprefix("desk_"))
+        profile = await tx.profile(record.channel)
+        why = [reply.reason[:200]] if reply.state in ("failed", "unknown") and reply.reason else []
+        parts = joined(profile, *profile.notice(notice, record.language), *why)
+        await post(tx, record, Content("notice", notice.removeprefix("desk_"), [*parts]))
 
 
 async def enqueue(tx: Tx, reply: Reply, reason: str = "", *, behind_another: bool = False) -> None:

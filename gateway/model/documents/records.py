@@ -16,6 +16,7 @@ from ..states import (
     Substate,
     check_transition,
 )
+from .audit import Operator
 from .base import PURGE, TIMERS, WATCH, Event, Stored, run_lane
 from .conversations import conversation_id, member_history_id
 from .desk import DeskWork
@@ -167,6 +168,7 @@ class Send(Stored):
     about: list[str] = []  # for an alert: a mark for each problem that it reports
     variables: dict[str, str] = {}
     mentions: list[str] = []  # ids, sorted
+    operator: Operator | None = None  # who answers a customer with it, from the console
 
     @property
     def words(self) -> list[str]:

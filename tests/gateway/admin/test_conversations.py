@@ -6,6 +6,7 @@ from playwright.async_api import expect
 
 from tests.gateway.admin.test_console import button, console, fits  # noqa: F401
 from tests.gateway.runtime.test_desk import BACK, JOINED, open_shop  # noqa: F401
+from tests.support.waiting import until
 
 # ruff: noqa: F811
 NARROW = {"width": 320, "height": 640}
@@ -131,3 +132,21 @@ async def test_a_reader_sees_an_open_request_and_gets_no_controls(serve, fakes, 
     await expect(page.locator("main :is(button, textarea):visible")).to_have_count(0)
     await page.evaluate("location.hash = '#/conversations/12345'")
     await expect(page.locator("main")).to_contain_text("There is no such conversation")
+
+
+async def test_an_operator_withdraws_an_open_request(serve, fakes, console):
+    server = await serve(web={"desk": True})
+    await server.deliver(fakes.web.message("go now"))
+    await server.reaches("waiting")
+    page = await console(server)
+    await page.evaluate("id => location.hash = `#/conversations/${id}`", (await server.messages())[0]["id"])
+    await page.click(".scroller summary")
+    await button(page, "Withdraw").click()
+    await until(lambda: is_withdrawn(server, page))
+
+
+async def is_withdrawn(server, page):
+    """A dialog ignores a click that comes at once, so this clicks until it has closed."""
+    if await page.locator("dialog").count():
+        await button(page.locator("dialog"), "Withdraw").click()
+    return await server.states() == ["cancelled"]

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 
 import pytest
@@ -161,6 +162,7 @@ async def test_the_console_alone_is_a_desk(open_shop):
     answer = {"key": "k1", "text": "Hi", "files": [{"name": "a.pdf", "data": base64.b64encode(b"%PDF-1").decode()}]}
     assert [await shop.api(path, answer) for path in (f"{id}/answer", f"{id}/take", f"{id}/take")] == [409, 200, 409]
     assert [await shop.api(f"{id}/answer", answer) for _ in "ab"] == [200, 200]
+    assert await shop.api(f"{id}/answer", {"key": "k2", "text": "/done"}) == 400
     seen = (await shop.server.admin(f"/api/conversations/{id}"))["seen"]
     await shop.writes("wait")
     assert await shop.api(f"{id}/give-back?seen={seen}") == 409
@@ -168,6 +170,7 @@ async def test_the_console_alone_is_a_desk(open_shop):
     whole = await shop.server.admin(f"/api/conversations/{row['id']}")
     assert row["state"] == "person" and row["unanswered_since"] and whole["entries"][-1]["text"] == "wait"
     assert [entry["by"] for entry in whole["entries"]] == ["customer", "bot", "bot", *["colleague"] * 2, "customer"]
+    assert whole["entries"][-2]["name"] == "the console"
     assert await shop.api(f"{id}/give-back?seen={whole['seen']}") == 200
     assert await shop.api(f"{id}/answer", answer) == 200
     assert shop.customer.shown == ["answer 1", JOINED, "*Our team*\n\nHi", "[a.pdf]", BACK]
@@ -254,3 +257,23 @@ async def test_a_graph_comes_back_knowing_what_the_customer_said(bot, tmp_path):
         await chat.say("three")
         (heard,) = await chat.say("four")
     assert [word for word in heard.split("|") if not word.startswith("[")] == ["one", "two", "three", "four"]
+
+
+async def test_the_history_keeps_its_order_when_an_approval_is_decided_during_a_hand_over(open_shop, tmp_path):
+    (tmp_path / "bot.py").write_text(
+        "async def handle(message, run):\n"
+        "    if message.text == 'pay':\n"
+        "        return 'PAID' if await run.approve('Pay?') else 'No.'\n"
+        "    return ' '.join(one['content'] for one in await run.history())\n"
+    )
+    shop = await open_shop(agent={"type": "python", "handler": "./bot.py:handle"})
+    for text in "pay", "/human":
+        await shop.writes(text)
+    for number in "12":
+        await shop.writes(f"ADA{number}")
+        await shop.answers(f"BO{number}")
+    await shop.deliver(shop.customer.tap(shop.customer.shown[0], "Yes"))
+    await shop.answers("/done")
+    await shop.writes("history")
+    assert re.findall(r"ADA\d|BO\d|PAID", shop.customer.shown[-1]) == ["ADA1", "BO1", "ADA2", "BO2", "PAID"]
+    assert any("tapped this button" in text for text in shop.desk.shown)

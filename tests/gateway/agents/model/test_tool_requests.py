@@ -1,6 +1,7 @@
 """What a model knows of its earlier calls, and what becomes of a request while someone decides it."""
 
 import itertools
+import json
 import re
 
 import pytest
@@ -347,3 +348,15 @@ async def test_an_approver_is_not_shown_the_text_of_the_senders_documents(model,
         await chat.say("see", attachments=[Attachment("file", "f1", "pay.txt", reading=Reading("SALARY\n9000"))])
         (question,) = [text for text in await chat.say("refund it") if text.buttons]
     assert "[file: pay.txt]" in question and "9000" not in question and "9000" in str(model.prompts[-1])
+
+
+async def test_a_customer_is_told_how_to_withdraw_a_request_that_outlasts_a_hand_over(shop, tmp_path):
+    tools = shop.settings(refund={"mode": "approve", "to": "web/main:user:boss"})
+    config = {"agent": {"type": "openai", "mcp": {"shop": tools}}, "channels": {"web": {"main": {"desk": True}}}}
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    async with Chat.from_config(tmp_path / "config.yaml", model=[("refund", {"order": "A1"})]) as chat:
+        await chat.say("refund it")
+        assert "Your open request still stands. To withdraw it, send /stop." in await chat.say("/human")
+        await chat.say("/stop")
+        await chat.tap("Yes")
+    assert shop.calls == []
