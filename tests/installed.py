@@ -8,7 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-CONFIG = "server: {port: 0}\nadmin: {port: 0, token: t}\nchannels: {web: {main: {token: t, page: true}}}"
+CONFIG = """
+server: {port: 0}
+admin: {port: 0, token: t}
+channels: {web: {main: {token: t, page: true, embed: ["https://shop.example"]}}}
+"""
 HEADERS = {"Authorization": "Bearer t", "Idempotency-Key": "1", "Prefer": "wait=30"}
 
 
