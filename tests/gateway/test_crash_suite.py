@@ -17,7 +17,7 @@ from tests.support.mcp_shop import Shop
 from tests.support.model import calling, said
 from tests.support.platforms.hooks import GitHub
 from tests.support.shop import code
-from tests.support.waiting import free_port, until
+from tests.support.waiting import free_port, until, zone_at_noon
 
 pytestmark = pytest.mark.long
 
@@ -448,7 +448,7 @@ async def test_no_crash_lets_a_turn_escape_the_budget_or_changes_a_transcript(co
     url = await listen([web.post("/chat/completions", model), web.post("/audio/transcriptions", transcribe)])
     endpoint, numbers, fakes.whatsapp.files["voice"] = {"base_url": url, "model": "m"}, itertools.count(), b"OggS"
     agent = {"type": "openai", "on_crash": "resume", "budget": {"person": 100}, **endpoint}
-    sweep_one = partial(crash_at, talk=speak_twice, agent=agent, transcribe=endpoint)
+    sweep_one = partial(crash_at, talk=speak_twice, agent=agent, transcribe=endpoint, timezone=zone_at_noon())
     for point in itertools.count():
         prompts = []
         if not (seen := await sweep_one(point, configure, tmp_path, fakes.whatsapp, "resume")):

@@ -24,6 +24,11 @@ async def until(probe, timeout=30):
         await asyncio.sleep(min(0.25, 0.02 + waited / 3))  # a probe takes time from what it is waiting for
 
 
+def zone_at_noon():
+    """A time zone in which the day will not end during a test."""
+    return f"Etc/GMT{time.gmtime().tm_hour - 12:+d}"
+
+
 def _own_ports():
     """Blocks of ports. A process holds a block's first port, so that other workers and test runs pass it by."""
     held = []

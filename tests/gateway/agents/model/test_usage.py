@@ -1,14 +1,26 @@
 """What a model's turns use is recorded once, and a budget holds."""
 
 import asyncio
+from datetime import datetime
+from functools import partial
 
 import pytest
 
 from gateway.testing import Chat
 from tests.support.model import calling, chunk, said
-from tests.support.waiting import until
+from tests.support.waiting import until, zone_at_noon
 
 OVER = "I have reached today's usage limit"
+
+
+@pytest.fixture
+def serve(serve):
+    return partial(serve, timezone=zone_at_noon())
+
+
+def at_noon(chat):
+    chat._clock.now = datetime(2027, 3, 26, 12).timestamp()
+    return chat
 
 
 def using(turn, tokens_in=90, tokens_out=10):
@@ -45,7 +57,7 @@ async def test_a_stream_is_asked_for_its_usage_unless_the_endpoint_refuses_that(
     model.script = [
         [chunk("a", "stop"), 'data: {"choices": [], "usage": {"prompt_tokens": 7, "total_tokens": 99}}\n\n']
     ]
-    async with Chat(**model.agent(extra_body={"stream": True}, budget={"person": 99})) as chat:
+    async with at_noon(Chat(**model.agent(extra_body={"stream": True}, budget={"person": 99}))) as chat:
         assert await chat.say("one") == ["a"] and OVER in (await chat.say("two"))[0]
         model.refuses = lambda request: refusal if "stream_options" in request else None
         assert await chat.say("three", sender="bo") == ["answer 3"]
@@ -71,8 +83,7 @@ async def test_a_person_over_their_budget_is_told_once_even_across_a_kill_and_an
 
 async def test_the_next_day_has_a_new_budget_and_the_kept_messages(model):
     model.script = [using(said("a"))]
-    async with Chat(**model.agent(budget={"person": 100})) as chat:
-        chat._clock.now = 1_800_000_000
+    async with at_noon(Chat(**model.agent(budget={"person": 100}))) as chat:
         assert [len(await chat.say(text)) for text in ("one", "two", "three")] == [1, 1, 0]
         await chat.wait("1d")
         assert await chat.say("four") == ["answer 2"]
@@ -98,7 +109,7 @@ async def test_the_operator_is_alerted_at_the_total_and_can_retry_what_it_stoppe
 async def test_an_approved_call_is_still_made_and_its_outcome_told(model, shop, order, told):
     model.script = [using(calling(("refund", {"order": order})))]
     tools = shop.settings(refund={"mode": "approve", "errors": "not_done"})
-    async with Chat(**model.agent(mcp={"shop": tools}, budget={"person": 100})) as chat:
+    async with at_noon(Chat(**model.agent(mcp={"shop": tools}, budget={"person": 100}))) as chat:
         await chat.say("refund it")
         await chat.say("hello?", sender="ada", chat="test/main:chat:team")  # so they have been told today
         shown = "\n".join(await chat.tap("Yes"))
