@@ -66,7 +66,7 @@ async def test_a_voice_note_is_transcribed_once_is_in_the_history_and_is_erased(
     id = (await server.messages())[0]["id"]
     assert (await server.admin(f"/api/messages/{id}"))["attachments"][0]["text"] == ear.text
     await server.quiet()
-    assert (await server.cli("erase", "--sender", "US.chat1", "--yes")).code == 0
+    assert "Erased" in (await server.cli("erase", "--sender", "US.chat1", "--yes")).out
     await server.deliver(fake.message("again"))
     await fake.sees(3)
     assert "lamp" not in str([model.prompts[-1], await server.admin(f"/api/messages/{id}")])

@@ -1,5 +1,6 @@
 """Hand-overs, with a real gateway: customers on WhatsApp, and the desk in Slack, Feishu, Telegram or the console."""
 
+import asyncio
 import base64
 import json
 import re
@@ -277,3 +278,39 @@ async def test_the_history_keeps_its_order_when_an_approval_is_decided_during_a_
     await shop.writes("history")
     assert re.findall(r"ADA\d|BO\d|PAID", shop.customer.shown[-1]) == ["ADA1", "BO1", "ADA2", "BO2", "PAID"]
     assert any("tapped this button" in text for text in shop.desk.shown)
+
+
+async def test_a_group_is_handed_over_whole_and_each_member_is_erased_alone(open_shop, model):
+    shop = await open_shop()
+    eve = {"sender": "eve", "from": "15550003333", "group": True}
+    await shop.writes("EVE1", **eve)
+    await shop.writes("/human", group=True)
+    await shop.writes("EVE2", **eve)
+    assert "EVE1" not in shop.desk.shown[0] and "US.eve" in shop.desk.shown[1] and len(model.requests) == 1
+    await shop.server.cli("erase", "--sender", "US.eve", "--yes")
+    await shop.answers("Still here")
+    assert "Still here" in shop.customer.shown[-1] and "EVE" not in str(await shop.server.actions())
+
+
+@pytest.mark.every_store(but="sqlite")
+async def test_two_replicas_pass_each_message_once_and_in_order(open_shop, configure):
+    shop = await open_shop()
+    other = configure(**shop.server.store)
+    other.config |= {name: shop.server.config[name] for name in ("agent", "channels")}
+    servers = shop.server, await other.start((child.patch, *NO_PACE))
+    for text in "/human", *(f"WORD{number}" for number in range(8)):
+        delivery = shop.customer.message(text)
+        await asyncio.gather(*(server.deliver(delivery) for server in servers))
+    await until(shop.is_passed_on)
+    assert re.findall(r"WORD(\d)", " ".join(shop.desk.shown)) == [*"01234567"] and shop.customer.shown == [CALLED]
+
+
+async def test_a_hand_over_outlasts_the_purge_of_its_first_message(world):
+    desk = {"to": "chat/main:chat:desk", "by": ["bo"], "wait": "30d"}
+    chat = await world(None, account={"desk": desk})
+    await chat.say("/human")
+    await chat.purge(10 * 86400)
+    card = next(shown for shown in chat.shown if shown.to == "desk")
+    assert any(
+        "Sorry!" in text for text in await chat.say("Sorry!", sender="bo", session_key="desk", quoted_id=card.id)
+    )

@@ -75,7 +75,7 @@ async def test_a_person_over_their_budget_is_told_once_even_across_a_kill_and_an
     await say(server, fake, "mine", sender="bo", chat="other")
     assert [text[: len(OVER)] for text in await fake.sees(3)] == ["a", OVER, "b"]
     assert await server.states() == ["done", "ignored", "ignored", "done"]
-    assert (await server.cli("erase", "--sender", "ou_ada", "--yes")).code == 0
+    assert "Erased" in (await server.cli("erase", "--sender", "ou_ada", "--yes")).out
     assert sorted(row["sender"] for row in await usage(server, "person")) == ["", "ou_bo"]
     await say(server, fake, "four")
     assert len(model.requests) == 2 and "ou_ada" not in str(await usage(server, "person"))
