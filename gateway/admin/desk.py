@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from ..channel.channel import Channel
 from ..channel.files import FileBody
-from ..config.notices import Notices
 from ..intake.chain import accepted
 from ..intake.dedupe import Dedupe
 from ..intake.sends import LEAST_TTL
@@ -200,8 +199,8 @@ def read_answer(body: bytes) -> tuple[str, str, list[File]]:
 class Answers:
     """Sends an operator's words to a customer."""
 
-    def __init__(self, store: Store, channels: Mapping[str, Channel], notices: Notices) -> None:
-        self._store, self._channels, self._notices = store, channels, notices
+    def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
+        self._store, self._channels = store, channels
 
     async def send(self, id: int, who: Operator, key: str, text: str, files: list[File]) -> None:
         """Send once for each `key`. Raises `ValueError` or `Refused`."""
@@ -214,9 +213,7 @@ class Answers:
             return
         relay, target = await self._store.view(partial(_where, id=id))
         channel, text = self._channel(relay.channel), well_formed(text)
-        setting = channel.renderer.language
-        language = channel.language_for(relay) if setting == "auto" else setting
-        parts = await channel.renderer.render(from_our_team(self._notices, language, "", text))
+        parts = await channel.renderer.render(from_our_team(channel, relay, "", text))
         refs = [await in_background(None, reference, file, key) for file in channel.check_files(files)]
         for file, ref in zip(files, refs, strict=True):
             await save_file(self._store.transact, file, ref)

@@ -198,7 +198,7 @@ class _Console:
         self._gateway = gateway
         self._store = gateway.store
         self._zone = gateway.config.settings.zone
-        self._answers = desk.Answers(gateway.store, gateway.served, gateway.config.settings.notices)
+        self._answers = desk.Answers(gateway.store, gateway.served)
         self._strangers = strangers.Latest(gateway.store)
 
     @property

@@ -28,12 +28,12 @@ class Renderer:
         self.language = channel.account.settings.language or notices.language
         self._thread = ThreadPoolExecutor(1, "render")  # one text at a time bounds the memory
 
-    def _wording(self, language: Language) -> dict[str, str]:
+    def wording(self, language: Language) -> dict[str, str]:
         """The notices in a message's language, unless this account is set to one."""
         return self._notices.wording(language if self.language == "auto" else self.language)
 
     def notices(self, language: Language) -> dict[str, list[str]]:
-        return {name: self.parts(text.replace("{code}", CODE_MARK)) for name, text in self._wording(language).items()}
+        return {name: self.parts(text.replace("{code}", CODE_MARK)) for name, text in self.wording(language).items()}
 
     def parts(self, text: str, spare: int = 0) -> list[str]:
         """Format a text and split it into parts, leaving `spare` room in each."""
@@ -65,7 +65,7 @@ class Renderer:
         Returns its parts, its buttons' labels, the list to show without buttons, and the reminder to mention the bot.
         """
         text = _OVERRIDE.sub("\ufffd", text)
-        wording, marker = self._wording(language), "{}." if are_numbered(choices or []) else "-"
+        wording, marker = self.wording(language), "{}." if are_numbered(choices or []) else "-"
         listed = "\n".join(f"{marker.format(number)} {choice}" for number, choice in enumerate(choices or (), 1))
         reminder = wording["mention"] if group and self._adapter.needs_mention else ""
         labels = [wording["yes"], wording["no"]] if choices is None else choices

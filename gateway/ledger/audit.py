@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..model.address import plain_id
 from ..model.documents import PURGE, Action, AuditEntry, Body, EarlierDecision, Operator, Party, Question, Record, Reply
+from ..model.message import Message
 from ..model.states import EffectState
 from ..support.jsonio import readable
 from .tx import Tx
@@ -19,6 +20,10 @@ from .tx import Tx
 P = ParamSpec("P")
 R = TypeVar("R")
 Id = TypeVar("Id", int, str)
+
+
+def party_of(message: Message) -> Party:
+    return Party(message.provider, message.sender, message.sender_name, sorted(message.sender_ids))
 
 
 async def _add_message(tx: Tx, entry: AuditEntry, record_id: int) -> AuditEntry:
@@ -33,7 +38,7 @@ async def _add_message(tx: Tx, entry: AuditEntry, record_id: int) -> AuditEntry:
     elif record and body:
         entry.message_key = record.key
         if message := body.inbound:
-            entry.requester = Party(message.provider, message.sender, message.sender_name, sorted(message.sender_ids))
+            entry.requester = party_of(message)
     return entry
 
 

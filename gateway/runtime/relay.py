@@ -11,7 +11,6 @@ from typing import NamedTuple
 import filetype
 
 from ..channel.channel import Channel, locate
-from ..config.notices import Notices
 from ..ledger.inbox import conversations, desk, handovers, runs
 from ..ledger.outbox import replies
 from ..ledger.outbox.replies import Content
@@ -20,7 +19,6 @@ from ..model import remarks
 from ..model.content import File, FileRef, Part
 from ..model.documents import Body, Passing, Question, Record, Reply, Send
 from ..model.key import session_of
-from ..model.language import Language
 from ..model.message import Attachment, Message, as_text
 from ..store.files import reference, save_file
 from ..store.lease import Lease
@@ -49,17 +47,18 @@ def _block(text: str) -> str:
     return f"```\n{shown}\n```" if shown else ""
 
 
-def from_our_team(notices: Notices, language: Language, name: str, text: str) -> str:
+def from_our_team(channel: Channel, relay: Record, name: str, text: str) -> str:
     """A colleague's words as the customer gets them."""
-    heading = " · ".join(filter(None, [notices.wording(language)["colleague"], _name(name)]))
+    team = channel.renderer.wording(channel.language_for(relay))["colleague"]
+    heading = " · ".join(filter(None, [team, _name(name)]))
     return f"**{heading}**\n\n{text}".strip()
 
 
 class Relay:
     """One worker's turn at a hand-over's record."""
 
-    def __init__(self, lease: Lease[Record], customer: Message, channels: Mapping[str, Channel], notices: Notices):
-        self._lease, self._customer, self._channels, self._notices = lease, customer, channels, notices
+    def __init__(self, lease: Lease[Record], customer: Message, channels: Mapping[str, Channel]) -> None:
+        self._lease, self._customer, self._channels = lease, customer, channels
         self._own = channels[lease.item.channel]
         settings = self._own.account.settings.desk
         self._desk = locate(channels, settings.to) if settings and settings.to else None
@@ -74,13 +73,9 @@ class Relay:
     async def _rest(self, tx: Tx) -> None:
         await desk.rest(tx, await runs.require_lease(tx, self._lease.item))
 
-    def _language(self, channel: Channel) -> Language:
-        setting = channel.renderer.language
-        return self._own.language_for(self._lease.item) if setting == "auto" else setting
-
     def _words(self, notice: str) -> str:
         assert self._desk
-        return self._notices.wording(self._language(self._desk[0]))[notice]
+        return self._desk[0].renderer.wording(self._own.language_for(self._lease.item))[notice]
 
     async def _prepare(self, item: Passing) -> Post:
         body = await self._lease.store.view_with_retry(partial(_still_wanted, id=item.record_id))
@@ -136,7 +131,7 @@ class Relay:
         files, problems = await self._files(message, source, self._own, body.id)
         if not (files or message.text.strip()):
             return Post(is_whole=False)
-        text = from_our_team(self._notices, self._language(self._own), message.sender_name, message.text)
+        text = from_our_team(self._own, self._lease.item, message.sender_name, message.text)
         return Post([*await self._own.renderer.render(text), *files], is_whole=not problems)
 
     async def _files(

@@ -11,7 +11,6 @@ from typing import Any, Protocol
 from structlog.contextvars import bind_contextvars
 
 from ..channel.channel import Channel
-from ..config.load import Config
 from ..config.schema import AgentSettings
 from ..ledger.inbox.cancellation import STOPPING
 from ..ledger.inbox.runs import Claimed
@@ -68,7 +67,6 @@ class _Running:
 class Surroundings(Protocol):
     """What a runner uses of the gateway."""
 
-    config: Config
     metrics: Metrics
     served: dict[str, Channel]
     texts: AttachmentTexts
@@ -85,7 +83,7 @@ class Runner:
         settings: AgentSettings,
         gateway: Surroundings,
     ) -> None:
-        self._texts, self._notices = gateway.texts, gateway.config.settings.notices
+        self._texts = gateway.texts
         self._agent = agent
         self._middleware = middleware
         self._name = name
@@ -98,7 +96,7 @@ class Runner:
 
     async def __call__(self, lease: Lease[Record], claimed: Claimed) -> None:
         if lease.item.desk_work:
-            await Relay(lease, claimed[0].message, self._channels, self._notices).work()
+            await Relay(lease, claimed[0].message, self._channels).work()
             return
         calls, (body, earlier) = Calls(entry := Entry()), claimed
         if earlier:

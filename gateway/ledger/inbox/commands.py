@@ -4,6 +4,7 @@ import unicodedata
 
 from ...model.documents import Profile, Record
 from ...model.message import Message
+from .. import audit
 from ..outbox import replies
 from ..tx import ALL, Index, Tx
 from . import cancellation, conversations, desk, endings
@@ -29,7 +30,7 @@ async def obey(tx: Tx, record: Record, message: Message) -> str:
     """Carry out a command. Returns a line for the command's timeline."""
     command = named_by(message, await tx.profile(record.channel))
     if command == "human":
-        await desk.call_person(tx, record, message, desk.party_of(message), "the customer asked for a person")
+        await desk.call_person(tx, record, message, audit.party_of(message), "the customer asked for a person")
         return "called a person"
     reason = f"the sender said {command}: {record.key}"
     return await (_start_afresh if command == "new" else _stop)(tx, record, reason)

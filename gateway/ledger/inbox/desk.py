@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...model.documents import Body, DeskWork, Event, Handover, Party, Record, Reply, conversation_id
+from ...model.documents import Body, DeskWork, Event, Handover, Record, Reply, conversation_id
 from ...model.key import Key, session_of
 from ...model.message import Message
 from ...model.states import State
@@ -18,10 +18,6 @@ DONE = "/done"
 PASSED = "passed to the desk"
 NO_DESK = "the account has no `desk`, so there is no person to call"
 LONGEST_REASON = 1000
-
-
-def party_of(message: Message) -> Party:
-    return Party(message.provider, message.sender, message.sender_name, sorted(message.sender_ids))
 
 
 async def begin(tx: Tx, cause: Record, message: Message, who: Who, reason: str, id: str) -> Handover | None:
@@ -156,9 +152,9 @@ async def hear_colleague(tx: Tx, record: Record, message: Message) -> tuple[Stat
         return await _refuse(tx, record, "desk_too_late", "that hand-over has ended")
     record.owner = relay.key
     if message.text.strip().casefold() == DONE and not own_files:
-        await handovers.close(tx, handover, "given back", party_of(message))
+        await handovers.close(tx, handover, "given back", audit.party_of(message))
         return "done", "gave the conversation back to the bot"
-    await take(tx, handover, party_of(message))
+    await take(tx, handover, audit.party_of(message))
     await handovers.note_words(tx, handover, relay.channel, by_customer=False)
     await handovers.add(tx, relay.id, "colleague", record.id)
     return "done", "passed to the customer"
