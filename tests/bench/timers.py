@@ -5,11 +5,12 @@ import os
 import time
 
 from tests.support.postgres_server import Postgres
+from tests.support.redis_server import RedisServer
 from tests.support.waiting import until
 
 from . import load
 from .postgres import new_database
-from .subjects import MARK_EVERY, gateway, p99
+from .subjects import MARK_EVERY, gateway, p99, scratch
 
 
 async def wake(name, sleepers, *, is_busy=False, **config):
@@ -44,3 +45,9 @@ async def timers():
     await wake("SQLite, 64 busy connections", 3000, is_busy=True)
     with Postgres() as server:
         await wake("PostgreSQL, idle", 10_000, store=new_database(server.start()))
+    with scratch() as folder:
+        server = RedisServer(folder, "--appendfsync", "always").start()
+        try:
+            await wake("Redis, idle", 10_000, store=server.url)
+        finally:
+            server.kill()

@@ -114,7 +114,7 @@ class Queue:
             self._task = None
 
     def _take(self) -> list[_Job]:
-        taken: Counter[str] = Counter()
+        taken: dict[str, int] = defaultdict(int)
         later: list[_Job] = []
         self._running = []
         for job in self._pending:

@@ -24,6 +24,9 @@ def _by_id(kind: type) -> str:
     return f"SELECT (SELECT doc FROM {TABLES[kind]} WHERE {column} = wanted) FROM unnest($1::{type}[]) wanted"
 
 
+_BY_ID = {kind: _by_id(kind) for kind in TABLES}
+
+
 def _by_tag(kind: type, tag: str, newest: bool) -> str:
     """SQL to find documents by a tag. BETWEEN replaces `=`, with which the planner might walk the whole table."""
     order = f"{tag} DESC, seq DESC" if newest else f"{tag}, seq"
@@ -119,7 +122,7 @@ class PostgresTx(Tx):
             read = self._batch.read_locked
         while True:
             unread = [id for id in ids if (kind, id) not in self._seen and not self._change(kind, id)]
-            stored = await read(_by_id(kind), [(stored_id(id),) for id in unread])
+            stored = await read(_BY_ID[kind], [(stored_id(id),) for id in unread])
             fresh = dict(zip(unread, stored, strict=True))
             docs = (
                 row.doc if (row := self._change(kind, id)) else fresh.get(id) or self._seen.get((kind, id))
@@ -200,7 +203,8 @@ class PostgresTx(Tx):
 
     async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
         """Read what the records own. Shared actions are not locked: a run can have more than the server has locks."""
-        names = {*map(str, record_ids)}
+        if not (names := {*map(str, record_ids)}):
+            return []
         while True:
             stored = await self._batch.read(_by_tag(kind, "record", False), [(digest(name), ALL) for name in names])
             found = self._unchanged(kind, (doc for docs in stored for doc in docs))

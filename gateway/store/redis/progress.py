@@ -16,8 +16,9 @@ local function has_reached(writers, writer, stamp)
 end
 """
 
-# KEYS: the writers and the origin. ARGV: a writer and its stamp.
+# KEYS: the writers, the origin and the format. ARGV: a writer and its stamp.
 # It does not declare `no-writes`, so a replica refuses it. A replica may be behind without anything being lost.
 LOOK = f"""#!lua flags=allow-oom{HAS_REACHED}
-return {{has_reached(KEYS[1], ARGV[1], ARGV[2]) and 1 or 0, redis.call('GET', KEYS[2])}}
+local is_whole = has_reached(KEYS[1], ARGV[1], ARGV[2]) and 1 or 0
+return {{redis.call('TIME'), redis.call('GET', KEYS[3]), is_whole, redis.call('GET', KEYS[2])}}
 """

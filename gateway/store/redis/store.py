@@ -234,16 +234,16 @@ class RedisStore(Store):
     async def _begin(self, guard: Guard | None = None, *, is_holding: bool = False) -> RedisTx:
         """Begin a transaction, in one round trip. With a `guard`, refuse to while the store is halted."""
         asked, known = elapsed(), guard and guard.origin
-        (seconds, microseconds), found, *looked = await asyncio.gather(
-            self._send("TIME"),
-            self._send("GET", f"{self._prefix}format"),
-            *([self._look(guard.progress)] if guard else []),
+        (seconds, microseconds), found, *looked = await (
+            self._look(guard.progress)
+            if guard
+            else asyncio.gather(self._send("TIME"), self._send("GET", f"{self._prefix}format"))
         )
         self.check_format(format := int(found or FORMAT))
         clock = self.clock.read(int(seconds) + int(microseconds) / 1e6, asked)
         tx = RedisTx(self._send, self._prefix, self.rules, self.lease, clock, format)
         if guard:
-            ((has_reached, origin),) = looked
+            has_reached, origin = looked
             # The progress that was asked about does not count if the rewind has been dealt with meanwhile.
             is_halted = guard.halts(decode(Origin, origin or b"{}"), has_reached or guard.origin is not known)
             if is_halted and not is_holding:
@@ -254,8 +254,8 @@ class RedisStore(Store):
         return tx
 
     def _look(self, progress: Progress) -> Awaitable[Any]:
-        """Ask whether Redis has this commit, and for the stored `Origin`."""
-        keys = (self._prefix + WRITERS, self._prefix + ORIGIN)
+        """Ask for Redis's time, the stored format, whether it has this commit, and the stored `Origin`."""
+        keys = (self._prefix + WRITERS, self._prefix + ORIGIN, f"{self._prefix}format")
         return self._send("EVAL", LOOK, len(keys), *keys, progress.writer, progress.commits)
 
     def transact(self, work: Work[R], session: str = "") -> Awaitable[R]:
@@ -374,7 +374,7 @@ class RedisStore(Store):
         return [decode(into, d) for d in documents if not needles or _contains_any(d.lower(), needles)], reached
 
     async def has_reached(self, progress: Progress) -> bool:
-        return bool((await self._look(progress))[0])
+        return bool((await self._look(progress))[2])
 
     async def last_commit_before(self, at: float) -> float:
         span = ("+inf" if at == math.inf else f"({round(at * 1e6)}", 0, "BYSCORE", "REV", "LIMIT", 0, 1, "WITHSCORES")

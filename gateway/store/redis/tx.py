@@ -11,8 +11,11 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, get_args
 
+from msgspec import msgpack
+
 from ...ledger.tx import ALL, D, Index, Owned, Rules, Timed, Tx
 from ...model.documents import (
+    Action,
     AskQueue,
     AuditEntry,
     Body,
@@ -42,23 +45,20 @@ NAMES: dict[type, str] = {kind: f"2:{kind.__name__.lower()}" for kind in get_arg
 LAST_ID = "2:last-id"
 ORIGIN = f"{NAMES[Origin]}:{Origin().id}"
 
-# KEYS: this commit's marker, one for each command, and the writers. ARGV: the number of checks, then for each command
-# the count of its words, its name and its arguments; a check is followed by the digest that it must give. Last come the
-# writer, the stamp that Redis must have reached, and this commit's stamp. Either stamp may be 0, for none.
+# KEYS: this commit's marker, one for each command, and the writers. ARGV: the commands, the digests that the first of
+# them must give, the writer, the stamp that Redis must have reached, and this commit's stamp. A stamp of 0 means none.
+# The two lists are in MessagePack, because the client takes longer over hundreds of arguments than over all the rest.
 COMMIT = f"""{HAS_REACHED}
-local writers, writer, reached, stamp = KEYS[#KEYS], unpack(ARGV, #ARGV - 2)
+local writers, writer, reached, stamp = KEYS[#KEYS], unpack(ARGV, 3)
 local is_whole = has_reached(writers, writer, reached)
 if redis.call('EXISTS', KEYS[1]) == 0 then
   if not is_whole then return 0 end
-  local checks, at = tonumber(ARGV[1]), 2
-  for i = 2, #KEYS - 1 do
-    local last = at + tonumber(ARGV[at])
-    local found = redis.call(ARGV[at + 1], KEYS[i], unpack(ARGV, at + 2, last))
-    at = last + 1
-    if i - 1 <= checks then
+  local digests = cmsgpack.unpack(ARGV[2])
+  for i, command in ipairs(cmsgpack.unpack(ARGV[1])) do
+    local found = redis.call(command[1], KEYS[i + 1], unpack(command, 2))
+    if digests[i] then
       if type(found) == 'table' then found = table.concat(found, ' ') end
-      if redis.sha1hex(tostring(found or '')) ~= ARGV[at] then return 0 end
-      at = at + 1
+      if redis.sha1hex(tostring(found or '')) ~= digests[i] then return 0 end
     end
   end
 end
@@ -113,7 +113,8 @@ def _indexes(item: Document | None) -> dict[str, float]:
             names.append(f"outbox:{item.session}")
         elif item.state == "done":
             names.append(f"sent:{item.session}")
-    return scores | {index_of(type(item), name): item.seq for name in names}
+    start = index_of(type(item), "")
+    return scores | dict.fromkeys([start + name for name in names], item.seq)
 
 
 def _digest(found: bytes | int | list[bytes] | None) -> str:
@@ -142,13 +143,15 @@ class RedisTx(Tx):
         return self._send(name, self._prefix + key, *args)
 
     async def read(self, *commands: Command) -> list[Any]:
-        asked = {command: self.peek(*command) for command in commands if command not in self._seen}
-        self._seen.update(zip(asked, await asyncio.gather(*asked.values()), strict=True))
+        if asked := {command: self.peek(*command) for command in commands if command not in self._seen}:
+            self._seen.update(zip(asked, await asyncio.gather(*asked.values()), strict=True))
         return [self._seen[command] for command in commands]
 
     async def fetch(self, kind: type[D], ids: Iterable[int | str | bytes]) -> list[D]:
         keys = [f"{NAMES[kind]}:{id.decode() if isinstance(id, bytes) else id}" for id in ids]
-        await self.read(*(("GET", key) for key in keys if key not in self._written))
+        if unread := [key for key in keys if key not in self._written and ("GET", key) not in self._seen]:
+            stored = await self._send("MGET", *(self._prefix + key for key in unread))
+            self._seen.update(zip([("GET", key) for key in unread], stored, strict=True))
         found = (self._written[key] if key in self._written else self._seen["GET", key] for key in keys)
         return [decode(kind, data) for data in found if data]
 
@@ -205,17 +208,16 @@ class RedisTx(Tx):
 
     def script(self, marker: str, writes: list[Command]) -> Command:
         """The call of `COMMIT` for this transaction, without its last three arguments."""
-        keys, words = [marker], [len(self._seen)]
-        for command in (*self._seen, *writes):
-            name, key, *args = command
-            keys.append(key)
-            words += [len(args) + 1, name, *args]
-            if len(keys) - 1 <= len(self._seen):
-                words.append(_digest(self._seen[command]))  # type: ignore[arg-type]
-        keys.append(WRITERS)
+        commands = [*self._seen, *writes]
+        keys = [self._prefix + key for key in (marker, *(command[1] for command in commands), WRITERS)]
+        words = [
+            [name, *(arg.decode() if isinstance(arg, bytes) else str(arg) for arg in args)]
+            for name, _, *args in commands
+        ]
+        digests = [*map(_digest, self._seen.values())]
         # A full Redis refuses new messages. Every other write must go on, because finishing work is what frees memory.
         header = "#!lua" if self.tallies else "#!lua flags=allow-oom"
-        return ("EVAL", header + COMMIT, len(keys), *(self._prefix + key for key in keys), *words)
+        return ("EVAL", header + COMMIT, len(keys), *keys, msgpack.encode(words), msgpack.encode(digests))
 
     async def next_id(self, session: str = "") -> int:
         return int(await self._send("EVAL", NEXT_ID, 1, self._prefix + LAST_ID, int(self.now * 1e6)))
@@ -258,8 +260,12 @@ class RedisTx(Tx):
         return [decode(Record, data) for data in found if data]
 
     async def owned_by(self, kind: type[Owned], *record_ids: int) -> list[Owned]:
-        found = await asyncio.gather(*(self._first(kind, f"of:{id}") for id in record_ids))
-        return [item for items in found for item in items]
+        indexes = [index_of(kind, f"of:{id}") for id in record_ids]
+        listed = await self.read(*(("ZRANGE", index, 0, -1) for index in indexes))
+        ids = {id.decode() for some in listed for id in some}.union(*(self._moves.get(index, ()) for index in indexes))
+        owners = {*record_ids}
+        found = [item for item in await self.fetch(kind, ids) if item.record_id in owners]
+        return sorted(found, key=lambda item: item.seq if isinstance(item, Action | Reply) else item.id)
 
     async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
         span = (f"({after}", "+inf", "BYSCORE", "LIMIT", 0, limit)
