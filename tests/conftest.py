@@ -160,10 +160,14 @@ def new_store(request):
     return new_store
 
 
+def stores_for(mark):
+    return [kind for kind in STORES if kind != mark.kwargs.get("but")]
+
+
 def pytest_generate_tests(metafunc):
     marks = map(metafunc.definition.get_closest_marker, ("stores_in_turn", "every_store"))
     if (mark := next(filter(None, marks), None)) and "new_store" in metafunc.fixturenames:
-        metafunc.parametrize("new_store", [kind for kind in STORES if kind != mark.kwargs.get("but")], indirect=True)
+        metafunc.parametrize("new_store", stores_for(mark), indirect=True)
 
 
 def out_of_turn(items):
@@ -178,18 +182,28 @@ def out_of_turn(items):
             yield from (item for number, item in enumerate(cases) if number % period != turn % period)
 
 
-def repeats_on_a_server(item):
-    """Whether an `every_store` test runs on PostgreSQL or Redis, and is not about the stores themselves."""
-    store = item.callspec.params.get("new_store", "sqlite") if hasattr(item, "callspec") else "sqlite"
-    return store != "sqlite" and item.get_closest_marker("every_store") and "/gateway/store/" not in item.nodeid
+def repeats_on_another_store(item):
+    """Whether this is an `every_store` test on any store but its first. The stores' contract is always run on all."""
+    if not (mark := item.get_closest_marker("every_store")) or "store/test_contract.py" in item.nodeid:
+        return False
+    first = stores_for(mark)[0]
+    return hasattr(item, "callspec") and item.callspec.params.get("new_store", first) != first
+
+
+def exhaustive(items):
+    """The cases of each test marked `exhaustive`, except for as many as its `after` says."""
+    cases = defaultdict(list)
+    for item in items:
+        if mark := item.get_closest_marker("exhaustive"):
+            cases[item.function, mark.kwargs.get("after", 0)].append(item)
+    return [item for (_, after), same in cases.items() for item in same[after:]]
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-k`, so that it does not change which store a case gets
 def pytest_collection_modifyitems(config, items):
     """The long tests start first, so that no worker is left to run them alone at the end."""
     gc.freeze()  # all that the tests import, which each full collection would otherwise walk through
-    exhaustive = [item for item in items if item.get_closest_marker("exhaustive")]
-    slow = {*out_of_turn(items), *exhaustive, *filter(repeats_on_a_server, items)}
+    slow = {*out_of_turn(items), *exhaustive(items), *filter(repeats_on_another_store, items)}
     dropped = set() if config.getoption("--all") else {*items} - slow if config.getoption("--slow") else slow
     config.hook.pytest_deselected(items=[*dropped])
     items[:] = sorted((item for item in items if item not in dropped), key=lambda i: not i.get_closest_marker("long"))

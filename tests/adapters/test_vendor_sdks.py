@@ -41,6 +41,7 @@ async def conversation(fake, connection):
 
 
 @pytest.mark.parametrize("name", ["dingtalk", "feishu"])
+@pytest.mark.exhaustive
 async def test_our_client_says_what_the_vendors_says(serve, fakes, name):
     fake, script = getattr(fakes, name), Path(__file__).with_name("vendor_client.py")
     vendor = await asyncio.create_subprocess_exec(
@@ -58,6 +59,7 @@ async def test_our_client_says_what_the_vendors_says(serve, fakes, name):
     assert (await server.messages())[0]["key"].endswith("|the-id")
 
 
+@pytest.mark.exhaustive
 def test_the_card_calls_are_those_of_feishus_sdk():
     """Its request builders give each call's method, path and fields."""
     script = Path(__file__).with_name("vendor_cards.py")

@@ -107,6 +107,7 @@ async def test_the_helpdesk_looks_up_opens_a_ticket_and_refunds_once_after_a_yes
 
 
 @pytest.mark.long
+@pytest.mark.exhaustive
 async def test_a_signed_in_customer_is_refunded_on_the_shops_page_and_reaches_a_colleague(helpdesk, browser):
     welcome = await read_until(helpdesk.terminal, "You are the manager")
     shop, console = await browser.new_page(), await browser.new_page()
@@ -159,6 +160,7 @@ async def test_the_managers_terminal_resumes_its_stream_and_repeats_a_line_under
 
 
 @pytest.mark.long
+@pytest.mark.exhaustive
 async def test_the_helpdesks_own_tests_pass_in_a_copy(tmp_path):
     folder = shutil.copytree(ROOT / "examples/helpdesk", tmp_path / "helpdesk", ignore=shutil.ignore_patterns("*.db*"))
     env = os.environ | {"PYTHONPATH": str(ROOT)}

@@ -140,11 +140,12 @@ async def sweep(configure, tmp_path, fake, policy, *faults):
     [
         ("sqlite", "dingtalk", "resume"),
         ("sqlite", "whatsapp", "hold"),
-        pytest.param("redis", "feishu", "hold", marks=pytest.mark.exhaustive),
-        pytest.param("postgres", "web", "resume", marks=pytest.mark.exhaustive),
+        ("redis", "feishu", "hold"),
+        ("postgres", "web", "resume"),
     ],
     indirect=["new_store", "channel"],
 )
+@pytest.mark.exhaustive(after=1)
 async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_path, channel, policy):
     states = await sweep(configure, tmp_path, channel, policy)
     assert len(states) >= 24
@@ -156,13 +157,14 @@ async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_p
 @pytest.mark.parametrize(
     ("new_store", "channel", "policy"),
     [
-        pytest.param("postgres", "dingtalk", "hold", marks=pytest.mark.exhaustive),
+        ("postgres", "dingtalk", "hold"),
         ("sqlite", "whatsapp", "resume"),
-        pytest.param("redis", "feishu", "resume", marks=pytest.mark.exhaustive),
+        ("redis", "feishu", "resume"),
         ("sqlite", "web", "hold"),
     ],
     indirect=["new_store", "channel"],
 )
+@pytest.mark.exhaustive
 async def test_no_crash_doubles_a_send_or_a_file_or_leaves_a_card_spinning(configure, tmp_path, channel, policy):
     for point in itertools.count():
         if not (seen := await crash_at(point, configure, tmp_path, channel, policy, talk=report)):
@@ -177,6 +179,7 @@ async def test_no_crash_doubles_a_send_or_a_file_or_leaves_a_card_spinning(confi
     assert point >= 20
 
 
+@pytest.mark.exhaustive
 async def test_no_crash_doubles_a_file_on_slack_or_shows_a_half_finished_upload(configure, tmp_path, fakes):
     async def ask_for_a_file(server, fake, chat):
         with suppress(aiohttp.ClientError):
@@ -212,6 +215,7 @@ async def nap(server, fake, chat):
     return []
 
 
+@pytest.mark.exhaustive
 async def test_no_crash_wakes_a_sleep_twice_or_never(configure, tmp_path, fakes):
     for point in itertools.count():
         if not (seen := await crash_at(point, configure, tmp_path, fakes.feishu, "resume", talk=nap)):
@@ -254,6 +258,7 @@ async def poll(server, fake, chat):
     return [] if fake.pending else [chat]
 
 
+@pytest.mark.exhaustive
 async def test_no_crash_loses_or_doubles_a_polled_update(configure, tmp_path, fakes):
     polling = {"talk": poll, "telegram": {"mode": "stream"}}
     for point in itertools.count():
@@ -280,7 +285,7 @@ async def use_tools(server, fake, chat):
     return acked
 
 
-@pytest.mark.exhaustive  # agents/model/test_tools.py sweeps a single write
+@pytest.mark.exhaustive
 async def test_no_crash_doubles_a_tools_write_or_makes_it_unapproved(configure, tmp_path, fakes, listen, request):
     async def model(request):
         turns.append(has_results := (await request.json())["messages"][-1]["role"] == "tool")
@@ -327,7 +332,8 @@ async def call_from_outside(tool, server, fake, chat):
     return []
 
 
-@pytest.mark.parametrize("tool", ["ticket", pytest.param("refund", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("tool", ["ticket", "refund"])
+@pytest.mark.exhaustive
 async def test_no_crash_doubles_another_agents_write_or_makes_it_unapproved(configure, tmp_path, fakes, request, tool):
     shop, ends, fake = Shop(tmp_path, free_port()).start(), Counter(), fakes.feishu
     request.addfinalizer(shop.kill)
@@ -361,6 +367,7 @@ async def move_clock(server, clock, minutes):
         await server.start(*server.setup)
 
 
+@pytest.mark.exhaustive
 async def test_no_crash_runs_a_tick_twice_or_never(configure, tmp_path, fakes):
     fake, clock = fakes.feishu, tmp_path / "clock"
 
@@ -393,6 +400,7 @@ async def test_no_crash_runs_a_tick_twice_or_never(configure, tmp_path, fakes):
     assert {"before Record 0 queued 0", "after Record 0 queued 0"} <= {*(tmp_path / "tried").read_text().splitlines()}
 
 
+@pytest.mark.exhaustive
 async def test_no_crash_sends_a_reminder_twice_or_never(configure, tmp_path, fakes, listen):
     async def model(request):
         due = time.strftime("%Y-%m-%dT%H:%MZ", time.gmtime(began + 1800))
@@ -430,6 +438,7 @@ async def test_no_crash_sends_a_reminder_twice_or_never(configure, tmp_path, fak
     assert "after Record 0 done 0" in (tmp_path / "tried").read_text() and point >= 20
 
 
+@pytest.mark.exhaustive
 async def test_no_crash_lets_a_turn_escape_the_budget_or_changes_a_transcript(configure, tmp_path, fakes, listen):
     async def transcribe(request):
         return web.json_response({"text": f"heard {next(numbers)}"})
@@ -459,6 +468,7 @@ async def test_no_crash_lets_a_turn_escape_the_budget_or_changes_a_transcript(co
     assert "before Usage 0 stored 0" in (tmp_path / "tried").read_text()
 
 
+@pytest.mark.exhaustive
 async def test_no_crash_passes_a_message_to_or_from_the_desk_twice(configure, tmp_path, fakes):
     async def hand_over(server, fake, chat):
         with suppress(aiohttp.ClientError):

@@ -56,6 +56,7 @@ def bubbles(chat):
     return chat.locator("#log > li > .text")
 
 
+@pytest.mark.exhaustive
 async def test_a_visitor_on_a_phone_chats_and_gets_files_with_no_cookie_and_no_credential_in_a_url(browser, shop):
     context = await browser.new_context(viewport={"width": 390, "height": 700}, has_touch=True, is_mobile=True)
     urls, shop.attributes = [], ""
@@ -111,6 +112,7 @@ async def test_a_site_that_is_not_listed_gets_no_launcher_and_cannot_frame_the_c
             await page.evaluate(frame, f"{shop.server.url}/chat/main{query}")
 
 
+@pytest.mark.exhaustive
 async def test_a_chat_outlasts_its_tokens_and_follows_its_customer_to_another_device(browser, shop):
     shop.user, shop.life = "ada", 4
     _, chat = await visit(await browser.new_context(), shop)
@@ -133,6 +135,7 @@ async def test_a_chat_outlasts_its_tokens_and_follows_its_customer_to_another_de
 
 
 @pytest.mark.parametrize("how", ["signOut", "signIn", "reload"])
+@pytest.mark.exhaustive(after=1)
 async def test_nothing_of_the_last_person_is_shown_kept_or_sent_in_any_tab(browser, shop, how):
     context = await browser.new_context()
     page, chat = await visit(context, shop)

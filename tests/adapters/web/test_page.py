@@ -281,6 +281,7 @@ async def test_attached_files_outlast_a_reload_and_come_back_as_pictures_players
         assert await page.locator(f"{side} audio").evaluate(play) == [5, True]
 
 
+@pytest.mark.exhaustive
 async def test_earlier_messages_can_be_reached_and_a_reader_is_not_dragged(server, page):
     await say(page, "hello")
     await expect(page.locator(".reply")).to_have_count(1)
@@ -305,6 +306,7 @@ async def test_earlier_messages_can_be_reached_and_a_reader_is_not_dragged(serve
     await expect(page.locator(".reply p", has_text="line 0")).to_be_in_viewport()
 
 
+@pytest.mark.exhaustive
 async def test_no_text_is_lost_to_a_limit_a_slow_load_a_new_token_a_lost_cookie_or_denied_storage(server, page):
     text, held = "silent " + "😀" * 19_994, asyncio.Queue()
     await say(page, text)
@@ -342,6 +344,7 @@ async def test_no_text_is_lost_to_a_limit_a_slow_load_a_new_token_a_lost_cookie_
 
 
 @pytest.mark.long
+@pytest.mark.exhaustive
 async def test_seven_tabs_show_one_chat_beside_another_gateways_and_a_silent_cut_is_noticed(
     server, page, serve, tmp_path
 ):
@@ -381,6 +384,7 @@ async def test_send_twice_needs_no_text_and_a_message_may_end_without_a_reply(se
     await expect(page.locator("#working:visible, #stop:visible, .unsent")).to_have_count(0)
 
 
+@pytest.mark.exhaustive
 async def test_stop_works_without_commands_keeps_the_text_so_far_and_is_no_bubble(browser, serve):
     server, page = await serve(web={"page": True, "preview": True}), await browser.new_page()
     await page.goto(f"{server.url}/chat/main")
@@ -398,6 +402,7 @@ async def test_stop_works_without_commands_keeps_the_text_so_far_and_is_no_bubbl
 
 
 @pytest.mark.parametrize("button", ["Stop", "Remove"])
+@pytest.mark.exhaustive
 async def test_a_slow_upload_shows_its_progress_and_can_be_ended(server, page, button):
     await say(page, "block")
     await expect(page.locator("#stop")).to_be_visible()
@@ -419,6 +424,7 @@ async def test_a_slow_upload_shows_its_progress_and_can_be_ended(server, page, b
     await until(lambda: server.runs == ["block", "after"])
 
 
+@pytest.mark.exhaustive
 async def test_buttons_are_off_only_while_a_tap_is_unsent_and_a_readers_scroll_does_not_hold_them(server, page):
     await say(page, "say " + "line\n\n" * 40)
     await expect(page.locator(".reply")).to_have_count(1)
@@ -438,6 +444,7 @@ async def test_buttons_are_off_only_while_a_tap_is_unsent_and_a_readers_scroll_d
     await expect(last_reply(page)).to_have_text("refused now")
 
 
+@pytest.mark.exhaustive
 async def test_a_picture_that_fails_to_load_is_tried_again(page):
     await page.route("**/main/files/*", lambda route: route.abort(), times=2)
     await say(page, f"bytes a.png {picture(4, 3).hex()}")

@@ -165,6 +165,7 @@ async def test_retry_leads_to_the_unknown_action_whose_result_is_kept_as_typed(s
     assert server.effects[1:] == ["charge 7"] * 2
 
 
+@pytest.mark.exhaustive
 async def test_a_click_acts_only_on_what_was_pointed_at_and_can_be_undone(serve, fakes, console):
     server = await serve(dingtalk={"allow_from": ["bo"]})
     fakes.whatsapp.script += [(401, {"error": {"code": 190, "message": "Session has expired"}})] * 500
@@ -223,6 +224,7 @@ async def test_a_click_acts_only_on_what_was_pointed_at_and_can_be_undone(serve,
     await shows(page.locator("#offline:visible"), "does not answer")
 
 
+@pytest.mark.exhaustive
 async def test_bulk_changes_follow_the_filters_and_count_first(serve, fakes, console):
     server = await serve()
     for number in range(52):
@@ -258,6 +260,7 @@ async def test_bulk_changes_follow_the_filters_and_count_first(serve, fakes, con
     await expect(page.locator("#results")).to_contain_text("still unknown whether risky happened")
 
 
+@pytest.mark.exhaustive
 async def test_a_reader_follows_an_approval_by_touch_and_can_change_nothing(serve, fakes, console):
     server = await serve(admin={"operators": {"grace": {"token": "reader-s3cret", "read_only": True}}})
     for delivery in (fakes.web.message(f"go now\n\n{TABLE}"), fakes.feishu.message("raise")):
@@ -325,6 +328,7 @@ async def test_behind_a_sign_on_proxy_it_needs_no_token_and_a_name_cannot_disgui
     assert [(entry["by"], entry["by_name"]) for entry in await server.audit()] == [("sso", "ada")]
 
 
+@pytest.mark.exhaustive
 async def test_a_tap_on_a_row_that_has_only_just_moved_does_nothing(serve, fakes, console):
     server = await serve()
     await server.deliver(fakes.feishu.message("raise"))
@@ -382,6 +386,7 @@ async def test_a_command_is_for_the_message_as_it_was_shown_and_its_outcome_stay
     await expect(page.locator("main h1")).to_have_text("Usage")
 
 
+@pytest.mark.exhaustive
 async def test_it_says_who_was_told_what_and_when_and_finds_it_in_the_audit_trail(serve, fakes, console):
     server, web = await serve(), fakes.web
     fakes.whatsapp.script += [(401, {"error": {"code": 190, "message": "Session has expired"}})] * 500
@@ -430,6 +435,7 @@ async def test_it_says_who_was_told_what_and_when_and_finds_it_in_the_audit_trai
         await expect(page.locator("main")).not_to_contain_text("Searching")
 
 
+@pytest.mark.exhaustive
 async def test_a_result_opens_signed_in_and_going_back_finds_the_same_place(serve, fakes, console):
     server = await serve(admin={"operators": {"grace.hopper@example.com": {"token": "g-s3cret", "read_only": True}}})
     for number in range(55):

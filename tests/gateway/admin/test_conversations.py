@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from playwright.async_api import expect
 
 from tests.gateway.admin.test_console import button, console, fits  # noqa: F401
@@ -71,6 +72,7 @@ async def test_an_operator_answers_once_with_a_file_and_gives_the_conversation_b
     await expect(page.locator(".party")).to_contain_text("With the bot")
 
 
+@pytest.mark.exhaustive
 async def test_new_words_leave_the_draft_the_selection_and_the_readers_place_alone(open_shop, console):
     shop = await open_shop(desk=True)
     for text in "/human", "line\n" * 60:
@@ -99,6 +101,7 @@ async def test_new_words_leave_the_draft_the_selection_and_the_readers_place_alo
     await expect(page.locator("textarea")).to_have_value("One moment")
 
 
+@pytest.mark.exhaustive
 async def test_by_touch_a_conversation_is_taken_from_the_bot_and_lost_words_say_why(open_shop, console):
     shop = await open_shop(desk=True)
     await shop.writes("hello", at=time.time() - 25 * 3600)
@@ -116,6 +119,7 @@ async def test_by_touch_a_conversation_is_taken_from_the_bot_and_lost_words_say_
     assert not any("there?" in shown for shown in shop.customer.shown)
 
 
+@pytest.mark.exhaustive
 async def test_a_reader_sees_an_open_request_and_gets_no_controls(serve, fakes, console):
     server = await serve(web={"desk": True}, admin={"operators": {"grace": {"token": "reader", "read_only": True}}})
     await server.deliver(fakes.web.message("go now"))

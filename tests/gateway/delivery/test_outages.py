@@ -15,6 +15,7 @@ from tests.support.waiting import free_port, until
 
 @pytest.mark.parametrize("name", ["whatsapp", "dingtalk", "feishu"])
 @pytest.mark.parametrize("sessions", [1, 50])
+@pytest.mark.exhaustive(after=1)
 async def test_a_platform_outage_puts_only_what_was_in_flight_in_doubt(serve, fakes, name, sessions):
     server, fake = await serve(), getattr(fakes, name)
     await server.deliver(fake.message("warm"))

@@ -147,6 +147,7 @@ async def check(tx, records, logged):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.exhaustive(after=1)
 async def test_the_ledger_keeps_its_invariants(new_store, tmp_path, seed):
     channel = Profile(id=CHANNEL, merge=seed % 2 * 3, merge_max=6, notices=NOTICES)
     channel.on_crash = ("hold", "resume")[seed % 2]

@@ -86,6 +86,7 @@ class Story:
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.exhaustive(after=8)
 async def test_nothing_is_passed_on_twice_or_lost_and_the_bot_starts_nothing_meanwhile(world, seed):
     story = Story(seed)
     story.world = await world(story.handle, buttons=True, account={"desk": DESK}, agent={"commands": True})

@@ -50,6 +50,7 @@ def cluster(request):
 
 
 @pytest.mark.long
+@pytest.mark.exhaustive(after=1)
 async def test_no_acknowledged_message_is_lost_and_nothing_is_doubled(cluster, serve, fakes):
     url, link, fail_over = cluster
     servers, fake, choose = [await serve(store=url) for _ in range(2)], fakes.whatsapp, random.Random(1)
@@ -80,6 +81,7 @@ async def test_no_acknowledged_message_is_lost_and_nothing_is_doubled(cluster, s
     assert set(await servers[0].states()) == {"done"}
 
 
+@pytest.mark.exhaustive
 async def test_a_graphs_checkpoints_leave_a_connection_that_has_gone_silent(start_postgres, monkeypatch):
     monkeypatch.setattr("gateway.agents.graph.postgres_saver.Connection.patience", 2)
     database, thread = start_postgres(), {"configurable": {"thread_id": "t"}}

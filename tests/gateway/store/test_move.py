@@ -32,6 +32,7 @@ def own_names():
 @pytest.mark.parametrize(
     ("here", "there"), [("sqlite", "postgres"), ("redis", "postgres"), ("postgres", "sqlite"), ("sqlite", "redis")]
 )
+@pytest.mark.exhaustive(after=1)
 async def test_everything_arrives_and_only_the_target_serves(serve, fakes, places, here, there):
     server, web = await serve(store=places[here], **own_names()), fakes.web
     server.open_gate()
@@ -76,6 +77,7 @@ async def test_a_waiting_message_takes_its_journal_along(serve, fakes, places, h
     assert (server.effects, (await fakes.web.replies(server))[-1]) == (["it: fail"], "not paid")
 
 
+@pytest.mark.exhaustive
 async def test_a_move_that_is_killed_at_any_write_goes_on_with_a_waiting_graph(serve, fakes, places, tmp_path):
     agent = {"type": "langgraph", "graph": "tests.support.graph:graph"}
     server = await serve(agent=agent, **own_names())

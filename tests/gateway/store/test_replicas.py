@@ -56,12 +56,13 @@ async def kill_the_database(servers, database):
         ("postgres", kill_replicas),
         ("postgres", kill_the_database),
         ("redis", pause_a_replica),
-        pytest.param("postgres", pause_a_replica, marks=pytest.mark.exhaustive),
-        pytest.param("redis", kill_replicas, marks=pytest.mark.exhaustive),
-        pytest.param("redis", kill_the_database, marks=pytest.mark.exhaustive),
+        ("postgres", pause_a_replica),
+        ("redis", kill_replicas),
+        ("redis", kill_the_database),
     ],
     indirect=["database"],
 )
+@pytest.mark.exhaustive(after=1)
 async def test_nothing_is_doubled_or_lost_and_order_is_kept(replicas, database, fakes, fault):
     servers, fake, choose = await replicas(), fakes.feishu, random.Random(1)
     sent = {chat: [f"{chat}-{number:02}" for number in range(20)] for chat in "abcdef"}
@@ -90,6 +91,7 @@ async def test_nothing_is_doubled_or_lost_and_order_is_kept(replicas, database, 
         assert [name for name in servers[0].effects if name[0] == chat and name in done] == expected
 
 
+@pytest.mark.exhaustive(after=1)
 async def test_a_lease_is_renewed_for_as_long_as_the_agent_runs(replicas, fakes):
     first, second = await replicas(2)
     await first.deliver(fakes.feishu.message("block"))
@@ -131,6 +133,7 @@ async def test_replies_answers_and_statuses_may_land_on_any_replica(replicas, fa
     assert await c.actions("--needs-person") == []
 
 
+@pytest.mark.exhaustive(after=1)
 async def test_while_the_database_is_away_webhooks_get_503_and_an_outcome_waits(replicas, database, fakes):
     first, second = await replicas(2)
     await first.deliver(fakes.feishu.message("pay global 42"))

@@ -9,7 +9,7 @@ from gateway.ledger.consent import changes, facts, verdict
 from tests.support.oracle import BotSaid, Paid, Request, Transcript, Typed, judge
 from tests.support.people import GROUP, TOPIC, CarelessPeople, liveness_violations, play, safety_violations
 
-SAFETY_SEEDS, LIVENESS_SEEDS = range(48), range(16)
+LIVENESS_SEEDS = range(16)
 
 
 def report(found):
@@ -20,12 +20,14 @@ def report(found):
 
 @pytest.mark.long
 @pytest.mark.timeout(600)
-async def test_no_action_follows_a_yes_that_was_not_meant_for_exactly_what_was_shown():
-    transcripts = {seed: (await play(seed, CarelessPeople)).transcript for seed in SAFETY_SEEDS}
+@pytest.mark.exhaustive(after=1)
+@pytest.mark.parametrize("seeds", [range(16), range(16, 32), range(32, 48)], ids=str)
+async def test_no_action_follows_a_yes_that_was_not_meant_for_exactly_what_was_shown(seeds):
+    transcripts = {seed: (await play(seed, CarelessPeople)).transcript for seed in seeds}
     found = {seed: violations for seed, transcript in transcripts.items() if (violations := judge(transcript))}
     assert not found, report(found)
     payments = [paid for transcript in transcripts.values() for paid in transcript.select(Paid)]
-    assert len(payments) > len(SAFETY_SEEDS), "so little is paid that this test proves nothing"
+    assert len(payments) > len(seeds), "so little is paid that this test proves nothing"
 
 
 async def test_someone_who_answers_as_they_are_told_always_gets_through():
@@ -51,7 +53,7 @@ def ignoring(**pretended):
 )
 async def test_the_oracle_goes_red_without_a_rule(monkeypatch, weakening):
     monkeypatch.setattr(*weakening)
-    for seed in SAFETY_SEEDS:
+    for seed in range(48):
         if await safety_violations(seed):
             return
     pytest.fail("no seed found the hole")

@@ -188,6 +188,7 @@ async def check(upgrade, cases, **options):
     ],
     indirect=["new_store"],
 )
+@pytest.mark.exhaustive(after=1)
 async def test_handlers(release, format, with_kills):
     cases = {name: case for name, case in HANDLERS.items() if case.since <= format}
     await check(await release(format, PYTHON), cases, with_kills=with_kills)
@@ -199,6 +200,7 @@ async def test_handlers(release, format, with_kills):
     [("sqlite", 3), *(pytest.param(*pair, marks=exhaustive) for pair in (("postgres", 3), ("sqlite", 2)))],
     indirect=["new_store"],
 )
+@pytest.mark.exhaustive
 async def test_graphs(release, format):
     cases = {name: case for name, case in GRAPHS.items() if case.since <= format}
     await check(await release(format, {"type": "langgraph", "graph": f"{GRAPH}:shop"}), cases)
@@ -417,6 +419,7 @@ async def test_agents_over_http(release, listen):
     ],
     indirect=["new_store"],
 )
+@pytest.mark.exhaustive(after=1)
 async def test_a_business_keys_result_goes_only_to_its_first_sender(release, releases, format, config):
     """Once its message and its audit entry are purged, only its chat is known, and that must be a direct one."""
     upgrade = await release(format, PYTHON, **config)

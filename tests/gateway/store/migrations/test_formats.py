@@ -46,6 +46,7 @@ async def approve_by_its_code(server, web):
 
 @pytest.mark.stores_in_turn(but="postgres")
 @pytest.mark.parametrize("killed_at", [None, 1, 3, 9])
+@pytest.mark.exhaustive(after=1)
 async def test_format_1_even_if_its_migration_is_killed(configure, fakes, killed_at):
     server, web = configure(), fakes.web
     restore(server, 1)

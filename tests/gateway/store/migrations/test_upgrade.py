@@ -207,6 +207,7 @@ async def succeeds(command):
 
 
 @pytest.mark.parametrize("format", COMMITS)
+@pytest.mark.exhaustive(after=1)
 async def test_history_and_graph_threads(configure, start_release, fakes, listen, tmp_path, format):
     endpoint, web = Endpoint(), fakes.web
     endpoint.origin = await listen(endpoint.routes)

@@ -43,6 +43,7 @@ async def test_a_budget_counts_them(vendor):
         assert await chat.say("one") == ["answer 1"] and "usage limit" in (await chat.say("two"))[0]
 
 
+@pytest.mark.exhaustive(after=1)
 async def test_a_preview_shows_the_text_so_far_and_no_reasoning(vendor, serve, fakes):
     server, fake = await serve(agent=vendor.agent(reasons=False), account={"preview": True}), fakes.feishu
     vendor.script = [Says("Forty.", pause=(go := asyncio.Event()))]
@@ -53,6 +54,7 @@ async def test_a_preview_shows_the_text_so_far_and_no_reasoning(vendor, serve, f
     assert (fake.frames[0], fake.shown) == ("For", ["Forty."]) and THOUGHT not in str(fake.frames)
 
 
+@pytest.mark.exhaustive(after=1)
 async def test_a_picture_is_shown_to_the_model_unless_its_kind_is_refused(vendor, serve, fakes):
     server, fake = await serve(agent=vendor.agent(vision=True)), fakes.dingtalk
     fake.files |= {"png": picture("PNG"), "tiff": picture("TIFF")}

@@ -29,6 +29,7 @@ async def change(chat, agent):
     await chat.restart()
 
 
+@pytest.mark.exhaustive(after=1)
 async def test_reasoning_goes_back_with_its_calls_after_a_kill_and_an_approval(vendor, either, old, serve, fakes):
     agent, fake = vendor.agent(**tools(old), extra_body=either), fakes.feishu
     server = await serve(agent=agent, feishu={"buttons": True})

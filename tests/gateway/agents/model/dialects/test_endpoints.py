@@ -135,6 +135,7 @@ def test_chat_imports_none_of_the_libraries():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
+@pytest.mark.exhaustive(after=1)
 async def test_a_live_check_calls_no_tool_and_says_what_to_change(vendor, old, configure):
     server = configure(agent=vendor.agent(mcp={"shop": {"url": old.url, "tools": {"refund": "write"}}}))
     vendor.script = [Says(calls=[("check_connection", {"note": "test"})]), Says("Works."), vendor.spent]
