@@ -13,7 +13,7 @@ from functools import partial
 from ..config.load import Config
 from ..intake.sends import KeyReused, Sends
 from ..ledger.tx import Tx
-from ..model.documents import Action, Handover, Record, Reply
+from ..model.documents import Action, Handover, Record, StoredReply
 from ..model.queries import Filter
 from ..model.states import IN_OUTBOX
 from ..store.base import PAGE, Store
@@ -41,7 +41,7 @@ async def _tell(store: Store, sends: Sends, config: Config) -> None:
     told: set[str] = set()
     key = "first"
     for last, body in await store.with_bodies(await store.page(Record, Filter(session=SESSION), 1)):
-        parts = await store.view(lambda tx: tx.owned_by(Reply, last.id))  # noqa: B023
+        parts = await store.view(lambda tx: tx.owned_by(StoredReply, last.id))  # noqa: B023
         if abs(time.time() - last.received) < settings.every or any(part.state in IN_OUTBOX for part in parts):
             return
         key = f"after-{last.id}"
@@ -68,7 +68,7 @@ async def _troubles(store: Store) -> dict[str, str]:
         found[derive(record.id, record.attempts)[:10]] = f"{record.channel}, {record.state} messages"
     for action in await store.page(Action, needy, PAGE):
         found[derive(action.id, action.record_id)[:10]] = f"{action.channel}, unknown actions"
-    for reply in await store.page(Reply, needy, PAGE):
+    for reply in await store.page(StoredReply, needy, PAGE):
         if not reply.message_key.startswith(SESSION):
             found[derive(reply.id, reply.attempts)[:10]] = f"{reply.channel}, {reply.state} replies"
     async for handover in store.every(Handover):

@@ -2,7 +2,7 @@
 
 from ..ledger.outbox.waits import explain
 from ..ledger.tx import Tx
-from ..model.documents import Body, Question, Record, Reply
+from ..model.documents import Body, Question, Record, StoredReply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..support.background import in_background
@@ -15,7 +15,7 @@ COUNTED = 1000  # the most waiting messages that are read at once
 async def conversation(store: Store, id: int) -> View:
     """Describe how a message's replies looked in the chat, and which other messages it is linked to."""
 
-    async def read(tx: Tx) -> tuple[View, list[Reply]]:
+    async def read(tx: Tx) -> tuple[View, list[StoredReply]]:
         record, body = await tx.get(Record, id), await tx.get(Body, id)
         if not (record and body):
             return {}, []
@@ -23,8 +23,8 @@ async def conversation(store: Store, id: int) -> View:
         answers = {str(question): await tx.newest(key) for question, key in keys.items()}
         owner = await tx.newest(record.owner) if record.owner else None
         answered = await tx.get(Question, record.answered) if record.answered else None
-        shown = await tx.get_many(Reply, answered.context + answered.parts) if answered else []
-        prompted = await tx.get_many(Reply, record.prompted)
+        shown = await tx.get_many(StoredReply, answered.context + answered.parts) if answered else []
+        prompted = await tx.get_many(StoredReply, record.prompted)
         links = {
             "answer_records": {question: str(answer.id) for question, answer in answers.items() if answer},
             "owner_record": str(answered.record_id if answered else owner.id if owner else ""),
@@ -33,13 +33,13 @@ async def conversation(store: Store, id: int) -> View:
             "merged": [message.text for message in body.merged],
             "quoted": body.inbound.quoted if body.inbound else "",
         }
-        return links, [*await tx.owned_by(Reply, id), *shown, *prompted]
+        return links, [*await tx.owned_by(StoredReply, id), *shown, *prompted]
 
     links, replies = await store.view(read)
     return links | {"looks": await in_background(None, lambda: {reply.id: _look(reply) for reply in replies})}
 
 
-def _look(reply: Reply) -> View:
+def _look(reply: StoredReply) -> View:
     return {
         "markup": tree(reply.text),
         "mentions": [person.name for person in reply.mentions],
@@ -50,20 +50,20 @@ def _look(reply: Reply) -> View:
 
 
 async def count_open_questions(store: Store) -> int:
-    return sum(bool(record.question) for record in await store.page(Record, Filter(state="waiting"), COUNTED))
+    return sum(record.waits_for == "answer" for record in await store.page(Record, Filter(state="waiting"), COUNTED))
 
 
 async def open_questions(store: Store, where: Filter, limit: int) -> list[View]:
     """The newest `limit` questions that wait for an answer. Each has the id of the message that asked it."""
     asking: list[Record] = []
     while len(asking) < limit and (page := await store.page(Record, where, COUNTED)):
-        asking += [record for record in page if record.question]
+        asking += [record for record in page if record.waits_for == "answer"]
         where = where.after(page[-1])
 
     async def read(tx: Tx) -> list[View]:
         bodies = {body.id: body for body in await tx.get_many(Body, [record.id for record in asking[:limit]])}
         questions = await tx.get_many(Question, [record.question for record in asking[:limit]])
-        shown = await explain(tx, await tx.get_many(Reply, [id for q in questions for id in q.context + q.parts]))
+        shown = await explain(tx, await tx.get_many(StoredReply, [id for q in questions for id in q.context + q.parts]))
         replies = {reply.id: reply for reply in shown}
         return [_open_view(q, bodies[q.record_id], replies) for q in questions if q.record_id in bodies]
 
@@ -74,7 +74,7 @@ async def open_questions(store: Store, where: Filter, limit: int) -> list[View]:
     return await in_background(None, lambda: [*map(with_markup, views)])
 
 
-def _delivery(shown: list[Reply]) -> View:
+def _delivery(shown: list[StoredReply]) -> View:
     """Whether a question, with the replies that it covers, has yet to reach the chat, and why."""
     for state, words in (("failed", "not delivered"), ("unknown", "may not have arrived"), ("queued", "not sent yet")):
         if late := [reply for reply in shown if reply.state == state or (state, reply.state) == ("queued", "started")]:
@@ -82,7 +82,7 @@ def _delivery(shown: list[Reply]) -> View:
     return {"undelivered": "", "reason": ""}
 
 
-def _open_view(question: Question, body: Body, replies: dict[str, Reply]) -> View:
+def _open_view(question: Question, body: Body, replies: dict[str, StoredReply]) -> View:
     last_part = replies.get(question.parts[-1])
     return {
         **question_view(question, {}),

@@ -22,7 +22,7 @@ from ..ledger.outbox.replies import Content, Target
 from ..ledger.outbox.waits import explain
 from ..ledger.tx import Tx
 from ..model.content import File
-from ..model.documents import AuditEntry, Body, Handover, Operator, Question, Record, Reply, Send, conversation_id
+from ..model.documents import AuditEntry, Body, Handover, Operator, Question, Record, Send, StoredReply, conversation_id
 from ..model.message import Message
 from ..runtime.relay import from_our_team
 from ..store.base import Store
@@ -104,11 +104,11 @@ async def _messages(tx: Tx, message: Message) -> list[Record]:
 
 
 async def show(store: Store, id: int) -> View:
-    async def read(tx: Tx) -> tuple[View, list[Reply], list[Body]]:
+    async def read(tx: Tx) -> tuple[View, list[StoredReply], list[Body]]:
         chat = await _find(tx, id)
         records, shown = await _messages(tx, chat.message), []
         for session in chat.message.sessions:
-            shown += await tx.find(Reply, "session", session, MOST_SHOWN, newest=True)
+            shown += await tx.find(StoredReply, "session", session, MOST_SHOWN, newest=True)
         is_cut = max(len(records), len(shown)) >= MOST_SHOWN
         shown = [one for one in shown if one.thread == chat.message.thread and one.kind in _SHOWN_KINDS]
         bodies = await tx.get_many(Body, [record.id for record in records])
@@ -152,7 +152,7 @@ def _author(words: Message | Send) -> str:
     return str(words.operator or "") if isinstance(words, Send) else words.sender_name or words.sender
 
 
-def _sent(reply: Reply, authors: dict[int, str]) -> View:
+def _sent(reply: StoredReply, authors: dict[int, str]) -> View:
     return {
         "seq": str(reply.seq),
         "time": iso(reply.seq / 1e6),
@@ -196,7 +196,7 @@ def read_answer(body: bytes) -> tuple[str, str, list[File]]:
     return answer.key, answer.text, [file.take() for file in answer.files]
 
 
-class Answers:
+class ConsoleReplies:
     """Sends an operator's words to a customer."""
 
     def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:

@@ -27,8 +27,8 @@ from ..model.documents import (
     Party,
     Question,
     Record,
-    Reply,
     Step,
+    StoredReply,
     Strangers,
     Usage,
     conversation_id,
@@ -51,8 +51,8 @@ class Person:
     spellings: set[str]
     messages: dict[int, Message] = field(default_factory=dict)  # by record id
     heard_in: dict[int, Message] = field(default_factory=dict)  # the messages that have a remark of theirs
-    sent_to_them: dict[str, Reply] = field(default_factory=dict)  # by other people's runs, or by a send
-    mentioned_in: dict[str, Reply] = field(default_factory=dict)
+    sent_to_them: dict[str, StoredReply] = field(default_factory=dict)  # by other people's runs, or by a send
+    mentioned_in: dict[str, StoredReply] = field(default_factory=dict)
     # each entry's id, and the providers it names them on
     audit_entries: dict[int, set[str]] = field(default_factory=dict)
     namesakes: set[str] = field(default_factory=set)  # conversations of people with the same id elsewhere
@@ -88,7 +88,7 @@ class Person:
                 self.heard_in[body.id] = body.message
                 self.ids |= remark.sender_ids
 
-    def _items(self) -> list[Message | Reply]:
+    def _items(self) -> list[Message | StoredReply]:
         return [
             *self.messages.values(),
             *self.heard_in.values(),
@@ -157,7 +157,7 @@ class Person:
     async def _find_replies(self, store: Store) -> None:
         chats = self._private_chats()
         names = {session.rpartition("|")[2].rpartition(":")[2] for session in chats} | self.ids | self.spellings
-        async for reply in store.every(Reply, [*map(needle, names)]):
+        async for reply in store.every(StoredReply, [*map(needle, names)]):
             is_theirs = plain_id(reply.to) in self.ids if reply.to else reply.session in chats
             if is_theirs and reply.record_id not in self.messages and self._is_on_provider(reply.channel):
                 self.sent_to_them[reply.id] = reply
@@ -257,8 +257,8 @@ class Person:
                 await store.write(erasure.delete, Pace, pace.id)
 
 
-async def _replies_of(tx: Tx, id: int) -> list[Reply]:
-    return await tx.owned_by(Reply, id)
+async def _replies_of(tx: Tx, id: int) -> list[StoredReply]:
+    return await tx.owned_by(StoredReply, id)
 
 
 async def _erase_steps(store: Store, sources: set[str]) -> None:

@@ -4,7 +4,7 @@ from ..ledger.inbox import listeners
 from ..ledger.operator.restoration import origin_of
 from ..ledger.outbox.waits import outage_of
 from ..ledger.tx import Tx
-from ..model.documents import Record, Reply, run_lane, send_lane
+from ..model.documents import Record, StoredReply, run_lane, send_lane
 from ..model.queries import Filter
 from ..store import rewind
 from ..store.base import Store
@@ -28,14 +28,14 @@ async def accounts(store: Store) -> list[View]:
 
 
 async def _account(store: Store, channel: str) -> View:
-    async def heads(tx: Tx) -> tuple[list[Reply], list[Record]]:
+    async def heads(tx: Tx) -> tuple[list[StoredReply], list[Record]]:
         """Read the first item of each session. Anything that is being retried is among these."""
         sends, runs = send_lane(channel), run_lane(channel)
-        replies = await tx.due(Reply, sends, 50) + await tx.not_due(Reply, sends, 50)
+        replies = await tx.due(StoredReply, sends, 50) + await tx.not_due(StoredReply, sends, 50)
         return replies, await tx.due(Record, runs, 10) + await tx.not_due(Record, runs, 10)
 
     replies, records = await store.view(heads)
-    waiting = await store.page(Reply, Filter(state="queued", channel=channel), COUNTED) if replies else []
+    waiting = await store.page(StoredReply, Filter(state="queued", channel=channel), COUNTED) if replies else []
     failing = [reply for reply in replies if reply.attempts and reply.reason and reply.kind != "edit"]
     unreachable = [record for record in records if record.unreachable_since]
     since = [*(reply.queued_at for reply in failing), *(record.unreachable_since or 0 for record in unreachable)]

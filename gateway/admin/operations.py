@@ -12,7 +12,7 @@ from ..ledger.operator import messages as on_message
 from ..ledger.operator import restoration
 from ..ledger.outbox.waits import explain
 from ..ledger.tx import Tx
-from ..model.documents import Action, Body, Operator, Question, Record, Reply
+from ..model.documents import Action, Body, Operator, Question, Record, StoredReply
 from ..model.queries import Filter
 from ..model.states import TROUBLED
 from ..store.base import Store
@@ -32,7 +32,7 @@ MESSAGE_COMMANDS: dict[str, Callable[[Tx, int, Operator], Awaitable[Record]]] = 
     "undismiss": on_message.undismiss,
     "forget": on_message.forget,
 }
-_ACTION_COMMANDS: dict[str, Callable[[Tx, str, Operator], Awaitable[Action | Reply]]] = {
+_ACTION_COMMANDS: dict[str, Callable[[Tx, str, Operator], Awaitable[Action | StoredReply]]] = {
     "remove": on_effect.remove,
     "dismiss": on_effect.dismiss,
     "undismiss": on_effect.undismiss,
@@ -56,8 +56,8 @@ def counted(number: int, *, replies: bool) -> str:
     return f"{number} {one if number == 1 else many}"
 
 
-def _resolution(effect: Action | Reply) -> str:
-    if isinstance(effect, Reply):
+def _resolution(effect: Action | StoredReply) -> str:
+    if isinstance(effect, StoredReply):
         return "Recorded as arrived." if effect.state == "done" else "Queued to be sent again."
     if effect.state == "done":
         return f"Recorded as done, with the result {readable_json(effect.result or 'null')[:100]}."
@@ -79,15 +79,17 @@ class Operations:
         async def read(tx: Tx) -> list[View]:
             bodies = {body.id: body for body in await tx.get_many(Body, ids)}
             records = [record for record in await tx.get_many(Record, ids) if record.id in bodies]
-            return [record_view(r, bodies[r.id], await explain(tx, await tx.owned_by(Reply, r.id))) for r in records]
+            return [
+                record_view(r, bodies[r.id], await explain(tx, await tx.owned_by(StoredReply, r.id))) for r in records
+            ]
 
         return await self.store.view(read)
 
-    async def effect_views(self, effects: Sequence[Action | Reply]) -> list[View]:
+    async def effect_views(self, effects: Sequence[Action | StoredReply]) -> list[View]:
         ids = [*{effect.record_id for effect in effects}]
 
         async def read(tx: Tx) -> list[View]:
-            await explain(tx, [effect for effect in effects if isinstance(effect, Reply)])
+            await explain(tx, [effect for effect in effects if isinstance(effect, StoredReply)])
             bodies = {body.id: body for body in await tx.get_many(Body, ids)}
             records = {record.id: record for record in await tx.get_many(Record, ids)}
             return [action_view(one, bodies.get(one.record_id), records.get(one.record_id)) for one in effects]
@@ -125,19 +127,19 @@ class Operations:
             for view in await self.effect_views(page):
                 yield view
 
-    async def effects(self, where: Filter, limit: int = 0) -> AsyncIterator[Action | Reply]:
+    async def effects(self, where: Filter, limit: int = 0) -> AsyncIterator[Action | StoredReply]:
         async for page in self._effect_pages(where, limit):
             for effect in page:
                 yield effect
 
     async def _effect_pages(
         self, where: Filter, limit: int = 0, *, replies_only: bool = False
-    ) -> AsyncIterator[list[Action | Reply]]:
+    ) -> AsyncIterator[list[Action | StoredReply]]:
         """Yield pages of actions and replies together, newest first."""
         left = limit or float("inf")
         while size := int(min(left, PAGE)):
             actions = [] if replies_only else await self.store.page(Action, where, size)
-            found: list[Action | Reply] = [*actions, *await self.store.page(Reply, where, size)]
+            found: list[Action | StoredReply] = [*actions, *await self.store.page(StoredReply, where, size)]
             if not (page := sorted(found, key=lambda effect: effect.seq, reverse=True)[:size]):
                 return
             yield page
@@ -157,11 +159,11 @@ class Operations:
             raise Refused("\n".join(["several messages have this id; name one by its key:", *found_keys]))
         return records[0]
 
-    async def find_action(self, name: str) -> Action | Reply:
+    async def find_action(self, name: str) -> Action | StoredReply:
         """Find an action or reply by id or key. If several share the key, those that need a person are preferred."""
         if action := await self.store.view(lambda tx: tx.get(Action, name)):
             return action
-        if reply := await self.store.view(lambda tx: tx.get(Reply, name)):
+        if reply := await self.store.view(lambda tx: tx.get(StoredReply, name)):
             return reply
         for among in (Filter(needs_person=True), Filter()):
             if found := [action async for action in self.effects(among) if shown_key(action) == name]:
@@ -177,8 +179,8 @@ class Operations:
         record = await self.find_message(name)
 
         async def read(tx: Tx) -> View:
-            replies = await explain(tx, await tx.owned_by(Reply, record.id))
-            effects: dict[str, Action | Reply] = {reply.id: reply for reply in replies}
+            replies = await explain(tx, await tx.owned_by(StoredReply, record.id))
+            effects: dict[str, Action | StoredReply] = {reply.id: reply for reply in replies}
             for action in (*await tx.owned_by(Action, record.id), *await tx.get_many(Action, record.blocked_on)):
                 effects[action.id] = action
             body = await tx.get(Body, record.id)
@@ -285,7 +287,7 @@ class Operations:
 
     async def _change_reply(self, command: str, id: str, seen: int) -> None:
         reply = await self.find_action(id)
-        if not isinstance(reply, Reply):
+        if not isinstance(reply, StoredReply):
             raise Refused("this is an action, and not a reply")
         if command == "resend" and reply.state != "failed":
             raise Refused("the reply has changed since it was counted, so it was not resent")
@@ -307,9 +309,9 @@ class Operations:
         return view | {"outcome": f"{recorded} {then}".strip(), "recorded": recorded}
 
     async def _change_effect(
-        self, command: str, found: Action | Reply, result: str | None = None, seen: int = 0
-    ) -> Action | Reply:
-        async def change(tx: Tx) -> Action | Reply:
+        self, command: str, found: Action | StoredReply, result: str | None = None, seen: int = 0
+    ) -> Action | StoredReply:
+        async def change(tx: Tx) -> Action | StoredReply:
             await on_effect.check_unchanged(tx, found.id, seen or found.changes)
             if command in ("done", "not-done"):
                 return await on_effect.resolve_or_correct(tx, found.id, self._who, command == "done", result)

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from ..ledger.tx import Tx
 from ..model.address import Address, is_address, plain_id
-from ..model.documents import Action, Body, Record, Reply, Stranger
+from ..model.documents import Action, Body, Record, StoredReply, Stranger
 from ..model.queries import Filter
 from ..model.states import State
 from ..store.base import START, Store
@@ -76,7 +76,7 @@ def _values(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _fields(item: Record | Action | Reply) -> list[str]:
+def _fields(item: Record | Action | StoredReply) -> list[str]:
     """The texts by which a message can be found, apart from its own words."""
     if isinstance(item, Action):
         result = json.loads(item.result or "null", parse_int=str, parse_float=str)
@@ -119,7 +119,7 @@ class Query:
     def _is_addressed(self, body: Body) -> bool:
         return bool(self._address and body.inbound and self._address.session in body.inbound.contact_ids)
 
-    def position(self, record: Record, body: Body, effects: list[Action | Reply]) -> int:
+    def position(self, record: Record, body: Body, effects: list[Action | StoredReply]) -> int:
         """The position at which a record is listed, or 0 if it does not match.
 
         A record can have several hits. Choosing one keeps the record from appearing on two pages.
@@ -189,7 +189,7 @@ async def _named(store: Store, query: Query, limit: int) -> list[Record]:
         return []
 
     async def by_id(tx: Tx) -> list[Record]:
-        effect = await tx.reply_known_as(text) or await tx.get(Reply, text) or await tx.get(Action, text)
+        effect = await tx.reply_known_as(text) or await tx.get(StoredReply, text) or await tx.get(Action, text)
         ids = [effect.record_id] if effect else [int(text)] if is_record_id(text) else []
         return [record for record in await tx.get_many(Record, ids) if query.allows(record)]
 
@@ -203,13 +203,13 @@ async def _matches(store: Store, query: Query, hits: list[Hit]) -> list[tuple[in
     return [(position, record) for position, record in placed if Hit(position, record.id) in hits]
 
 
-async def _candidates(tx: Tx, query: Query, hits: list[Hit]) -> list[tuple[Record, Body, list[Action | Reply]]]:
+async def _candidates(tx: Tx, query: Query, hits: list[Hit]) -> list[tuple[Record, Body, list[Action | StoredReply]]]:
     records = [*filter(query.allows, await tx.get_many(Record, [*{hit.record_id for hit in hits}]))]
     if not (ids := [record.id for record in records]):
         return []
     bodies = {body.id: body for body in await tx.get_many(Body, ids)}
-    effects: dict[int, list[Action | Reply]] = defaultdict(list)
-    steps: list[Action | Reply] = [*await tx.owned_by(Action, *ids), *await tx.owned_by(Reply, *ids)]
+    effects: dict[int, list[Action | StoredReply]] = defaultdict(list)
+    steps: list[Action | StoredReply] = [*await tx.owned_by(Action, *ids), *await tx.owned_by(StoredReply, *ids)]
     for effect in steps:
         effects[effect.record_id].append(effect)
     found = []
@@ -243,7 +243,7 @@ def _sources(store: Store, query: Query) -> dict[Source, int]:
     for state in (state for state in _RECORDS_WITH_REASONS if where.state in ("", state)):
         sources[partial(_in_reasons, store, query, Record, state)] = where.before
     for state in _REPLIES_WITH_REASONS:
-        sources[partial(_in_reasons, store, query, Reply, state)] = query.before
+        sources[partial(_in_reasons, store, query, StoredReply, state)] = query.before
     return sources | {partial(_in_actions, store, query): query.before}
 
 

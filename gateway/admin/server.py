@@ -25,7 +25,7 @@ from ..config.schema import AdminSettings
 from ..intake.intake import Intake
 from ..intake.schedule import Ticker
 from ..ledger.tx import Tx
-from ..model.documents import Action, Reply
+from ..model.documents import Action, StoredReply
 from ..model.queries import Filter
 from ..runtime.once import encode_result
 from ..store.base import START, Store
@@ -198,7 +198,7 @@ class _Console:
         self._gateway = gateway
         self._store = gateway.store
         self._zone = gateway.config.settings.zone
-        self._answers = desk.Answers(gateway.store, gateway.served)
+        self._replies = desk.ConsoleReplies(gateway.store, gateway.served)
         self._strangers = strangers.Latest(gateway.store)
 
     @property
@@ -238,11 +238,11 @@ class _Console:
         elif command == "give-back":
             await self._store.write(desk.give_back, id, who, _number(request.query.get("seen", ""), "seen"))
         else:
-            await self._answers.send(id, who, *await in_background(None, desk.read_answer, await request.read()))
+            await self._replies.send(id, who, *await in_background(None, desk.read_answer, await request.read()))
         return await self.conversation(request)
 
     async def file(self, request: web.Request) -> web.Response:
-        content = await self._answers.file(int(request.match_info["id"]), int(request.match_info["number"]))
+        content = await self._replies.file(int(request.match_info["id"]), int(request.match_info["number"]))
         return web.Response(body=content, headers={"Content-Disposition": "attachment"})
 
     async def usage(self, request: web.Request) -> web.Response:
@@ -310,7 +310,7 @@ class _Console:
             records = await needs.messages(self._store, where, PAGE + 1)
             return _page(await self._operations.views([record.id for record in records]))
         read = self._store.page
-        effects = await read(Action, where, PAGE + 1) if kind == "actions" else await read(Reply, where, PAGE + 1)
+        effects = await read(Action, where, PAGE + 1) if kind == "actions" else await read(StoredReply, where, PAGE + 1)
         return _page(await self._operations.effect_views(effects), "seq")
 
     async def questions(self, request: web.Request) -> web.Response:
@@ -322,8 +322,8 @@ class _Console:
         ids = await _ids(request, MAX_ROWS)
         effects = [id for id in ids if len(id) == 32]
 
-        async def read(tx: Tx) -> list[Action | Reply]:
-            return [*await tx.get_many(Action, effects), *await tx.get_many(Reply, effects)]
+        async def read(tx: Tx) -> list[Action | StoredReply]:
+            return [*await tx.get_many(Action, effects), *await tx.get_many(StoredReply, effects)]
 
         views = await self._operations.views([_number(id, "an id") for id in ids if len(id) != 32])
         return _json(views + await self._operations.effect_views(await self._store.view(read)))

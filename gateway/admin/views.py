@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..ledger.operator.accounts import NO_ACCOUNT
-from ..model.documents import Action, Body, Decision, Event, Question, Record, Reply
+from ..model.documents import Action, Body, Event, Question, Record, StoredDecision, StoredReply
 from ..model.message import Attachment, Reading
 from ..model.states import TROUBLED, UNFINISHED
 from ..support.jsonio import readable
@@ -24,7 +24,7 @@ def readable_json(text: str) -> str:
     return readable(json.loads(text))
 
 
-def _undelivered(replies: list[Reply]) -> tuple[str, str]:
+def _undelivered(replies: list[StoredReply]) -> tuple[str, str]:
     """The worst delivery state among a message's replies, and its reason. Both are empty if all is well."""
     for state, words in (("failed", "reply failed"), ("unknown", "reply unknown"), ("queued", "reply waiting")):
         for reply in replies:
@@ -39,7 +39,7 @@ def sender_view(body: Body | None) -> View:
     return {"sender": message.sender if message else "", "sender_name": message.sender_name if message else ""}
 
 
-def name_of(effect: Action | Reply) -> str:
+def name_of(effect: Action | StoredReply) -> str:
     return effect.name if isinstance(effect, Action) else _REPLY_NAMES.get(effect.kind, effect.kind)
 
 
@@ -54,13 +54,13 @@ def _reason(record: Record) -> str:
     return NO_ACCOUNT if record.substate == "stranded" else record.reason
 
 
-def _is_silent(record: Record, replies: list[Reply]) -> bool:
+def _is_silent(record: Record, replies: list[StoredReply]) -> bool:
     """Whether the handler has run to its end without saying anything."""
     has_run = record.state == "done" and record.kind == "message" and record.attempts > 0
     return has_run and all(reply.kind in ("preview", "edit") for reply in replies)
 
 
-def addressee(effect: Action | Reply, body: Body | None) -> str:
+def addressee(effect: Action | StoredReply, body: Body | None) -> str:
     """Whom a reply is for, unless that is simply its message's sender in the same chat."""
     if isinstance(effect, Action):
         return ""
@@ -70,7 +70,7 @@ def addressee(effect: Action | Reply, body: Body | None) -> str:
     return effect.to if is_for_another else ""
 
 
-def record_view(record: Record, body: Body, replies: list[Reply]) -> View:
+def record_view(record: Record, body: Body, replies: list[StoredReply]) -> View:
     undelivered, cause = _undelivered(replies)
     return {
         "key": record.key,
@@ -100,15 +100,15 @@ def record_view(record: Record, body: Body, replies: list[Reply]) -> View:
     }
 
 
-def shown_key(action: Action | Reply) -> str:
+def shown_key(action: Action | StoredReply) -> str:
     """The key to show for an action: its business key, or else the key of its message."""
     return (isinstance(action, Action) and action.key) or action.message_key
 
 
-def action_view(action: Action | Reply, body: Body | None = None, record: Record | None = None) -> View:
+def action_view(action: Action | StoredReply, body: Body | None = None, record: Record | None = None) -> View:
     """Describe an action or a reply. `time` is its latest attempt, not when it was found to be unknown."""
     attempt = next((step for step in reversed(action.timeline) if step.what == "started"), action.timeline[-1])
-    attempted = (action.doubt_since if isinstance(action, Reply) else None) or attempt.at
+    attempted = (action.doubt_since if isinstance(action, StoredReply) else None) or attempt.at
     return {
         **sender_view(body),
         "message_text": body.content.text[:PREVIEW] if body else "",
@@ -117,15 +117,15 @@ def action_view(action: Action | Reply, body: Body | None = None, record: Record
         "state": action.state,
         "id": action.id,
         "seq": str(action.seq),
-        "kind": "reply" if isinstance(action, Reply) else "action",
+        "kind": "reply" if isinstance(action, StoredReply) else "action",
         "name": name_of(action),
         "scope": action.scope if isinstance(action, Action) else "message",
         "message_key": action.message_key,
         "record": str(action.record_id),
         "channel": action.channel,
-        "text": action.summary[:PREVIEW] if isinstance(action, Reply) else "",
+        "text": action.summary[:PREVIEW] if isinstance(action, StoredReply) else "",
         "to": addressee(action, body),
-        "to_id": action.to if isinstance(action, Reply) else "",
+        "to_id": action.to if isinstance(action, StoredReply) else "",
         "time": iso(attempted),
         "reason": NO_ACCOUNT if action.substate == "stranded" else action.reason,
         "needs_person": action.needs_person,
@@ -139,7 +139,7 @@ def action_view(action: Action | Reply, body: Body | None = None, record: Record
 
 
 def question_view(question: Question, texts: dict[str, str]) -> View:
-    decision = question.decision or Decision()
+    decision = question.decision or StoredDecision()
     return {
         "id": str(question.id),
         "code": question.code,
@@ -170,7 +170,7 @@ def _question_events(question: Question, view: View) -> list[Event]:
     return [Event(event.at, event.what, details.get(event.what, event.detail)) for event in question.timeline]
 
 
-def _subject(effect: Action | Reply, body: Body) -> str:
+def _subject(effect: Action | StoredReply, body: Body) -> str:
     if isinstance(effect, Action):
         return f"action {effect.name} {effect.key}".rstrip()
     return f"{name_of(effect)} to {to}" if (to := addressee(effect, body)) else name_of(effect)
@@ -182,10 +182,10 @@ def _attachment_view(file: Attachment) -> View:
 
 
 def detail_view(
-    record: Record, body: Body, expiry: float, effects: list[Action | Reply], questions: list[Question]
+    record: Record, body: Body, expiry: float, effects: list[Action | StoredReply], questions: list[Question]
 ) -> View:
     """A record with all that happened to it, in one timeline."""
-    texts = {effect.id: effect.summary for effect in effects if isinstance(effect, Reply)}
+    texts = {effect.id: effect.summary for effect in effects if isinstance(effect, StoredReply)}
     asked = [question_view(question, texts) for question in questions]
     events = [
         (event, "approval" if question.approval else "ask")
@@ -197,7 +197,7 @@ def detail_view(
         events += [(event, _subject(effect, body)) for event in effect.timeline]
     events.sort(key=lambda pair: pair[0].at)
     message = body.inbound
-    return record_view(record, body, [effect for effect in effects if isinstance(effect, Reply)]) | {
+    return record_view(record, body, [effect for effect in effects if isinstance(effect, StoredReply)]) | {
         "text": body.content.text,
         "attachments": [*map(_attachment_view, message.attachments)] if message else [],
         "raw": message.raw if message and (message.unreadable or message.ignored) else None,

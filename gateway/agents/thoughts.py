@@ -58,14 +58,14 @@ _LONGEST_HALF = 102
 _HALF_A_TAG = re.compile(r"(?:<(?:[^>\s][^>\n]{0,100})?|[\[◁][/\w]{0,12})\Z")
 
 
-class Reading(NamedTuple):
+class WithoutThoughts(NamedTuple):
     answer: str
     had_thoughts: bool = False
     unopened: bool = False  # a closing tag had no opening one, which some servers leave out
     midway: bool = False  # thoughts began after some of the answer
 
 
-def read(text: str, *, whole: bool = True) -> Reading:
+def read(text: str, *, whole: bool = True) -> WithoutThoughts:
     """Separate the answer from the thoughts. A text that is not `whole` may yet go on."""
     kept: list[str] = []
     start = leading.end() if (leading := _LEADING.match(text)) else 0  # of what is neither kept nor removed yet
@@ -77,7 +77,7 @@ def read(text: str, *, whole: bool = True) -> Reading:
             code, scans = find_code(text[start:], _TAG), scans + 1
         place = code[tag.start() - start] if code else Place.PROSE
         if place == Place.DOUBTFUL and not whole:
-            return Reading("")
+            return WithoutThoughts("")
         spelling = f"<{tag['name'].lower()}>" if tag["name"] else tag[0]
         if place in CODE and spelling in _CLOSING:
             quoted.add(_CLOSING[spelling])
@@ -94,10 +94,10 @@ def read(text: str, *, whole: bool = True) -> Reading:
             kept, unopened = [], True
         start, opened_at, awaited, code = tag.end(), len(text), "", None
     if not (start or awaited):
-        return Reading(text)
+        return WithoutThoughts(text)
     rest = text[start:opened_at]
     midway = any(map(str.strip, [*kept, rest] if awaited else kept))
-    return Reading(_WRAPPING.sub("", "".join(kept) + rest).strip(), True, unopened, midway)
+    return WithoutThoughts(_WRAPPING.sub("", "".join(kept) + rest).strip(), True, unopened, midway)
 
 
 def _is_set_apart(tag: re.Match[str]) -> bool:

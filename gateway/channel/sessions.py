@@ -10,7 +10,7 @@ from ..ledger.consent import showing
 from ..ledger.inbox import classify, commands, keys
 from ..ledger.tx import Tx
 from ..model.content import Choice, File, FileRef
-from ..model.documents import Body, Question, Record, Reply, StoredFile
+from ..model.documents import Body, Question, Record, StoredFile, StoredReply
 from ..model.mentions import before, names
 from ..model.message import Attachment, Message
 from ..model.queries import Filter
@@ -78,8 +78,8 @@ class Sessions:
             body = await tx.get(Body, record.id) if record else None
             if not (record and body):
                 return None
-            replies = [reply for reply in await tx.owned_by(Reply, record.id) if not reply.outbox]
-            replies = sorted(replies + await tx.get_many(Reply, record.prompted), key=lambda reply: reply.seq)
+            replies = [reply for reply in await tx.owned_by(StoredReply, record.id) if not reply.outbox]
+            replies = sorted(replies + await tx.get_many(StoredReply, record.prompted), key=lambda reply: reply.seq)
             sending = any(reply.state in IN_OUTBOX for reply in replies)
             arrival = record.id, body.message, record.duplicates, record.received
             return Progress(*arrival, record.state, record.owner, _sent(replies), sending)
@@ -125,7 +125,7 @@ class Sessions:
 
     async def with_buttons(self, session: str, up_to: int) -> list[SentReply]:
         """Return the replies with buttons among the session's latest 50, up to the `seq` given."""
-        recent = await self._store.view(lambda tx: tx.find(Reply, "session", session, 50, newest=True))
+        recent = await self._store.view(lambda tx: tx.find(StoredReply, "session", session, 50, newest=True))
         return _sent([reply for reply in recent if reply.choices and reply.seq <= up_to])
 
     async def decisions(self, replies: list[SentReply]) -> dict[int, str]:
@@ -133,7 +133,7 @@ class Sessions:
 
         async def read(tx: Tx) -> dict[int, str]:
             found = {}
-            for reply in await tx.get_many(Reply, [reply.id for reply in replies]):
+            for reply in await tx.get_many(StoredReply, [reply.id for reply in replies]):
                 question = await tx.get(Question, reply.question)
                 if question and question.state != "open":
                     by = not question.own and question.decision and question.decision.by_name
@@ -147,7 +147,7 @@ class Sessions:
         """The file of a reply that has been sent to this session, and its content."""
 
         async def read(tx: Tx) -> FileRef | None:
-            reply = await tx.get(Reply, reply_id)
+            reply = await tx.get(StoredReply, reply_id)
             file = reply.file if reply and reply.session == session and reply.state == "done" else None
             return file if file and await tx.get(StoredFile, file.id) else None
 
@@ -221,7 +221,7 @@ class Sessions:
         return Activity("idle")
 
 
-def _sent(replies: list[Reply]) -> list[SentReply]:
+def _sent(replies: list[StoredReply]) -> list[SentReply]:
     return [
         SentReply(
             seq=reply.seq,

@@ -7,7 +7,7 @@ from ..channel import outgoing
 from ..channel.adapter import Adapter
 from ..ledger.outbox import sending
 from ..model.content import File, FileRef
-from ..model.documents import Reply
+from ..model.documents import StoredReply
 from ..model.mentions import before, names
 from ..model.message import Receipt
 from ..store.base import Store
@@ -28,7 +28,7 @@ class Courier:
         self._adapter = adapter
         self._uploads = asyncio.Semaphore(UPLOADS)
 
-    async def attempt(self, lease: Lease[Reply], shown: Reply | None) -> str | Receipt | None:
+    async def attempt(self, lease: Lease[StoredReply], shown: StoredReply | None) -> str | Receipt | None:
         """Make one attempt at a reply, and return the platform's id for it.
 
         `shown` is the reply that it edits, if any.
@@ -46,7 +46,7 @@ class Courier:
         async with asyncio.timeout(PREVIEW_DEADLINE if reply.kind == "preview" or shown else DEADLINE):
             return await (self._edit(reply, shown) if shown else self._send(reply))
 
-    async def _prepare(self, lease: Lease[Reply]) -> str:
+    async def _prepare(self, lease: Lease[StoredReply]) -> str:
         reply = lease.item
         if reply.file is None:
             return await asyncio.wait_for(self._adapter.create_preview(_outgoing(reply)), PREVIEW_DEADLINE)
@@ -55,7 +55,7 @@ class Courier:
         async with self._uploads, asyncio.timeout(UPLOAD_DEADLINE):
             return await self._adapter.upload(await _load(lease.store, reply.file), reply.route)
 
-    async def _send_content(self, lease: Lease[Reply], file: FileRef) -> str | Receipt | None:
+    async def _send_content(self, lease: Lease[StoredReply], file: FileRef) -> str | Receipt | None:
         """Send a file with its bytes.
 
         This call shows the file, so unlike an upload it is not repeated when in doubt.
@@ -66,7 +66,7 @@ class Courier:
             await lease.confirm()
             return await asyncio.wait_for(self._adapter.send_file(part), UPLOAD_DEADLINE)
 
-    async def _send(self, reply: Reply) -> str | Receipt | None:
+    async def _send(self, reply: StoredReply) -> str | Receipt | None:
         adapter, part = self._adapter, _outgoing(reply)
         if reply.mentions and type(adapter).mention is Adapter.mention:
             part.text = before(adapter.format(names(reply.mentions)), part.text)
@@ -80,7 +80,7 @@ class Courier:
             part
         )
 
-    async def _edit(self, reply: Reply, shown: Reply) -> str:
+    async def _edit(self, reply: StoredReply, shown: StoredReply) -> str:
         part = _outgoing(reply)
         part.text, part.handle, part.platform_id = reply.text, shown.handle, shown.platform_id
         if shown.kind == "preview":
@@ -101,7 +101,7 @@ async def _load(store: Store, file: FileRef) -> File:
         raise Retry(str(error)) from None
 
 
-def _outgoing(reply: Reply) -> outgoing.Reply:
+def _outgoing(reply: StoredReply) -> outgoing.Reply:
     return outgoing.Reply(
         id=reply.id,
         text=reply.text if reply.choices else reply.as_text,

@@ -9,7 +9,7 @@ from functools import partial
 
 from ..ledger.operator.upkeep import BATCH
 from ..ledger.outbox import waits
-from ..model.documents import Reply
+from ..model.documents import StoredReply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..store.workers import forever
@@ -34,7 +34,7 @@ class Released:
 async def release(store: Store, account: str, note: str, *, only_mended: bool = False) -> Released:
     """End the back-off of an account's replies. `only_mended` leaves those that may have been throttled."""
     where, released = Filter(state="queued", channel=account), Released()
-    while page := await store.page(Reply, where, BATCH):
+    while page := await store.page(StoredReply, where, BATCH):
         where = where.after(page[-1])
         if ids := [r.id for r in page if waits.can_hurry(r) and (r.needs_mending or not only_mended)]:
             released.waits += await store.write(waits.hurry, ids, note, len(released.waits))

@@ -7,7 +7,7 @@ from functools import cache
 from ..channel.channel import Channel
 from ..ledger.outbox import contacts, replies, sending, waits, window
 from ..ledger.tx import Tx
-from ..model.documents import Reply, send_lane
+from ..model.documents import StoredReply, send_lane
 from ..model.message import Receipt
 from ..model.states import EffectState
 from ..store.base import Store
@@ -50,7 +50,7 @@ class Sender:
         await self._recovery.stop()
         self._breaker.close()
 
-    async def send(self, lease: Lease[Reply], shown: Reply | None) -> None:
+    async def send(self, lease: Lease[StoredReply], shown: StoredReply | None) -> None:
         """Make one attempt at a claimed reply, and store its outcome or when to try again."""
         reply = lease.item
         now = reply.changed_at  # of the claim, by the store's clock
@@ -84,7 +84,7 @@ class Sender:
             failure = Retry(str(failure))
         return await self._after_failure(lease, failure)
 
-    async def _after_failure(self, lease: Lease[Reply], error: PlatformError) -> None:
+    async def _after_failure(self, lease: Lease[StoredReply], error: PlatformError) -> None:
         reply, reason = lease.item, lease.item.without_addressee(str(error))
         doubtful = not (isinstance(error, Never | Retry) or reply.needs_handle or reply.edits)
         if isinstance(error, Never):
@@ -124,7 +124,7 @@ class Sender:
 
     async def _record_outcome(
         self,
-        lease: Lease[Reply],
+        lease: Lease[StoredReply],
         state: EffectState,
         reason: str = "",
         *,
@@ -133,7 +133,7 @@ class Sender:
         pause: float = 0,
         tell: bool = False,
     ) -> None:
-        async def record(tx: Tx) -> Reply:
+        async def record(tx: Tx) -> StoredReply:
             reply = await sending.record_outcome(tx, lease.item, state, reason, platform_id, pause)
             if recipient_ids and reply.outbox:
                 await contacts.link(tx, reply, recipient_ids)
@@ -150,7 +150,7 @@ class Sender:
             report("reply_undelivered", key=lease.key, reply=reply.id, state=reply.state, reason=reply.reason)
 
 
-def _can_fall_back_to_text(reply: Reply, error: PlatformError) -> bool:
+def _can_fall_back_to_text(reply: StoredReply, error: PlatformError) -> bool:
     if reply.edits:
         return reply.kind != "edit" and (isinstance(error, Never) or reply.attempts >= PREVIEW_TRIES)
     return bool(reply.choices) and isinstance(error, Never) and not reply.doubt_since

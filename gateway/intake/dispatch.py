@@ -14,10 +14,10 @@ from ..support.logs import log, trace
 MAX_IN_FLIGHT = 256  # events that are not yet acknowledged; with more, the connection is not read
 
 
-class Turn:
+class PlaceInChat:
     """An event's place among those of its chat."""
 
-    def __init__(self, previous: "Turn | None") -> None:
+    def __init__(self, previous: "PlaceInChat | None") -> None:
         self.taken: asyncio.Event = asyncio.Event()
         self._previous = previous.taken if previous else None
 
@@ -34,11 +34,11 @@ class Turn:
 class Dispatcher:
     """It outlives each connection, so an event that was read is stored, and in order, even if its socket closes."""
 
-    def __init__(self, channel: str, receive: Callable[[Any, Turn], Awaitable[bool]]) -> None:
+    def __init__(self, channel: str, receive: Callable[[Any, PlaceInChat], Awaitable[bool]]) -> None:
         self._channel = channel
         self._receive = receive
         self._room = asyncio.Semaphore(MAX_IN_FLIGHT)
-        self._latest: dict[str, Turn] = {}  # of each chat that has an event in flight
+        self._latest: dict[str, PlaceInChat] = {}  # of each chat that has an event in flight
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def dispatch(self, event: Any, acknowledge: Acknowledge, chat_of: ChatOf | None) -> None:
@@ -46,25 +46,25 @@ class Dispatcher:
         chat = ""
         with suppress(*SHAPE_ERRORS):  # `parse` will find it unreadable too
             chat = str(chat_of(event)) if chat_of else ""
-        turn = self._latest[chat] = Turn(self._latest.get(chat))
+        place = self._latest[chat] = PlaceInChat(self._latest.get(chat))
 
         def finish(task: asyncio.Task[None]) -> None:
             self._tasks.remove(task)
             self._room.release()
-            if self._latest.get(chat) is turn:
+            if self._latest.get(chat) is place:
                 del self._latest[chat]
 
-        self._tasks.add(task := asyncio.create_task(self._handle(event, acknowledge, turn)))
+        self._tasks.add(task := asyncio.create_task(self._handle(event, acknowledge, place)))
         task.add_done_callback(finish)
 
-    async def _handle(self, event: Any, acknowledge: Acknowledge, turn: Turn) -> None:
+    async def _handle(self, event: Any, acknowledge: Acknowledge, place: PlaceInChat) -> None:
         try:
-            stored = await self._receive(event, turn)
+            stored = await self._receive(event, place)
             with suppress(ClientError, ConnectionError):  # the socket has closed, which its reader notices
                 await acknowledge(stored)
         except Exception as error:
             log.error("ack_failed", channel=self._channel, **trace(error))
-        await turn.take()  # an event with nothing to store has not taken it yet
+        await place.take()  # an event with nothing to store has not taken it yet
 
     async def cancel(self) -> None:
         """Give up the events in flight. They are not acknowledged, so their platform delivers them again."""

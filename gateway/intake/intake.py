@@ -27,7 +27,7 @@ from ..support.metrics import Metrics
 from .access import Access
 from .chain import accepted
 from .dedupe import Dedupe
-from .dispatch import Dispatcher, Turn
+from .dispatch import Dispatcher, PlaceInChat
 
 AT_ONCE = 500  # of one event's items, so that other people's acks come in between
 
@@ -61,7 +61,7 @@ class Intake:
         self.adapter = self.channel.adapter
 
     async def take(
-        self, event: Any, credential: Credential | None = None, turn: Turn | None = None
+        self, event: Any, credential: Credential | None = None, place: PlaceInChat | None = None
     ) -> list[tuple[Message, Outcome]]:
         """Store every message and receipt in a verified event, and return each message with its outcome.
 
@@ -69,8 +69,8 @@ class Intake:
         """
         began = time.monotonic()
         items = await self._parse(event)
-        if turn and items:
-            await turn.take()
+        if place and items:
+            await place.take()
         results: list[Outcome | None] = []
         for start in range(0, len(items), AT_ONCE):
             writes = [
@@ -84,13 +84,13 @@ class Intake:
             (item, result) for item, result in zip(items, results, strict=True) if isinstance(item, Message) and result
         ]
 
-    async def receive(self, event: Any, turn: Turn | None = None) -> bool:
+    async def receive(self, event: Any, place: PlaceInChat | None = None) -> bool:
         """Store an event from a long connection.
 
         Returns False if it was not stored, and so must not be acknowledged.
         """
         try:
-            taken = await self.take(event, turn=turn)
+            taken = await self.take(event, place=place)
         except StoreUnavailable as error:
             self.refusal = f"refusing events: {error}"
             return False

@@ -17,7 +17,7 @@ from ..config.fields import Account, Duration, Word, at_most
 from ..config.schema import TimeZone
 from ..ledger.inbox import ticks
 from ..ledger.tx import Tx
-from ..model.documents import Schedule as Progress
+from ..model.documents import ScheduleCursor
 from ..model.message import Message
 from ..model.outcome import Outcome
 from ..model.timetable import Due, Timetable, instant, next_due
@@ -88,11 +88,11 @@ class Ticker:
 
     async def begin(self) -> None:
         """Let a new or changed schedule count from now. What its former timetable has missed is recorded first."""
-        progress, now = await self._store.view_with_retry(self._read)
-        if progress and progress.timetable != str(self.timetable):
-            cron, _, zone = progress.timetable.rpartition(" ")
-            if gap := next_due(Timetable(cron, ZoneInfo(zone)), progress.covered, now, 0, progress.offered):
-                await self._offer(gap, progress)
+        cursor, now = await self._store.view_with_retry(self._read)
+        if cursor and cursor.timetable != str(self.timetable):
+            cron, _, zone = cursor.timetable.rpartition(" ")
+            if gap := next_due(Timetable(cron, ZoneInfo(zone)), cursor.covered, now, 0, cursor.offered):
+                await self._offer(gap, cursor)
         await self._store.transact_with_retry(lambda tx: ticks.begin(tx, self.channel, str(self.timetable)))
 
     async def run(self) -> None:
@@ -102,33 +102,33 @@ class Ticker:
             except StoreUnavailable:
                 await asyncio.sleep(1)
 
-    async def _read(self, tx: Tx) -> tuple[Progress | None, float]:
-        return await tx.get(Progress, self.channel), tx.now
+    async def _read(self, tx: Tx) -> tuple[ScheduleCursor | None, float]:
+        return await tx.get(ScheduleCursor, self.channel), tx.now
 
     async def offer_due(self) -> float:
         """Offer the next thing that is due, if any. Returns the seconds until more is."""
-        progress, now = await self._store.view(self._read)
-        assert progress, "`begin` has stored it"
-        if progress.covered > now + TOLERANCE:  # the clock has been set back; `offered` keeps ticks from coming again
-            return await self._change(progress, covered=now, is_unbroken=False)
-        if progress.timetable != str(self.timetable):  # that of a later replica, which counts while it is served
-            if now <= progress.covered + ABANDONED_AFTER:
+        cursor, now = await self._store.view(self._read)
+        assert cursor, "`begin` has stored it"
+        if cursor.covered > now + TOLERANCE:  # the clock has been set back; `offered` keeps ticks from coming again
+            return await self._change(cursor, covered=now, is_unbroken=False)
+        if cursor.timetable != str(self.timetable):  # that of a later replica, which counts while it is served
+            if now <= cursor.covered + ABANDONED_AFTER:
                 return LOOK_EVERY
-            return await self._change(progress, timetable=str(self.timetable), is_unbroken=False)
+            return await self._change(cursor, timetable=str(self.timetable), is_unbroken=False)
         late = max(LEAST_LATE, self._settings.late)
-        if due := next_due(self.timetable, progress.covered, now, late, progress.offered):
-            await self._offer(due, progress)
+        if due := next_due(self.timetable, cursor.covered, now, late, cursor.offered):
+            await self._offer(due, cursor)
             return 0
-        if now > progress.covered + LOOK_EVERY:  # shows that this timetable is still served
-            return await self._change(progress, covered=now)
-        return next(self.timetable.after(max(now, progress.covered), progress.offered), math.inf) - now
+        if now > cursor.covered + LOOK_EVERY:  # shows that this timetable is still served
+            return await self._change(cursor, covered=now)
+        return next(self.timetable.after(max(now, cursor.covered), cursor.offered), math.inf) - now
 
-    async def _change(self, progress: Progress, **fields: Any) -> float:
-        await self._store.write(ticks.change, progress, replace(progress, **fields))
+    async def _change(self, cursor: ScheduleCursor, **fields: Any) -> float:
+        await self._store.write(ticks.change, cursor, replace(cursor, **fields))
         return 0
 
-    async def _offer(self, due: Due, progress: Progress) -> None:
-        raw = {"timetable": progress.timetable, "after": progress.covered, "until": due.until, "missed": due.missed}
+    async def _offer(self, due: Due, cursor: ScheduleCursor) -> None:
+        raw = {"timetable": cursor.timetable, "after": cursor.covered, "until": due.until, "missed": due.missed}
         message = self.tick(
             f"missed {instant(due.first)}" if due.missed else instant(due.first), raw=raw, sent_at=due.first
         )

@@ -12,7 +12,7 @@ from ..ledger.inbox.sends import NewSend
 from ..ledger.outbox.replies import Content
 from ..ledger.tx import Tx
 from ..model.content import File
-from ..model.documents import Reply, Send
+from ..model.documents import Send, StoredReply
 from ..model.mentions import mentions_of
 from ..model.outcome import Outcome
 from ..model.states import IN_OUTBOX
@@ -105,7 +105,7 @@ class Sends:
 async def _progress(tx: Tx, key: str) -> dict[str, Any]:
     if (record := await tx.newest(key)) is None:
         raise StoreUnavailable("the record has just been deleted")
-    steps = await tx.owned_by(Reply, record.id)
+    steps = await tx.owned_by(StoredReply, record.id)
     replies = [reply for reply in steps if reply.kind == "send"]
     invited = all(step.state in ("done", "unknown") for step in steps if step.kind == "invitation")
     worst = min(replies, key=lambda reply: (*IN_OUTBOX, "unknown", "failed", "done").index(reply.state))

@@ -11,7 +11,18 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..model.address import plain_id
-from ..model.documents import PURGE, Action, AuditEntry, Body, EarlierDecision, Operator, Party, Question, Record, Reply
+from ..model.documents import (
+    PURGE,
+    Action,
+    AuditEntry,
+    Body,
+    EarlierDecision,
+    Operator,
+    Party,
+    Question,
+    Record,
+    StoredReply,
+)
 from ..model.message import Message
 from ..model.states import EffectState
 from ..support.jsonio import readable
@@ -76,7 +87,7 @@ def _decision_entry(question: Question, id: int, at: float, outcome: str) -> Aud
 async def add_decision(tx: Tx, question: Question, id: int, at: float, ending: str) -> None:
     """Record how a question ended: `answered`, `expired` or `undelivered`. The caller stores the question."""
     entry = _decision_entry(question, id, at, _outcome(question, ending))
-    parts = await tx.get_many(Reply, question.context + question.parts)
+    parts = await tx.get_many(StoredReply, question.context + question.parts)
     shown = [part.summary for part in parts if question.decision or part.state not in ("queued", "failed")]
     entry.shown = "\n\n".join(filter(None, [*shown, " / ".join(question.choices) if shown else ""]))
     entry.answer = question.decision.text if question.decision else ""
@@ -196,15 +207,17 @@ def recorded(
     return run  # type: ignore[return-value]  # its arguments have names, which `Concatenate` cannot say
 
 
-async def _find(tx: Tx, id: int | str) -> Record | Action | Reply | None:
-    return await tx.get(Record, id) if isinstance(id, int) else await tx.get(Reply, id) or await tx.get(Action, id)
+async def _find(tx: Tx, id: int | str) -> Record | Action | StoredReply | None:
+    return (
+        await tx.get(Record, id) if isinstance(id, int) else await tx.get(StoredReply, id) or await tx.get(Action, id)
+    )
 
 
 def timestamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
 
 
-def _values(item: Record | Action | Reply) -> dict[str, Any]:
+def _values(item: Record | Action | StoredReply) -> dict[str, Any]:
     """The values that an operator's command can change, for the audit entry's before and after."""
     values: dict[str, Any] = {"state": item.state, "dismissed": item.substate == "dismissed"}
     if isinstance(item, Record):
@@ -215,7 +228,7 @@ def _values(item: Record | Action | Reply) -> dict[str, Any]:
 
 
 async def _add_change(
-    tx: Tx, command: str, who: Operator, before: Record | Action | Reply, after: Record | Action | Reply
+    tx: Tx, command: str, who: Operator, before: Record | Action | StoredReply, after: Record | Action | StoredReply
 ) -> None:
     old, new = _values(before), _values(after)
     for name in (old.keys() & new.keys()) - {"state", "result"}:

@@ -4,7 +4,7 @@ What is sent to an address is noted under that address, since its chat may not b
 addresses, so `around` finds all the notes on one conversation.
 """
 
-from ..model.documents import LastWord, Question, Reply, conversation_id
+from ..model.documents import LastWord, Question, StoredReply, conversation_id
 from ..model.message import Message
 from .tx import Tx
 
@@ -35,7 +35,7 @@ async def note_talk(tx: Tx, message: Message) -> None:
         _save(tx, word)
 
 
-async def note_reply(tx: Tx, reply: Reply) -> None:
+async def note_reply(tx: Tx, reply: StoredReply) -> None:
     """Record that the bot has spoken. Call this when the platform has accepted a reply, or may have."""
     if not tx.may_have_open_questions or reply.kind == "edit":
         return

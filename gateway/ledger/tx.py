@@ -8,12 +8,12 @@ from typing import Literal, TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
 from ..model.answers import Vocabulary
-from ..model.documents import Action, AuditEntry, Document, Expiring, Profile, Question, Record, Reply, Step
-from ..support.clock import Reading
+from ..model.documents import Action, AuditEntry, Document, Expiring, Profile, Question, Record, Step, StoredReply, noun
+from ..support.clock import ClockReading
 
 D = TypeVar("D", bound=Document)
-Owned = TypeVar("Owned", Action, Reply, Question, Step)
-Timed = TypeVar("Timed", bound=Record | Action | Reply | AuditEntry | Expiring)
+Owned = TypeVar("Owned", Action, StoredReply, Question, Step)
+Timed = TypeVar("Timed", bound=Record | Action | StoredReply | AuditEntry | Expiring)
 
 ALL = 2**31 - 1
 Index = Literal[
@@ -50,7 +50,7 @@ class Tx(ABC):
 
     may_have_open_questions = True  # a store that knows better sets this to False, which saves reads
 
-    def __init__(self, rules: Rules, lease: float, clock: Reading) -> None:
+    def __init__(self, rules: Rules, lease: float, clock: ClockReading) -> None:
         self.rules = rules
         self.lease = lease
         self.clock = clock
@@ -60,12 +60,12 @@ class Tx(ABC):
         self.topics: set[str] = set()  # announced after the commit
 
     def put(self, item: Document) -> None:
-        if isinstance(item, (Record, Reply)):
+        if isinstance(item, (Record, StoredReply)):
             self.topics.add(item.session)
             # Fresh leases are left out: upkeep looks often enough to see each before it ends.
             if item.due is not None and (item.substate == "overdue" or item.state in ("queued", "waiting")):
                 self.topics.add(item.lane)
-            if isinstance(item, Reply) and item.outbox:
+            if isinstance(item, StoredReply) and item.outbox:
                 self.topics.add(item.message_key)
         elif isinstance(item, Action):
             self.topics.add(item.id)
@@ -80,7 +80,7 @@ class Tx(ABC):
         """Get a document that must exist because another points to it. Raises `LookupError` if it is missing."""
         item = await self.get(kind, id)
         if item is None:
-            raise LookupError(f"the store has lost {kind.__name__.lower()} {id}")
+            raise LookupError(f"the store has lost {noun(kind)} {id}")
         return item
 
     async def profile(self, channel: str) -> Profile:
@@ -93,12 +93,14 @@ class Tx(ABC):
         """False if the store knows, without a read, that none of the session's replies has changed since then."""
         return True
 
-    async def outbox_head(self, session: str) -> Reply | None:
-        return next(iter(await self.find(Reply, "outbox", session, 1)), None)
+    async def outbox_head(self, session: str) -> StoredReply | None:
+        return next(iter(await self.find(StoredReply, "outbox", session, 1)), None)
 
-    async def reply_known_as(self, platform_id: str) -> Reply | None:
+    async def reply_known_as(self, platform_id: str) -> StoredReply | None:
         return (
-            next(iter(await self.find(Reply, "platform", platform_id, 1, newest=True)), None) if platform_id else None
+            next(iter(await self.find(StoredReply, "platform", platform_id, 1, newest=True)), None)
+            if platform_id
+            else None
         )
 
     @abstractmethod
@@ -154,5 +156,5 @@ class Tx(ABC):
         """What these records own, oldest first unless it is steps. To change a shared action, `get` it."""
 
     @abstractmethod
-    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[StoredReply]:
         """A session's replies that are done and whose `seq` is above `after`, oldest first."""

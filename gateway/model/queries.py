@@ -4,7 +4,7 @@ from typing import Self
 
 import msgspec
 
-from .documents import Action, Record, Reply
+from .documents import Action, Record, StoredReply
 
 
 class Filter(msgspec.Struct, kw_only=True):
@@ -19,7 +19,7 @@ class Filter(msgspec.Struct, kw_only=True):
     since: int = 0  # ids
     before: int = 2**53
 
-    def matches(self, item: Record | Action | Reply) -> bool:
+    def matches(self, item: Record | Action | StoredReply) -> bool:
         return (
             self.state in ("", item.state)
             and self.channel in ("", item.channel, item.channel.partition("/")[0])
@@ -29,7 +29,7 @@ class Filter(msgspec.Struct, kw_only=True):
             and (not self.message_id or (isinstance(item, Record) and item.key.endswith(f"|{self.message_id}")))
         )
 
-    def after(self, item: Record | Action | Reply) -> Self:
+    def after(self, item: Record | Action | StoredReply) -> Self:
         """The filter for the page that follows `item`."""
         return msgspec.structs.replace(self, before=item.seq)
 

@@ -25,7 +25,7 @@ ACTIONS_AT_ONCE = 100
 NOT_AWAITED = "run.once does nothing unless it is awaited; in a synchronous function, call run.once_sync"
 
 
-class Calls:
+class RunCalls:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.strands = Strands()

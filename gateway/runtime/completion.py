@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..channel.channel import Channel
 from ..ledger.inbox import runs, threads
 from ..ledger.tx import Tx
-from ..model.documents import Body, Record, Reply
+from ..model.documents import Body, Record, StoredReply
 from ..model.message import Message, as_text
 from ..store.lease import Lease
 from ..support.errors import PlatformError
@@ -141,7 +141,7 @@ async def fetch(channel: Channel, message: Message) -> None:
     message.partial = False
 
 
-async def _quoted_reply(tx: Tx, message: Message) -> Reply | None:
+async def _quoted_reply(tx: Tx, message: Message) -> StoredReply | None:
     """Return the reply that the message quotes, if the bot sent it to this chat."""
     reply = await tx.reply_known_as(message.quoted_id)
     return reply if reply and reply.session in message.sessions else None

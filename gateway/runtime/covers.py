@@ -7,7 +7,7 @@ from ..ledger.consent.changes import ONE_TIME
 from ..ledger.consent.showing import Said
 from ..ledger.outbox.replies import Target
 from ..model.content import FileRef, Part
-from ..model.documents import WAITS, Question, Reply, Step
+from ..model.documents import WAITS, Question, Step, StoredReply
 from ..model.mentions import Mentioning
 from ..support.ids import derive
 
@@ -22,7 +22,7 @@ class Uncovered(NamedTuple):
 
 
 class Covers:
-    def __init__(self, replies: list[Reply]) -> None:
+    def __init__(self, replies: list[StoredReply]) -> None:
         self._replies = replies
         self._stored = {(reply.step, reply.digest) for reply in replies}
         self._marks = {reply.step for reply in replies}

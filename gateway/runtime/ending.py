@@ -95,7 +95,7 @@ async def _set_state(tx: Tx, record: Record, journal: Journal) -> list[Step]:
 
 
 def _told(record: Record, entry: Entry) -> turns.Told:
-    """What the entry knows for the history. A call over HTTP has only what the hand-over stored, and its own reply."""
+    """What the entry knows for the history. A call over HTTP has only what `record.remote` holds, and its own reply."""
     told = entry.told()
     if entry.message or not record.remote:
         return told

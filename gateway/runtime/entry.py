@@ -58,7 +58,7 @@ class Entry:
     unknown: list[str] = field(default_factory=list)  # the actions that stopped it; they overrule any ending
     action_error: BaseException | None = None  # what the first of those raised
     not_done: dict[int, tuple[NotDone, str]] | None = None
-    handed_over: bool = False  # an HTTP agent has a token, and may end the entry first
+    has_remote: bool = False  # an HTTP agent has a token, and may end the entry first
     request: Request | None = None  # that its question is about
     # For the history
     message: Message | None = None  # as the agent got it, so perhaps redacted by middleware

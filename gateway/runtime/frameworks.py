@@ -15,7 +15,7 @@ from ..store.base import R, Work
 from ..store.lease import Lease
 from ..support.errors import NotDone
 from .arguments import check_function, step_key
-from .calls import Calls
+from .calls import RunCalls
 from .entry import Asks, LeftPending
 from .journal import Journal
 from .once import encode_result, keep_file
@@ -24,7 +24,9 @@ from .threads import call, has_loop
 
 
 class FrameworkRun:
-    def __init__(self, lease: Lease[Record], message: Message, channels: Mapping[str, Channel], calls: Calls) -> None:
+    def __init__(
+        self, lease: Lease[Record], message: Message, channels: Mapping[str, Channel], calls: RunCalls
+    ) -> None:
         self._lease = lease
         self._record = lease.item
         self._message = message
@@ -95,16 +97,16 @@ class FrameworkRun:
 
         `timeout` is how many seconds that process has. `said` is the user's message as the history should keep it.
         """
-        token, self._entry.handed_over = secrets.token_urlsafe(32), True
+        token, self._entry.has_remote = secrets.token_urlsafe(32), True
         self._entry.check()
         self._journal.mark_as_met()
-        store = partial(runs.hand_over, token=token, timeout=timeout, said=said[: conversations.EXCERPT])
+        store = partial(runs.give_to_remote, token=token, timeout=timeout, said=said[: conversations.EXCERPT])
         await self._calls.make(self._journal.write(store))
         return token
 
     def leave_pending(self) -> NoReturn:
         """End the handler but not the run. Whoever has the token from `hand_over` must finish it before the timeout."""
-        if not self._entry.handed_over:
+        if not self._entry.has_remote:
             raise RuntimeError("call run.hand_over before run.leave_pending")
         raise self._entry.stop(LeftPending())
 

@@ -13,7 +13,7 @@ from ..channel.channel import Channel
 from ..ledger.inbox import runs
 from ..ledger.outbox import edits
 from ..ledger.tx import Tx
-from ..model.documents import Record, Reply
+from ..model.documents import Record, StoredReply
 from ..model.states import IN_OUTBOX
 from ..store.lease import Lease
 from ..support.errors import Fenced, Never, PlatformError, Retry
@@ -83,9 +83,9 @@ class Preview:
         except Exception as error:
             log.warning("preview_failed", key=record.key, **trace(error))
 
-    async def _wait_until_sent(self, card: str) -> Reply:
+    async def _wait_until_sent(self, card: str) -> StoredReply:
         with self._lease.store.signals.watch(self._lease.item.session) as wakeup:
-            while (shown := await self._lease.store.view(lambda tx: tx.need(Reply, card))).state in IN_OUTBOX:
+            while (shown := await self._lease.store.view(lambda tx: tx.need(StoredReply, card))).state in IN_OUTBOX:
                 await wakeup.wait(1)
         return shown
 

@@ -17,7 +17,7 @@ from ..ledger.outbox.replies import Content
 from ..ledger.tx import Tx
 from ..model import remarks
 from ..model.content import File, FileRef, Part
-from ..model.documents import Body, Passing, Question, Record, Reply, Send
+from ..model.documents import Body, Passing, Question, Record, Send, StoredReply
 from ..model.key import session_of
 from ..model.message import Attachment, Message, as_text
 from ..store.files import reference, save_file
@@ -187,7 +187,7 @@ class Relay:
     async def _post_at_desk(self, tx: Tx, relay: Record, owner: Record, item: Passing, post: Post) -> None:
         assert relay.desk_work and self._desk
         target = self._desk[1]._replace(to="")
-        card = await tx.get(Reply, relay.desk_work.card) if relay.desk_work.card else None
+        card = await tx.get(StoredReply, relay.desk_work.card) if relay.desk_work.card else None
         under = card.id if card and card.session == target.session else ""  # the desk may have moved
         # A message that has called a person is listed again if its run is stopped later, and is still posted once.
         step = f"desk {relay.id if item.kind == 'customer' else item.id}"

@@ -22,7 +22,7 @@ from ..support.errors import AgentError, AlreadyDone, Fenced, NotDone, Rejected,
 from ..support.ids import derive
 from . import ending, once
 from .arguments import QuestionOptions, back_off, check_identity, check_retries, step_key
-from .calls import Calls
+from .calls import RunCalls
 from .entry import Asks, Ending, Entry, Raised, Returned, Sleeps, Stop
 from .remote_journal import RemoteJournal
 from .run import Run
@@ -42,7 +42,7 @@ class RemoteRun(Run):
     """A `Run` that lasts for one call. Each `on_` method takes a call's body, and returns the response's."""
 
     def __init__(self, store: Store, channels: Mapping[str, Channel], record: Record, body: Body, stored: Earlier):
-        lease, calls = Lease(store, record, time.monotonic(), lambda: None), Calls(Entry())
+        lease, calls = Lease(store, record, time.monotonic(), lambda: None), RunCalls(Entry())
         super().__init__(lease, body.whole(), channels, calls)
         calls.journal = journal = RemoteJournal(lease, calls.entry, calls.strands, stored)
         journal.resume(self._speaker.covers)

@@ -24,7 +24,7 @@ from ..support.metrics import Metrics
 from . import ending, strands
 from .arguments import check_text
 from .attachment_texts import AttachmentTexts
-from .calls import NOT_AWAITED, Calls
+from .calls import NOT_AWAITED, RunCalls
 from .completion import complete, is_incomplete
 from .entry import Entry, Raised, Returned, Stop
 from .errors import innermost
@@ -58,7 +58,7 @@ class _Running:
     deadline: float
     worker: asyncio.Task[Any]
     entry: Entry
-    calls: Calls
+    calls: RunCalls
     overdue: bool = False
     called_off: bool = False
     typing: asyncio.Task[None] | None = None
@@ -98,7 +98,7 @@ class Runner:
         if lease.item.desk_work:
             await Relay(lease, claimed[0].message, self._channels).work()
             return
-        calls, (body, earlier) = Calls(entry := Entry()), claimed
+        calls, (body, earlier) = RunCalls(entry := Entry()), claimed
         if earlier:
             calls.journal = Journal(lease, entry, calls.strands, earlier)
         channel = self._channels[lease.item.channel]
@@ -115,7 +115,7 @@ class Runner:
         try:
             record = await lease.end(lambda tx: ending.end(tx, lease.item, entry, calls.journal))
         except Fenced:
-            if entry.handed_over:
+            if entry.has_remote:
                 return
             raise
         self._seconds[record.state].observe(seconds)

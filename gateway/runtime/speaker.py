@@ -18,7 +18,7 @@ from ..store.files import reference, save_file
 from ..store.lease import Lease
 from ..support.errors import Fenced
 from .arguments import check_text, step_key
-from .calls import Calls
+from .calls import RunCalls
 from .covers import Covers, Uncovered
 from .journal import Journal
 from .preview import Preview
@@ -26,7 +26,7 @@ from .preview import Preview
 
 class Speaker:
     def __init__(
-        self, lease: Lease[Record], message: Message, channels: Mapping[str, Channel], journal: Journal, calls: Calls
+        self, lease: Lease[Record], message: Message, channels: Mapping[str, Channel], journal: Journal, calls: RunCalls
     ) -> None:
         self._lease = lease
         self._record = lease.item

@@ -8,7 +8,7 @@ from functools import partial
 
 from ..ledger.inbox import handovers
 from ..ledger.operator import accounts, upkeep
-from ..model.documents import Handover, Record, Reply
+from ..model.documents import Handover, Record, StoredReply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..store.lease import Leased
@@ -57,8 +57,8 @@ async def follow_clock(store: Store) -> None:
     while True:
         while await store.transact_with_retry(upkeep.follow_clock_back):
             pass
-        leased: list[Record | Reply] = [*await store.first_page(Record, Filter(state="running"))]
-        leased += await store.first_page(Reply, Filter(state="started"))
+        leased: list[Record | StoredReply] = [*await store.first_page(Record, Filter(state="running"))]
+        leased += await store.first_page(StoredReply, Filter(state="started"))
         for item in leased:
             with suppress(Fenced):
                 await store.transact_with_retry(partial(upkeep.shorten_lease, claimed=item))
@@ -103,7 +103,7 @@ async def watch_accounts(store: Store) -> None:
                 last, at = marked.get(profile.id, (None, 0))
                 if stranded != last or (stranded and time.monotonic() - at > MARK_AGAIN_AFTER):
                     await _mark(store, Record, profile.id, stranded)
-                    await _mark(store, Reply, profile.id, stranded)
+                    await _mark(store, StoredReply, profile.id, stranded)
                     if stranded:
                         log.error(
                             "account_not_served",

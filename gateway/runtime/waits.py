@@ -17,7 +17,7 @@ from ..store.lease import Lease
 from ..support.ids import derive
 from ..support.jsonio import well_formed
 from .arguments import Duration, QuestionOptions, check_sleep, step_key
-from .calls import Calls
+from .calls import RunCalls
 from .covers import Uncovered
 from .entry import Asks, Sleeps
 from .journal import Journal
@@ -29,7 +29,13 @@ MAX_SLEEPS = 1000
 
 class Waits:
     def __init__(
-        self, lease: Lease[Record], message: Message, channel: Channel, journal: Journal, calls: Calls, speaker: Speaker
+        self,
+        lease: Lease[Record],
+        message: Message,
+        channel: Channel,
+        journal: Journal,
+        calls: RunCalls,
+        speaker: Speaker,
     ) -> None:
         self._lease, self._message, self._channel = lease, message, channel
         self._journal, self._calls, self._entry = journal, calls, calls.entry

@@ -23,16 +23,16 @@ from ..model.documents import (
     LastWord,
     Listener,
     OpenCalls,
-    Origin,
     Outage,
     Pace,
     Profile,
     Question,
     Record,
-    Reply,
-    Schedule,
+    ScheduleCursor,
     Step,
     StoredFile,
+    StoredReply,
+    StoreOrigin,
     Strangers,
     Streak,
     ToolKeys,
@@ -45,12 +45,12 @@ from ..support.errors import ConfigError, NewerFormat, StoreUnavailable
 from ..support.ids import derive
 from ..support.logs import log
 from .guard import Guard
-from .marks import Progress
+from .marks import LatestCommit
 from .signals import Signals
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Listed = TypeVar("Listed", Record, Action, Reply)
+Listed = TypeVar("Listed", Record, Action, StoredReply)
 Work = Callable[[Tx], Awaitable[R]]
 
 PAGE = 500
@@ -65,7 +65,7 @@ TABLES: dict[type, str] = {
     Record: "records",
     Body: "bodies",
     Action: "actions",
-    Reply: "replies",
+    StoredReply: "replies",
     Question: "questions",
     Step: "steps",
     Conversation: "conversations",
@@ -85,11 +85,11 @@ TABLES: dict[type, str] = {
     Claim: "claims",
     Handover: "handovers",
     OpenCalls: "open_calls",
-    Schedule: "schedules",
+    ScheduleCursor: "schedules",
     ToolKeys: "tool_keys",
     Usage: "usages",
     AuditEntry: "audit_entries",
-    Origin: "origin",
+    StoreOrigin: "origin",
 }
 
 # A move stores one of these as the format number, so that every release refuses to serve the store.
@@ -245,7 +245,7 @@ class Store(ABC):
         return
 
     @abstractmethod
-    async def has_reached(self, progress: Progress) -> bool:
+    async def has_reached(self, progress: LatestCommit) -> bool:
         """Whether the store contains this commit."""
 
     @abstractmethod

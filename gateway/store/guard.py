@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..model.documents import Origin
-from .marks import Marks, Progress
+from ..model.documents import StoreOrigin
+from .marks import LatestCommit, Marks
 
 HALTED = "the store has gone back in time, and its unfinished work is being held for a person"
 
@@ -22,19 +22,19 @@ class Guard:
     """
 
     def __init__(
-        self, origin: Origin, folder: Path, places: Sequence[str], on_new_origin: Callable[[Origin], None]
+        self, origin: StoreOrigin, folder: Path, places: Sequence[str], on_new_origin: Callable[[StoreOrigin], None]
     ) -> None:
         self._folder, self._places, self._on_new_origin = folder, places, on_new_origin
         self._start_from(origin)
 
-    def _start_from(self, origin: Origin) -> None:
+    def _start_from(self, origin: StoreOrigin) -> None:
         self.origin, self.has_gone_back = origin, False
-        self.progress, self._commits_of_all = Progress(), 0
+        self.progress, self._commits_of_all = LatestCommit(), 0
         self.marks = Marks(self._folder / origin.identity, self._places)
         self.marks.note_places()
         self._on_new_origin(origin)
 
-    def halts(self, origin: Origin, has_our_progress: bool, commits_of_all: int = 0) -> bool:
+    def halts(self, origin: StoreOrigin, has_our_progress: bool, commits_of_all: int = 0) -> bool:
         """Whether only `Holding` transactions may run, given what the store holds now."""
         if origin.restored_at > self.origin.restored_at:  # a rewind has been noticed, here or elsewhere
             self.marks.close()
@@ -44,7 +44,7 @@ class Guard:
         self._commits_of_all = commits_of_all
         return self.has_gone_back or origin.is_halted
 
-    def note(self, progress: Progress) -> None:
+    def note(self, progress: LatestCommit) -> None:
         if not self.has_gone_back:
             self.progress = progress
             self.marks.write(progress)

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from ..ledger.operator import upkeep
-from ..model.documents import Record, Reply
+from ..model.documents import Record, StoredReply
 from .base import R, Store, Work
 
-Leased = TypeVar("Leased", Record, Reply)
+Leased = TypeVar("Leased", Record, StoredReply)
 
 
 class Lease(Generic[Leased]):

@@ -19,7 +19,7 @@ from ..support.logs import log
 SIZE = 128  # each write replaces the last, and fits in one disk sector
 
 
-class Progress(NamedTuple):
+class LatestCommit(NamedTuple):
     """A writer's latest commit that is known to be durable."""
 
     writer: str = ""
@@ -63,12 +63,12 @@ class Marks:
         self._own: int | None = None
         self._has_failed = False
 
-    def read(self) -> list[Progress]:
+    def read(self) -> list[LatestCommit]:
         found = []
         with suppress(OSError):
             for file in self._folder.iterdir():
                 with suppress(OSError, ValueError):  # a place is empty, and a power cut can leave a mark so
-                    found.append(msgspec.json.decode(file.read_bytes(), type=Progress))
+                    found.append(msgspec.json.decode(file.read_bytes(), type=LatestCommit))
         return found
 
     def are_from_elsewhere(self) -> bool:
@@ -88,7 +88,7 @@ class Marks:
             for place in self._places:
                 place.touch(mode=0o600)
 
-    def write(self, progress: Progress) -> None:
+    def write(self, progress: LatestCommit) -> None:
         """Record a commit, without fsync. A mark that lags can miss a rewind, but never raises a false alarm."""
         try:
             if self._own is None:
@@ -101,7 +101,7 @@ class Marks:
                 log.warning("mark_not_written", reason=str(error), advice="a restore may go unnoticed; set state_dir")
             self._has_failed = True
 
-    def delete_earlier(self, earlier: list[Progress]) -> None:
+    def delete_earlier(self, earlier: list[LatestCommit]) -> None:
         """Delete the marks of processes that have ended. This process's newer mark replaces them."""
         for progress in earlier if self._own is not None and not self._has_failed else ():
             with suppress(OSError):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..ledger.operator.restoration import origin_of
 from ..ledger.operator.upkeep import without_lease
 from ..ledger.tx import Tx
-from ..model.documents import FORMAT, Action, Document, Listener, Origin, Outage, Profile, Record, Reply
+from ..model.documents import FORMAT, Action, Document, Listener, Outage, Profile, Record, StoredReply, StoreOrigin
 from ..model.queries import TALLY_HOURS, Tally
 from ..model.states import UNFINISHED
 from ..support.errors import Refused
@@ -20,7 +20,7 @@ from .base import ARRIVING, LEFT, START, TABLES, Store
 
 MOVED_ELSEWHERE = "this store has been moved elsewhere; move on from there"
 # leases and paused sending are not moved
-KINDS: list[Any] = [kind for kind in TABLES if kind not in (Origin, Listener, Outage)]
+KINDS: list[Any] = [kind for kind in TABLES if kind not in (StoreOrigin, Listener, Outage)]
 
 
 async def move(source: Store, target: Store, also: Callable[[], Awaitable[None]]) -> Counter[str]:
@@ -76,7 +76,7 @@ async def _pair(source: Store, target: Store) -> str:
     return origin.move
 
 
-async def _begin(tx: Tx, origin: Origin) -> None:
+async def _begin(tx: Tx, origin: StoreOrigin) -> None:
     if (await origin_of(tx)).has_moved:
         raise Refused(MOVED_ELSEWHERE)
     tx.put(origin)
@@ -101,7 +101,7 @@ async def _drop_profiles(tx: Tx) -> None:
 
 
 async def _count(store: Store, kind: type[Document]) -> int:
-    if kind in (Record, Action, Reply):
+    if kind in (Record, Action, StoredReply):
         return sum([1 async for _ in store.every(kind)])
     return len({item.id async for item in store.every(kind)})  # a scan of Redis can give one twice
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from ..ledger.operator import restoration
 from ..ledger.tx import Tx
-from ..model.documents import Operator, Origin, Record, Reply
+from ..model.documents import Operator, Record, StoredReply, StoreOrigin
 from ..model.queries import Filter
 from ..model.states import IN_OUTBOX, UNFINISHED
 from ..support.clock import utc_text
@@ -25,7 +25,7 @@ from ..support.ids import derive
 from ..support.logs import log
 from .base import Store
 from .guard import Guard, Holding
-from .marks import Marks, Progress
+from .marks import LatestCommit, Marks
 
 LOOK_EVERY = 0.25
 NOBODY = Operator("")  # for a rewind that the gateway detected by itself
@@ -35,14 +35,14 @@ COPY = "The store is at another path or address than before, so it is taken for 
 class Comparison(NamedTuple):
     """How a store compares with its marks."""
 
-    origin: Origin
-    marks: list[Progress]
+    origin: StoreOrigin
+    marks: list[LatestCommit]
     missing_at: float  # the time of the earliest mark that it has not reached, or infinity
     has_gone_back: bool
     is_copy: bool  # it lacks no commit, but it is at another place
 
 
-def describe(origin: Origin) -> str:
+def describe(origin: StoreOrigin) -> str:
     """What an operator must know of the latest rewind."""
     if origin.is_copy:
         return (
@@ -59,7 +59,7 @@ def describe(origin: Origin) -> str:
 
 
 async def hold_unfinished(
-    store: Store, known: Origin, before: float = math.inf, who: Operator = NOBODY, *, is_copy: bool = False
+    store: Store, known: StoreOrigin, before: float = math.inf, who: Operator = NOBODY, *, is_copy: bool = False
 ) -> None:
     """Halt the store and hold its work, unless another process has done so since `known` was read.
 
@@ -74,10 +74,10 @@ async def hold_unfinished(
 
 
 async def _finish_holding(store: Store) -> None:
-    await _hold_all(store, Reply, IN_OUTBOX, restoration.mark_replies_unknown)
+    await _hold_all(store, StoredReply, IN_OUTBOX, restoration.mark_replies_unknown)
     await _hold_all(store, Record, UNFINISHED, restoration.interrupt_messages)
     # Closing those messages' questions may have queued edits.
-    await _hold_all(store, Reply, IN_OUTBOX, restoration.mark_replies_unknown)
+    await _hold_all(store, StoredReply, IN_OUTBOX, restoration.mark_replies_unknown)
     if origin := await store.transact_with_retry(Holding(restoration.finish)):
         log.error("store_rewound", reason=describe(origin))
 
@@ -139,10 +139,10 @@ async def retiring(store: Store, folder: Path) -> AsyncIterator[None]:
     finally:
         if former.identity and (await store.view(restoration.origin_of)).identity != former.identity:
             with closing(Marks(folder / former.identity)) as marks:
-                marks.write(Progress(derive(store.place), 2**62, time.time()))
+                marks.write(LatestCommit(derive(store.place), 2**62, time.time()))
 
 
-async def hold_if_rewound(store: Store, folder: Path) -> list[Progress]:
+async def hold_if_rewound(store: Store, folder: Path) -> list[LatestCommit]:
     """Hold unfinished work if the store has gone back in time, or is a copy. Call this before anything runs.
 
     Returns the marks that the store has reached.
@@ -165,7 +165,7 @@ async def set_guard(store: Store, folder: Path) -> Guard:
     """Before serving a store: compare it with its marks, and have each later commit checked."""
     marks = await hold_if_rewound(store, folder)
 
-    def note_restore(origin: Origin) -> None:
+    def note_restore(origin: StoreOrigin) -> None:
         store.rules = dataclasses.replace(store.rules, restored_at=origin.restored_at)
 
     store.guard = Guard(await store.transact_with_retry(restoration.give_identity), folder, store.places, note_restore)

@@ -29,7 +29,7 @@ async def forever(name: str, step: Callable[[], Awaitable[None]]) -> None:
 
 
 C = TypeVar("C")  # what a claim brings beside its item
-Claim = Callable[[Tx, str, int], Awaitable[tuple[list[tuple[Leased, C]], float]]]
+ClaimFromLane = Callable[[Tx, str, int], Awaitable[tuple[list[tuple[Leased, C]], float]]]
 
 
 class WorkerPool(Generic[Leased, C]):
@@ -40,13 +40,13 @@ class WorkerPool(Generic[Leased, C]):
         store: Store,
         lanes: list[str],
         capacity: int,
-        claim: Claim[Leased, C],
+        claim: ClaimFromLane[Leased, C],
         work: Callable[[Lease[Leased], C], Coroutine[Any, Any, None]],
         room: Callable[[Iterable[float]], int] | None = None,
     ) -> None:
         """`room` can lower the capacity. It is given the start times of the tasks that are running."""
         self._store, self._free, self._room = store, capacity, room
-        self._claim: Claim[Leased, C] = claim
+        self._claim: ClaimFromLane[Leased, C] = claim
         self._work: Callable[[Lease[Leased], C], Coroutine[Any, Any, None]] = work
         self._look_at = dict.fromkeys(lanes, 0.0)  # when to check each lane; the latest to get work is last
         self._most_for_a_lane = capacity - min(len(lanes) - 1, capacity // 16)

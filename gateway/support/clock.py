@@ -18,7 +18,7 @@ def utc_text(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
     now: float
     step: float = 0  # how far the wall clock is ahead of `now`
     uptime: float = float("inf")  # for how long this process has watched the clock
@@ -39,7 +39,7 @@ class Clock:
         """Trust the time at start-up at once. A command does not run long enough to confirm it."""
         self._began = -float("inf")
 
-    def read(self, wall: float, asked: float) -> Reading:
+    def read(self, wall: float, asked: float) -> ClockReading:
         """Turn a wall-clock time into a reading. `wall` was read between the `elapsed()` time `asked` and now."""
         answered = elapsed()
         least, most = wall - answered, wall - asked
@@ -50,11 +50,11 @@ class Clock:
         else:
             self._stepped_at, now = stepped_at, answered + self._offset[0]
         self.step = wall - now
-        return Reading(now, wall - now, answered - self._began)
+        return ClockReading(now, wall - now, answered - self._began)
 
     async def pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    def read_local(self) -> Reading:
+    def read_local(self) -> ClockReading:
         asked = elapsed()
         return self.read(time.time(), asked)

@@ -16,15 +16,15 @@ from ..runtime import upkeep
 from ..runtime.isolation import isolate_handlers
 from ..store.base import Work
 from ..store.lease import Lease
-from ..support.clock import Clock, Reading
+from ..support.clock import Clock, ClockReading
 from ..support.errors import Fenced
 
 
 class StoppedClock(Clock):
     now = 1_800_000_000.25
 
-    def read(self, wall: float, asked: float) -> Reading:
-        return Reading(self.now)
+    def read(self, wall: float, asked: float) -> ClockReading:
+        return ClockReading(self.now)
 
     async def pause(self, seconds: float) -> None:
         self.now += seconds

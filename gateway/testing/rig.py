@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestClient
 
 from ..app import Gateway
 from ..channel.channel import Channel
-from ..model.documents import Record, Reply
+from ..model.documents import Record, StoredReply
 from ..model.message import Message
 from ..model.queries import Filter
 from ..model.states import IN_OUTBOX
@@ -76,7 +76,7 @@ class Rig:
     async def records(self) -> list[Record]:
         return await self.gateway.store.page(Record, Filter(), 100)
 
-    async def settled(self, waiting: int = 0) -> list[Reply]:
+    async def settled(self, waiting: int = 0) -> list[StoredReply]:
         """Wait until only `waiting` messages are unfinished and no reply is being sent.
 
         Returns the replies, newest first.
@@ -84,7 +84,7 @@ class Rig:
         deadline = time.monotonic() + 20
         while True:
             backlog = (await self.gateway.store.summary()).backlog
-            replies = await self.gateway.store.page(Reply, Filter(), 100)
+            replies = await self.gateway.store.page(StoredReply, Filter(), 100)
             is_sending = any(reply.state in IN_OUTBOX for reply in replies)
             if backlog == waiting and (replies or not waiting) and not is_sending:
                 return replies

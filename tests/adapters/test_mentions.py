@@ -3,7 +3,7 @@
 import pytest
 
 from gateway import Gateway
-from gateway.model.documents import Body, Reply
+from gateway.model.documents import Body, StoredReply
 from gateway.model.queries import Filter
 from gateway.testing import Chat
 
@@ -73,6 +73,6 @@ async def test_erasure_removes_one_persons_mentions_from_the_store(server):
     await server.cli("erase", "--sender", "ou_bo", "--yes")
     gateway = Gateway.from_file(server.path)
     async with gateway.store_opened():
-        (reply,) = await gateway.store.page(Reply, Filter(), 10)
+        (reply,) = await gateway.store.page(StoredReply, Filter(), 10)
         body = await gateway.store.view(lambda tx: tx.need(Body, reply.record_id))
     assert (reply.text, [person.id for person in reply.mentions], body.send.mentions) == ("Red", ["ou_cy"], ["ou_cy"])

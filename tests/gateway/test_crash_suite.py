@@ -246,7 +246,7 @@ async def test_no_crash_forwards_an_event_twice_or_never(configure, tmp_path, fa
             break
         _, _, shown, (message,), _, _ = seen
         assert (message["state"], ["Totals are wrong" in text for text in shown]) == ("done", [True])
-    assert "before Reply 0 done 0" in (tmp_path / "tried").read_text()
+    assert "before StoredReply 0 done 0" in (tmp_path / "tried").read_text()
 
 
 async def poll(server, fake, chat):

@@ -6,7 +6,7 @@ import signal
 from collections import Counter, defaultdict
 
 from gateway.ledger.tx import Tx
-from gateway.model.documents import Action, Question, Record, Reply
+from gateway.model.documents import Action, Question, Record, StoredReply
 from gateway.store.postgres.batch import Batch
 from gateway.store.postgres.database import Connection
 from gateway.store.postgres.tx import PostgresTx
@@ -50,7 +50,7 @@ def _watch_commits(edge):
     put = Tx.put
 
     def put_and_note(self, item):
-        state = item.state if isinstance(item, Record | Action | Reply | Question) else "stored"
+        state = item.state if isinstance(item, Record | Action | StoredReply | Question) else "stored"
         _changes(self).append((type(item).__name__, item.id, state))
         put(self, item)
 

@@ -22,7 +22,7 @@ from pydantic import BaseModel
 from ...ledger.inbox.conversations import EXCERPT, NO_MESSAGE, Sent
 from ...model import remarks
 from ...model.address import Address, plain_id
-from ...model.documents import GraphThread, Record, Reply
+from ...model.documents import GraphThread, Record, StoredReply
 from ...model.key import Key
 from ...model.queries import Filter
 from ...store.base import Store
@@ -70,7 +70,7 @@ async def erase_copies(store: Store, saver: BaseCheckpointSaver[Any], threads: l
 async def _paragraphs_by_chat(store: Store) -> defaultdict[tuple[str, str], set[str]]:
     """The paragraphs of the sends that the store holds, by the provider and the id in their address."""
     paragraphs = defaultdict(set)
-    async for reply in store.every(Reply):
+    async for reply in store.every(StoredReply):
         if reply.belongs_in_history and not reply.erased:
             address = Address.parse(reply.address)
             chat = address.channel.partition("/")[0], plain_id(address.id)

@@ -9,7 +9,7 @@ _DEFAULT_DESCRIPTION = "\n\nTool: "  # what follows it only repeats the call
 _REFUSED = "This was not approved, and was not done. Do not try it again unless you are asked to."
 
 
-class ToolCall(NamedTuple):
+class AskedCall(NamedTuple):
     text: str
     allowed: list[str]
 
@@ -31,17 +31,17 @@ def is_batched(value: Any) -> bool:
     return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
 
 
-def tool_calls(value: Any, schema: Any, wording: str) -> list[ToolCall]:
+def tool_calls(value: Any, schema: Any, wording: str) -> list[AskedCall]:
     """Return the tool calls that an interrupt asks about. The list is empty for any other kind of interrupt."""
     if is_batched(value):
         pairs = zip(value["action_requests"], value["review_configs"], strict=True)
-        return [ToolCall(_text(call, wording), review["allowed_decisions"]) for call, review in pairs]
+        return [AskedCall(_text(call, wording), review["allowed_decisions"]) for call, review in pairs]
     if not (isinstance(value, dict) and value.get("type") == "tool_approval"):
         return []
     schema = schema if isinstance(schema, dict) else {}
     only = schema.get("properties", {}).get("type", {}).get("const")
     allowed = [*schema.get("discriminator", {}).get("mapping", ())] or ([only] if only else ["approve", "reject"])
-    return [ToolCall(_text(value, wording), allowed)]
+    return [AskedCall(_text(value, wording), allowed)]
 
 
 def _text(call: dict[str, Any], wording: str) -> str:

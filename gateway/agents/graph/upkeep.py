@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from ...ledger.inbox.conversations import Sent
 from ...ledger.operator import erasure
 from ...ledger.tx import Tx
-from ...model.documents import Body, GraphThread, Party, Record, Reply
+from ...model.documents import Body, GraphThread, Party, Record, StoredReply
 from ...model.message import Message
 from ...model.queries import Filter
 from ...store.base import Store
@@ -106,7 +106,7 @@ class ThreadIndex:
 
 async def _authors(tx: Tx, reply_ids: list[str]) -> dict[str, Party | None]:
     """For each of these replies that is not erased, the person whose message made it. `POST /send` has nobody."""
-    replies = [reply for reply in await tx.get_many(Reply, reply_ids) if not reply.erased] if reply_ids else []
+    replies = [reply for reply in await tx.get_many(StoredReply, reply_ids) if not reply.erased] if reply_ids else []
     bodies = await tx.get_many(Body, [*{reply.record_id for reply in replies}]) if replies else []
     authors = {
         body.id: Party(message.provider, message.sender, ids=sorted(message.sender_ids))

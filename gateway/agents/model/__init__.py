@@ -177,10 +177,10 @@ class OpenAI(AgentWithTools[OpenAISettings]):
 
         loop = ToolLoop(next_turn, run, self.settings.max_turns, own_tools)
         if toolbox:
-            from .tools.calls import Calls
+            from .tools.calls import ToolCalls
 
             phone = self.gateway.served[message.channel].adapter.phone_of(message)
-            loop.add_servers(toolbox.tools, Calls(message, run, wording, phone, said_before))
+            loop.add_servers(toolbox.tools, ToolCalls(message, run, wording, phone, said_before))
         return await loop.converse(wording)
 
     def _asker(self, complete: Callable[[prompt.Json], Awaitable[Completion]], fields: prompt.Json) -> Asker:

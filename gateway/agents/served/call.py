@@ -9,7 +9,7 @@ from ...support.errors import AgentError, AlreadyDone
 from ...support.jsonio import encode
 from ..model.prompt import Json
 from ..model.tools import question
-from ..model.tools.calls import Calls
+from ..model.tools.calls import ToolCalls
 from ..model.tools.results import Result
 from ..model.tools.toolbox import Tool, Toolbox
 
@@ -17,7 +17,7 @@ LARGEST_IN_ACTION = 16 * 2**10  # bytes of a result; a larger one is a file, whi
 LARGEST_KEPT = 16 * 2**20
 
 
-class ServedCall(Calls):
+class ServedCall(ToolCalls):
     async def carry_out(self, toolbox: Toolbox) -> None:
         name, given = self._message.raw["tool"], self._message.raw["arguments"]
         if name not in toolbox.tools:

@@ -7,7 +7,7 @@ import math
 from itertools import product
 from typing import NamedTuple
 
-from ...model.documents import LastWord, Question, Record, Reply, audience
+from ...model.documents import LastWord, Question, Record, StoredReply, audience
 from ...model.message import Message
 from ...support.ids import join
 from .. import last_word
@@ -85,7 +85,7 @@ async def _hear_in_view(tx: Tx, message: Message) -> Hearing:
     parts = question.context + (
         question.parts[:-1] if named and not (by_quote and message.quoted_id) else question.parts
     )
-    facts.delivered = all(part.state == "done" for part in await tx.get_many(Reply, parts))
+    facts.delivered = all(part.state == "done" for part in await tx.get_many(StoredReply, parts))
     if not named:
         await _add_timing(tx, facts, message, question)
     answer = naming.chosen(question, text) or text
@@ -130,7 +130,7 @@ async def _open_here_or_in_main_chat(tx: Tx, message: Message) -> list[Question]
 
 
 async def _has_begun_to_leave(tx: Tx, question: Question) -> bool:
-    last = await tx.need(Reply, question.parts[-1])
+    last = await tx.need(StoredReply, question.parts[-1])
     return last.state != "queued" or bool(last.doubt_since or question.left_at)
 
 
@@ -140,7 +140,7 @@ async def _is_in_view(tx: Tx, message: Message, question: Question) -> bool:
     # From a topic, a question of the main chat is in view if the topic hangs from it, or from what raised it.
     if root := await tx.reply_known_as(message.thread_root):
         return root.question == question.id
-    last = await tx.need(Reply, question.parts[-1])
+    last = await tx.need(StoredReply, question.parts[-1])
     return last.message_key == f"{message.session}|{join(message.thread_root)}"
 
 
@@ -184,7 +184,7 @@ async def _add_timing(tx: Tx, facts: Facts, message: Message, question: Question
         facts.last_said = is_recent and not is_speaking and all(word.said_at < left_at for word in addresses)
         facts.alone = facts.last_said and here.alone and is_quiet(words, left_at, 1)
     else:
-        left_at, seq = question.left_at, (await tx.need(Reply, question.parts[-1])).seq
+        left_at, seq = question.left_at, (await tx.need(StoredReply, question.parts[-1])).seq
 
     by_arrival = max(0, tx.now - left_at)  # our clock may have been set back since
     if message.from_program:

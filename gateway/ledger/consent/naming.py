@@ -5,7 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 from ...model.content import Choice
-from ...model.documents import Question, Reply
+from ...model.documents import Question, StoredReply
 from ...model.message import Message
 from ...support.ids import derive, join
 from ..tx import Tx
@@ -98,7 +98,7 @@ async def by_code(tx: Tx, message: Message, text: str) -> Coded:
 
 class Quoted(NamedTuple):
     questions: list[Question] = []
-    reply: Reply | None = None  # if the platform identifies it as one of ours
+    reply: StoredReply | None = None  # if the platform identifies it as one of ours
     is_identified: bool = True
 
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...model.documents import Action, Decision, Event, Question, Record
+from ...model.documents import Action, Event, Question, Record, StoredDecision
 from ...model.states import QuestionState
 from .. import audit, last_word
 from ..outbox import edits, replies
@@ -40,7 +40,7 @@ async def ask(tx: Tx, record: Record, asking: Asking, timeout: float) -> Questio
 
 
 async def close(
-    tx: Tx, record: Record, state: QuestionState, reason: str, decision: Decision | None = None
+    tx: Tx, record: Record, state: QuestionState, reason: str, decision: StoredDecision | None = None
 ) -> Question:
     """Close the record's open question, and withdraw any of its parts that have not been sent."""
     question = await tx.need(Question, record.question)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...model.content import Part
-from ...model.documents import Body, Profile, Question, Record, Reply
+from ...model.documents import Body, Profile, Question, Record, StoredReply
 from ...model.language import Language
 from ...model.mentions import Mention, Mentioning
 from ...model.states import IN_OUTBOX
@@ -89,15 +89,15 @@ async def _show_covered(tx: Tx, record: Record, question: Question, covered: lis
 
     They are sent again unless they are the bot's latest in that chat.
     """
-    showings: dict[tuple[str, str], list[Reply]] = {}
-    for reply in await tx.owned_by(Reply, record.id):
+    showings: dict[tuple[str, str], list[StoredReply]] = {}
+    for reply in await tx.owned_by(StoredReply, record.id):
         if reply.part == 0:
             showings[reply.step, reply.digest] = []
         showings[reply.step, reply.digest].append(reply)
     stored = [showings.get((said.step, said.digest), []) for said in covered]
     ids = [reply.id for parts in stored for reply in parts]
     with_previews = 2 * len(ids) + 1
-    latest = await tx.find(Reply, "session", question.session, with_previews, newest=True)
+    latest = await tx.find(StoredReply, "session", question.session, with_previews, newest=True)
     if all(stored) and {*ids} == {*[reply.id for reply in latest if reply.kind != "preview"][: len({*ids})]}:
         return ids
     ids = []
@@ -111,13 +111,15 @@ async def _show_covered(tx: Tx, record: Record, question: Question, covered: lis
 
 async def show_again(tx: Tx, question: Question, to: Record) -> None:
     """Reply to a message that did not count with the question, all that it covers, and its code."""
-    parts = await _with_code(tx, question, await tx.get_many(Reply, question.context + question.parts), to.language)
+    parts = await _with_code(
+        tx, question, await tx.get_many(StoredReply, question.context + question.parts), to.language
+    )
     await _reply_about(tx, question, to, Content("repeat", "", parts, question=question.id))
 
 
 async def remind(tx: Tx, record: Record, question: Question) -> None:
     """Show an open question again where it was put, with its mentions and buttons, unless it has yet to leave."""
-    *_, last = shown = await tx.get_many(Reply, question.context + question.parts)
+    *_, last = shown = await tx.get_many(StoredReply, question.context + question.parts)
     if last.state in IN_OUTBOX:
         return
     parts = await _with_code(tx, question, shown, question.language)
@@ -129,7 +131,7 @@ async def remind(tx: Tx, record: Record, question: Question) -> None:
     await replies.post(tx, record, Content("repeat", "", parts, "", question.id, target, (*last.choices,)), question.id)
 
 
-async def _with_code(tx: Tx, question: Question, shown: list[Reply], language: Language | None) -> list[Part]:
+async def _with_code(tx: Tx, question: Question, shown: list[StoredReply], language: Language | None) -> list[Part]:
     """The question's parts again. If they lack its code, how to answer is added, in `language`."""
     parts: list[Part] = [reply.as_text if reply.question else reply.as_part for reply in shown]
     if question.code not in (last := shown[-1].as_text):
@@ -144,7 +146,7 @@ async def _with_code(tx: Tx, question: Question, shown: list[Reply], language: L
 
 async def tell_decider(tx: Tx, question: Question, to: Record) -> None:
     """Tell whoever has decided someone else's request what they decided, unless the question will show it."""
-    first, last = await tx.need(Reply, question.parts[0]), await tx.need(Reply, question.parts[-1])
+    first, last = await tx.need(StoredReply, question.parts[0]), await tx.need(StoredReply, question.parts[-1])
     profile = await tx.profile(to.channel)
     if not (question.own or (profile.shows_decisions and last.choices and last.platform_id)):
         notice = "you_approved" if question.granted else "you_refused" if question.approval else "you_answered"
@@ -159,14 +161,14 @@ async def tell_of_closing(tx: Tx, record: Record, key: str, notice: str) -> None
     ]
     if not asked or not ((question := asked[-1]).state == "open" or question.granted):
         return
-    first, last = await tx.need(Reply, question.parts[0]), await tx.need(Reply, question.parts[-1])
+    first, last = await tx.need(StoredReply, question.parts[0]), await tx.need(StoredReply, question.parts[-1])
     if first.attempts and first.state != "failed" and not first.erased:
         profile = await tx.profile(last.channel)
         parts = replies.joined(profile, *profile.notice(notice, question.language), _echo(profile, question, first))
         await replies.post(tx, record, Content("notice", f"{notice} {question.id}", [*parts], target=Target.of(last)))
 
 
-def _echo(profile: Profile, question: Question, part: Reply) -> str:
+def _echo(profile: Profile, question: Question, part: StoredReply) -> str:
     """The first part of a closed question, without its quotations, or a last paragraph that says how to answer it."""
     text = part.text.partition("\n\n" + "".join(profile.notice("they_wrote", question.language)))[0]
     start, _, end = text.rpartition("\n\n")
@@ -189,14 +191,14 @@ async def _reply_about(tx: Tx, question: Question, to: Record, content: Content)
 
 
 async def show_decision(tx: Tx, question: Question) -> None:
-    last = await tx.need(Reply, question.parts[-1])
+    last = await tx.need(StoredReply, question.parts[-1])
     profile = await tx.profile(last.channel)
     if profile.shows_decisions and last.choices:  # an erased one has none
         by = question.decision.by if question.decision else ""
         await edits.post_edit(tx, last, last.text, decision_text(question, last, profile), by)
 
 
-def decision_text(question: Question, shown: Reply, profile: Profile) -> str:
+def decision_text(question: Question, shown: StoredReply, profile: Profile) -> str:
     """What stands in place of a closed question's buttons."""
     if question.decision is None or question.decision.is_neither:
         return (profile.notice("closed", question.language) or ["-"])[0]

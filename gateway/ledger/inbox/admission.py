@@ -23,7 +23,7 @@ from . import (
     strangers,
     ticks,
 )
-from .classify import Arrival, classify
+from .classify import Classification, classify
 from .sends import NewSend
 
 TIMELINE_DUPLICATES = 100  # later ones are only counted
@@ -60,7 +60,7 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
             await strangers.note(tx, item, ttl)
         return Outcome.DENIED
     if arrival.kind in ("ordinary", "answer", "command", "overflow") and await floods.is_in_a_loop(tx, item):
-        arrival = Arrival("unfit", unfit_as=("failed", floods.LOOP), handover=arrival.handover)
+        arrival = Classification("unfit", unfit_as=("failed", floods.LOOP), handover=arrival.handover)
     record = await _new_record(tx, item, ttl)
     record.sender, record.thread, record.sent_at = item.sender, item.thread, item.sent_at
     record.album, record.cut = item.album, item.joiner is not None
@@ -79,7 +79,7 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
     return record
 
 
-async def _handle(tx: Tx, record: Record, message: Message, arrival: Arrival) -> None:
+async def _handle(tx: Tx, record: Record, message: Message, arrival: Classification) -> None:
     """Queue the new record, or finish it at once, as its kind of arrival requires."""
     if arrival.handover:
         await desk.pass_to_desk(tx, arrival.handover, record)

@@ -1,7 +1,7 @@
 """Acts on the verdict about an answer: closes the question, shows it again, or says why the answer does not count."""
 
 from ...model.answers import reason_in
-from ...model.documents import Decision, Record
+from ...model.documents import Record, StoredDecision
 from ...model.message import Message
 from ..consent import questions, showing
 from ..consent.facts import Hearing
@@ -71,7 +71,7 @@ async def _close(tx: Tx, record: Record, message: Message, hearing: Hearing) -> 
     if hearing.verdict is Verdict.UNDELIVERED:
         return await waiting.ask_anew(tx, asker, "a reply sent before the question may not have arrived")
     granted = hearing.question.approval and hearing.says == "yes" and hearing.verdict in _COUNTS
-    decision = Decision(
+    decision = StoredDecision(
         hearing.answer, granted, message.sender, message.sender_name, message.key, sorted(message.sender_ids)
     )
     decision.is_neither = hearing.question.approval and not granted and hearing.says not in ("no", "objection")

@@ -31,7 +31,7 @@ class BacklogFull(Refused, StoreUnavailable):
     pass
 
 
-class Arrival(NamedTuple):
+class Classification(NamedTuple):
     kind: Kind
     hearing: Hearing = facts.NO_ANSWER  # of an answer
     unfit_as: tuple[State, str] = ("ignored", "")  # the state and reason of a message that never runs
@@ -39,10 +39,10 @@ class Arrival(NamedTuple):
     handover: Handover | None = None  # whatever else becomes of the message, it is passed to this one's desk
 
 
-_ORDINARY = Arrival("ordinary")
+_ORDINARY = Classification("ordinary")
 
 
-async def classify(tx: Tx, message: Message, profile: Profile, amended: Record | None) -> Arrival:
+async def classify(tx: Tx, message: Message, profile: Profile, amended: Record | None) -> Classification:
     """Decide what to do with a new message. Raises `BacklogFull` if there is no room for it.
 
     `amended` is the placeholder left by a recall or an edit that arrived before the message.
@@ -51,19 +51,19 @@ async def classify(tx: Tx, message: Message, profile: Profile, amended: Record |
     if profile.desk or profile.desk_chats:
         arrival = await _with_a_desk(tx, message, profile, arrival)
     if message.outsider and not await _may_be_heard(tx, message, arrival):
-        return Arrival("turned_away")
+        return Classification("turned_away")
     if not _needs_room(arrival, message):
         return arrival
     if (queue_length := await tx.queue_length(message.session)) >= tx.rules.session_backlog:
         if profile.only_receives:  # no notice could ask the sender to try again, but a 503 does
             raise BacklogFull(f"the session's queue has reached limits.session_backlog ({tx.rules.session_backlog})")
-        return Arrival("overflow")
+        return Classification("overflow")
     if await tx.backlog() >= tx.rules.backlog:
         raise BacklogFull(f"the backlog has reached limits.backlog ({tx.rules.backlog})")
     return arrival._replace(queue_length=queue_length) if queue_length else arrival
 
 
-async def _with_a_desk(tx: Tx, message: Message, profile: Profile, arrival: Arrival) -> Arrival:
+async def _with_a_desk(tx: Tx, message: Message, profile: Profile, arrival: Classification) -> Classification:
     """No agent runs in a desk's chat, or in a conversation that is handed over. Answers there must name a question."""
     is_at_desk = not profile.desk_chats.keys().isdisjoint(message.sessions)
     if arrival.kind == "unfit" and (is_at_desk or message.from_owner):
@@ -71,16 +71,18 @@ async def _with_a_desk(tx: Tx, message: Message, profile: Profile, arrival: Arri
     if arrival.kind == "unfit" and not message.unreadable:
         return arrival
     if message.from_owner:
-        return Arrival("from_owner")
+        return Classification("from_owner")
     is_settled = arrival.kind in ("unfit", "amendment") or arrival.hearing.is_by_name
     if is_at_desk:
         is_bare_answer = arrival.kind == "answer" and not await desk.named_by(tx, message)  # it is told to name one
-        return arrival if is_settled or is_bare_answer else Arrival("at_desk")
+        return arrival if is_settled or is_bare_answer else Classification("at_desk")
     if not (profile.desk and (handover := await handovers.of(tx, message))):
         return arrival
     if (relay := (await tx.need(Record, handover.record_id)).desk_work) and len(relay.pending) >= MOST_PENDING:
         raise BacklogFull(f"{MOST_PENDING} of the conversation's messages have yet to reach the desk")
-    return (arrival if is_settled or arrival.kind == "command" else Arrival("for_desk"))._replace(handover=handover)
+    return (arrival if is_settled or arrival.kind == "command" else Classification("for_desk"))._replace(
+        handover=handover
+    )
 
 
 async def skips_queue(tx: Tx, message: Message) -> bool:
@@ -88,27 +90,27 @@ async def skips_queue(tx: Tx, message: Message) -> bool:
     return not _needs_room(await _by_content(tx, message, await tx.profile(message.channel), None), message)
 
 
-def _needs_room(arrival: Arrival, message: Message) -> bool:
+def _needs_room(arrival: Classification, message: Message) -> bool:
     return arrival.kind == "ordinary" or (arrival.kind == "answer" and answers.needs_room(arrival.hearing, message))
 
 
-async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Record | None) -> Arrival:
+async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Record | None) -> Classification:
     if amended and await amendments.was_recalled(tx, amended):
-        return Arrival("unfit", unfit_as=("cancelled", amendments.RECALLED))
+        return Classification("unfit", unfit_as=("cancelled", amendments.RECALLED))
     if unfit_as := _why_unfit(tx, message, profile):
-        return Arrival("unfit", unfit_as=unfit_as)
+        return Classification("unfit", unfit_as=unfit_as)
     if profile.has_ticks and (unfit_as := await ticks.why_not_run(tx, message)):
-        return Arrival("unfit", unfit_as=unfit_as)
+        return Classification("unfit", unfit_as=unfit_as)
     if amended and await amendments.differs(tx, amended, message):  # an edited text is never an answer or a command
         return _ORDINARY
     if message.amends:
-        return Arrival("amendment")
+        return Classification("amendment")
     if profile.only_receives:  # an event is never a command or an answer, whatever it says
         return _ORDINARY
     if commands.named_by(message, profile):
-        arrival = Arrival("command")
+        arrival = Classification("command")
     elif (hearing := await facts.hear(tx, message)).verdict is not Verdict.ORDINARY:
-        arrival = Arrival("answer", hearing)
+        arrival = Classification("answer", hearing)
     else:
         return _ORDINARY
     return _ORDINARY if await pieces.is_a_later_piece(tx, message) else arrival
@@ -132,7 +134,7 @@ def _why_unfit(tx: Tx, message: Message, profile: Profile) -> tuple[State, str] 
     return None
 
 
-async def _may_be_heard(tx: Tx, message: Message, arrival: Arrival) -> bool:
+async def _may_be_heard(tx: Tx, message: Message, arrival: Classification) -> bool:
     """Whether to admit an outsider's message.
 
     Outsiders may only answer what they are asked about other people's requests, or take back what they have said.

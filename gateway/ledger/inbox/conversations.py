@@ -9,7 +9,7 @@ from ...model.documents import (
     Body,
     Conversation,
     Record,
-    Reply,
+    StoredReply,
     Turn,
     conversation_id,
     member_history_id,
@@ -112,7 +112,7 @@ async def past(tx: Tx, record: Record, message: Message, *, own: bool = False) -
     left = {id: at for one in found for id, at in one.sent.items() if since <= at <= record.received}
     parent = await _parent(tx, record, message) if message.thread_root and not start else _NO_PARENT
     left |= parent.sent
-    replies = await tx.get_many(Reply, sorted(left, key=left.__getitem__)[-MAX_SENT:]) if left else []
+    replies = await tx.get_many(StoredReply, sorted(left, key=left.__getitem__)[-MAX_SENT:]) if left else []
     sent = [
         Sent(left[reply.id], reply.id, reply.summary[:EXCERPT])
         for reply in replies
@@ -157,7 +157,7 @@ def _as_seen_by(turn: Turn, record: Record) -> Turn:
     return replace(turn, answered=turn.answered or NO_REPLY, calls=turn.calls if turn.by == record.sender else [])
 
 
-def _is_shown(reply: Reply) -> bool:
+def _is_shown(reply: StoredReply) -> bool:
     """Whether the reply has reached the chat, or is about to because the window has just opened."""
     return reply.state == "done" or (reply.in_history and reply.state in IN_OUTBOX)
 

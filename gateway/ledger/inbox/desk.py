@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...model.documents import Body, DeskWork, Event, Handover, Record, Reply, conversation_id
+from ...model.documents import Body, DeskWork, Event, Handover, Record, StoredReply, conversation_id
 from ...model.key import Key, session_of
 from ...model.message import Message
 from ...model.states import State
@@ -119,7 +119,7 @@ async def hear_owner(tx: Tx, record: Record, echo: Message) -> None:
 
 async def named_by(tx: Tx, message: Message) -> set[int]:
     """The hand-overs whose posts in this chat the message quotes, or has at the root of its thread."""
-    posts: list[Reply | None] = [await tx.reply_known_as(id) for id in (message.thread_root, message.quoted_id)]
+    posts: list[StoredReply | None] = [await tx.reply_known_as(id) for id in (message.thread_root, message.quoted_id)]
     return {post.handover for post in posts if post and post.handover and post.session in message.sessions}
 
 

@@ -1,6 +1,6 @@
 """Too many messages in one chat: a sender who floods it, or an auto-responder that answers whatever the bot says."""
 
-from ...model.documents import Body, Pace, Record, Reply, Streak
+from ...model.documents import Body, Pace, Record, StoredReply, Streak
 from ...model.message import Message
 from ...support.ids import derive
 from ..outbox import replies
@@ -46,13 +46,13 @@ async def is_in_a_loop(tx: Tx, message: Message) -> bool:
     return streak.weight > SLOW_ROUNDS and not streak.is_a_person
 
 
-async def _what_may_have_caused(tx: Tx, message: Message) -> Reply | None:
+async def _what_may_have_caused(tx: Tx, message: Message) -> StoredReply | None:
     """The bot's latest reply, if this message could be an auto-responder's answer to it; otherwise None."""
     if message.from_program or message.seen is not None or message.choice or not message.text:
         return None
     if not tx.may_have_replied(message.session, tx.now - SOON):
         return None
-    for reply in await tx.find(Reply, "session", message.session, 1, newest=True):
+    for reply in await tx.find(StoredReply, "session", message.session, 1, newest=True):
         is_fresh = reply.changed_at > tx.now - SOON
         if is_fresh and (reply.kind != "reply" or (await tx.need(Body, reply.record_id)).content.text == message.text):
             return reply

@@ -14,7 +14,7 @@ from ...model.documents import (
     Passing,
     PassingKind,
     Record,
-    Reply,
+    StoredReply,
     conversation_id,
 )
 from ...model.key import session_of
@@ -100,7 +100,7 @@ async def _is_within_reach(tx: Tx, target: Target, window: float) -> bool:
     if (contact := await tx.get(Contact, Address.parse(target.address).session)) is None:
         return False
     is_open = tx.now <= contact.wrote_at + window
-    return is_open or any(reply.state == "queued" for reply in await tx.get_many(Reply, contact.held))
+    return is_open or any(reply.state == "queued" for reply in await tx.get_many(StoredReply, contact.held))
 
 
 async def close(tx: Tx, handover: Handover, outcome: str, who: Who = None, reason: str = "") -> None:

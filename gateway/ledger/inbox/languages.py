@@ -1,6 +1,6 @@
 """Chooses, once on admission, the language of all that the gateway says about a message."""
 
-from ...model.documents import Profile, Question, Record, Reply
+from ...model.documents import Profile, Question, Record, StoredReply
 from ...model.language import Language, language_of
 from ...model.message import Message
 from ..tx import Tx
@@ -27,7 +27,7 @@ async def choose(tx: Tx, message: Message, profile: Profile, answers: Question |
 
 async def _recent(tx: Tx, session: str) -> list[Record]:
     """A session's latest messages. No index lists the finished ones, so those are found through their replies."""
-    replies = await tx.find(Reply, "session", session, LOOK_BACK, newest=True)
+    replies = await tx.find(StoredReply, "session", session, LOOK_BACK, newest=True)
     return [
         *await tx.get_many(Record, [*{reply.record_id for reply in replies if not reply.outbox}]),
         *await tx.find(Record, "queue", session, LOOK_BACK, newest=True),

@@ -100,7 +100,7 @@ async def may_go_on(tx: Tx, claimed: Record) -> Record:
     return record
 
 
-async def hand_over(tx: Tx, record: Record, token: str, timeout: float, said: str) -> None:
+async def give_to_remote(tx: Tx, record: Record, token: str, timeout: float, said: str) -> None:
     """Record that a remote agent now has this run, and may call back with `token` until the timeout."""
     record.remote = Remote(derive(token), record.attempts, tx.now + timeout, said)
     tx.put(record)

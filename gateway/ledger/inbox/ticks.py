@@ -6,7 +6,7 @@ and is admitted only if that still stands.
 
 from msgspec.structs import replace
 
-from ...model.documents import Record, Schedule
+from ...model.documents import Record, ScheduleCursor
 from ...model.message import Message
 from ...model.states import State
 from ...model.timetable import MOST_COUNTED
@@ -18,20 +18,20 @@ MOST_SPANS = 20
 
 async def begin(tx: Tx, channel: str, timetable: str) -> None:
     """Let a new or changed schedule count from now."""
-    known = await tx.get(Schedule, channel) or Schedule(channel, "", 0)
+    known = await tx.get(ScheduleCursor, channel) or ScheduleCursor(channel, "", 0)
     if known.timetable != timetable:
         tx.put(replace(known, timetable=timetable, covered=tx.now, is_unbroken=False))
 
 
-async def change(tx: Tx, seen: Schedule, changed: Schedule) -> None:
+async def change(tx: Tx, seen: ScheduleCursor, changed: ScheduleCursor) -> None:
     """Change a schedule, unless another replica has done so since it was `seen`."""
-    if await tx.need(Schedule, seen.id) == seen:
+    if await tx.need(ScheduleCursor, seen.id) == seen:
         tx.put(changed)
 
 
 async def advance(tx: Tx, message: Message) -> bool:
     """Account for the ticks that an offer stands for. Returns False if another offer has been first."""
-    offer, schedule = message.raw, await tx.need(Schedule, message.channel)
+    offer, schedule = message.raw, await tx.need(ScheduleCursor, message.channel)
     if "after" not in offer:  # an operator's
         return True
     if (schedule.timetable, schedule.covered) != (offer["timetable"], offer["after"]):

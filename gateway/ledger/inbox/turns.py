@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...model import remarks
-from ...model.documents import Body, Conversation, Question, Record, Reply, ToolCall, Turn, conversation_id
+from ...model.documents import Body, Conversation, Question, Record, StoredReply, ToolCall, Turn, conversation_id
 from ...model.message import Message, as_prompt, as_text
 from ..tx import Tx
 from . import conversations, handovers
@@ -95,7 +95,7 @@ async def erase_reason(tx: Tx, question: Question) -> None:
 async def _shown_since(tx: Tx, record: Record, texts: dict[str, str]) -> list[str]:
     """What the chat has been shown for this message since the last note, each thing once."""
     is_event = (await tx.profile(record.channel)).only_receives  # all that is said about an event goes elsewhere
-    replies = await tx.owned_by(Reply, record.id)
+    replies = await tx.owned_by(StoredReply, record.id)
     questions = await tx.get_many(Question, [*{reply.question for reply in replies if reply.question}])
     asked = {question.id: question.text for question in questions}
     shown: dict[tuple[str, ...], str] = {}

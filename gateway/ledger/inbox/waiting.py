@@ -80,9 +80,9 @@ async def check_deadline(tx: Tx, record: Record) -> None:
     """
     if record.kind == "reminder":
         return await reminders.send(tx, record)
-    if record.desk_work:
+    if record.waits_for == "desk":
         return await desk.check_deadline(tx, record)
-    if record.substate == "asleep":
+    if record.waits_for == "time":
         await steps.end_sleep(tx, record)
         return await session_queue.requeue(tx, record, "the sleep has ended")
     question = await tx.need(Question, record.question)

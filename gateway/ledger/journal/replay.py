@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from ...model.documents import LOOSE, WAITS, Step
 
-Verdict = Literal[
+Fit = Literal[
     "stored",  # the call is `Match.step`, and gets its outcome
     "new",
     "held",  # a changed reply before the latest question
@@ -20,7 +20,7 @@ Verdict = Literal[
 
 
 class Match(NamedTuple):
-    verdict: Verdict
+    verdict: Fit
     step: Step | None = None
 
 

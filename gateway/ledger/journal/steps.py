@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...model.documents import LOOSE, Action, Question, Record, Reply, Step
+from ...model.documents import LOOSE, Action, Question, Record, Step, StoredReply
 from ..tx import Tx
 from . import retry
 
@@ -14,7 +14,7 @@ class Earlier(NamedTuple):
     """What a message's earlier entries have left."""
 
     steps: list[Step]
-    replies: list[Reply]
+    replies: list[StoredReply]
     questions: list[Question]
 
 
@@ -23,7 +23,7 @@ async def load_earlier(tx: Tx, records: Sequence[Record]) -> dict[int, Earlier]:
     found = {record.id: Earlier([], [], []) for record in records}
     for step in await tx.owned_by(Step, *(record.id for record in records if record.has_steps)):
         found[step.record_id].steps.append(step)
-    for reply in await tx.owned_by(Reply, *found):
+    for reply in await tx.owned_by(StoredReply, *found):
         found[reply.record_id].replies.append(reply)
     for question in await tx.owned_by(Question, *found):
         found[question.record_id].questions.append(question)

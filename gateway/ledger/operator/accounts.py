@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ...model.documents import Profile, Record, Reply, run_lane, send_lane
+from ...model.documents import Profile, Record, StoredReply, run_lane, send_lane
 from ..tx import Tx
 
 NO_ACCOUNT = "the account is not in the configuration"
@@ -32,17 +32,17 @@ async def with_work(tx: Tx) -> list[Profile]:
         profile
         for profile in await tx.profiles()
         if await tx.next_due(Record, run_lane(profile.id)) < math.inf
-        or await tx.next_due(Reply, send_lane(profile.id)) < math.inf
+        or await tx.next_due(StoredReply, send_lane(profile.id)) < math.inf
     ]
 
 
-async def mark_stranded(tx: Tx, items: Sequence[Record | Reply], stranded: bool) -> None:
+async def mark_stranded(tx: Tx, items: Sequence[Record | StoredReply], stranded: bool) -> None:
     """Mark or unmark queued items whose account no server has.
 
     They need a person, but keep their places in the queue.
     """
     for found in items:
-        item: Record | Reply | None = await tx.get(type(found), found.id)
+        item: Record | StoredReply | None = await tx.get(type(found), found.id)
         if item and item.state == "queued" and (item.substate == "stranded") != stranded:
             item.substate = "stranded" if stranded else ""
             tx.put(item)

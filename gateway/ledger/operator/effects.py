@@ -1,6 +1,6 @@
 """What an operator can do to an action or a reply. Its timeline and the audit trail say who did it."""
 
-from ...model.documents import Action, Operator, Record, Reply
+from ...model.documents import Action, Operator, Record, StoredReply, noun
 from ...model.states import IN_OUTBOX, UNFINISHED
 from ...support.errors import Refused
 from .. import audit
@@ -17,12 +17,12 @@ LOOK_BACK = 2000  # messages of a chat; after more than these, the sender is tak
 async def find(tx: Tx, kind: type[D], id: int | str) -> D:
     item = await tx.get(kind, id)
     if item is None:
-        raise Refused(f"there is no {kind.__name__.lower()} {id}")
+        raise Refused(f"there is no {noun(kind)} {id}")
     return item
 
 
-async def _find_effect(tx: Tx, id: str) -> Action | Reply:
-    return await tx.get(Reply, id) or await find(tx, Action, id)
+async def _find_effect(tx: Tx, id: str) -> Action | StoredReply:
+    return await tx.get(StoredReply, id) or await find(tx, Action, id)
 
 
 async def check_unchanged(tx: Tx, id: str, seen: int) -> None:
@@ -31,7 +31,7 @@ async def check_unchanged(tx: Tx, id: str, seen: int) -> None:
     """
     if (effect := await _find_effect(tx, id)).changes != seen:
         raise Refused(
-            f"this {type(effect).__name__.lower()} has changed since it was shown, and is now {effect.state}; "
+            f"this {noun(type(effect))} has changed since it was shown, and is now {effect.state}; "
             f"nothing was done, so look again"
         )
 
@@ -62,13 +62,13 @@ async def carries_on(tx: Tx, record: Record, *, key_is_used: bool = False) -> bo
 
 
 @audit.recorded
-async def dismiss(tx: Tx, id: str, who: Operator) -> Action | Reply:
+async def dismiss(tx: Tx, id: str, who: Operator) -> Action | StoredReply:
     action = await _find_effect(tx, id)
     if not action.needs_person:
         raise Refused(
             f"this action or reply is {action.state} and does not need a person, so there is nothing to dismiss"
         )
-    if isinstance(action, Reply) and action.substate == "stranded":
+    if isinstance(action, StoredReply) and action.substate == "stranded":
         await replies.close(tx, action, "unknown" if action.doubt_since else "failed", NO_ACCOUNT)
     action.substate = "dismissed"
     action.note(tx.now, "dismissed", f"by {who}")
@@ -77,7 +77,7 @@ async def dismiss(tx: Tx, id: str, who: Operator) -> Action | Reply:
 
 
 @audit.recorded
-async def undismiss(tx: Tx, id: str, who: Operator) -> Action | Reply:
+async def undismiss(tx: Tx, id: str, who: Operator) -> Action | StoredReply:
     effect = await _find_effect(tx, id)
     if effect.substate != "dismissed":
         raise Refused("this action or reply is not dismissed, so there is nothing to undo")
@@ -87,7 +87,9 @@ async def undismiss(tx: Tx, id: str, who: Operator) -> Action | Reply:
     return effect
 
 
-async def resolve_or_correct(tx: Tx, id: str, who: Operator, done: bool, result: str | None = None) -> Action | Reply:
+async def resolve_or_correct(
+    tx: Tx, id: str, who: Operator, done: bool, result: str | None = None
+) -> Action | StoredReply:
     """Resolve an action or a reply. If the action is already done, correct its result instead."""
     action = await tx.get(Action, id)
     if action and done and action.state == "done" and (result is not None or action.result is None):
@@ -96,15 +98,15 @@ async def resolve_or_correct(tx: Tx, id: str, who: Operator, done: bool, result:
 
 
 @audit.recorded
-async def resolve(tx: Tx, id: str, who: Operator, done: bool, result: str | None = None) -> Action | Reply:
+async def resolve(tx: Tx, id: str, who: Operator, done: bool, result: str | None = None) -> Action | StoredReply:
     """Say whether an action happened or a reply arrived."""
     effect, reason = await _find_effect(tx, id), f"resolved by {who}"
-    if isinstance(effect, Reply):
+    if isinstance(effect, StoredReply):
         return await _resolve_reply(tx, effect, reason, done)
     return await _resolve_action(tx, effect, reason, done, result)
 
 
-async def _resolve_reply(tx: Tx, reply: Reply, reason: str, done: bool) -> Reply:
+async def _resolve_reply(tx: Tx, reply: StoredReply, reason: str, done: bool) -> StoredReply:
     """Mark a reply as delivered, or else send it again."""
     if reply.state not in ("unknown", "failed"):
         raise Refused(f"the reply is {reply.state}; only an undelivered reply can be resolved")
@@ -161,7 +163,7 @@ async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, resul
 async def remove(tx: Tx, id: str, who: Operator) -> Action:
     """Free a business key, so that its action can happen again. Its timeline stays for the length of the history."""
     action = await _find_effect(tx, id)
-    if isinstance(action, Reply) or action.scope == "message":
+    if isinstance(action, StoredReply) or action.scope == "message":
         raise Refused("only an action of session or global scope has a business key; this one goes with its message")
     if action.state in (*IN_OUTBOX, "removed") or action.blocked or action.needs_person:
         raise Refused(

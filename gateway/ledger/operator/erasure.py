@@ -11,15 +11,15 @@ from ...model.documents import (
     AuditEntry,
     Body,
     Conversation,
-    Decision,
     Event,
     Operator,
     Party,
     Question,
     Record,
-    Reply,
     Send,
     Step,
+    StoredDecision,
+    StoredReply,
     Strangers,
     Usage,
     erased_person_id,
@@ -71,7 +71,7 @@ async def erase_audit_entry(tx: Tx, id: int, is_them: Callable[[Party], bool]) -
 async def erase_message(tx: Tx, id: int, who: Operator) -> None:
     if (record := await tx.get(Record, id)) is None:
         return
-    for reply in await tx.owned_by(Reply, id):
+    for reply in await tx.owned_by(StoredReply, id):
         await erase_reply(tx, reply.id)
     for question in await tx.owned_by(Question, id):
         decision = _without_words(question.decision)
@@ -115,8 +115,8 @@ async def erase_step(tx: Tx, record_id: int, id: str) -> None:
         tx.put(replace(step, state="erased", value="null", sources=[]))
 
 
-def _without_words(decision: Decision | None) -> Decision | None:
-    return decision and Decision(granted=decision.granted, is_neither=decision.is_neither)
+def _without_words(decision: StoredDecision | None) -> StoredDecision | None:
+    return decision and StoredDecision(granted=decision.granted, is_neither=decision.is_neither)
 
 
 async def _take_back(tx: Tx, question: Question, reason: str) -> None:
@@ -148,7 +148,7 @@ async def _erase_body(tx: Tx, record: Record, who: str) -> None:
 
 async def erase_reply(tx: Tx, id: str) -> None:
     await replies.withdraw(tx, id, "the reply was erased")
-    if (reply := await tx.get(Reply, id)) is None:
+    if (reply := await tx.get(StoredReply, id)) is None:
         return
     if reply.file:
         await files.detach(tx, reply)
@@ -172,7 +172,7 @@ async def erase_reply(tx: Tx, id: str) -> None:
 
 async def erase_mentions(tx: Tx, id: str, people: set[str]) -> None:
     """Remove these people's mentions from a reply that was also for others, and from the send that made it."""
-    if (reply := await tx.get(Reply, id)) is None:
+    if (reply := await tx.get(StoredReply, id)) is None:
         return
     reply.mentions = [person for person in reply.mentions if person.id not in people]
     tx.put(reply)

@@ -1,6 +1,6 @@
 """What an operator can do to a message. Its timeline and the audit trail say who did it."""
 
-from ...model.documents import Action, Body, Operator, Record, Reply
+from ...model.documents import Action, Body, Operator, Record, StoredReply
 from ...model.states import GONE_BACK_IN_TIME, TROUBLED, UNFINISHED
 from ...support.errors import Refused
 from .. import audit
@@ -88,7 +88,7 @@ async def own_unknown_actions(tx: Tx, id: int) -> list[Action]:
 async def dismiss(tx: Tx, id: int, who: Operator, *, alone: bool = False) -> Record:
     """Record that the message no longer needs a person. Unless `alone`, its replies and own actions go with it."""
     record = await effects.find(tx, Record, id)
-    own = [reply.id for reply in await tx.owned_by(Reply, id) if reply.needs_person]
+    own = [reply.id for reply in await tx.owned_by(StoredReply, id) if reply.needs_person]
     own += [action.id for action in await own_unknown_actions(tx, id)]
     own = [] if alone else own
     if not (record.needs_person or own):
@@ -109,7 +109,7 @@ async def dismiss(tx: Tx, id: int, who: Operator, *, alone: bool = False) -> Rec
 @audit.recorded
 async def undismiss(tx: Tx, id: int, who: Operator, *, alone: bool = False) -> Record:
     record = await effects.find(tx, Record, id)
-    owned: list[Action | Reply] = [*await tx.owned_by(Reply, id)]
+    owned: list[Action | StoredReply] = [*await tx.owned_by(StoredReply, id)]
     owned += [action for action in await tx.owned_by(Action, id) if action.scope == "message"]
     own = [effect for effect in owned if effect.substate == "dismissed" and not alone]
     if record.kind == "erased" or not (record.substate == "dismissed" or own):

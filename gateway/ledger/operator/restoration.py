@@ -2,7 +2,7 @@
 
 import secrets
 
-from ...model.documents import Action, AuditEntry, Operator, Origin, Record, Reply
+from ...model.documents import Action, AuditEntry, Operator, Record, StoredReply, StoreOrigin
 from ...model.states import GONE_BACK_IN_TIME, IN_OUTBOX, UNFINISHED
 from .. import audit
 from ..consent import questions
@@ -11,19 +11,19 @@ from ..outbox import replies
 from ..tx import Tx
 
 
-async def origin_of(tx: Tx) -> Origin:
-    return await tx.get(Origin, Origin().id) or Origin()
+async def origin_of(tx: Tx) -> StoreOrigin:
+    return await tx.get(StoreOrigin, StoreOrigin().id) or StoreOrigin()
 
 
-async def give_identity(tx: Tx, identity: str = "") -> Origin:
-    """Give the store an identity unless it has one, and return its `Origin`."""
+async def give_identity(tx: Tx, identity: str = "") -> StoreOrigin:
+    """Give the store an identity unless it has one, and return its `StoreOrigin`."""
     if not (origin := await origin_of(tx)).identity:
         origin.identity = identity or secrets.token_hex(16)
         tx.put(origin)
     return origin
 
 
-async def begin(tx: Tx, known: Origin, lost_since: float, who: Operator, at: float, is_copy: bool) -> None:
+async def begin(tx: Tx, known: StoreOrigin, lost_since: float, who: Operator, at: float, is_copy: bool) -> None:
     """Halt the store, unless another process has dealt with it since `known` was read.
 
     `at` is when `who` restored it, or 0. It gives the audit entry its id, so a start that is cut short adds no second.
@@ -31,7 +31,7 @@ async def begin(tx: Tx, known: Origin, lost_since: float, who: Operator, at: flo
     if (await origin_of(tx)).restored_at <= known.restored_at:
         now = max(tx.now, known.restored_at + 0.001)
         identity = secrets.token_hex(16)
-        tx.put(Origin(identity=identity, restored_at=now, lost_since=lost_since, is_copy=is_copy, is_halted=True))
+        tx.put(StoreOrigin(identity=identity, restored_at=now, lost_since=lost_since, is_copy=is_copy, is_halted=True))
         id, at = int(at * 1e6) or await tx.next_id(), at or tx.now
         if not await tx.get(AuditEntry, id):
             old, new = ({"as_of": audit.timestamp(time) if time else None} for time in (at, lost_since))
@@ -59,11 +59,11 @@ async def interrupt_messages(tx: Tx, ids: list[int]) -> None:
 
 async def mark_replies_unknown(tx: Tx, ids: list[str]) -> None:
     for id in ids:
-        if (reply := await tx.need(Reply, id)).state in IN_OUTBOX:
+        if (reply := await tx.need(StoredReply, id)).state in IN_OUTBOX:
             await replies.close(tx, reply, "unknown", GONE_BACK_IN_TIME)
 
 
-async def finish(tx: Tx) -> Origin | None:
+async def finish(tx: Tx) -> StoreOrigin | None:
     """Let the store serve again. Returns None if another process has done so."""
     if not (origin := await origin_of(tx)).is_halted:
         return None

@@ -12,9 +12,9 @@ from ...model.documents import (
     OpenCalls,
     Question,
     Record,
-    Reply,
     Step,
     StoredFile,
+    StoredReply,
     Strangers,
     run_lane,
     send_lane,
@@ -31,50 +31,50 @@ BATCH = 200
 SHORTEST_PAUSE = 0.01  # between two looks that find nothing
 
 
-async def _require_lease(tx: Tx, claimed: Record | Reply) -> Record | Reply:
-    if isinstance(claimed, Reply):
+async def _require_lease(tx: Tx, claimed: Record | StoredReply) -> Record | StoredReply:
+    if isinstance(claimed, StoredReply):
         return await sending.require_lease(tx, claimed)
     if (record := await runs.require_lease(tx, claimed)).substate == "pending":
         raise Fenced("this run has been handed to its agent, so this process no longer owns it")
     return record
 
 
-async def renew(tx: Tx, claimed: Record | Reply) -> None:
+async def renew(tx: Tx, claimed: Record | StoredReply) -> None:
     item = await _require_lease(tx, claimed)
     item.due, item.substate = tx.now + tx.lease, ""
     tx.put(item)
 
 
-async def give_up(tx: Tx, claimed: Record | Reply) -> None:
+async def give_up(tx: Tx, claimed: Record | StoredReply) -> None:
     """End a lease early, so that upkeep treats the run or the reply as crashed."""
     tx.put(without_lease(await _require_lease(tx, claimed)))
 
 
 def without_lease(item: D) -> D:
     """Mark an item's lease as over. Use this when the process that had the lease is known to be gone."""
-    if isinstance(item, Record | Reply) and item.state in ("running", "started") and item.substate != "pending":
+    if isinstance(item, Record | StoredReply) and item.state in ("running", "started") and item.substate != "pending":
         item.due, item.substate = 0, "overdue"
     return item
 
 
-async def due_in(tx: Tx, lane: str) -> tuple[list[Record | Reply], float]:
+async def due_in(tx: Tx, lane: str) -> tuple[list[Record | StoredReply], float]:
     """A batch of what is due in `WATCH` or `TIMERS`. If that is nothing, also the seconds until something is."""
-    due: list[Record | Reply] = [*await tx.due(Record, lane, BATCH), *await tx.due(Reply, lane, BATCH)]
+    due: list[Record | StoredReply] = [*await tx.due(Record, lane, BATCH), *await tx.due(StoredReply, lane, BATCH)]
     if due:
         return due, 0
-    return [], max(SHORTEST_PAUSE, min(await tx.next_due(Record, lane), await tx.next_due(Reply, lane)))
+    return [], max(SHORTEST_PAUSE, min(await tx.next_due(Record, lane), await tx.next_due(StoredReply, lane)))
 
 
-async def handle_due(tx: Tx, seen: Record | Reply) -> Record | None:
+async def handle_due(tx: Tx, seen: Record | StoredReply) -> Record | None:
     """Deal with one item from `due_in`, unless someone else has. Returns its record if a run was cut off."""
-    item: Record | Reply | None = await tx.get(type(seen), seen.id)
+    item: Record | StoredReply | None = await tx.get(type(seen), seen.id)
     if item is None or item.lane != seen.lane or item.due is None or item.due > tx.now:
         return None
     if isinstance(item, Record) and item.state == "waiting":
         await waiting.check_deadline(tx, item)
     elif item.substate not in ("overdue", "pending"):
         _give_grace(tx, item)
-    elif isinstance(item, Reply):
+    elif isinstance(item, StoredReply):
         await sending.postpone(tx, item, "the gateway died while sending", 0, doubtful=True)
     else:
         await (runs.time_out(tx, item) if item.substate == "pending" else runs.recover(tx, item, crashed=True))
@@ -82,7 +82,7 @@ async def handle_due(tx: Tx, seen: Record | Reply) -> Record | None:
     return None
 
 
-def _give_grace(tx: Tx, item: Record | Reply) -> None:
+def _give_grace(tx: Tx, item: Record | StoredReply) -> None:
     """Extend an expired lease once, so that a live process can renew it.
 
     After an outage of the store, all leases look expired.
@@ -96,10 +96,10 @@ async def follow_clock_back(tx: Tx) -> bool:
 
     Returns True if there may be more.
     """
-    queued: list[Record | Reply] = []
+    queued: list[Record | StoredReply] = []
     for channel in tx.rules.accounts:
         queued += await tx.not_due(Record, run_lane(channel), BATCH)
-        queued += await tx.not_due(Reply, send_lane(channel), BATCH)
+        queued += await tx.not_due(StoredReply, send_lane(channel), BATCH)
     stalled = [item for item in queued if item.substate != "held" and _is_stalled(tx, item)]
     for item in stalled:
         item.due = tx.now
@@ -107,18 +107,18 @@ async def follow_clock_back(tx: Tx) -> bool:
     return bool(stalled)
 
 
-def _is_stalled(tx: Tx, item: Record | Reply) -> bool:
+def _is_stalled(tx: Tx, item: Record | StoredReply) -> bool:
     """Whether the item's last step is dated in the future, or it is due later than any real delay could explain."""
     assert item.due
     longest = max(60, tx.rules.accounts[item.channel].merge_max)
-    if isinstance(item, Reply) and (item.attempts or item.address):
+    if isinstance(item, StoredReply) and (item.attempts or item.address):
         longest = pacing.MAX_DELAY
     elif isinstance(item, Record) and item.unreachable_since:
         longest = runs.LONGEST_WAIT
     return item.changed_at > tx.now + TOLERANCE or item.due > tx.now + longest + TOLERANCE
 
 
-async def shorten_lease(tx: Tx, claimed: Record | Reply) -> None:
+async def shorten_lease(tx: Tx, claimed: Record | StoredReply) -> None:
     """Shorten a lease that was granted before the clock was set back, and so would last too long."""
     item = await _require_lease(tx, claimed)
     if item.due and item.due > tx.now + tx.lease + TOLERANCE:
@@ -153,7 +153,7 @@ async def purge(tx: Tx) -> bool:
 async def _purge_records(tx: Tx, records: list[Record]) -> None:
     """Delete old records with everything that they own. All of it is read in one go, since acks wait meanwhile."""
     ids = [record.id for record in records]
-    effects: list[Action | Reply] = [*await tx.owned_by(Reply, *ids)]
+    effects: list[Action | StoredReply] = [*await tx.owned_by(StoredReply, *ids)]
     effects += [action for action in await tx.owned_by(Action, *ids) if action.scope == "message"]
     needed = {effect.record_id for effect in effects if effect.needs_person or effect.state in IN_OUTBOX}
     spent = set()
@@ -168,7 +168,7 @@ async def _purge_records(tx: Tx, records: list[Record]) -> None:
     effects = [effect for effect in effects if effect.record_id in spent]
     bodies = await tx.get_many(Body, [*spent])
     attached = {file for body in bodies if body.inbound for file in body.inbound.stored_files}
-    for file in attached | {effect.file for effect in effects if isinstance(effect, Reply) and effect.file}:
+    for file in attached | {effect.file for effect in effects if isinstance(effect, StoredReply) and effect.file}:
         await files.release(tx, file)
     steps = await tx.owned_by(Step, *(record.id for record in records if record.has_steps and record.id in spent))
     for item in (*effects, *await tx.owned_by(Question, *spent), *steps, *bodies):

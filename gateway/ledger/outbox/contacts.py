@@ -6,7 +6,7 @@ A person's contact is stored under each of their ids, so that one read tells whe
 from msgspec.structs import replace
 
 from ...model.address import Address, session_of_address
-from ...model.documents import Contact, Reply
+from ...model.documents import Contact, StoredReply
 from ...model.message import Message
 from ..tx import Tx
 from . import history
@@ -37,7 +37,7 @@ async def note(tx: Tx, message: Message) -> None:
     save(tx, contact, KEPT_FOR if contact.due or not message.outsider else 2 * 86400)
 
 
-async def link(tx: Tx, reply: Reply, recipient_ids: list[str]) -> None:
+async def link(tx: Tx, reply: StoredReply, recipient_ids: list[str]) -> None:
     """Link the address of a reply with the ids that the platform has reported for its recipient."""
     if not (recipient_ids and reply.address) or (address := Address.parse(reply.address)).kind != "user":
         return
@@ -71,7 +71,7 @@ async def _latest(tx: Tx, invitations: set[str]) -> str:
     """Choose the invitation that counts, for a person who was invited under two ids before the ids were linked."""
     if len(invitations) < 2:
         return next(iter(invitations), "")
-    found = await tx.get_many(Reply, sorted(invitations))
+    found = await tx.get_many(StoredReply, sorted(invitations))
     return max(found, key=lambda one: (one.state != "failed", one.changed_at)).id if found else ""
 
 
@@ -88,7 +88,7 @@ async def wake_waiting(tx: Tx, id: str) -> None:
 
 
 async def _wake(tx: Tx, contact: Contact) -> None:
-    for reply in await tx.get_many(Reply, contact.held) if contact.held else ():
+    for reply in await tx.get_many(StoredReply, contact.held) if contact.held else ():
         if reply.state == "queued" and reply.due is not None:
             reply.due = tx.now
             tx.put(reply)

@@ -1,7 +1,7 @@
 """The bytes of outgoing files and of uploads. They are stored in chunks, so that no write holds up acks for long."""
 
 from ...model.content import FileRef
-from ...model.documents import PURGE, Action, Body, Chunk, Record, Reply, Step, StoredFile
+from ...model.documents import PURGE, Action, Body, Chunk, Record, Step, StoredFile, StoredReply
 from ...model.states import IN_OUTBOX, TROUBLED, UNFINISHED
 from ..tx import Tx
 
@@ -21,14 +21,14 @@ async def put_chunk(tx: Tx, file: FileRef, chunk: Chunk, record_id: int) -> None
     tx.put(chunk)
 
 
-async def attach(tx: Tx, reply: Reply) -> None:
+async def attach(tx: Tx, reply: StoredReply) -> None:
     assert reply.file
     if stored := await tx.get(StoredFile, reply.file.id):  # or the reply fails, and says why
         stored.replies.append(reply.id)
         tx.put(stored)
 
 
-async def detach(tx: Tx, reply: Reply) -> None:
+async def detach(tx: Tx, reply: StoredReply) -> None:
     assert reply.file
     if stored := await tx.get(StoredFile, reply.file.id):
         stored.replies = [id for id in stored.replies if id != reply.id]
@@ -62,7 +62,7 @@ async def release(tx: Tx, file: FileRef) -> None:
 async def purge(tx: Tx) -> bool:
     """Delete one file that is due, unless it is still needed. Returns True if there may be more."""
     for stored in await tx.due(StoredFile, PURGE, 1):
-        replies = await tx.get_many(Reply, stored.replies)
+        replies = await tx.get_many(StoredReply, stored.replies)
         record = await tx.get(Record, stored.record_id)  # a question may show it again, or an action return it
         may_go_on = record is not None and (stored.is_attachment or record.state in (*UNFINISHED, *TROUBLED))
         if may_go_on or any([await _needs_its_file(tx, reply) for reply in replies]):
@@ -80,7 +80,7 @@ def delete(tx: Tx, stored: StoredFile) -> None:
     tx.delete(stored)
 
 
-async def _needs_its_file(tx: Tx, reply: Reply) -> bool:
+async def _needs_its_file(tx: Tx, reply: StoredReply) -> bool:
     """Whether the reply has yet to leave, may be sent again, or has its file served from the store."""
     if reply.state in IN_OUTBOX or reply.needs_person:
         return True

@@ -1,11 +1,11 @@
 """The checks that a due reply must pass before it is sent."""
 
-from ...model.documents import Reply
+from ...model.documents import StoredReply
 from ..tx import Tx
 from . import edits, pacing, replies, window
 
 
-async def may_leave(tx: Tx, reply: Reply) -> bool:
+async def may_leave(tx: Tx, reply: StoredReply) -> bool:
     """False if the reply has been put off or withdrawn."""
     if reply.erased:
         await replies.withdraw(tx, reply.id, "the reply was erased")
@@ -17,6 +17,6 @@ async def may_leave(tx: Tx, reply: Reply) -> bool:
         return False
     if reply.edits and not await edits.is_ready(tx, reply):
         return False
-    if reply.under and (root := await tx.get(Reply, reply.under)):
+    if reply.under and (root := await tx.get(StoredReply, reply.under)):
         reply.thread_root = root.platform_id
     return not reply.address or (await window.is_open(tx, reply) and await pacing.has_room(tx, reply))

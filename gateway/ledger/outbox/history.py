@@ -1,12 +1,12 @@
 """Records replies that reach a chat from elsewhere, so that `inbox/conversations.py` can put them in its history."""
 
-from ...model.documents import Conversation, Reply, conversation_id
+from ...model.documents import Conversation, StoredReply, conversation_id
 from ..tx import Tx
 
 MAX_SENT = 50
 
 
-async def note_sent(tx: Tx, reply: Reply, left_at: float) -> None:
+async def note_sent(tx: Tx, reply: StoredReply, left_at: float) -> None:
     """Add a reply to the history of its address, since its chat may not be known yet.
 
     Only the id is stored, so a reply that later fails or is erased drops out of the history.
@@ -25,8 +25,8 @@ async def note_released(tx: Tx, reply_ids: list[str]) -> None:
     The person's message has just opened the window, and its run may start before these replies have left. The agent
     must see them all the same, since that message answers the template that announced them.
     """
-    for session in dict.fromkeys(reply.session for reply in await tx.get_many(Reply, reply_ids)):
-        for reply in await tx.find(Reply, "outbox", session, MAX_SENT):
+    for session in dict.fromkeys(reply.session for reply in await tx.get_many(StoredReply, reply_ids)):
+        for reply in await tx.find(StoredReply, "outbox", session, MAX_SENT):
             if reply.belongs_in_history:
                 reply.in_history = True
                 tx.put(reply)

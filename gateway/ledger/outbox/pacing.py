@@ -2,7 +2,7 @@
 
 from ...model.address import Address
 from ...model.content import Rate
-from ...model.documents import Pace, Reply
+from ...model.documents import Pace, StoredReply
 from ...support.clock import TOLERANCE
 from ..tx import Tx
 
@@ -11,7 +11,7 @@ JITTER = 0.25  # sends that begin a window apart may arrive closer together
 WAITING = "the reply is delayed to stay within the platform's rate limit"
 
 
-async def has_room(tx: Tx, reply: Reply) -> bool:
+async def has_room(tx: Tx, reply: StoredReply) -> bool:
     """Count a reply against the rate limits and return True, or delay it and return False if a limit is reached."""
     if not reply.outbox:  # an answer comes no faster than people write
         return True
@@ -36,7 +36,7 @@ async def has_room(tx: Tx, reply: Reply) -> bool:
     return True
 
 
-async def _pace(tx: Tx, reply: Reply, rate: Rate) -> Pace:
+async def _pace(tx: Tx, reply: StoredReply, rate: Rate) -> Pace:
     id = f"{reply.channel if rate.per == 'account' else reply.session} {rate.seconds:g}"
     pace = await tx.get(Pace, id) or Pace(id)
     if pace.sent and pace.sent[-1] > tx.now + TOLERANCE:  # the clock has been set back

@@ -1,6 +1,6 @@
 """Applies a platform's later reports on replies. Receipts can be repeated, and can arrive in any order."""
 
-from ...model.documents import BackOff, Reply
+from ...model.documents import BackOff, StoredReply
 from ...model.message import Receipt
 from ...model.states import IN_OUTBOX, EffectState
 from ..tx import Tx
@@ -8,9 +8,9 @@ from . import contacts, files, replies, window
 from .sending import RETRY_FOR
 
 
-async def take(tx: Tx, channel: str, receipt: Receipt) -> Reply | None:
+async def take(tx: Tx, channel: str, receipt: Receipt) -> StoredReply | None:
     """Apply a receipt to its reply. Returns the reply if its state has changed."""
-    reply = await tx.get(Reply, receipt.reply_id) if receipt.reply_id else None
+    reply = await tx.get(StoredReply, receipt.reply_id) if receipt.reply_id else None
     if reply is None and receipt.platform_id:
         reply = await tx.reply_known_as(receipt.platform_id)
     if reply is None or reply.channel.partition("/")[0] != channel.partition("/")[0]:
@@ -49,7 +49,7 @@ async def take(tx: Tx, channel: str, receipt: Receipt) -> Reply | None:
     return reply
 
 
-def _is_of_an_earlier_attempt(receipt: Receipt, reply: Reply) -> bool:
+def _is_of_an_earlier_attempt(receipt: Receipt, reply: StoredReply) -> bool:
     if receipt.platform_id and receipt.platform_id in (reply.platform_id, *reply.replaces):
         return receipt.platform_id in reply.replaces
     # The claim that follows an attempt in doubt sends nothing.
@@ -57,7 +57,7 @@ def _is_of_an_earlier_attempt(receipt: Receipt, reply: Reply) -> bool:
     return receipt.status == "failed" and 0 < receipt.attempt < made
 
 
-async def _send_later(tx: Tx, reply: Reply, reason: str, needs_mending: bool) -> None:
+async def _send_later(tx: Tx, reply: StoredReply, reason: str, needs_mending: bool) -> None:
     reply.retire_platform_id()
     if reply.state in IN_OUTBOX:
         is_at_head = reply.due is not None

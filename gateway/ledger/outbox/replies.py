@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ...model.address import Address
 from ...model.content import Choice, FileRef, Part
-from ...model.documents import BackOff, Body, Profile, Question, Record, Reply, ReplyKind
+from ...model.documents import BackOff, Body, Profile, Question, Record, ReplyKind, StoredReply
 from ...model.key import session_of
 from ...model.mentions import Mentioning
 from ...model.states import IN_OUTBOX, EffectState
@@ -27,13 +27,13 @@ class Target(NamedTuple):
     thread: str = ""
 
     @classmethod
-    def of(cls, reply: Reply) -> "Target":
+    def of(cls, reply: StoredReply) -> "Target":
         """Where a stored reply went."""
         return cls(reply.channel, reply.session, reply.route, reply.address, reply.to, reply.thread)
 
 
 class Content(NamedTuple):
-    """What to post. Each of its parts becomes one `Reply`."""
+    """What to post. Each of its parts becomes one `StoredReply`."""
 
     kind: ReplyKind
     step: str
@@ -72,11 +72,11 @@ async def post(tx: Tx, record: Record, content: Content, showing: int | str = ""
     """
     step = f"{content.step} {showing}" if showing else content.step
     ids = [derive(record.id, record.key, content.kind, step, number) for number in range(len(content.parts))]
-    if not ids or await tx.get(Reply, ids[0]):
+    if not ids or await tx.get(StoredReply, ids[0]):
         return ids
     target = content.target or await own_target(tx, record)
     for number, (id, part) in enumerate(zip(ids, content.parts, strict=True)):
-        reply = Reply(
+        reply = StoredReply(
             id=id,
             seq=await tx.next_id(target.session),
             kind=content.kind,
@@ -115,7 +115,7 @@ async def notify(tx: Tx, record: Record, notice: str, step: str = "") -> list[st
     return await post(tx, record, Content("notice", step, [*parts]))
 
 
-async def tell_of_refusal(tx: Tx, reply: Reply) -> None:
+async def tell_of_refusal(tx: Tx, reply: StoredReply) -> None:
     """Tell the sender that the reply to their message could not be delivered. They are told once for each message."""
     was_an_answer = reply.state == "failed" and reply.kind in ("reply", "question") and not reply.outbox
     if was_an_answer and (record := await tx.get(Record, reply.record_id)):
@@ -123,7 +123,7 @@ async def tell_of_refusal(tx: Tx, reply: Reply) -> None:
         await post(tx, record, Content("apology", "", [*parts]))
 
 
-async def tell_colleague(tx: Tx, reply: Reply, notice: str) -> None:
+async def tell_colleague(tx: Tx, reply: StoredReply, notice: str) -> None:
     """Tell whoever has written at a desk that their words have not reached the customer."""
     record = await tx.get(Record, reply.record_id) if reply.is_colleagues and not reply.erased else None
     if record and record.kind == "colleague":
@@ -133,7 +133,7 @@ async def tell_colleague(tx: Tx, reply: Reply, notice: str) -> None:
         await post(tx, record, Content("notice", notice.removeprefix("desk_"), [*parts]))
 
 
-async def enqueue(tx: Tx, reply: Reply, reason: str = "", *, behind_another: bool = False) -> None:
+async def enqueue(tx: Tx, reply: StoredReply, reason: str = "", *, behind_another: bool = False) -> None:
     """Put a reply into its session's outbox as a fresh send. It is due at once if the outbox is empty."""
     busy = behind_another or await tx.outbox_head(reply.session)
     reply.enter("queued", tx.now, reason)
@@ -143,7 +143,7 @@ async def enqueue(tx: Tx, reply: Reply, reason: str = "", *, behind_another: boo
     tx.put(reply)
 
 
-async def close(tx: Tx, reply: Reply, state: EffectState, reason: str = "", pause: float = 0) -> None:
+async def close(tx: Tx, reply: StoredReply, state: EffectState, reason: str = "", pause: float = 0) -> None:
     """Give a reply its outcome, and make the session's next reply due after `pause` seconds."""
     was_at_head = reply.state in IN_OUTBOX and reply.due is not None
     is_news = reply.state in IN_OUTBOX and state != "failed"
@@ -170,7 +170,7 @@ async def close(tx: Tx, reply: Reply, state: EffectState, reason: str = "", paus
         tx.put(record)
 
 
-def _needs_nobody(reply: Reply) -> bool:
+def _needs_nobody(reply: StoredReply) -> bool:
     """Whether an undelivered reply can be ignored: it carries nothing new, or the reply that it is about needs a
     person.
     """
@@ -179,12 +179,12 @@ def _needs_nobody(reply: Reply) -> bool:
 
 
 async def any_failed(tx: Tx, ids: list[str]) -> bool:
-    return any(reply.state == "failed" for reply in await tx.get_many(Reply, ids))
+    return any(reply.state == "failed" for reply in await tx.get_many(StoredReply, ids))
 
 
 async def withdraw(tx: Tx, reply_id: str, reason: str, *, needless: bool = False) -> None:
     """Cancel a reply that is still queued. It becomes `unknown` if an earlier attempt may have arrived."""
-    reply = await tx.get(Reply, reply_id)
+    reply = await tx.get(StoredReply, reply_id)
     if reply and reply.state == "queued":
         await close(tx, reply, "unknown" if reply.doubt_since else "failed", reason)
         if needless:
@@ -192,7 +192,7 @@ async def withdraw(tx: Tx, reply_id: str, reason: str, *, needless: bool = False
             tx.put(reply)
 
 
-async def question_is_closed(tx: Tx, reply: Reply) -> bool:
+async def question_is_closed(tx: Tx, reply: StoredReply) -> bool:
     """Whether the reply asks a question that can no longer be answered.
 
     If it were shown, its answer could go to another.

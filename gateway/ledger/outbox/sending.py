@@ -1,6 +1,6 @@
 """One attempt to send a reply. The intent is stored before the platform is called, and the outcome afterwards."""
 
-from ...model.documents import BackOff, Reply
+from ...model.documents import BackOff, StoredReply
 from ...model.states import EffectState
 from ...support.errors import Fenced, Retry
 from ..tx import Tx
@@ -9,13 +9,13 @@ from . import edits, gate, pacing, replies, waits, window
 RETRY_FOR = 24 * 3600
 
 
-async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Reply, Reply | None]], float]:
+async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[StoredReply, StoredReply | None]], float]:
     """Mark the due replies as started.
 
     Returns each with the reply that it edits, and the seconds until the next is due.
     """
     claimed = []
-    for reply in await tx.due(Reply, lane, limit):
+    for reply in await tx.due(StoredReply, lane, limit):
         reply.back_off = None
         if not await gate.may_leave(tx, reply):
             continue
@@ -25,22 +25,22 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Reply, Reply 
         reply.attempts += 1
         reply.due = tx.now + tx.lease
         tx.put(reply)
-        claimed.append((reply, await tx.need(Reply, reply.edits) if reply.edits else None))
-    return claimed, await tx.next_due(Reply, lane)
+        claimed.append((reply, await tx.need(StoredReply, reply.edits) if reply.edits else None))
+    return claimed, await tx.next_due(StoredReply, lane)
 
 
-async def require_lease(tx: Tx, claimed: Reply) -> Reply:
+async def require_lease(tx: Tx, claimed: StoredReply) -> StoredReply:
     """Return the current reply, or raise `Fenced` if this attempt has ended or been taken over."""
-    return _still_leased(await tx.get(Reply, claimed.id), claimed)
+    return _still_leased(await tx.get(StoredReply, claimed.id), claimed)
 
 
-def _still_leased(reply: Reply | None, claimed: Reply) -> Reply:
+def _still_leased(reply: StoredReply | None, claimed: StoredReply) -> StoredReply:
     if reply is None or reply.state != "started" or reply.attempts != claimed.attempts:
         raise Fenced("this attempt at the reply has ended or been taken over")
     return reply
 
 
-async def take_handle(tx: Tx, claimed: Reply, handle: str) -> None:
+async def take_handle(tx: Tx, claimed: StoredReply, handle: str) -> None:
     """Store the handle of the reply's uploaded file or new card. This write is the intent to send the reply."""
     reply = await require_lease(tx, claimed)
     reply.handle, reply.changed_at = handle, tx.now
@@ -49,10 +49,10 @@ async def take_handle(tx: Tx, claimed: Reply, handle: str) -> None:
 
 
 async def record_outcome(
-    tx: Tx, claimed: Reply, state: EffectState, reason: str = "", platform_id: str = "", pause: float = 0
-) -> Reply:
+    tx: Tx, claimed: StoredReply, state: EffectState, reason: str = "", platform_id: str = "", pause: float = 0
+) -> StoredReply:
     """Store the platform's response to an attempt, unless a receipt has already given the outcome."""
-    if (reply := await tx.get(Reply, claimed.id)) and reply.receipt and reply.attempts == claimed.attempts:
+    if (reply := await tx.get(StoredReply, claimed.id)) and reply.receipt and reply.attempts == claimed.attempts:
         return reply  # a receipt overtook the platform's response
     reply = _still_leased(reply, claimed)
     reply.platform_id = platform_id
@@ -61,7 +61,7 @@ async def record_outcome(
 
 
 async def postpone(
-    tx: Tx, claimed: Reply, reason: str, delay: float, doubtful: bool, refusal: Retry | None = None
+    tx: Tx, claimed: StoredReply, reason: str, delay: float, doubtful: bool, refusal: Retry | None = None
 ) -> None:
     """Queue a started reply again, at the head of its outbox. With `doubtful`, the attempt may have arrived.
 
@@ -78,17 +78,17 @@ async def postpone(
     tx.put(reply)
 
 
-async def await_window(tx: Tx, claimed: Reply, reason: str) -> None:
+async def await_window(tx: Tx, claimed: StoredReply, reason: str) -> None:
     """Queue the reply again, because the platform has answered that its window is closed."""
     await window.take_refusal(tx, await require_lease(tx, claimed), reason)
 
 
-async def fall_back(tx: Tx, claimed: Reply, reason: str) -> None:
+async def fall_back(tx: Tx, claimed: StoredReply, reason: str) -> None:
     """Queue the reply again as an ordinary message, because its buttons were refused or its preview could not be
     edited.
     """
     await postpone(tx, claimed, f"{reason}; the reply is sent as an ordinary message instead", 0, doubtful=False)
-    reply = await tx.need(Reply, claimed.id)
+    reply = await tx.need(StoredReply, claimed.id)
     if reply.edits:
         await edits.give_up_preview(tx, reply)
     reply.choices = []

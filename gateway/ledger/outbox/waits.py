@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...model.documents import Outage, Reply
+from ...model.documents import Outage, StoredReply
 from ..tx import Tx
 
 LEAST_WAIT = 5  # seconds after a failure that may be a throttle, however often an operator asks
@@ -15,7 +15,7 @@ def behind(cause: str) -> str:
     return f"waiting for an earlier reply, which could not be sent: {cause}"
 
 
-async def explain(tx: Tx, replies: Sequence[Reply]) -> list[Reply]:
+async def explain(tx: Tx, replies: Sequence[StoredReply]) -> list[StoredReply]:
     """For display: give each queued reply that has no reason of its own the cause that holds it up."""
     for reply in replies:
         if reply.state == "queued" and not reply.reason:
@@ -27,7 +27,7 @@ async def explain(tx: Tx, replies: Sequence[Reply]) -> list[Reply]:
     return [*replies]
 
 
-def can_hurry(reply: Reply) -> bool:
+def can_hurry(reply: StoredReply) -> bool:
     """Whether the reply waits only for our own back-off. A reply that may have arrived keeps its schedule."""
     return reply.state == "queued" and reply.due is not None and reply.back_off is not None and not reply.doubt_since
 
@@ -38,7 +38,7 @@ async def hurry(tx: Tx, ids: Sequence[str], note: str, released: int) -> list[fl
     `released` counts those of earlier batches, which are spaced out with these.
     """
     waits: list[float] = []
-    for reply in filter(can_hurry, await tx.get_many(Reply, ids)):
+    for reply in filter(can_hurry, await tx.get_many(StoredReply, ids)):
         assert reply.due is not None and reply.back_off is not None
         slot = tx.now if reply.needs_mending else tx.now + SPACING * (released + len(waits))
         if (due := max(slot, reply.back_off.earliest)) < reply.due:

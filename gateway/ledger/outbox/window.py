@@ -1,7 +1,7 @@
 """When a platform's window is closed, a reply waits, and the person is sent an invitation to write."""
 
 from ...model.address import Address
-from ...model.documents import Contact, Record, Reply
+from ...model.documents import Contact, Record, StoredReply
 from ..tx import Tx
 from . import contacts, replies
 from .replies import Content, Target
@@ -11,7 +11,7 @@ DAY = 86400  # between two invitations to one person
 MARGIN = 120  # seconds; the window must still be open when the message arrives
 
 
-async def is_open(tx: Tx, reply: Reply) -> bool:
+async def is_open(tx: Tx, reply: StoredReply) -> bool:
     """Whether the platform's window lets the reply leave. If not, this makes the reply wait or fail.
 
     The reply's route is updated to the one that the person last used.
@@ -45,11 +45,11 @@ async def is_open(tx: Tx, reply: Reply) -> bool:
     return False
 
 
-def can_wait(reply: Reply) -> bool:
+def can_wait(reply: StoredReply) -> bool:
     return bool(reply.address) and reply.kind != "invitation"
 
 
-async def take_refusal(tx: Tx, reply: Reply, reason: str) -> None:
+async def take_refusal(tx: Tx, reply: StoredReply, reason: str) -> None:
     """Record that the platform says the window is closed, whatever our clock says.
 
     The reply returns to its place in the outbox.
@@ -64,7 +64,7 @@ async def take_refusal(tx: Tx, reply: Reply, reason: str) -> None:
 
 async def _make_first_due(tx: Tx, session: str) -> None:
     """Make only the oldest queued reply due. Refusals arrive in any order, so a later reply may be due by then."""
-    first, *later = queue = await tx.find(Reply, "outbox", session)
+    first, *later = queue = await tx.find(StoredReply, "outbox", session)
     if first.due is None and all(reply.state == "queued" for reply in queue):
         first.due = tx.now
         tx.put(first)
@@ -74,12 +74,12 @@ async def _make_first_due(tx: Tx, session: str) -> None:
                 tx.put(reply)
 
 
-async def _invite_and_wait(tx: Tx, reply: Reply, contact: Contact, closed: str) -> None:
+async def _invite_and_wait(tx: Tx, reply: StoredReply, contact: Contact, closed: str) -> None:
     """Make a reply wait for the person to write, and invite them at most once a day.
 
     The reply fails if it waits too long.
     """
-    invitation = await tx.get(Reply, contact.invitation) if contact.invitation else None
+    invitation = await tx.get(StoredReply, contact.invitation) if contact.invitation else None
     until = reply.queued_at + LONGEST_WAIT
     if invitation and invitation.changed_at < reply.queued_at - (DAY if invitation.state != "failed" else 0):
         invitation = None  # it is of an earlier day, or failed before this reply came

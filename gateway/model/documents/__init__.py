@@ -5,7 +5,18 @@ from typing import Any, get_args
 import msgspec
 
 from ...support.errors import NewerFormat
-from .accounts import Contact, Listener, Outage, Pace, Profile, Schedule, Stranger, Strangers, Streak, UsedCredential
+from .accounts import (
+    Contact,
+    Listener,
+    Outage,
+    Pace,
+    Profile,
+    ScheduleCursor,
+    Stranger,
+    Strangers,
+    Streak,
+    UsedCredential,
+)
 from .audit import AuditEntry, EarlierDecision, Operator, Party
 from .base import FORMAT, PURGE, TIMERS, WATCH, Event, Scope, run_lane, send_lane
 from .conversations import (
@@ -19,11 +30,11 @@ from .conversations import (
     sender_digest,
 )
 from .desk import Desk, DeskWork, Handover, Passing, PassingKind
-from .effects import Action, BackOff, Reply, ReplyKind, owner_digest
-from .questions import AskQueue, Decision, Question, audience
+from .effects import Action, BackOff, ReplyKind, StoredReply, owner_digest
+from .questions import AskQueue, Question, StoredDecision, audience
 from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
 from .steps import LOOSE, WAITS, Step, StepKind, StepState, StoredError
-from .storage import Chunk, Origin, StoredFile
+from .storage import Chunk, StoredFile, StoreOrigin
 from .tools import CallState, Claim, OpenCalls, Request, ToolCall, ToolKeys
 from .usage import Usage
 
@@ -46,7 +57,6 @@ __all__ = [
     "Claim",
     "Contact",
     "Conversation",
-    "Decision",
     "Desk",
     "DeskWork",
     "Document",
@@ -60,7 +70,6 @@ __all__ = [
     "Listener",
     "OpenCalls",
     "Operator",
-    "Origin",
     "Outage",
     "Pace",
     "Party",
@@ -71,17 +80,19 @@ __all__ = [
     "Record",
     "RecordKind",
     "Remote",
-    "Reply",
     "ReplyKind",
     "Request",
-    "Schedule",
+    "ScheduleCursor",
     "Scope",
     "Send",
     "Step",
     "StepKind",
     "StepState",
+    "StoreOrigin",
+    "StoredDecision",
     "StoredError",
     "StoredFile",
+    "StoredReply",
     "Stranger",
     "Strangers",
     "Streak",
@@ -95,6 +106,7 @@ __all__ = [
     "decode",
     "erased_person_id",
     "member_history_id",
+    "noun",
     "owner_digest",
     "run_lane",
     "send_lane",
@@ -116,23 +128,23 @@ Expiring = (
     | Claim
     | Handover
     | OpenCalls
-    | Schedule
+    | ScheduleCursor
     | ToolKeys
     | Usage
 )
-NEW_IN_FORMAT_4 = (Claim, Handover, OpenCalls, Schedule, ToolKeys, Usage)  # of those
+NEW_IN_FORMAT_4 = (Claim, Handover, OpenCalls, ScheduleCursor, ToolKeys, Usage)  # of those
 Document = (
     Record
     | Body
     | Action
-    | Reply
+    | StoredReply
     | Question
     | Step
     | AskQueue
     | Profile
     | Chunk
     | GraphThread
-    | Origin
+    | StoreOrigin
     | AuditEntry
     | Expiring
 )
@@ -142,8 +154,14 @@ _DECODERS: dict[type, msgspec.json.Decoder[Any]] = {
 }
 
 
+def noun(kind: type) -> str:
+    """What a kind of document is called in errors and in Redis's keys. Changing one changes the stored format."""
+    shorter: dict[type, str] = {StoredReply: "reply", StoreOrigin: "origin", ScheduleCursor: "schedule"}
+    return shorter.get(kind, kind.__name__.lower())
+
+
 def decode(kind: type, data: bytes, decoder: msgspec.msgpack.Decoder[Any] | None = None) -> Any:
     try:
         return (decoder or _DECODERS[kind]).decode(data)
     except msgspec.ValidationError as error:
-        raise NewerFormat(f"a {kind.__name__.lower()} is not of format {FORMAT} ({error})") from None
+        raise NewerFormat(f"a {noun(kind)} is not of format {FORMAT} ({error})") from None

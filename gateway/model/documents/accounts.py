@@ -83,7 +83,7 @@ class Outage(ExpiringDocument):
     is_lasting: bool = False  # receiving has failed for so long that it needs a person
 
 
-class Schedule(ExpiringDocument):
+class ScheduleCursor(ExpiringDocument):
     """How far a schedule has come. It never expires. See `ledger/inbox/ticks.py`."""
 
     id: str  # the account's

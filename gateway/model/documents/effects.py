@@ -111,7 +111,7 @@ class BackOff(Stored):
     needs_mending: bool = False  # the cause is a token, a permission or the connection, and not a throttle
 
 
-class Reply(_Effect, kw_only=True):
+class StoredReply(_Effect, kw_only=True):
     """One outgoing message. A long text, or a text with files, is stored as several replies."""
 
     transitions = REPLY_TRANSITIONS

@@ -10,7 +10,7 @@ from ..states import (
 from .base import Event, Stored
 
 
-class Decision(Stored):
+class StoredDecision(Stored):
     """The answer that closed a question."""
 
     text: str = ""
@@ -62,7 +62,7 @@ class Question(Stored, kw_only=True):
     remind_at: float = 0  # when to send the reminder; 0 if there is none to send
 
     state: QuestionState = "open"
-    decision: Decision | None = None
+    decision: StoredDecision | None = None
     audit_entry: int = 0  # of its outcome
     timeline: list[Event] = []
 

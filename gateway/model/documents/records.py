@@ -74,7 +74,7 @@ class Record(Stored, rename=SHORT_NAMES):
     kind: RecordKind = "message"
     substate: Substate = ""
     reason: str = ""
-    due: float | None = None
+    due: float | None = None  # when the loop that serves its `lane` must next look at it; None for never
     duplicates: int = 0
     forgotten_at: float = 0  # when an operator freed its key
 
@@ -142,6 +142,15 @@ class Record(Stored, rename=SHORT_NAMES):
         return self.substate == "stranded" or (self.state in TROUBLED and not self.substate)
 
     @property
+    def waits_for(self) -> Literal["time", "answer", "turn to ask", "desk", ""]:
+        """What will end its wait. Empty unless it is waiting."""
+        if self.state != "waiting":
+            return ""
+        if self.desk_work:
+            return "desk"
+        return "time" if self.substate == "asleep" else "answer" if self.question else "turn to ask"
+
+    @property
     def may_be_carried_on(self) -> bool:
         """Whether it has run and ended early, so that an operator could still make it go on."""
         return self.state in ("failed", "interrupted") and self.needs_person and bool(self.attempts)
@@ -153,6 +162,7 @@ class Record(Stored, rename=SHORT_NAMES):
 
     @property
     def lane(self) -> str:
+        """Whose work it is once it is `due`: to run it, to end its wait, to take over its lease, or to purge it."""
         if self.state in UNFINISHED:
             return run_lane(self.channel) if self.state == "queued" else TIMERS if self.state == "waiting" else WATCH
         return PURGE

@@ -11,7 +11,7 @@ class StoredFile(ExpiringDocument):
     is_attachment: bool = False  # it came with a message, and is kept for as long as that message is
 
 
-class Origin(Stored):
+class StoreOrigin(Stored):
     """The store's identity, and its history of restores, moves and migrations. A store has at most one."""
 
     id: str = "origin"

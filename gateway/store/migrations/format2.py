@@ -21,13 +21,13 @@ from ...model.documents import (
     Body,
     Contact,
     Conversation,
-    Decision,
     Edit,
     LastWord,
     Question,
     Record,
-    Reply,
     Send,
+    StoredDecision,
+    StoredReply,
     conversation_id,
     sender_digest,
 )
@@ -55,7 +55,7 @@ def _effect(old: Old) -> Old:
 async def add_reply(tx: Tx, old: Old) -> None:
     old.pop("via", None)
     old["kind"] = {"send": "send", "refused": "apology"}.get(old.get("step", ""), old.pop("name"))
-    reply = msgspec.convert(_effect(old), Reply)
+    reply = msgspec.convert(_effect(old), StoredReply)
     if reply.substate == "dismissed" and not _times(old["timeline"], "dismissed"):
         reply.substate = "needless"
     if reply.reason == "it is held until the person answers the invitation":
@@ -80,15 +80,18 @@ async def add_question(tx: Tx, old: Old) -> None:
     question = format3.question_of({name: old[name] for name in old if name not in unneeded})
     question.code = naming.make_code(question.id)
     if question.state == "answered":
-        question.decision, question.state = Decision(*answer), "taken" if used and question.of_graph else "answered"
+        question.decision, question.state = (
+            StoredDecision(*answer),
+            "taken" if used and question.of_graph else "answered",
+        )
     if standing != "valid" and question.state not in ("open", "withdrawn"):
         question.state = "void"
     if of_format_1:
         await _know_replies_by_text(tx, question.record_id)
-        question.covers = [reply.digest for reply in await tx.get_many(Reply, question.context) if not reply.part]
+        question.covers = [reply.digest for reply in await tx.get_many(StoredReply, question.context) if not reply.part]
     # format 2 did not record which replies were made in actions
     question.covers = [ONE_TIME + digest for digest in question.covers]
-    for last in await tx.get_many(Reply, question.parts[-1:]):
+    for last in await tx.get_many(StoredReply, question.parts[-1:]):
         question.left_at = last.changed_at if last.state in ("done", "unknown") else None
     tx.write(question)
     await last_word.note_opened(tx, question)
@@ -98,7 +101,7 @@ async def add_question(tx: Tx, old: Old) -> None:
 
 async def _know_replies_by_text(tx: Tx, record_id: int) -> None:
     """Identify format 1's replies by their text, as replies are now. Format 1 went by the line of code."""
-    replies, counts = await tx.owned_by(Reply, record_id), Counter[str]()
+    replies, counts = await tx.owned_by(StoredReply, record_id), Counter[str]()
     of_format_1 = {derive(reply.digest, nth + 1) for reply in replies for nth in range(min(100, len(replies)))}
     for _, group in groupby((reply for reply in replies if reply.step in of_format_1), lambda reply: reply.step):
         parts = [*group]
@@ -160,7 +163,9 @@ async def _mend_by_body(tx: Tx, record: Record, was_recalled: bool) -> None:
 async def _note_if_said_last(tx: Tx, record: Record) -> None:
     """Note if the open question was the last thing said in its chat, so that free text still answers it."""
     question, message = await tx.need(Question, record.question), (await tx.need(Body, record.id)).message
-    newest = [reply for name in message.sessions for reply in await tx.find(Reply, "session", name, 1, newest=True)]
+    newest = [
+        reply for name in message.sessions for reply in await tx.find(StoredReply, "session", name, 1, newest=True)
+    ]
     last = max(newest, key=lambda reply: reply.seq, default=None)
     if last and last.id == question.parts[-1] and last.state == "done":
         word = await tx.need(LastWord, conversation_id(question.session, question.thread))
@@ -210,7 +215,7 @@ async def hold_outsiders_messages(store: Store) -> None:
 STAGES: list[format3.Stage] = [
     (Conversation, lambda old: old.keys() & {"question_queues", "overflows", "fresh_starts"}, _add_conversation),
     (Contact, lambda old: "account_id" in old, _add_contact),
-    (Reply, lambda old: "kind" not in old, add_reply),
+    (StoredReply, lambda old: "kind" not in old, add_reply),
     (Action, lambda old: "changed_at" not in old, add_action),
     *format3.STAGES,  # for what 0.3.0 has converted, if it was cut short
     (Question, lambda old: "code" not in old, add_question),

@@ -10,7 +10,7 @@ from collections.abc import Coroutine, Generator, Iterable, Sequence
 from types import coroutine
 from typing import Any
 
-from ...support.clock import Reading
+from ...support.clock import ClockReading
 from ..base import TABLES
 from .database import Connection
 from .schema import ID_BLOCK, Row, arrays, lock_number, primary_key, stored_id, upsert
@@ -31,7 +31,7 @@ def _next_round() -> Generator[None, None, None]:
 
 
 class Batch:
-    def __init__(self, connection: Connection, clock: Reading, backlog: int, *, writes: bool) -> None:
+    def __init__(self, connection: Connection, clock: ClockReading, backlog: int, *, writes: bool) -> None:
         self.clock = clock
         self.writes = writes
         # Read at the start of the batch. A question that opens later is shown after everything that this batch dates.

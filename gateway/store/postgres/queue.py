@@ -9,14 +9,14 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import Any
 
-from ...model.documents import Origin, decode
+from ...model.documents import StoreOrigin, decode
 from ...support.clock import elapsed
 from ...support.errors import StoreUnavailable
 from ...support.logs import log
 from ..base import RETRY_PAUSE, Store, Work
 from ..batch import let_others_join
 from ..guard import HALTED, Holding
-from ..marks import Progress
+from ..marks import LatestCommit
 from .batch import Batch, GiveWay
 from .database import Connection, Database, Deadlock
 from .schema import lock_number
@@ -160,7 +160,7 @@ class Queue:
                 raise
         self.counts["commits"] += 1
         if guard := self._store.guard:
-            guard.note(Progress(self._writer, self._commits, batch.clock.now))
+            guard.note(LatestCommit(self._writer, self._commits, batch.clock.now))
         if self._announce:
             self._announce(batch.topics)
 
@@ -182,11 +182,11 @@ class Queue:
         asked = elapsed()
         guard = self._store.guard if writes else None
         sql = _BEGIN.format(_HAS_QUESTIONS if guard else "true")  # a store that is not served may lack that column
-        if not (rows := await connection.fetch(sql, *(guard.progress if guard else Progress()))):
+        if not (rows := await connection.fetch(sql, *(guard.progress if guard else LatestCommit()))):
             raise StoreUnavailable("PostgreSQL: the table `format` is empty, as during a restore")
         ((now, format, fsync, backlog, commits, origin, has_reached, has_questions),) = rows
         self._store.check_format(format)
-        is_halted = guard and guard.halts(decode(Origin, origin or b"{}"), has_reached, commits)
+        is_halted = guard and guard.halts(decode(StoreOrigin, origin or b"{}"), has_reached, commits)
         if writes and fsync != "on" and self._database.needs_fsync:
             raise StoreUnavailable("PostgreSQL: fsync is off; set it to on")
         batch = Batch(connection, self._store.clock.read(now, asked), backlog, writes=writes)

@@ -22,8 +22,8 @@ from ...model.documents import (
     Profile,
     Question,
     Record,
-    Reply,
     Step,
+    StoredReply,
     Streak,
     UsedCredential,
 )
@@ -32,19 +32,19 @@ from ...support.jsonio import encode
 from ..base import TABLES
 
 NUMBERED = (Record, Body, Question, AuditEntry)  # their `id` is their `seq`
-TIMED = (Record, Action, Reply, AuditEntry, *get_args(Expiring))
+TIMED = (Record, Action, StoredReply, AuditEntry, *get_args(Expiring))
 ID_BLOCK = 256
 
 # A tag is a column with an index of its own, so that each read has one possible plan, whatever the statistics say.
 TAGS: dict[type, tuple[str, ...]] = {
     Record: ("key", "message", "session", "queue", "waiting", "channel", "provider", "state", "person"),
     Action: ("record", "session", "channel", "provider", "state", "person"),
-    Reply: ("record", "session", "outbox", "platform", "channel", "provider", "state", "person"),
+    StoredReply: ("record", "session", "outbox", "platform", "channel", "provider", "state", "person"),
     Question: ("record", "audience", "code"),
     Step: ("record",),
     Profile: ("every",),
 }
-UNINDEXED = {(kind, tag) for kind in (Action, Reply) for tag in ("channel", "provider")} | {(Record, "provider")}
+UNINDEXED = {(kind, tag) for kind in (Action, StoredReply) for tag in ("channel", "provider")} | {(Record, "provider")}
 
 
 @lru_cache(4096)
@@ -61,7 +61,7 @@ def lock_of(item: Document) -> str:
 
     A body or a step has none, because its record's lock guards it. Nor has a profile, which every transaction may read.
     """
-    if isinstance(item, Record | Reply | Question) or (isinstance(item, Action) and item.scope == "message"):
+    if isinstance(item, Record | StoredReply | Question) or (isinstance(item, Action) and item.scope == "message"):
         return item.session
     return "" if isinstance(item, Body | Step | Profile) else str(item.id)
 
@@ -71,7 +71,7 @@ def stored_id(id: int | str) -> int | bytes:
 
 
 def seq_of(item: Document) -> int:
-    if isinstance(item, Action | Reply):
+    if isinstance(item, Action | StoredReply):
         return item.seq
     return item.id if isinstance(item.id, int) else 1 + int.from_bytes(digest(item.id)[:6])
 
@@ -83,7 +83,7 @@ def _tags(item: Document) -> dict[str, str]:
         return {"record": str(item.record_id), "audience": audience, "code": item.code_in_session}
     if isinstance(item, Step):
         return {"record": str(item.record_id)}
-    if not isinstance(item, Record | Action | Reply):
+    if not isinstance(item, Record | Action | StoredReply):
         return {"every": "profile"} if isinstance(item, Profile) else {}
     session, state = item.session, item.state
     tags = {
@@ -98,7 +98,7 @@ def _tags(item: Document) -> dict[str, str]:
         tags["queue"], tags["waiting"] = session if state in IN_QUEUE else "", session if state == "waiting" else ""
     else:
         tags["record"] = str(item.record_id)
-    if isinstance(item, Reply):
+    if isinstance(item, StoredReply):
         tags["outbox"], tags["platform"] = session if state in IN_OUTBOX else "", item.platform_id
     return tags
 

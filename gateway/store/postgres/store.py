@@ -12,7 +12,7 @@ from ...model.queries import TALLY_HOURS, Filter, Summary, Tally
 from ...support.errors import ConfigError, StoreUnavailable
 from ...support.logs import log
 from ..base import TABLES, Listed, R, Store, Work
-from ..marks import Progress
+from ..marks import LatestCommit
 from ..migrations import stages
 from . import schema, search, standbys
 from .database import Connection, Database
@@ -215,7 +215,7 @@ class PostgresStore(Store):
         async with self._searches, self._database.connection(SEARCH_TIMEOUT) as connection:
             return await search.scan(connection, kind, needles, before, into)
 
-    async def has_reached(self, progress: Progress) -> bool:
+    async def has_reached(self, progress: LatestCommit) -> bool:
         return bool((await self._fetch(f"SELECT {HAS_REACHED}", *progress))[0][0])
 
     async def last_commit_before(self, at: float) -> float:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ...ledger.tx import ALL, D, Owned, Rules, Timed, Tx
-from ...model.documents import Action, Body, Document, Profile, Question, Record, Reply, Step, decode
+from ...model.documents import Action, Body, Document, Profile, Question, Record, Step, StoredReply, decode
 from ...model.key import session_of
 from ..base import TABLES
 from .batch import Batch
@@ -117,7 +117,7 @@ class PostgresTx(Tx):
 
     async def get_many(self, kind: type[D], ids: Sequence[int | str]) -> list[D]:
         read = self._batch.read
-        if kind not in (Record, Body, Action, Reply, Question, Step, Profile):
+        if kind not in (Record, Body, Action, StoredReply, Question, Step, Profile):
             await self.lock(*map(str, ids))
             read = self._batch.read_locked
         while True:
@@ -213,6 +213,6 @@ class PostgresTx(Tx):
             if await self._is_current(own):
                 return sorted(found.values(), key=seq_of)
 
-    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[StoredReply]:
         (docs,) = await self._batch.read(_SENT, [(digest(session), after, limit)])
-        return [decode(Reply, doc) for doc in docs]
+        return [decode(StoredReply, doc) for doc in docs]

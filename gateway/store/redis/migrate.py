@@ -7,7 +7,7 @@ from ...ledger.tx import Tx
 from ...model.documents import TIMERS, WATCH, Record
 from ..migrations import format1
 from ..migrations.format3 import Old
-from .tx import LAST_ID, RedisTx, Send, index_of
+from .tx import LAST_ID, RedisTx, SendCommand, index_of
 
 BATCH = 200
 
@@ -25,7 +25,7 @@ return 1
 _LANES = ("records:due:run", "records:due:watch", "records:due:purge", "actions:due:watch", "actions:due:purge")
 
 
-async def begin(send: Send, prefix: str) -> bool:
+async def begin(send: SendCommand, prefix: str) -> bool:
     """Start migrating from format 1. Returns False if an older gateway is attached."""
     keys = [prefix + key for key in ("format", "migrating", "last-id", LAST_ID, *_LANES)]
     return bool(await send("EVAL", _BEGIN, len(keys), *keys, f"{prefix}changes"))
@@ -61,7 +61,7 @@ async def _take(tx: RedisTx, kind: str, index: str, ids: list[bytes]) -> list[Ol
     return [format1.parse(data) for data in await tx.read(*(("GET", key) for key in keys)) if data]
 
 
-async def finish(send: Send, prefix: str) -> None:
+async def finish(send: SendCommand, prefix: str) -> None:
     """Delete the old indexes and question queues."""
     leases, timers = (prefix + index_of(Record, f"due:{lane}") for lane in (WATCH, TIMERS))
     await send("ZDIFFSTORE", leases, 2, leases, timers)  # until format 3, one lane had both

@@ -23,7 +23,18 @@ from yarl import URL
 from ...config.schema import RedisSettings
 from ...ledger.operator.restoration import origin_of
 from ...ledger.tx import Rules, Tx
-from ...model.documents import FORMAT, PURGE, Action, AuditEntry, Body, Origin, Record, Reply, Strangers, decode
+from ...model.documents import (
+    FORMAT,
+    PURGE,
+    Action,
+    AuditEntry,
+    Body,
+    Record,
+    StoredReply,
+    StoreOrigin,
+    Strangers,
+    decode,
+)
 from ...model.queries import Filter, Summary, Tally
 from ...support.clock import elapsed
 from ...support.errors import ConfigError, StoreUnavailable
@@ -31,7 +42,7 @@ from ...support.logs import log
 from ..base import NOT_ASCII, RETRY_PAUSE, START, Listed, R, Store, Work
 from ..batch import Batcher
 from ..guard import HALTED, Guard, Holding
-from ..marks import Progress
+from ..marks import LatestCommit
 from ..migrations import stages
 from . import migrate
 from .durability import Durability
@@ -54,7 +65,7 @@ class _Commit:
     result: Any
     now: float
     is_holding: bool
-    origin: Origin | None  # the guard's, when the transaction began
+    origin: StoreOrigin | None  # the guard's, when the transaction began
 
 
 def _contains_any(document: bytes, needles: Sequence[bytes]) -> bool:
@@ -245,7 +256,7 @@ class RedisStore(Store):
         if guard:
             has_reached, origin = looked
             # The progress that was asked about does not count if the rewind has been dealt with meanwhile.
-            is_halted = guard.halts(decode(Origin, origin or b"{}"), has_reached or guard.origin is not known)
+            is_halted = guard.halts(decode(StoreOrigin, origin or b"{}"), has_reached or guard.origin is not known)
             if is_halted and not is_holding:
                 raise StoreUnavailable(HALTED)
             tx.depend_on(ORIGIN, origin)
@@ -253,8 +264,8 @@ class RedisStore(Store):
             await self._send("SET", f"{self._prefix}format", FORMAT, "NX")
         return tx
 
-    def _look(self, progress: Progress) -> Awaitable[Any]:
-        """Ask for Redis's time, the stored format, whether it has this commit, and the stored `Origin`."""
+    def _look(self, progress: LatestCommit) -> Awaitable[Any]:
+        """Ask for Redis's time, the stored format, whether it has this commit, and the stored `StoreOrigin`."""
         keys = (self._prefix + WRITERS, self._prefix + ORIGIN, f"{self._prefix}format")
         return self._send("EVAL", LOOK, len(keys), *keys, progress.writer, progress.commits)
 
@@ -314,7 +325,7 @@ class RedisStore(Store):
         if commit.marker and not await self._confirm(commit.marker):
             return False
         if guard and guard.origin is commit.origin and stamp > guard.progress.commits:
-            guard.note(Progress(self._writer, stamp, stamp / 1e6))
+            guard.note(LatestCommit(self._writer, stamp, stamp / 1e6))
         return True
 
     def _next_stamp(self, now: float) -> int:
@@ -356,7 +367,7 @@ class RedisStore(Store):
 
     async def scan(self, kind: type, needles: Sequence[bytes], before: int, into: type[R]) -> tuple[list[R], int]:
         prefix = f"{self._prefix}{NAMES[kind]}:".encode()
-        if kind in (Record, Body, Action, Reply, AuditEntry):
+        if kind in (Record, Body, Action, StoredReply, AuditEntry):
             index = self._prefix + index_of(Record if kind is Body else kind, "all")
             span = (f"({before}", 0, "BYSCORE", "REV", "LIMIT", 0, SCAN_BATCH, "WITHSCORES")
             words = await self._send("ZRANGE", index, *span)
@@ -373,7 +384,7 @@ class RedisStore(Store):
         documents = filter(None, await self._send("MGET", *keys) if keys else ())
         return [decode(into, d) for d in documents if not needles or _contains_any(d.lower(), needles)], reached
 
-    async def has_reached(self, progress: Progress) -> bool:
+    async def has_reached(self, progress: LatestCommit) -> bool:
         return bool((await self._look(progress))[2])
 
     async def last_commit_before(self, at: float) -> float:
@@ -399,7 +410,7 @@ class RedisStore(Store):
         backlog, oldest, messages, *effects = await asyncio.gather(
             tx.backlog(),
             tx.peek("ZRANGE", index_of(Record, "state:queued"), 0, 0),
-            *(tx.peek("ZCARD", index_of(kind, "person")) for kind in (Record, Action, Reply)),
+            *(tx.peek("ZCARD", index_of(kind, "person")) for kind in (Record, Action, StoredReply)),
         )
         return Summary(backlog, max(0, tx.now - int(oldest[0]) / 1e6) if oldest else 0, messages, sum(effects))
 

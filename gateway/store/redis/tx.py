@@ -23,27 +23,28 @@ from ...model.documents import (
     Document,
     Expiring,
     GraphThread,
-    Origin,
     Profile,
     Question,
     Record,
-    Reply,
     Step,
+    StoredReply,
+    StoreOrigin,
     decode,
+    noun,
 )
 from ...model.queries import TALLY_HOURS
 from ...model.states import IN_OUTBOX, IN_QUEUE
-from ...support.clock import Reading
+from ...support.clock import ClockReading
 from ...support.jsonio import encode
 from .progress import HAS_REACHED, WRITERS
 
-Send = Callable[..., Awaitable[Any]]
+SendCommand = Callable[..., Awaitable[Any]]
 Command = tuple[Any, ...]  # a name, a key without the prefix, arguments
 Moves = dict[str, tuple[float | None, float | None]]  # in one index: each id's old and new score
 # A document is at `NAME:id`, and its kind's indexes at `NAME:by:…`. Format 1 had keys without the `2:`.
-NAMES: dict[type, str] = {kind: f"2:{kind.__name__.lower()}" for kind in get_args(Document)}
+NAMES: dict[type, str] = {kind: f"2:{noun(kind)}" for kind in get_args(Document)}
 LAST_ID = "2:last-id"
-ORIGIN = f"{NAMES[Origin]}:{Origin().id}"
+ORIGIN = f"{NAMES[StoreOrigin]}:{StoreOrigin().id}"
 
 # KEYS: this commit's marker, one for each command, and the writers. ARGV: the commands, the digests that the first of
 # them must give, the writer, the stamp that Redis must have reached, and this commit's stamp. A stamp of 0 means none.
@@ -79,7 +80,7 @@ def index_of(kind: type, name: str) -> str:
 
 def _indexes(item: Document | None) -> dict[str, float]:
     """The sorted sets that hold a document's id, with its score in each."""
-    if item is None or isinstance(item, AskQueue | Body | Chunk | GraphThread | Origin):
+    if item is None or isinstance(item, AskQueue | Body | Chunk | GraphThread | StoreOrigin):
         return {}
     if isinstance(item, Profile):
         return {index_of(Profile, "all"): 0}
@@ -106,7 +107,7 @@ def _indexes(item: Document | None) -> dict[str, float]:
             names.append(f"waiting:{item.session}")
     else:
         names.append(f"of:{item.record_id}")
-    if isinstance(item, Reply):
+    if isinstance(item, StoredReply):
         if item.platform_id:
             names.append(f"platform:{item.platform_id}")
         if item.state in IN_OUTBOX:
@@ -123,7 +124,9 @@ def _digest(found: bytes | int | list[bytes] | None) -> str:
 
 
 class RedisTx(Tx):
-    def __init__(self, send: Send, prefix: str, rules: Rules, lease: float, clock: Reading, format: int) -> None:
+    def __init__(
+        self, send: SendCommand, prefix: str, rules: Rules, lease: float, clock: ClockReading, format: int
+    ) -> None:
         super().__init__(rules, lease, clock)
         self._send = send
         self._prefix = prefix
@@ -265,8 +268,8 @@ class RedisTx(Tx):
         ids = {id.decode() for some in listed for id in some}.union(*(self._moves.get(index, ()) for index in indexes))
         owners = {*record_ids}
         found = [item for item in await self.fetch(kind, ids) if item.record_id in owners]
-        return sorted(found, key=lambda item: item.seq if isinstance(item, Action | Reply) else item.id)
+        return sorted(found, key=lambda item: item.seq if isinstance(item, Action | StoredReply) else item.id)
 
-    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[StoredReply]:
         span = (f"({after}", "+inf", "BYSCORE", "LIMIT", 0, limit)
-        return await self.fetch(Reply, await self.peek("ZRANGE", index_of(Reply, f"sent:{session}"), *span))
+        return await self.fetch(StoredReply, await self.peek("ZRANGE", index_of(StoredReply, f"sent:{session}"), *span))

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from ...model.documents import Body, Contact, Record, Reply
+from ...model.documents import Body, Contact, Record, StoredReply
 from ...model.states import IN_OUTBOX, IN_QUEUE
 from ...support.errors import NewerFormat
 from .packing import unpack
@@ -25,11 +25,11 @@ REST = 100  # wait this many times as long as a load took before loading again
 RECENT_BYTES: dict[type, int] = {Body: 2**20, Contact: 6 * 2**20}  # the contacts of about 10,000 people
 _ALL_ACTIVE: dict[type, str] = {
     Record: "SELECT doc FROM records INDEXED BY records_in_queue WHERE state = 'queued' OR state = 'running'",
-    Reply: "SELECT doc FROM replies INDEXED BY replies_in_outbox WHERE state = 'queued' OR state = 'started'",
+    StoredReply: "SELECT doc FROM replies INDEXED BY replies_in_outbox WHERE state = 'queued' OR state = 'started'",
 }
 
 
-class Entry(msgspec.Struct, gc=False):
+class Cached(msgspec.Struct, gc=False):
     seq: int
     session: str
     lane: str  # empty unless the item is queued and first in its session
@@ -41,12 +41,12 @@ class Active:
     """All the documents of one kind that stand in a session's queue or outbox."""
 
     def __init__(self) -> None:
-        self.by_id: dict[Any, Entry] = {}
+        self.by_id: dict[Any, Cached] = {}
         self.sessions: dict[str, list[tuple[int, Any]]] = {}  # each one's seqs and ids, in order
         self.lanes: dict[str, list[tuple[float, int, Any]]] = {}  # each one's due times, seqs and ids, in order
         self.size = 0
 
-    def put(self, item: Record | Reply, doc: bytes) -> None:
+    def put(self, item: Record | StoredReply, doc: bytes) -> None:
         id, state, former = item.id, item.state, self.by_id.get(item.id)
         if state not in IN_QUEUE and state not in IN_OUTBOX:
             return self.remove(id)
@@ -56,7 +56,7 @@ class Active:
             self.size += len(doc) - len(entry.doc)
             entry.doc = doc
         else:
-            entry = self.by_id[id] = Entry(item.seq, item.session, "", 0, doc)
+            entry = self.by_id[id] = Cached(item.seq, item.session, "", 0, doc)
             insort(self.sessions.setdefault(entry.session, []), (entry.seq, id))
             self.size += len(doc) + OVERHEAD
         if state == "queued" and item.due is not None:
@@ -73,7 +73,7 @@ class Active:
             if not queue:
                 del self.sessions[entry.session]
 
-    def _leave_lane(self, id: Any, entry: Entry) -> None:
+    def _leave_lane(self, id: Any, entry: Cached) -> None:
         if entry.lane:
             lane, entry.lane = self.lanes[entry.lane], ""
             del lane[bisect_left(lane, (entry.due, entry.seq))]

@@ -15,11 +15,11 @@ from ...model.documents import (
     Chunk,
     Expiring,
     GraphThread,
-    Origin,
     Profile,
     Question,
-    Reply,
     Step,
+    StoredReply,
+    StoreOrigin,
 )
 from ..base import TABLES
 
@@ -95,10 +95,21 @@ CREATE INDEX steps_by_record ON steps (record_id);
 COLUMNS: dict[type, tuple[str, ...]] = {
     Body: ("id",),
     Action: ("seq", "id", "record_id", "session", "channel", "state", "lane", "due", "needs_person"),
-    Reply: ("seq", "id", "record_id", "session", "channel", "platform_id", "state", "lane", "due", "needs_person"),
+    StoredReply: (
+        "seq",
+        "id",
+        "record_id",
+        "session",
+        "channel",
+        "platform_id",
+        "state",
+        "lane",
+        "due",
+        "needs_person",
+    ),
     Question: ("id", "record_id", "audience", "code_in_session", "state"),
     Step: ("id", "record_id"),
-    **dict.fromkeys((AskQueue, Profile, Chunk, Origin, GraphThread), ("id",)),
+    **dict.fromkeys((AskQueue, Profile, Chunk, StoreOrigin, GraphThread), ("id",)),
     **dict.fromkeys((AuditEntry, *get_args(Expiring)), ("id", "lane", "due")),
 }
 

@@ -13,14 +13,14 @@ import filelock
 
 from ...ledger.operator import upkeep
 from ...ledger.tx import Rules, Tx
-from ...model.documents import Origin, Record, Reply
+from ...model.documents import Record, StoredReply, StoreOrigin
 from ...model.queries import Filter, Summary, Tally
 from ...support.errors import ConfigError, Refused, StoreUnavailable
 from ...support.ids import derive
 from ..base import Listed, R, Store, Work
 from ..batch import Batcher
 from ..guard import HALTED, Holding
-from ..marks import Progress
+from ..marks import LatestCommit
 from ..migrations import stages
 from . import backup, migrate, wal
 from .memory import Memory
@@ -261,7 +261,7 @@ class SqliteStore(Store):
             counted = db.execute(_COUNT, (tx.now,)).fetchall() if self.guard and db.total_changes != changes else None
             self._commit(db)
         if self.guard and counted:
-            self.guard.note(Progress(self._writer_name, counted[0][0], tx.now))
+            self.guard.note(LatestCommit(self._writer_name, counted[0][0], tx.now))
         return results, tx.topics
 
     def _is_halted(self, db: sqlite3.Connection) -> bool:
@@ -270,7 +270,7 @@ class SqliteStore(Store):
         if _file_id(self.path) != self._opened:  # the connection would go on writing to a file that nobody reads again
             raise StoreUnavailable(f"{self.path} has been replaced or removed; restart the gateway")
         ((commits, origin),) = db.execute("SELECT commits, (SELECT doc FROM origin) FROM totals").fetchall()
-        return self.guard.halts(unpack(Origin, origin or b"{}"), commits >= self.guard.progress.commits)
+        return self.guard.halts(unpack(StoreOrigin, origin or b"{}"), commits >= self.guard.progress.commits)
 
     def _begin(self, db: sqlite3.Connection, memory: Memory | None = None) -> SqliteTx:
         self.check_format(_format(db))
@@ -315,11 +315,11 @@ class SqliteStore(Store):
     async def forget_being_a_backup(self) -> None:
         await self._writer.call(backup.forget_being_a_backup)
 
-    async def _progress(self) -> Progress:
+    async def _progress(self) -> LatestCommit:
         sql = "SELECT commits, committed_at FROM totals"
-        return Progress(self._writer_name, *await self._reader.call(lambda db: db.execute(sql).fetchall()[0]))
+        return LatestCommit(self._writer_name, *await self._reader.call(lambda db: db.execute(sql).fetchall()[0]))
 
-    async def has_reached(self, progress: Progress) -> bool:
+    async def has_reached(self, progress: LatestCommit) -> bool:
         return (await self._progress()).commits >= progress.commits
 
     async def last_commit_before(self, at: float) -> float:
@@ -342,9 +342,9 @@ class SqliteStore(Store):
 async def _end_leases(tx: Tx) -> None:
     """End all leases. This process has the file lock, so every earlier owner of a lease is dead."""
     assert isinstance(tx, SqliteTx)
-    held: list[Record | Reply] = [
+    held: list[Record | StoredReply] = [
         *tx.select(Record, "SELECT doc FROM records WHERE state = 'running' AND state != 'done'"),
-        *tx.select(Reply, "SELECT doc FROM replies WHERE state = 'started' AND state != 'done'"),
+        *tx.select(StoredReply, "SELECT doc FROM replies WHERE state = 'started' AND state != 'done'"),
     ]
     for item in held:
         tx.put(upkeep.without_lease(item))

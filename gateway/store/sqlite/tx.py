@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ledger.tx import ALL, D, Index, Owned, Rules, Timed, Tx
-from ...model.documents import PURGE, TIMERS, WATCH, Body, Document, Profile, Question, Record, Reply, decode
+from ...model.documents import PURGE, TIMERS, WATCH, Body, Document, Profile, Question, Record, StoredReply, decode
 from ...model.queries import TALLY_HOURS
-from ...support.clock import Reading
+from ...support.clock import ClockReading
 from ...support.jsonio import encode
 from ..base import TABLES
 from .memory import Memory
@@ -42,7 +42,7 @@ class SqliteTx(Tx):
     """Runs in the connection's thread. Its coroutines never suspend."""
 
     def __init__(
-        self, db: sqlite3.Connection, rules: Rules, lease: float, clock: Reading, memory: Memory | None
+        self, db: sqlite3.Connection, rules: Rules, lease: float, clock: ClockReading, memory: Memory | None
     ) -> None:
         super().__init__(rules, lease, clock)
         self.sql = db.cursor().execute
@@ -104,7 +104,7 @@ class SqliteTx(Tx):
         self._writes.add(item, doc)
         if active := self._active.get(kind):
             active.put(item, doc)  # type: ignore[arg-type]
-        if isinstance(item, Reply) and self._replied_at is not None:
+        if isinstance(item, StoredReply) and self._replied_at is not None:
             self._replied_at.note(item.session, self.now)
         self.may_have_open_questions |= kind is Question
 
@@ -188,7 +188,7 @@ class SqliteTx(Tx):
         sql = f"SELECT doc FROM {TABLES[kind]} WHERE record_id IN ({', '.join('?' * len(record_ids))}) ORDER BY rowid"
         return self.select(kind, sql, *record_ids)
 
-    async def sent_replies(self, session: str, after: int, limit: int) -> list[Reply]:
+    async def sent_replies(self, session: str, after: int, limit: int) -> list[StoredReply]:
         sql = """SELECT doc FROM replies INDEXED BY replies_by_session
             WHERE session = ? AND seq > ? AND state = 'done' ORDER BY seq LIMIT ?"""
-        return self.select(Reply, sql, session, after, limit)
+        return self.select(StoredReply, sql, session, after, limit)

@@ -8,7 +8,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from ...model.documents import Document, Record, Reply
+from ...model.documents import Document, Record, StoredReply
 from ...model.key import session_of
 from ..base import TABLES
 from .schema import COLUMNS, key_digest, session_number
@@ -52,7 +52,7 @@ class Writes:
             row = (doc, item.state, item.lane, item.due, int(item.needs_person), item.id, item.channel, item.key)
             self.rows[Record][item.id] = row
             return
-        if type(item) is Reply:
+        if type(item) is StoredReply:
             self.names.add(item.session)
         self.rows[type(item)][item.id] = (doc, *_VALUES[type(item)](item))
 

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from gateway import File, Rate
-from gateway.model.documents import Reply
+from gateway.model.documents import StoredReply
 from gateway.model.queries import Filter
 from gateway.support.errors import Refused
 from tests.support.platforms.hooks import Custom
@@ -151,7 +151,7 @@ async def test_a_yes_that_is_taken_back_too_late_sends_nothing_to_the_hook(hook)
     await world.post(SENDER.event())
     await world.say(f"yes {code(world.texts[0])}", id="yes", **in_ops)
     (notice,) = await world.say("", recalls="yes", **in_ops)
-    assert notice.endswith("restart") and await world.store.page(Reply, Filter(needs_person=True), 5) == []
+    assert notice.endswith("restart") and await world.store.page(StoredReply, Filter(needs_person=True), 5) == []
 
 
 async def test_the_same_text_again_and_again_is_not_taken_for_a_loop(hook):

@@ -22,7 +22,7 @@ from gateway.model.documents import (
     Profile,
     Question,
     Record,
-    Reply,
+    StoredReply,
     run_lane,
     send_lane,
 )
@@ -30,7 +30,7 @@ from gateway.model.message import Receipt
 from gateway.model.queries import Filter
 from gateway.model.states import IN_OUTBOX, IN_QUEUE, UNFINISHED
 from gateway.store.factory import make_store
-from gateway.support.clock import Reading
+from gateway.support.clock import ClockReading
 from gateway.support.errors import Refused
 from tests.support.upkeep import watch
 
@@ -92,7 +92,7 @@ def steps(rng, records, logged):
             who=Operator("op"),
         )
     for action in logged:
-        if isinstance(action, Reply) and action.state == "started":
+        if isinstance(action, StoredReply) and action.state == "started":
             yield from [
                 partial(sending.record_outcome, claimed=action, state=pick(["done"] * 4 + ["failed", "unknown"]))
             ] * 3
@@ -110,7 +110,7 @@ async def check(tx, records, logged):
     for session in ("p|a|s", "p|a|t"):
         own = sorted((record for record in records if record.session == session), key=lambda record: record.id)
         line = [record for record in own if record.state in IN_QUEUE]
-        replies = [a for a in logged if a.session == session and isinstance(a, Reply) and a.state in IN_OUTBOX]
+        replies = [a for a in logged if a.session == session and isinstance(a, StoredReply) and a.state in IN_OUTBOX]
         assert await tx.find(Record, "queue", session, 1000) == line
         assert await tx.queue_length(session) == len(line)
         assert len(await tx.find(Record, "waiting", session)) == sum(record.state == "waiting" for record in own)
@@ -156,7 +156,7 @@ async def test_the_ledger_keeps_its_invariants(new_store, tmp_path, seed):
     records, logged = [], []
 
     def at(now, step, tx):
-        tx.now, tx.clock, tx.lease = now, Reading(now), 20
+        tx.now, tx.clock, tx.lease = now, ClockReading(now), 20
         return step(tx)
 
     await store.open(serve=False)
@@ -164,7 +164,9 @@ async def test_the_ledger_keeps_its_invariants(new_store, tmp_path, seed):
         for now in range(1, 400):
             with suppress(Refused):
                 await store.transact(partial(at, now, rng.choice(list(steps(rng, records, logged)))))
-            records, logged, replies = [await store.page(kind, Filter(), 1000) for kind in (Record, Action, Reply)]
+            records, logged, replies = [
+                await store.page(kind, Filter(), 1000) for kind in (Record, Action, StoredReply)
+            ]
             logged += replies
             await store.view(partial(check, records=records, logged=logged))
     finally:

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from gateway.model.documents import Handover, Reply, conversation_id
+from gateway.model.documents import Handover, StoredReply, conversation_id
 from gateway.model.queries import Filter
 
 DESK = {"to": "chat/main:chat:desk", "by": ["bo"], "wait": "10m", "idle": "1h"}
@@ -92,7 +92,9 @@ async def test_nothing_is_passed_on_twice_or_lost_and_the_bot_starts_nothing_mea
     story.world = await world(story.handle, buttons=True, account={"desk": DESK}, agent={"commands": True})
     await story.play()
     shown = story.world.shown
-    in_doubt = " ".join(reply.text for reply in await story.world.store.page(Reply, Filter(needs_person=True), 1000))
+    in_doubt = " ".join(
+        reply.text for reply in await story.world.store.page(StoredReply, Filter(needs_person=True), 1000)
+    )
     passed = Counter(
         word for one in shown if one.text.startswith("**From the customer") for word in WORD.findall(one.text)
     )

@@ -23,8 +23,8 @@ from gateway.model.documents import (
     Conversation,
     Profile,
     Record,
-    Reply,
     Step,
+    StoredReply,
     run_lane,
     send_lane,
 )
@@ -197,7 +197,7 @@ async def test_lists_filter_and_page(store):
     assert await keys(channel="p/other") == await keys(message_id="1", since=middle) == ["s2|1"]
     assert await keys(session="p|a|s") == ["s|2", "s|1"]
     assert await keys(needs_person=True) == []
-    assert [len(await store.page(Reply, Filter(channel=name), 9)) for name in ("p", "p/main", "pq")] == [1, 1, 0]
+    assert [len(await store.page(StoredReply, Filter(channel=name), 9)) for name in ("p", "p/main", "pq")] == [1, 1, 0]
     assert sum(tally.count for tally in await store.tallies(24) if tally.channel == "p/main") == 2
 
 

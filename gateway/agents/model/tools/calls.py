@@ -34,7 +34,7 @@ NO_MORE = (
 CONFIRMED = "An operator has confirmed that this was done."
 
 
-class Calls:
+class ToolCalls:
     """The tool calls of one entry.
 
     All that decides whether to ask, and in which words, is stored as a step, so every entry asks the same.

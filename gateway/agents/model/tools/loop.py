@@ -16,7 +16,7 @@ from ..prompt import Json, with_results
 from .own import OwnTool, Wording, read_object
 
 if TYPE_CHECKING:  # they need the MCP SDK
-    from .calls import Calls
+    from .calls import ToolCalls
     from .toolbox import Tool
 
 MAX_CALLS = 25  # in one turn
@@ -30,12 +30,12 @@ class ToolLoop:
         self._next_turn, self._run, self._max_turns = next_turn, run, max_turns
         self._own_tools = {tool.name: tool for tool in own_tools}
         self._tools: dict[str, Tool] = {}
-        self._calls: Calls | None = None
+        self._calls: ToolCalls | None = None
         self._exchange: list[Json] = []
         self._has_told = False  # one of the gateway's own tools has told the sender what it did
         self._is_over = False  # one of them has taken the conversation from the model
 
-    def add_servers(self, tools: "dict[str, Tool]", calls: "Calls") -> None:
+    def add_servers(self, tools: "dict[str, Tool]", calls: "ToolCalls") -> None:
         self._tools, self._calls = tools, calls
 
     async def converse(self, wording: Wording) -> str | None:

@@ -22,7 +22,7 @@ from gateway.agents.graph import rows
 from gateway.agents.graph.sends import ERASED, as_turns, erase_copies
 from gateway.ledger.inbox.conversations import NO_MESSAGE, Sent
 from gateway.ledger.operator import erasure
-from gateway.model.documents import Body, GraphThread, Reply
+from gateway.model.documents import Body, GraphThread, StoredReply
 from tests.support import newsroom, releases
 from tests.support.crashes import die_after_rewrites
 from tests.support.process import command
@@ -120,7 +120,7 @@ async def test_its_author_is_known_after_the_store_has_deleted_the_send(team_wit
     team = await team_with()
     await team.server.quiet()
     async with team.server._reader() as reader:
-        for kind in (Reply, Body):
+        for kind in (StoredReply, Body):
             for item in [item async for item in reader._store.every(kind)]:
                 await reader._store.write(erasure.delete, kind, item.id)
     await team.erase()

@@ -7,7 +7,7 @@ import pytest
 from gateway.admin.erasure import Person
 from gateway.ledger.inbox import reminders
 from gateway.ledger.operator import restoration
-from gateway.model.documents import Body, Operator, Reply
+from gateway.model.documents import Body, Operator, StoredReply
 from gateway.store import rewind
 from gateway.support.errors import Refused
 from gateway.testing import Chat
@@ -124,7 +124,7 @@ async def test_a_reminder_outlasts_its_message_and_is_erased_with_its_person(bot
         await person.stop_runs(store, Operator("op"))
         await person.erase(store, Operator("op"))
         assert await chat.wait("100d") == []
-        assert [item for kind in (Body, Reply) async for item in store.every(kind) if "tea" in str(item)] == []
+        assert [item for kind in (Body, StoredReply) async for item in store.every(kind) if "tea" in str(item)] == []
 
 
 async def test_after_a_restore_a_reminder_waits_for_an_operator(bot):

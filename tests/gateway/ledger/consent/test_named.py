@@ -5,7 +5,7 @@ import pytest
 from gateway import Never, Rate, Unknown
 from gateway.admin.erasure import Person
 from gateway.ledger.consent import naming
-from gateway.model.documents import Operator, Reply
+from gateway.model.documents import Operator, StoredReply
 from gateway.store.sqlite import tx as sqlite_tx
 from tests.support.shop import BOSS, CLOSED, FORBIDDEN, Office, code, name, openings
 from tests.support.world import Platform
@@ -174,7 +174,7 @@ async def test_erasing_the_requester_reaches_every_copy_of_their_request(office)
         await office.say(text, **BOSS)
     person = await Person.find(office.store, "ada")
     await person.erase(office.store, Operator("op"))
-    assert [reply.text async for reply in office.store.every(Reply) if "secret" in reply.text] == []
+    assert [reply.text async for reply in office.store.every(StoredReply) if "secret" in reply.text] == []
 
 
 async def test_typing_reads_as_much_with_many_questions_open_as_with_a_few(office, monkeypatch):

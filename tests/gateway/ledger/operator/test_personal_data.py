@@ -6,7 +6,7 @@ import structlog
 from gateway import Never, NotDone
 from gateway.admin.erasure import Person
 from gateway.ledger.operator import upkeep
-from gateway.model.documents import Operator, Origin, conversation_id
+from gateway.model.documents import Operator, StoreOrigin, conversation_id
 from gateway.store.base import START
 from gateway.support.jsonio import encode
 from tests.support.shop import code
@@ -60,7 +60,7 @@ async def test_a_fresh_start_of_format_2_loses_its_senders_id_and_still_holds(tm
     async def store_as_format_2(tx):
         old = {"id": conversation_id("chat|a|s", ""), "fresh_starts": {ADA: [7]}}
         tx.sql("INSERT INTO conversations (id, doc) VALUES (?, ?)", (old["id"], encode(old)))
-        tx.put(Origin(migration=(0, START)))
+        tx.put(StoreOrigin(migration=(0, START)))
 
     async with World(tmp_path, handler) as world:
         await world.store.transact(store_as_format_2)

@@ -5,7 +5,7 @@ import pytest
 from gateway import File
 from gateway.ledger.operator import upkeep
 from gateway.ledger.outbox import files
-from gateway.model.documents import Chunk, Reply
+from gateway.model.documents import Chunk, StoredReply
 from gateway.model.queries import Filter
 from gateway.support.errors import Never
 
@@ -20,7 +20,7 @@ async def test_the_bytes_are_kept_for_as_long_as_they_may_be_sent_and_no_longer(
     chat = await world(lambda message, run: run.reply(files=[File("a.txt", b"a")]))
     chat.refuse = lambda text: Never("no", unreachable=True)
     await chat.say("hi")
-    (reply,) = await chat.store.page(Reply, Filter(), 9)
+    (reply,) = await chat.store.page(StoredReply, Filter(), 9)
     assert await is_stored()
     chat.refuse = lambda text: None
     await chat.operations.change_action("not-done", reply.id)

@@ -7,7 +7,7 @@ import pytest
 from gateway import NotStarted
 from gateway.admin.erasure import Person
 from gateway.admin.search import needle
-from gateway.model.documents import Operator, Reply
+from gateway.model.documents import Operator, StoredReply
 from tests.support.waiting import until
 from tests.support.world import Platform, World
 
@@ -109,7 +109,7 @@ async def test_erasing_a_person_erases_what_their_invitation_was_filled_with(tmp
     async def variables():
         return [
             reply.variables
-            async for reply in world.store.every(Reply, [needle("invitation")])
+            async for reply in world.store.every(StoredReply, [needle("invitation")])
             if reply.kind == "invitation"
         ]
 
@@ -166,5 +166,5 @@ async def test_a_send_that_a_question_shows_again_keeps_its_variables(world, tem
     chat.clock.now += 5
     await chat.work()
     (message,) = [message for message in await chat.messages() if message["state"] == "waiting"]
-    stored = await chat.store.view(lambda tx: tx.owned_by(Reply, int(message["id"])))
+    stored = await chat.store.view(lambda tx: tx.owned_by(StoredReply, int(message["id"])))
     assert [reply.variables for reply in stored if reply.kind == "reply"] == [{"order": "A-17"}] * 2

@@ -17,7 +17,7 @@ from gateway.config.schema import StoreSettings
 from gateway.ledger.operator import upkeep
 from gateway.ledger.outbox import replies
 from gateway.ledger.tx import Rules
-from gateway.model.documents import Action, Conversation, Record, Reply
+from gateway.model.documents import Action, Conversation, Record, StoredReply
 from gateway.store.factory import make_store
 from gateway.store.postgres.schema import lock_number
 from gateway.store.postgres.tx import PostgresTx
@@ -58,7 +58,7 @@ async def test_a_reader_that_resumes_misses_no_reply_of_any_replica(stores):
         record = Record(await tx.next_id(), f"p|a|s{number}|m", "p/main", "done", 0, 0, 0, [])
         target = replies.Target("p/main", "p|a|shared", {})
         (id,) = await replies.post(tx, record, replies.Content("reply", "", ["hi"], target=target))
-        await replies.close(tx, await tx.need(Reply, id), "done")
+        await replies.close(tx, await tx.need(StoredReply, id), "done")
 
     async def write(store, numbers):
         for number in numbers:
