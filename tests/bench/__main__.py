@@ -32,6 +32,7 @@ async def peers():
     results = await interleaved(
         {
             "aiohttp alone": lambda: peer("bare"),
+            "the limit": lambda: peer("limit"),
             "pywa": lambda: peer("pywa"),
             "pywa with uvicorn's access log": lambda: peer("pywa_logging"),
             "once-gateway on SQLite": gateway,

@@ -58,7 +58,11 @@ async def converse(port, waiting, connections, count):
 async def answers():
     waiting, rates = {}, defaultdict(lambda: defaultdict(list))
     async with platform(lambda session: waiting.pop(session).set_result(None)) as origin:
-        starts = {"pywa": lambda: peer("pywa"), "once-gateway": lambda: gateway("reply", {"api_base": origin})}
+        starts = {
+            "the limit": lambda: peer("limit"),
+            "pywa": lambda: peer("pywa"),
+            "once-gateway": lambda: gateway("reply", {"api_base": origin}),
+        }
         for _ in range(ROUNDS):
             for name, start in starts.items():
                 with patch.dict(os.environ, BENCH_PLATFORM=origin):

@@ -78,8 +78,9 @@ async def running(arguments, folder, port, mark_every=MARK_EVERY, code=ROOT):
 
 @asynccontextmanager
 async def peer(name):
+    module = ["tests.bench.limit"] if name == "limit" else ["tests.bench.peers", name]
     with scratch() as folder:
-        async with running(["tests.bench.peers", name, str(port := free_port())], Path(folder), port) as subject:
+        async with running([*module, str(port := free_port())], Path(folder), port) as subject:
             yield subject
 
 
