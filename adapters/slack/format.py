@@ -14,6 +14,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from gateway import Mention
 
+from ..layout import MARKS, Layout, target_of
 from ..markup import is_web_link, parse_to_send
 from .ids import USER_ID
 
@@ -21,11 +22,9 @@ MAX_CHARACTERS = 3000  # of a section
 MAX_BYTES = 4000  # of a text that `chat.update` takes
 _GAP = "\u200b"  # a space of no width
 _TO_FULL_WIDTH = 0xFEE0
-_MARKS = {"strong": "*", "em": "_", "s": "~"}
 _EVERYONE = re.compile(r"(?<![^\W_])@(?=(?:here|channel|everyone|group)(?![^\W_]))", re.IGNORECASE)
 # Markdown needs two tildes to strike text through, but Slack needs only one. `~/a ~/b` and `1~2~3` are no such pair.
 _TILDE_PAIR = re.compile(r"(?<![A-Za-z0-9])~(?=[^\s~])([^~]*+)(?<=\S)~(?![A-Za-z0-9/])")
-_CODE_BREAK = "\0"  # so that no list or quote indents code; the parser lets no NUL through
 
 
 async def to_mrkdwn(text: str, people: list[Mention]) -> str:
@@ -35,7 +34,7 @@ async def to_mrkdwn(text: str, people: list[Mention]) -> str:
     def after_mentions(body: str) -> str:
         return "\n\n".join(filter(None, (mentions, body)))
 
-    body = _blocks(Node(await parse_to_send(text)), "\n\n").replace(_CODE_BREAK, "\n")
+    body = _LAYOUT.write(await parse_to_send(text))
     whole = after_mentions(body)
     fits = len(whole) <= MAX_CHARACTERS and len(whole.encode()) <= MAX_BYTES
     return whole if fits and body.strip() else after_mentions(inert(text))
@@ -59,30 +58,9 @@ def _escaped(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def _blocks(parent: Node, gap: str) -> str:
-    return gap.join(_block(node) for node in parent.children)
-
-
-def _block(node: Node) -> str:
-    match node.type:
-        case "heading":
-            return _bold(node)
-        case "fence" | "code_block":  # Slack would show a language as code, and knows no longer fence
-            code = _escaped(node.content.removesuffix("\n")).replace("```", f"`{_GAP}`{_GAP}`")
-            return f"```\n{code}\n```".replace("\n", _CODE_BREAK)
-        case "blockquote":
-            return "\n".join(f"> {line}".rstrip() for line in _blocks(node, "\n\n").split("\n"))
-        case "bullet_list" | "ordered_list":
-            return _blocks(node, "\n")
-        case "list_item":
-            marker = f"{node.info}. " if node.info else "+ " if node.markup == "+" else "• "
-            return marker + _blocks(node, "\n").replace("\n", "\n    ")
-        case "table":
-            head, *rows = (row.children for section in node.children for row in section.children)
-            return "\n".join([" | ".join(map(_bold, head)), *(" | ".join(map(_inline, row)) for row in rows)])
-        case "hr":
-            return "―――"
-    return _inline(node)
+def _code(text: str) -> str:
+    """Slack knows no longer fence, so one within the code is broken."""
+    return _escaped(text).replace("```", f"`{_GAP}`{_GAP}`")
 
 
 def _bold(node: Node) -> str:
@@ -115,7 +93,7 @@ def _spans(parent: Node, open_marks: str) -> Iterator[tuple[str, bool]]:
         if is_text:
             spans = [(inert(_text([*nodes], open_marks)), False)]
         else:
-            spans = [(_span(node, open_marks), node.type in (*_MARKS, "code_inline")) for node in nodes]
+            spans = [(_span(node, open_marks), node.type in (*MARKS, "code_inline")) for node in nodes]
         yield from (pair for pair in spans if pair[0])
 
 
@@ -151,8 +129,8 @@ def _span(node: Node, open_marks: str) -> str:
                 for part in node.walk(include_self=False)
                 if not (part.children or part.is_nested)
             )
-            return _link(str(node.attrs.get("href") or node.attrs.get("src") or ""), label)
-    mark = _MARKS.get(node.type, "")
+            return _link(target_of(node), label)
+    mark = MARKS.get(node.type, "")
     inner = _inline(node, open_marks + mark)
     return inner if mark in open_marks else _marked(inner, mark)
 
@@ -164,3 +142,6 @@ def _link(url: str, label: str) -> str:
         return inert(f"{label} ({url})" if label and url else label or url)
     target = _escaped(re.sub(r"[\s|]", lambda found: quote(found[0]), url))
     return f"<{target}|{inert(label)}>" if label else f"<{target}>"
+
+
+_LAYOUT = Layout(inline=_inline, bold=_bold, code=_code, bullet="•", indent=4)

@@ -8,6 +8,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from gateway import Mention
 
+from ..layout import RULE, marker_of, target_of
 from ..markup import markup_of
 
 Entity = dict[str, Any]
@@ -115,12 +116,12 @@ class _Writer:
             case "bullet_list" | "ordered_list" | "table" | "thead" | "tbody":
                 self.blocks(node, "\n", indent)
             case "list_item":
-                self._write(f"{node.info}. " if node.info else "+ " if node.markup == "+" else "- ")
+                self._write(marker_of(node))
                 self.blocks(node, "\n", indent + "  ")
             case "tr":
                 self.blocks(node, " | ")
             case "hr":
-                self._write("―――")
+                self._write(RULE)
             case _:
                 self._span(node, frozenset(["bold"] if node.type in ("heading", "th") else []))
 
@@ -144,7 +145,7 @@ class _Writer:
 
     def _link(self, node: Node, styles: frozenset[str]) -> None:
         """Only a web link hides behind its label. Any other could mention someone, or make the app act."""
-        url, start, written = str(node.attrs.get("href") or node.attrs.get("src") or ""), self._at, len(self.text)
+        url, start, written = target_of(node), self._at, len(self.text)
         for child in node.children:
             self._span(child, styles)
         label = self.text[written:].strip()

@@ -4,45 +4,18 @@ import re
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from ..layout import MARKS, Layout, target_of
 from ..markup import markup_of, parse
 
-_MARKS = {"strong": "*", "em": "_", "s": "~"}
 _URL = re.compile(r"://|\bwww\.")
 _FIRST_URL = re.compile(r"(https?://|www\.)\S+\s*")
-_CODE_BREAK = "\0"  # so that no list or quote indents code; the parser lets no NUL through
 
 
 def to_whatsapp(text: str) -> str:
     tokens = parse(text)
-    formatted = _blocks(Node(tokens), "\n\n").replace(_CODE_BREAK, "\n") if markup_of(tokens) else text
+    formatted = _LAYOUT.write(tokens) if markup_of(tokens) else text
     # Deep quotes and lists repeat their marks on every line, and each part of a reply is a message that Meta may bill.
     return formatted if len(formatted) <= 2 * len(text) + 100 else text
-
-
-def _blocks(parent: Node, gap: str) -> str:
-    return gap.join(_block(node) for node in parent.children)
-
-
-def _block(node: Node) -> str:
-    match node.type:
-        case "heading":
-            return _bold(node)
-        case "fence" | "code_block":
-            return f"```\n{node.content.removesuffix(chr(10))}\n```".replace("\n", _CODE_BREAK)
-        case "blockquote":
-            return "\n".join(f"> {line}".rstrip() for line in _blocks(node, "\n\n").split("\n"))
-        case "bullet_list" | "ordered_list":
-            return _blocks(node, "\n")
-        case "list_item":
-            marker = f"{node.info}. " if node.info else "+ " if node.markup == "+" else "- "
-            return marker + _blocks(node, "\n").replace("\n", "\n" + " " * len(marker))
-        case "table":
-            head, *rows = (row for section in node.children for row in section.children)
-            lines = [" | ".join(_bold(cell) for cell in head.children)]
-            return "\n".join(lines + [" | ".join(_inline(cell) for cell in row.children) for row in rows])
-        case "hr":
-            return "―――"
-    return _inline(node)
 
 
 def _bold(node: Node) -> str:
@@ -66,14 +39,14 @@ def _inline(parent: Node, open_marks: str = "") -> str:
     last = parent
     for node in parent.children:
         if span := _span(node, open_marks):
-            touches = _FIRST_URL.match(span) if last.type in _MARKS else last.type == "link" and span[0] > "~"
+            touches = _FIRST_URL.match(span) if last.type in MARKS else last.type == "link" and span[0] > "~"
             pieces.append(f" {span}" if touches and pieces else span)
             last = node
     return "".join(pieces)
 
 
 def _span(node: Node, open_marks: str) -> str:
-    mark = _MARKS.get(node.type, "")
+    mark = MARKS.get(node.type, "")
     inner = _inline(node, open_marks + mark)
     match node.type:
         case "text" | "text_special" | "url":
@@ -84,6 +57,9 @@ def _span(node: Node, open_marks: str) -> str:
             gap = " " * (node.content[0] == "`" or node.content[-1] == "`")
             return f"```{gap}{node.content}{gap}```" if "`" in node.content else f"`{node.content}`"
         case "link" | "image":
-            url = str(node.attrs.get("href") or node.attrs.get("src") or "")
+            url = target_of(node)
             return inner or url if url in ("", inner, f"mailto:{inner}") or not inner else f"{inner} ({url})"
     return inner if mark in open_marks else _marked(inner, mark)
+
+
+_LAYOUT = Layout(inline=_inline, bold=_bold)
