@@ -12,7 +12,6 @@ from gateway import Host, Markdown, Retry
 
 from .inline import for_chat
 
-MAX_NESTING = 50  # markdown-it drops what lies deeper than twice this
 QUICK_TO_READ = 500  # characters; parsing more on the event loop could delay acks
 _PLAIN = {"url", "paragraph_open", "paragraph_close", "inline", "text", "text_special", "softbreak", "hardbreak"}
 _PROSE = re.compile(
@@ -80,10 +79,10 @@ def parse(text: str, parsers: Sequence[Markdown] = _CHAT) -> list[Token]:
         words.children = [Token("text", "", 0, content=text)]
         return [_OPEN, words, _CLOSE]
     with_tables, without = parsers
-    tokens = with_tables.read(text)
-    if tokens is None or _drops_cells(text, tokens) or _is_mostly_padding(text, tokens):
-        tokens = (without.read(text) or []) if "|" in text else []
-    return tokens if all(token.level < MAX_NESTING for token in flatten(tokens)) else []
+    tokens = with_tables.read_whole(text)
+    if tokens is None or _is_mostly_padding(text, tokens):
+        return (without.read_whole(text) or []) if "|" in text else []
+    return tokens
 
 
 async def parse_to_send(text: str) -> list[Token]:
@@ -161,18 +160,3 @@ def flatten(tokens: list[Token]) -> list[Token]:
 def _is_mostly_padding(text: str, tokens: list[Token]) -> bool:
     """Whether tables have far more cells than were typed: the parser fills each short row with empty ones."""
     return sum(token.type == "td_open" for token in tokens) > 2 * (text.count("|") + text.count("\n"))
-
-
-def _drops_cells(text: str, tokens: list[Token]) -> bool:
-    """Whether a table has a row longer than its header, as `a || b` in a cell makes it."""
-    lines = lines_of(text)
-    for token in tokens:
-        if token.type == "table_open" and token.map:
-            rows = (
-                line.strip("> \t").removeprefix("|").removesuffix("|")
-                for line in lines[token.map[0] + 1 : token.map[1]]
-            )
-            rule, *widths = (len(re.findall(r"(?<!\\)\|", row)) for row in rows)
-            if max(widths, default=0) > rule:
-                return True
-    return False

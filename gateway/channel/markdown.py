@@ -1,5 +1,6 @@
 """Reads Markdown at a cost in proportion to its length, whatever it holds."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -87,3 +88,25 @@ class Markdown(MarkdownIt):
             return self.parse(text, {"budget": _Budget(text)})
         except _TooDense:
             return None
+
+    def read_whole(self, text: str) -> list[Token] | None:
+        """As `read`, but also None if the tokens would lack some of the text."""
+        tokens = self.read(text)
+        deepest = self.options["maxNesting"] // 2  # markdown-it drops what lies deeper than twice this
+        return None if tokens is None or _reaches(deepest, tokens) or _drops_cells(text, tokens) else tokens
+
+
+def _reaches(level: int, tokens: list[Token]) -> bool:
+    return any(token.level >= level or (token.children and _reaches(level, token.children)) for token in tokens)
+
+
+def _drops_cells(text: str, tokens: list[Token]) -> bool:
+    """Whether a table has a row longer than its header, as `a || b` in a cell makes it."""
+    tables = [token.map for token in tokens if token.type == "table_open" and token.map]
+    lines = re.split(r"\r\n?|\n", text) if tables else []
+    for first, after in tables:
+        rows = (line.strip("> \t").removeprefix("|").removesuffix("|") for line in lines[first + 1 : after])
+        rule, *widths = (len(re.findall(r"(?<!\\)\|", row)) for row in rows)
+        if max(widths, default=0) > rule:
+            return True
+    return False
