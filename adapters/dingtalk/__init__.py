@@ -146,7 +146,7 @@ class DingTalk(Adapter[DingTalkSettings]):
         return await self._api.download(attachment.ref, limit)
 
     async def listen(self) -> None:
-        await stream.listen(self.host, self._api.socket_url)
+        await stream.listen(self.host, self._api)
 
     async def check(self) -> str:
         await self._api.token.renew()

@@ -90,7 +90,7 @@ async def test_the_ack_is_a_failure_when_the_store_takes_no_write(serve, fake):
 async def test_a_dead_socket_is_noticed_by_its_missing_pong_and_a_quiet_one_is_kept(configure, fake):
     server = configure(**{fake.name: STREAM})
     fake.socket.config = {"PingInterval": 0.4}
-    await server.start((child.patch, "adapters.dingtalk.stream", "HEARTBEAT", 0.8))
+    await server.start((child.patch, "adapters.sockets", "HEARTBEAT", 0.8))
     await fake.socket.connected()
     await asyncio.sleep(2.5)
     assert len(fake.socket.sockets) == 1
@@ -119,7 +119,7 @@ async def test_wrong_credentials_give_one_error_and_touch_no_other_account(serve
 
 async def test_on_disconnect_the_new_socket_opens_before_the_old_one_closes(configure, fakes):
     server, socket = configure(dingtalk=STREAM), fakes.dingtalk.socket
-    await server.start((child.patch, "adapters.dingtalk.stream", "HANDOVER", 2))
+    await server.start((child.patch, "adapters.sockets", "OVERLAP", 2))
     await socket.connected()
     socket.outages = 1
     await socket.push({"reason": "rebalance"}, "SYSTEM", "disconnect")
