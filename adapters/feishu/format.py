@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 
 from markdown_it.token import Token
 
-from gateway import Mention
+from gateway import Markdown, Mention
 
-from ..markup import lines_of, parse
+from ..markup import lines_of
 
+_BLOCKS = Markdown("js-default", without=["inline", "reference"])
 _MENTION = re.compile(r"<(?=\s*at[\s>/])", re.IGNORECASE)
 _TEXT_TAG = re.compile(r"<(?=/?[abius](\s[^<>]*)?>)", re.IGNORECASE)  # those that a text message obeys
 # Where a link's target begins, if it has a scheme that can make a client act, or escapes that could hide one
@@ -27,7 +28,8 @@ _IN_PROSE = re.compile(
 def with_fences_at_margin(text: str) -> str:
     """Feishu sees a fence only at the start of a line, not in a list or a quote."""
     lines = lines_of(text)
-    for token in reversed(parse(text) if re.search(r"```|~~~|    |\t", text) else []):
+    tokens = _BLOCKS.read(text) if re.search(r"```|~~~|    |\t", text) else None
+    for token in reversed(tokens or []):
         if token.type == "code_block" and token.map and lines[token.map[0]][0].isspace() and "```" not in token.content:
             lines[slice(*token.map)] = ["```", token.content.removesuffix("\n"), "```"]
         if token.type == "fence" and token.map and (before := lines[token.map[0]].partition(token.markup)[0]):

@@ -22,9 +22,10 @@ MAX_CHARACTERS = 3000  # of a section
 MAX_BYTES = 4000  # of a text that `chat.update` takes
 _GAP = "\u200b"  # a space of no width
 _TO_FULL_WIDTH = 0xFEE0
-_EVERYONE = re.compile(r"(?<![^\W_])@(?=(?:here|channel|everyone|group)(?![^\W_]))", re.IGNORECASE)
+# These begin with their character, and only then look behind it, which makes a search many times quicker.
+_EVERYONE = re.compile(r"@(?<![^\W_]@)(?=(?:here|channel|everyone|group)(?![^\W_]))", re.IGNORECASE)
 # Markdown needs two tildes to strike text through, but Slack needs only one. `~/a ~/b` and `1~2~3` are no such pair.
-_TILDE_PAIR = re.compile(r"(?<![A-Za-z0-9])~(?=[^\s~])([^~]*+)(?<=\S)~(?![A-Za-z0-9/])")
+_TILDE_PAIR = re.compile(r"~(?<![A-Za-z0-9]~)(?=[^\s~])([^~]*+)(?<=\S)~(?![A-Za-z0-9/])")
 
 
 async def to_mrkdwn(text: str, people: list[Mention]) -> str:
@@ -103,12 +104,16 @@ def _text(nodes: list[Node], open_marks: str) -> str:
     paired = {mark for mark in "*_~`" if text.count(mark) > 1 or mark in open_marks}
     pieces, at = [], 0
     for node in nodes:
-        neighbours = text[max(0, at - 1) : at] + text[at + 1 : at + 2]
-        is_idle = node.content != "`" and re.fullmatch(r"[A-Za-z0-9]{2}|  ", neighbours)  # as in a_b and 2 * 3
-        could_act = node.type == "text_special" and node.content in paired and not is_idle
+        could_act = node.type == "text_special" and node.content in paired and not _is_idle(text, at)
         pieces.append(chr(ord(node.content) + _TO_FULL_WIDTH) if could_act else node.content)
         at += len(node.content)
     return _TILDE_PAIR.sub(r"～\1～", "".join(pieces))
+
+
+def _is_idle(text: str, at: int) -> bool:
+    """Whether Slack ignores the mark at this place, as in a_b and 2 * 3."""
+    neighbours = text[max(0, at - 1) : at] + text[at + 1 : at + 2]
+    return text[at] != "`" and bool(re.fullmatch(r"[A-Za-z0-9]{2}|  ", neighbours))
 
 
 def _joins(character: str) -> bool:

@@ -16,8 +16,8 @@ Entity = dict[str, Any]
 MAX_ENTITIES = 100  # Telegram ignores any more
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 # Telegram finds mentions in any text, after it has dropped some invisible characters. An email address is none.
-_AT = re.compile(r"(?<![A-Za-z0-9])@(?![ \n])")
-_APP_LINK = re.compile(r"(?<=\btg):(?=//|user)", re.IGNORECASE)
+_AT = re.compile(r"@(?<![A-Za-z0-9]@)(?![ \n])")
+_APP_LINK = re.compile(r":(?<=\btg:)(?=//|user)", re.IGNORECASE)
 _USERNAME = re.compile(r"@\w{4,32}", re.ASCII)
 
 
