@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from gateway import Attachment
+
 _SHOWN = re.compile(
     r"(?i)(^|_|[a-z](?=(?-i:[A-Z])))(text|content|title|name|caption|body|summary|description|desc|label|topic|options?"
     r"|question|value|url|href|link|address|street|city|state|zip|country|company|department|phone|email|birthday"
@@ -37,6 +39,11 @@ def _row(row: Any) -> str:
 def marked(kind: object, value: Any) -> str:
     """Describe unknown content as `[kind]`, followed by whatever text can be read from it."""
     return f"[{str(kind)[:40]}] {'; '.join(words(value))}".rstrip()
+
+
+def file_names(files: Iterable[Attachment]) -> str:
+    """What stands for a message that has files and no text, such as `[report.pdf] [image]`."""
+    return " ".join(f"[{file.name or file.kind}]" for file in files)
 
 
 def spoken(speaker: object, text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway import SHAPE_ERRORS, Attachment, read_json
 
-from ..readable import marked, run_together, spoken, words
+from ..readable import file_names, marked, run_together, spoken, words
 
 Content = tuple[str, list[Attachment]]
 _MEDIA = {"picture": "image", "audio": "audio", "video": "video", "file": "file"}
@@ -127,6 +127,6 @@ def _forward(body: dict[str, Any]) -> Content:
         if text == f"[{kind}]":
             text = f"{text} {line[summed.end() if summed else 0 :]}".rstrip()
         speaker = record.get("senderNick") or record.get("senderName") or (summed[1] if summed else "")
-        said = " ".join(filter(None, [text, *(f"[{file.name or file.kind}]" for file in files)]))
+        said = " ".join(filter(None, [text, file_names(files)]))
         contents.append((spoken(speaker, said), files))
     return _joined("\n".join, contents + [("\n  ".join(line.splitlines()), []) for line in lines[at:]])

@@ -5,6 +5,7 @@ from typing import Any
 
 from gateway import SHAPE_ERRORS, Message
 
+from ..readable import file_names
 from . import content
 
 _COMMAND_OR_ANSWER = r"(/[A-Za-z]+|\S+\s+#[A-Za-z0-9]{5})"
@@ -72,7 +73,7 @@ def _add_quote(message: Message, quote: Any) -> None:
         text, files = content.read_nested(quote.get("msgType"), quote.get("content"))
         message.quoted_id = str(quote.get("msgId") or "")
         message.quotes_other = quote.get("senderId") not in (None, "", message.raw.get("chatbotUserId"))
-        message.quoted = text.strip() or " ".join(f"[{file.name or file.kind}]" for file in files)
+        message.quoted = text.strip() or file_names(files)
         for file in files:
             file.is_quoted = True
         message.attachments = message.attachments + files

@@ -1,10 +1,9 @@
 """Feishu and Lark self-built apps, by HTTP callback or long connection."""
 
-import asyncio
 import json
 import re
 import zlib
-from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, Self
 
 from aiohttp import web
@@ -23,7 +22,6 @@ from gateway import (
     Message,
     Origin,
     Outcome,
-    PlatformError,
     Rate,
     Reply,
     Retry,
@@ -32,11 +30,14 @@ from gateway import (
     Word,
 )
 
+from ..names import Names
+from ..reaction import react_until_cancelled
+from ..readable import file_names
 from . import parse, verify
 from .api import Api
 from .content import Content
+from .errors import NotPermitted
 from .format import mention, with_fences_at_margin
-from .names import Names
 from .sending import Sending
 from .topics import Topics
 
@@ -80,7 +81,7 @@ class Feishu(Adapter[FeishuSettings]):
         self.needs_mention = settings.require_mention
         self._api = Api(host, settings.api_base, settings.app_id, settings.app_secret.get_secret_value())
         self._sending = Sending(self._api)
-        self._names = Names(host, self._api)
+        self._names = Names(host, self._api.fetch_name, lifetime=24 * HOUR, refusal=NotPermitted)
         self._topics = Topics(host, self._api)
 
     @property
@@ -129,14 +130,15 @@ class Feishu(Adapter[FeishuSettings]):
 
     async def _bot_id(self) -> str | None:
         try:
-            return await self._api.bot_id()
+            return await self._api.bot_id.get()
         except Retry:
             if self.settings.require_mention:
                 raise
             return None  # the bot's name stays in the text
 
     async def complete(self, message: Message) -> None:
-        message.sender_name = await self._names.look_up(message.sender) or message.sender_name
+        await self._names.learn([message.sender])
+        message.sender_name = self._names.known(message.sender) or message.sender_name
         try:
             is_cut_down = message.text and message.route.get("cut_down")
             if is_cut_down:  # marked first, since the fetch may fail or be cancelled
@@ -148,7 +150,7 @@ class Feishu(Adapter[FeishuSettings]):
             if message.quoted_id and not message.quoted:
                 quote = await self._fetch(message.quoted_id)
                 files = parse.attachments(message.quoted_id, quote)
-                message.quoted = quote.text or " ".join(f"[{file.name or file.kind}]" for file in files)
+                message.quoted = quote.text or file_names(files)
                 message.attachments = message.attachments + files
 
     async def _fetch(self, id: str) -> Content:
@@ -214,12 +216,7 @@ class Feishu(Adapter[FeishuSettings]):
         return await self._api.download(attachment, limit)
 
     async def show_working(self, message: Message) -> None:
-        adding = asyncio.create_task(self._api.add_reaction(message.id))
-        try:
-            await asyncio.Future()
-        finally:
-            with suppress(PlatformError):
-                await self._api.remove_reaction(message.id, await adding)
+        await react_until_cancelled(self._api.add_reaction(message.id), partial(self._api.remove_reaction, message.id))
 
     async def listen(self) -> None:
         from .stream import listen  # loads protobuf

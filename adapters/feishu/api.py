@@ -1,11 +1,11 @@
 """Feishu's access token, and the API calls other than sending."""
 
-import asyncio
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from gateway import Attachment, Host, Never, PlatformError, Response, Retry, Token
+from gateway import Attachment, Host, Never, Response, Retry, Token
 
+from ..own_name import OwnName
 from .errors import BAD_TOKEN, checked, checked_optional, code_of, failure
 
 MESSAGES = "/open-apis/im/v1/messages"
@@ -20,8 +20,7 @@ class Api:
         self._app_id = app_id
         self._secret = secret
         self._token = Token(self._fetch_token)
-        self._bot_id = ""
-        self._looking_up = asyncio.Lock()
+        self.bot_id = OwnName("own id", self.fetch_bot_id, LOOKUP_TIMEOUT)
 
     async def _fetch_token(self) -> tuple[str, float]:
         url = f"{self._origin}/open-apis/auth/v3/tenant_access_token/internal"
@@ -44,16 +43,6 @@ class Api:
             raise Never("the app has no bot; add the bot capability")
         return str(found["open_id"])
 
-    async def bot_id(self) -> str:
-        """The bot's own id, which is needed to recognise a mention of it. Raises `Retry` if the lookup fails."""
-        try:
-            async with asyncio.timeout(LOOKUP_TIMEOUT), self._looking_up:
-                if not self._bot_id:
-                    self._bot_id = await self.fetch_bot_id()
-        except (PlatformError, TimeoutError) as error:
-            raise Retry(f"cannot learn the bot's own id: {str(error) or 'timed out'}") from None
-        return self._bot_id
-
     async def fetch_message(self, id: str) -> list[dict[str, Any]]:
         return list(checked(await self.call("GET", f"{MESSAGES}/{quote(id, safe='')}?{_IN_FULL}"))["data"]["items"])
 
@@ -67,7 +56,7 @@ class Api:
     async def fetch_name(self, id: str) -> str:
         path = "/open-apis/contact/v3/users/basic_batch?user_id_type=open_id"
         users = checked_optional(await self.call("POST", path, json={"user_ids": [id]}))["data"].get("users")
-        return str(users[0].get("name") or "") if users else ""
+        return " ".join(str(users[0].get("name") or "").split())[:100] if users else ""
 
     async def download(self, attachment: Attachment, limit: int) -> bytes:
         message, key = (quote(part, safe="") for part in attachment.ref.rsplit(" ", 1))

@@ -28,11 +28,12 @@ from gateway import (
     Secrets,
 )
 
-from . import content, format, parse, stream, threads, verify
+from ..reaction import react_until_cancelled
+from . import format, parse, stream, threads, verify
 from .api import LOOKUP_TIMEOUT, Api
 from .errors import NotAllowed
 from .ids import CHANNEL_ID, USER_ID, channel_and_ts
-from .names import Names
+from .names import Naming
 from .sending import Sending
 
 HOUR = 3600
@@ -84,7 +85,7 @@ class Slack(Adapter[SlackSettings]):
         app_token = settings.app_token.get_secret_value() if settings.app_token else ""
         self._api = Api(host, settings.api_base, settings.bot_token.get_secret_value(), app_token)
         self._sending = Sending(self._api)
-        self._names = Names(host, self._api)
+        self._naming = Naming(host, self._api)
 
     def verify(self, delivery: Delivery) -> Any:
         return verify.authentic(delivery, self.settings.signing_secret or [])
@@ -105,13 +106,13 @@ class Slack(Adapter[SlackSettings]):
         messages = await self.host.walk(event, parse.MessageEvent(provider, event, bot, self.needs_mention).messages)
         for message in messages:
             if not message.amends:
-                self._names.prepare(message)
+                self._naming.prepare(message)
         return messages
 
     async def _bot_id_for(self, event: dict[str, Any]) -> str:
         """Look up the bot's id. If that fails, only an event that needs the id is refused."""
         try:
-            return await self._api.bot_id()
+            return await self._api.bot_id.get()
         except Retry:
             if parse.needs_bot_id(event):
                 raise
@@ -138,17 +139,11 @@ class Slack(Adapter[SlackSettings]):
         } | mention
 
     async def complete(self, message: Message) -> None:
-        """Fetch the message that a thread hangs from, if that is asked for, or else people's names."""
-        if message.quoted or not message.quoted_id:  # a shared message needs no fetching
-            await self._names.add_to([message])
-            return
-        root = await self._api.message(*channel_and_ts(message.quoted_id))
-        message.quoted, files = await self.host.walk(root, lambda: (content.as_quote(root), content.files(root)))
-        message.attachments = message.attachments + files
+        await self._naming.add_to([message])
 
     async def read_thread(self, message: Message) -> list[Message]:
         said = await threads.before(self.host, self._api, message) if message.thread else []
-        await self._names.add_to(said[::-1])  # look-ups are bounded, and the latest speakers matter most
+        await self._naming.add_to(said[::-1])  # look-ups are bounded, and the latest speakers matter most
         return said
 
     def measure(self, text: str) -> int:
@@ -201,14 +196,12 @@ class Slack(Adapter[SlackSettings]):
         if "ts" not in message.raw:  # a slash command or a tap leaves no message to react to
             return
         reaction = {"channel": message.session_key, "timestamp": message.raw["ts"], "name": "eyes"}
-        adding = asyncio.create_task(self._api.call("reactions.add", **reaction))
-        try:
-            await asyncio.Future()
-        finally:
+
+        async def add() -> None:
             with suppress(PlatformError):  # it may be there already, from a run that crashed
-                await adding
-            with suppress(PlatformError):
-                await self._api.call("reactions.remove", **reaction)
+                await self._api.call("reactions.add", **reaction)
+
+        await react_until_cancelled(add(), lambda _: self._api.call("reactions.remove", **reaction))
 
     async def listen(self) -> None:
         await stream.listen(self.host, self._api)

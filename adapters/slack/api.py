@@ -1,6 +1,5 @@
 """Calls to Slack's Web API, and the transfer of files."""
 
-import asyncio
 import re
 from contextlib import suppress
 from typing import Any
@@ -8,8 +7,9 @@ from urllib.parse import urlencode
 
 from yarl import URL
 
-from gateway import Attachment, File, Host, Never, PlatformError, Response, Retry
+from gateway import Attachment, File, Host, Never, Response
 
+from ..own_name import OwnName
 from .content import download_url
 from .errors import BAD_TOKEN, checked, code_of, failure
 
@@ -27,7 +27,7 @@ class Api:
         self._origin = origin
         self._as_bot = {"Authorization": f"Bearer {bot_token}"}
         self._as_app = {"Authorization": f"Bearer {app_token}"}
-        self._bot_id = ""
+        self.bot_id = OwnName("own id", self._fetch_bot_id, LOOKUP_TIMEOUT)
 
     async def call(self, method: str, **fields: str | int) -> dict[str, Any]:
         """Call a method with its fields as a form, since most methods do not read JSON."""
@@ -41,15 +41,8 @@ class Api:
         url, headers = f"{self._origin}/api/{method}", {"Content-Type": "application/x-www-form-urlencoded", **token}
         return await self._host.request("POST", url, json=urlencode(fields).encode(), headers=headers)
 
-    async def bot_id(self) -> str:
-        """The bot's user id. Raises `Retry` if that is unknown, or the bot could take its message for a person's."""
-        if not self._bot_id:
-            try:
-                async with asyncio.timeout(LOOKUP_TIMEOUT):
-                    self._bot_id = (await self.call("auth.test"))["user_id"]
-            except (PlatformError, TimeoutError, KeyError) as error:
-                raise Retry(f"cannot learn the bot's own id: {str(error) or 'timed out'}") from None
-        return self._bot_id
+    async def _fetch_bot_id(self) -> str:
+        return str((await self.call("auth.test"))["user_id"])
 
     async def message(self, channel: str, ts: str) -> dict[str, Any]:
         """Fetch one message, whether it is in a thread or not."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from gateway import Attachment
 
+from ..readable import file_names
 from . import mrkdwn
 from .blocks import Reader, lines, quote
 
@@ -33,7 +34,7 @@ def as_quote(item: Item) -> str:
     """All of a message that is read as context, with what it forwards and previews."""
     reader = Reader()
     others = [quote(_attachment(one, reader)) for one in _attachments(item) if not _is_own(one)]
-    return lines([_written(item, reader), *others]).strip() or _file_names(item)
+    return lines([_written(item, reader), *others]).strip() or file_names(_uploads(item))
 
 
 def shared_messages(item: Item) -> list[Item]:
@@ -91,7 +92,7 @@ def _attachment(attachment: Item, reader: Reader) -> str:
         field("footer"),
         reader.read(attachment.get("actions")),
     ]
-    return lines([_color(attachment), lines(pieces) or _file_names(attachment) or field("fallback")])
+    return lines([_color(attachment), lines(pieces) or file_names(_uploads(attachment)) or field("fallback")])
 
 
 def _color(attachment: Item) -> str:
@@ -116,10 +117,6 @@ def _uploads(item: Item) -> list[Attachment]:
         kind = kind if kind in ("image", "audio", "video") else "file"
         found.append(Attachment(kind, download_url(file) or file["id"], file.get("name") or "", mime_type))
     return found
-
-
-def _file_names(item: Item) -> str:
-    return " ".join(f"[{file.name or file.kind}]" for file in _uploads(item))
 
 
 def download_url(file: Item) -> str:

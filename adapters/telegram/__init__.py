@@ -142,7 +142,7 @@ class Telegram(Adapter[TelegramSettings]):
     async def _username_for(self, item: dict[str, Any]) -> str:
         """The bot's username, if the message may hold it. A direct message is for the bot anyway, so it never waits."""
         try:
-            return await self._api.username() if await self.host.walk(item, content.has_usernames, item) else ""
+            return await self._api.username.get() if await self.host.walk(item, content.has_usernames, item) else ""
         except SHAPE_ERRORS:  # the message will be stored as unreadable
             return ""
         except Retry:

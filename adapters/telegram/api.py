@@ -1,13 +1,13 @@
 """Calls to the Bot API. The token is part of every URL, so no URL may reach a reason or a log."""
 
-import asyncio
 import json
 import re
 from typing import Any
 from urllib.parse import quote
 
-from gateway import SHAPE_ERRORS, File, Host, PlatformError, Response, Retry
+from gateway import SHAPE_ERRORS, File, Host, PlatformError, Response
 
+from ..own_name import OwnName
 from .errors import failure
 
 LOOKUP_TIMEOUT = 3  # for the calls that an acknowledgement waits for
@@ -21,8 +21,7 @@ class Api:
         self._origin = origin
         self._token = token
         self.bot_id, _, self._secret = token.partition(":")
-        self._username = ""
-        self._looking_up = asyncio.Lock()
+        self.username = OwnName("username", self._fetch_username, LOOKUP_TIMEOUT)
 
     async def call(self, method: str, fields: dict[str, Any] | None = None, timeout: float | None = 30) -> Any:
         """The method's result. With a `File` among the fields, they are sent as a form."""
@@ -59,15 +58,8 @@ class Api:
         """Words from the other end, fit for a reason. A proxy's error may quote the URL."""
         return str(text).replace(self._secret, "…")[:200]
 
-    async def username(self) -> str:
-        """Raises `Retry`: without the username, a mention of the bot cannot be told from any other."""
-        try:
-            async with asyncio.timeout(LOOKUP_TIMEOUT), self._looking_up:
-                if not self._username:
-                    self._username = (await self.call("getMe"))["username"]
-        except (PlatformError, TimeoutError) as error:
-            raise Retry(f"cannot learn the bot's username: {str(error) or 'timed out'}") from None
-        return self._username
+    async def _fetch_username(self) -> str:
+        return str((await self.call("getMe"))["username"])
 
     async def confirm_tap(self, query: Any) -> None:
         """Stop the button's spinner. That tells the person that the tap has arrived, so store the tap first."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from gateway import SHAPE_ERRORS, Message
 
+from ..readable import file_names
 from . import content, pieces
 from .content import Item
 from .entities import Bot, written
@@ -92,7 +93,7 @@ def _add_quote(result: Message, item: Item, bot: Bot) -> None:
         (text, files), id = content.read(quoted), quoted["message_id"]
         result.quoted_id = platform_id(bot.id, item["chat"]["id"], id) if replies_to(item, bot) else str(id)
         result.quotes_other = not replies_to(item, bot)
-        result.quoted = selected or text or " ".join(f"[{f.name or f.kind}]" for f in files)
+        result.quoted = selected or text or file_names(files)
     elif "external_reply" in item or "reply_to_story" in item:
         text, files = content.read(item.get("external_reply", {}))
         result.quoted, result.quotes_other = "\n".join(filter(None, (text, selected))) or FROM_ELSEWHERE, True

@@ -152,8 +152,7 @@ class Page:
             if attached or not await sessions.skips_queue(self._channel, message):
                 raise
             await self._limits.admit(message.session, message.text, skips_queue=True)
-        event["files"] = await sessions.store_files(message.key, attached)
-        ((message, outcome),) = await self._host.admit(event)
+        ((message, outcome),) = await self._host.admit(event | {"attached": attached})
         return await answer(self._host, message, outcome)
 
     async def _history(self, request: web.Request) -> web.StreamResponse:

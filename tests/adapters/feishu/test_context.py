@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from adapters.feishu import names
+from adapters import names
 from gateway import Gateway, Never
 from tests.support.shop import code
 from tests.support.waiting import until
@@ -65,7 +65,7 @@ async def test_without_the_permission_ids_are_used_and_it_is_not_asked_again(ser
 
 
 async def test_only_so_many_names_are_kept_and_a_kept_one_needs_no_completing(adapter, fake, monkeypatch):
-    monkeypatch.setattr(names, "MAX_NAMES", 2)
+    monkeypatch.setattr(names, "MAX_KNOWN", 2)
     fake.names = {f"ou_{who}": who.upper() for who in "abc"}
     for who in "abc":
         await adapter.complete(await parsed(adapter, fake, sender=who))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from adapters.slack import names
+from adapters import names
 from tests.support.shop import code
 from tests.support.waiting import until
 
@@ -37,6 +37,13 @@ async def test_a_name_is_fetched_once_and_never_before_the_ack(adapter, fake):
     assert len(fake.calls["users.info"]) == 3
 
 
+async def test_a_changed_name_shows_once_the_old_one_is_stale(adapter, fake):
+    adapter._naming._names._lifetime = 0
+    for name in ("Ada Li", "Ada Lee"):
+        fake.names["UADA"] = name
+        assert (await completed(adapter, fake.event("hi"))).sender_name == name
+
+
 async def test_an_app_without_the_scope_works_with_ids_and_asks_once(adapter, fake):
     fake.names = None
     await completed(adapter, fake.event("hi"))
@@ -47,7 +54,7 @@ async def test_an_app_without_the_scope_works_with_ids_and_asks_once(adapter, fa
 async def test_look_ups_and_the_names_kept_are_bounded(adapter, fake, monkeypatch):
     monkeypatch.setattr(names, "MAX_KNOWN", 5)
     await completed(adapter, fake.event(" ".join(f"<@U{n}>" for n in range(500))))
-    assert (len(fake.calls["users.info"]), len(adapter._names._known)) == (names.MAX_LOOKUPS, 5)
+    assert (len(fake.calls["users.info"]), len(adapter._naming._names._known)) == (names.MAX_LOOKUPS, 5)
 
 
 @pytest.mark.parametrize(
