@@ -429,7 +429,7 @@ async def test_a_topic_brings_its_root_and_answers_the_question_that_its_root_ra
 
     await server.stop()
     server = await serve(agent={"function": "describe"})
-    fake.stored["om_bo"] = [item("om_bo", "text", {"text": "Totals"})]
+    fake.topics = {"omt_b": [item("om_bo", "text", {"text": "Totals"})]}
     await server.deliver(fake.message("sum up", group=True, thread_id="omt_b", root_id="om_bo", parent_id="om_bo"))
     await server.quiet()
     assert json.loads(server.runs[-1])["quoted"] == "Totals"

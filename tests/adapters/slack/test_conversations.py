@@ -5,9 +5,11 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from ruamel.yaml import YAML
 
 from adapters.slack import stream
+from gateway import Never
 from tests.support.shop import code
 from tests.support.waiting import until
 
@@ -79,6 +81,7 @@ async def test_socket_mode_carries_messages_taps_and_commands_across_a_handover(
     await fake.socket.sockets[0].send_str("not JSON")
     await fake.socket.deliver(event := fake.event("consent"))
     _, question = await fake.sees(2)
+    fake.faults["apps.connections.open"] = [(503, {})]  # the old socket is read all the same
     await fake.socket.sockets[0].send_json({"type": "disconnect", "reason": "warning"})
     await fake.socket.connected(2)
     await fake.socket.deliver(fake.tap_event(question, "Yes"), "interactive", socket=0)
@@ -90,6 +93,14 @@ async def test_socket_mode_carries_messages_taps_and_commands_across_a_handover(
     assert (await server.states(), server.effects) == (["done", "done", "done", "failed"], ["mail"])
     await fake.socket.sockets[1].close()
     await fake.socket.connected(3)
+
+
+async def test_the_operator_is_told_that_socket_mode_was_turned_off(adapter, fake):
+    listening = asyncio.create_task(adapter.listen())
+    await fake.socket.connected()
+    await fake.socket.sockets[0].send_json({"type": "disconnect", "reason": "link_disabled"})
+    with pytest.raises(Never, match="turned off"):
+        await listening
 
 
 async def test_an_envelope_that_was_not_stored_is_not_acknowledged(adapter, fake):
