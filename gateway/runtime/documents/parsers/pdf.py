@@ -12,9 +12,10 @@ from typing import Any
 import pdfplumber
 from pdfminer.pdfdocument import PDFEncryptionError
 from pdfplumber.page import Page
+from pdfplumber.utils.clustering import cluster_objects
 from pdfplumber.utils.exceptions import PdfminerException
 from pdfplumber.utils.pdfinternals import decode_text, resolve_all
-from pdfplumber.utils.text import chars_to_textmap
+from pdfplumber.utils.text import chars_to_textmap, dedupe_chars
 
 from . import DAMAGED, PASSWORD, Unreadable, markdown
 from .cut import Piece
@@ -88,7 +89,7 @@ def _fields(page: Any) -> Iterator[str]:
 
 
 def _text(page: Any) -> Iterator[str]:
-    page = page.dedupe_chars()  # some programs print twice to make text bold
+    page = _without_doubles(page)
     characters, tops, tables = page.chars, [], []
     for table in sorted(page.find_tables() if characters else [], key=lambda table: table.bbox[1]):
         rows = table.extract(x_tolerance_ratio=0.15)
@@ -104,6 +105,12 @@ def _text(page: Any) -> Iterator[str]:
     for above, band in zip(["", *tables], bands, strict=True):
         text = markdown.blocks([above, _laid_out(band)])
         yield re.sub(r"\(cid:\d+\)", "\ufffd", text)  # a character whose font does not say what it is
+
+
+def _without_doubles(page: Any) -> Any:
+    """Some programs print twice to make text bold. This goes line by line, since the library's time is quadratic."""
+    kept = {id(character) for line in cluster_objects(page.chars, "doctop", 1) for character in dedupe_chars(line)}
+    return page.filter(lambda item: item["object_type"] != "char" or id(item) in kept)
 
 
 def _laid_out(characters: list[dict[str, Any]]) -> str:
