@@ -162,10 +162,16 @@ async def test_excel(read_as, words):
     assert f"## Sheet: {words.title}\n\n| Row | A |\n| --- | --- |\n| 1 | {words.note} |" in text
 
 
-@pytest.mark.parametrize("options", ["44,34,76", "59,34,85", "9,34,65535"], ids=["utf-8", "gbk", "utf-16"])
+@pytest.mark.parametrize("options", ["44,34,76", "59,34,76", "9,34,65535"], ids=["commas", "semicolons", "utf-16"])
 async def test_csv(read_as, words, options):
     text = await read_as(workbook(words), f"csv:Text - txt - csv (StarCalc):{options}")
     assert f"| {words.tea} | 2026-02-01 | 7.5% | 00501 | 1002 |" in text
+
+
+@pytest.mark.parametrize("words", ["chinese"], indirect=True)
+async def test_csv_with_too_few_words_to_show_its_code_page_is_refused(read_as, words):
+    with pytest.raises(AttachmentError, match="its encoding is unclear"):
+        await read_as(workbook(words), "csv:Text - txt - csv (StarCalc):59,34,85")
 
 
 async def test_powerpoint(read_as, words):

@@ -83,11 +83,23 @@ def pdf(*pages):
 
 @pytest.mark.parametrize(
     ("encoding", "word"),
-    [("utf-8", "张三 €5"), ("utf-8-sig", "张三"), ("utf-16", "张三"), ("gbk", "北京"), ("cp1252", "Müller’s €5")],
+    [
+        ("utf-8", "张三 €5"),
+        ("utf-8-sig", "张三"),
+        ("utf-16", "张三"),
+        ("gbk", "已经付款，请尽快发货"),
+        ("big5", "這是我們公司的訂單，請你確認一下"),
+        ("cp1251", "Оплачено. Отправьте заказ сегодня"),
+    ],
 )
 async def test_text_is_read_as_excel_and_notepad_save_it(encoding, word):
     text = await read(f"name,n\r\n{word},1\r\n".encode(encoding), "a.csv")
     assert text == f"| name | n |\n| --- | --- |\n| {word} | 1 |"
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("cp1252", "Søren’s €5"), ("gbk", "茶")])
+async def test_text_whose_encoding_is_in_doubt_is_refused(encoding, word):
+    assert "encoding is unclear; save it as UTF-8" in await refusal(f"name,n\r\n{word},1\r\n".encode(encoding), "a.csv")
 
 
 @pytest.mark.parametrize(
@@ -264,6 +276,13 @@ async def test_large_total_stays_on_the_line_of_its_label():
     document.set_font_size(18)
     document.text(80, 50, "83.50")
     assert phrases(await read(bytes(document.output()))) == [["Total", "83.50"]]
+
+
+async def test_text_that_is_printed_twice_to_look_bold_is_read_once():
+    document = pdf("")
+    document.text(20, 50, "Total 1100")
+    document.text(20.1, 50.1, "Total 1100")
+    assert await read(bytes(document.output())) == "## Page 1\n\nTotal 1100"
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])

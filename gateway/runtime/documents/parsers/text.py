@@ -9,11 +9,11 @@ from itertools import islice
 
 import chardet
 
-from . import markdown
+from . import Unreadable, markdown
 from .cut import CHARACTERS, Piece
 
-# With more to choose from, a short Western file is often taken for another code page.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252")
+_SURE = 0.15  # below this confidence, chardet often takes one code page for another
+_NOT_SURE = 'its encoding is unclear; save it as UTF-8 ("CSV UTF-8" in Excel), or as .xlsx or .docx'
 _DELIMITERS = "\t;,|"  # a tie goes to the first: where semicolons divide cells, commas are in the numbers
 _ONE_COLUMN = "\x1f"  # a delimiter that divides nothing
 _MAY_BE_TABLES = ("", "txt", "dat", "bin", "xls", "xlsx")  # many systems export a CSV under Excel's name
@@ -23,8 +23,10 @@ csv.field_size_limit(sys.maxsize)
 
 def decode(data: bytes) -> str | None:
     """The file's text, or None if it is not text."""
-    encoding = chardet.detect(data, max_bytes=4 * CHARACTERS, include_encodings=_ENCODINGS)["encoding"]
-    return data.decode(encoding, "replace") if encoding else None
+    found = chardet.detect(data, max_bytes=4 * CHARACTERS, prefer_superset=True)
+    if found["confidence"] < _SURE:
+        raise Unreadable(_NOT_SURE)
+    return data.decode(found["encoding"], "replace") if found["encoding"] else None
 
 
 def parse(text: str, extension: str) -> Iterator[Piece]:
