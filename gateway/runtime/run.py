@@ -250,11 +250,11 @@ class Run(ToolRun):
         async def call(tx: Tx, record: Record) -> None:
             await desk.call_person(tx, record, self._message, None, text)
 
-        async def hand_over() -> dict[str, Any]:
+        async def compute() -> dict[str, Any]:
             await self._journal.write(call)
             return {}
 
-        await self._step(Step(kind="read", name="call_person"), hand_over)
+        await self._step(Step(kind="read", name="call_person"), compute)
 
     async def read(self, fn: Callable[[], Any]) -> Any:
         """Look at the world once: `price = await run.read(lambda: price_of(order))`.

@@ -42,31 +42,26 @@ class _Reference(NamedTuple):
 
 
 async def hear(tx: Tx, message: Message) -> Hearing:
-    """Decide whether a message answers a question, and which.
-
-    A bare answer in another message's thread never counts, but its sender is shown the main chat's questions again.
-    """
-    if not (tx.may_have_open_questions or naming.may_name_a_question(message)):
+    """Decide whether a message answers a question, and which."""
+    may_name = naming.may_name_a_question(message)
+    if not (tx.may_have_open_questions or may_name) or (message.choice and not naming.is_tap(message)):
         return NO_ANSWER  # as for most messages
-    hearing = await _hear_in_view(tx, message)
-    is_bare = not (message.choice or message.quoted_id or message.quoted)
-    if hearing.verdict is Verdict.ORDINARY and message.thread_root and is_bare and not hearing.asked:
-        asked = (await _open_here_or_in_main_chat(tx, message))[-NEWEST:]
-        if asked:
-            return Hearing(decide(Facts(says=_says(tx, message.text, asked), in_other_thread=True)), asked=asked)
-    return hearing
-
-
-async def _hear_in_view(tx: Tx, message: Message) -> Hearing:
-    if message.choice and not naming.is_tap(message):
-        return NO_ANSWER
     asked = [] if message.choice else await open_to_sender(tx, message)
-    if not (asked or naming.may_name_a_question(message)):
-        return NO_ANSWER
+    if asked or may_name:
+        reference = await _read_reference(tx, message, asked)
+        if asked or reference.names == "question":
+            return await _judge(tx, message, asked, reference)
+    # A bare answer in another message's thread never counts, but its sender is shown the main chat's questions again.
+    is_bare_in_thread = message.thread_root and not (message.quoted_id or message.quoted)
+    if is_bare_in_thread and (asked := (await _open_here_or_in_main_chat(tx, message))[-NEWEST:]):
+        return Hearing(decide(Facts(says=_says(tx, message.text, asked), in_other_thread=True)), asked=asked)
+    return NO_ANSWER
+
+
+async def _judge(tx: Tx, message: Message, asked: list[Question], reference: _Reference) -> Hearing:
+    """Judge a message that names a question, or whose sender has questions open here."""
+    names, text, named, by_quote = reference
     own = next((question for question in reversed(asked) if question.own), None)
-    names, text, named, by_quote = await _read_reference(tx, message, asked)
-    if not (asked or names == "question"):
-        return NO_ANSWER
     if any(file.is_speech for file in message.attachments):
         candidates = [q for q in ([named] if named else asked) if may_answer(message, q) and _is_open(tx, q)]
         if exact := [q for q in candidates if q.approval or q.choices or not message.text]:
