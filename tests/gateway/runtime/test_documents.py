@@ -18,7 +18,10 @@ from docx.oxml.ns import nsdecls
 from fpdf import FPDF
 from openpyxl.chart import BarChart
 from openpyxl.comments import Comment
+from openpyxl.styles import Font
 from PIL import Image
+from pptx.opc.package import Part
+from pptx.opc.packuri import PackURI
 
 from gateway.runtime.documents import process, read_document
 from gateway.support.errors import AttachmentError
@@ -221,6 +224,27 @@ async def test_powerpoint_keeps_groups_tables_and_notes():
     slide.shapes.add_group_shape().shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text = "Grouped"
     slide.notes_slide.notes_text_frame.text = "Smile"
     assert await read(saved(deck)) == f"## Slide 1\n\nGrouped\n\n{INVOICE_TABLE}\n\nNotes: Smile"
+
+
+async def test_what_is_crossed_out_does_not_read_as_if_it_held():
+    document, book, deck = docx.Document(), workbook([40, 45]), pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[6])
+    in_word, on_slide = document.add_paragraph(), slide.shapes.add_textbox(0, 0, 9, 9).text_frame.paragraphs[0]
+    for text, is_struck in (("40 ", True), ("45", False)):
+        in_word.add_run(text).font.strike = is_struck
+        (run := on_slide.add_run()).text = text
+        run.font._element.set("strike", "sngStrike" if is_struck else "noStrike")
+    book.active["A1"].font = Font(strike=True)
+    assert await read(saved(document)) == "~~40~~ 45"
+    assert await read(saved(deck)) == "## Slide 1\n\n~~40~~ 45"
+    assert (await read(saved(book))).endswith("| 1 | ~~40~~ | 45 |")
+
+
+async def test_a_slides_comments_leave_a_mark():
+    deck = pptx.Presentation()
+    comments = Part(PackURI("/ppt/comments/comment1.xml"), "application/xml", deck.part.package, b"<cmLst/>")
+    deck.slides.add_slide(deck.slide_layouts[6]).part.relate_to(comments, pptx.opc.constants.RELATIONSHIP_TYPE.COMMENTS)
+    assert await read(saved(deck)) == "## Slide 1\n\n[Comments, not read]"
 
 
 async def read_table(rows, borders="NONE", **options):

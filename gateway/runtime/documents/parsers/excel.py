@@ -36,12 +36,15 @@ class _Sheet(WorkSheetParser):  # type: ignore[misc]
         dates = {*dates, *(index for index, style in styles if style.numFmtId in _ASIAN_DATES)}
         super().__init__(reader.archive.open(path), reader.shared_strings, True, book.epoch, dates, durations)
         self.styled = Worksheet(book)
+        self._struck_fonts = {index for index, font in enumerate(book._fonts) if font.strike}  # noqa: SLF001
 
     def parse_cell(self, element: Any) -> tuple[int, int, str]:
         cell = super().parse_cell(element)
         if cell["data_type"] == "e" and element.get("t") != "e":  # a number that is too large for its date format
             return cell["row"], cell["column"], element.findtext("{*}v")
-        text = written(cell["value"], ReadOnlyCell(self.styled, **cell).number_format)
+        style = ReadOnlyCell(self.styled, **cell)
+        text = written(cell["value"], style.number_format)
+        is_struck = style.style_array.fontId in self._struck_fonts
         if element.find("{*}f") is not None:
             formula = self.parse_formula(element)
             formula = getattr(formula, "text", formula)
@@ -49,7 +52,7 @@ class _Sheet(WorkSheetParser):  # type: ignore[misc]
                 text = formula if isinstance(formula, str) else "[Formula with no saved value]"
             elif text.split(" ")[0] in ("0", "0%"):  # programs that cannot calculate save 0 as every result
                 text = f"{text} ({formula})"
-        return cell["row"], cell["column"], text
+        return cell["row"], cell["column"], markdown.struck(text) if is_struck else text
 
     def rows(self) -> dict[int, dict[int, str]]:
         """The filled cells by row and column, up to a little more than will be kept."""

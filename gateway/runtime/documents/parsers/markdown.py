@@ -12,6 +12,11 @@ def link(text: str, address: str | None) -> str:
     return f"[{text}]({address})" if address and text.strip() and address != text else text
 
 
+def struck(text: str) -> str:
+    """Text that is crossed out, which would otherwise read as if it still held."""
+    return text.replace(words, f"~~{words}~~", 1) if (words := text.strip()) else text
+
+
 def row(cells: Sequence[str], width: int) -> str:
     escaped = ("<br>".join(cell.strip().replace("|", "\\|").splitlines()) for cell in cells)
     return "| " + " | ".join([*escaped, *[""] * (width - len(cells))]) + " |\n"

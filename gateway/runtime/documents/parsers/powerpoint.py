@@ -19,8 +19,10 @@ def parse(file: BytesIO) -> Iterator[Piece]:
     for number, slide in enumerate(slides, 1):
         title = f"## Slide {number}{' (hidden)' if slide.element.get('show') in ('0', 'false') else ''}"
         _use_fallbacks(slide.element)
+        has_comments = any(each.reltype.endswith("/comments") for each in slide.part.rels.values())
+        comments = markdown.not_read("Comments") if has_comments else ""
         yield Piece(
-            markdown.blocks([title, *_shapes(slide.shapes), _notes(slide)]) + "\n\n",
+            markdown.blocks([title, *_shapes(slide.shapes), _notes(slide), comments]) + "\n\n",
             f"from slide {number:,} of {len(slides):,}",
         )
 
@@ -69,5 +71,8 @@ def _text(frame: Any) -> str:
 
 def _paragraph(paragraph: Any) -> str:
     addresses = dict.fromkeys(filter(None, (run.hyperlink.address for run in paragraph.runs)))
+    for run in paragraph.runs:
+        if run._r.xpath("a:rPr[@strike != 'noStrike']"):  # noqa: SLF001
+            run.text = markdown.struck(run.text)
     text = paragraph.text.replace("\v", "\n") + "".join(f" <{address}>" for address in addresses)
     return str("  " * paragraph.level + text)

@@ -111,6 +111,8 @@ class _Part:
         match name := _name(element):
             case "t":
                 return element.text or ""
+            case "r" if _is_struck(element):
+                return markdown.struck(self._children(element))
             case "hyperlink":
                 return markdown.link(self._children(element), self._links.get(element.get(qn("r:id"))))
             case "instrText":
@@ -132,6 +134,11 @@ class _Part:
                 return markdown.not_read("Equation")
             case _:
                 return "" if name in _SKIPPED else _CHARACTERS.get(name) or self._children(element)
+
+
+def _is_struck(run: Any) -> bool:
+    lines = (run.find(f"{qn('w:rPr')}/{qn(name)}") for name in ("w:strike", "w:dstrike"))
+    return any(line is not None and line.get(qn("w:val")) not in ("0", "false", "off") for line in lines)
 
 
 def _mark(drawing: Any) -> str:
