@@ -4,7 +4,6 @@ from ....runtime.run import Run
 from ..prompt import Json
 from .own import function, outcome
 
-NAME = "call_person"
 _PURPOSE = (
     "Hand this conversation over to a person, if the sender asks for one or you cannot help. "
     "The sender is told so, and you get no further turn."
@@ -13,13 +12,13 @@ _PROPERTIES = {"reason": {"type": "string", "description": "What the person need
 
 
 class CallPerson:
-    name = NAME
+    name = "call_person"
 
     def __init__(self, run: Run) -> None:
         self._run = run
 
     async def offer(self) -> Json | None:
-        return None if await self._run.is_handed_over() else function(NAME, _PURPOSE, _PROPERTIES, ["reason"])
+        return None if await self._run.is_handed_over() else function(self.name, _PURPOSE, _PROPERTIES, ["reason"])
 
     async def make(self, given: Json, number: str) -> Json:
         await self._run.call_person(str(given.get("reason") or ""))

@@ -12,7 +12,6 @@ from ....support.jsonio import well_formed
 from ..prompt import Json
 from .own import Wording, function, outcome
 
-NAME = "remind"
 LONGEST_TEXT = 1000
 FURTHEST_DAYS = 2 * 366
 _PROPERTIES = {
@@ -23,7 +22,7 @@ _PROPERTIES = {
 
 
 class Remind:
-    name = NAME
+    name = "remind"
 
     def __init__(self, run: Run, wording: Wording, zone: ZoneInfo) -> None:
         self._run, self._wording, self._zone = run, wording, zone
@@ -34,10 +33,10 @@ class Remind:
             "Set a reminder, which is sent to this chat once. The sender is told its time, so need not be told again. "
             f"It is now {now:%A %Y-%m-%dT%H:%M} in {self._zone}."
         )
-        return function(NAME, purpose, _PROPERTIES, ["text", "time"])
+        return function(self.name, purpose, _PROPERTIES, ["text", "time"])
 
     async def make(self, given: Json, number: str) -> Json:
-        result: Json = await self._run.read_named(f"{number} {NAME}", partial(self._set, given, number))
+        result: Json = await self._run.read_named(f"{number} {self.name}", partial(self._set, given, number))
         if "confirmation" in result:
             await self._run.reply(result["confirmation"], key=number)
         return result
@@ -46,11 +45,11 @@ class Remind:
         try:
             text, at = _text(given), _time(given, self._zone, await self._run.now())
             shown = f"{at:%Y-%m-%d %H:%M} ({at.tzinfo}, UTC{at.isoformat()[-6:]})"
-            request = Request(number, NAME, json.dumps({"time": shown, "text": text[:200]}, ensure_ascii=False), "", "")
+            listed = json.dumps({"time": shown, "text": text[:200]}, ensure_ascii=False)
             due, confirmation = (
                 f"{self._wording(notice).replace('{time}', shown)}\n\n{text}" for notice in ("reminder", "reminder_set")
             )
-            await self._run.set_reminder(at.timestamp(), text, due, request)
+            await self._run.set_reminder(at.timestamp(), text, due, Request(number, self.name, listed, "", ""))
         except Refused as refusal:
             return outcome("not_done", f"No reminder was set: {refusal}.")
         return outcome(
