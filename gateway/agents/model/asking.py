@@ -82,6 +82,7 @@ class Asker:
         fields = {name: value for name, value in self.fields.items() if name not in self.habits.refused_fields}
         if not tools:
             return fields | {"messages": [*self.system, *messages]}
+        tools = [*tools, *(fields.get("tools") or ())]  # `extra_body` may name the endpoint's own, such as a search
         return fields | {"tools": tools, "messages": [*self.system, *(_in_form(one, form) for one in messages)]}
 
     def _drop_signatures(self, exchange: list[Json], error: BadRequest) -> bool:

@@ -72,6 +72,18 @@ async def test_reasoning_goes_back_to_a_model_whose_name_the_library_does_not_kn
     assert SIGNATURE in str(vendor.requests[1])
 
 
+async def test_the_vendors_own_tools_are_offered_beside_ours(vendor, old):
+    search = {
+        "responses": {"type": "web_search"},
+        "anthropic": {"type": "web_search_20250305", "name": "web_search"},
+        "gemini": {"googleSearch": {}},
+    }[vendor.api]
+    vendor.validate = lambda body: None  # it knows only functions
+    async with Chat(**vendor.agent(**tools(old), extra_body={"tools": [search]})) as chat:
+        assert await chat.say("hi") == ["answer 1"]
+    assert search in vendor.requests[0]["tools"] and "refund" in str(vendor.requests[0]["tools"])
+
+
 async def test_the_history_has_earlier_calls_without_their_reasoning(vendor, old):
     vendor.script = [ASKS]
     async with Chat(**vendor.agent(**tools(old, "write"))) as chat:
