@@ -50,7 +50,7 @@ def of_a_write(
             note += f' Only if you mean to do it a second time, add the argument again="{outcome.id}".'
     else:
         note = ""
-    if is_repeat and outcome.is_collected and result.data is not None:  # some clients show a model nothing else
+    if is_repeat and result.data is not None:  # some clients show a model nothing else
         result = result._replace(data=_as_object(result.data) | {"once-gateway/note": note})
     meta = {"once-gateway/call": {"id": str(outcome.id), "state": outcome.state, "repeat": is_repeat}}
     return passed_on(result._replace(parts=[*result.parts, text_part(note)]) if note else result, meta)

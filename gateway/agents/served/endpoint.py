@@ -1,6 +1,7 @@
 """Serves one account at `/mcp/{name}`. The MCP SDK speaks the protocol; it keeps no session, so any replica will do."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, MutableMapping
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -24,6 +25,8 @@ from .tools import ServedTools, Visit
 SENDER_HEADER = "X-Sender"
 MAX_REQUEST = 2**20  # bytes
 MAX_VISITS = 1000  # of one account, at once in one process
+CLOSES_SINCE = "2026-07-28"  # from this revision of MCP on, a client that gives up must close its connection
+LEAST_PATIENCE = 4  # seconds for which an older client is sure to wait; the least patient known waits 5
 
 
 class Endpoint:
@@ -74,6 +77,7 @@ class Endpoint:
             return web.json_response(body, status=rejection.status, headers=rejection.headers)
         self._note_cancellation(visit.caller.sender, asked)
         self._visits[given_up := asyncio.Event()] = visit.caller.sender, str(asked.get("id"))
+        began, closes = time.monotonic(), request.headers.get("MCP-Protocol-Version", "") >= CLOSES_SINCE
         try:
             response = await self._through_sdk(request, delivery.body, visit)
         finally:
@@ -81,7 +85,8 @@ class Endpoint:
         with suppress(ConnectionError, StoreUnavailable):  # then the outcome is only kept for longer
             await response.prepare(request)
             await response.write_eof()
-            if response.status == 200 and not given_up.is_set():
+            may_have_left = given_up.is_set() or not (closes or time.monotonic() - began < LEAST_PATIENCE)
+            if response.status == 200 and not may_have_left:
                 await self._tools.note_collected(visit)
         return response
 

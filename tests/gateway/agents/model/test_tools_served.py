@@ -135,6 +135,19 @@ async def test_a_client_that_gave_up_has_withdrawn_nothing_and_collected_nothing
     assert (await call(server, "refund", order="A1")).state == "done" and shop.names == ["refund"]
 
 
+@pytest.mark.parametrize(("era", "calls"), [("legacy", 1), ("auto", 2)])
+async def test_an_older_client_may_have_left_in_silence_before_a_late_outcome(start, shop, era, calls):
+    server = await start((child.patch, "gateway.agents.served.endpoint", "LEAST_PATIENCE", 0))
+    for _ in range(2):
+        async with (
+            httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}) as http,
+            Client(streamable_http_client(f"{server.url}/mcp/coder", http_client=http), mode=era) as client,
+        ):
+            result = await client.call_tool("ticket", {"text": "x"})
+        await later(server, 3600)
+    assert len(shop.calls) == calls and ("not made again" in str(result.structured_content)) == (calls == 1)
+
+
 async def test_a_refusal_and_an_expiry_reach_the_client_and_are_not_asked_again(start, shop, fakes):
     server, fake = await start(wait=0.2), fakes.feishu
     await call(server, "refund", order="A1")
