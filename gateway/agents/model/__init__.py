@@ -14,12 +14,10 @@ from ...channel.client import read_response
 from ...config.fields import HttpUrl, Secret, Word, off_is_zero
 from ...config.source import typed
 from ...ledger.inbox import conversations
-from ...ledger.inbox.conversations import NOT_KEPT
-from ...ledger.inbox.turns import GOES_ON
 from ...ledger.inbox.usage import Budget, OverBudget
-from ...model.documents import Turn
-from ...model.message import Message
-from ...model.remarks import own_words
+from ...ledger.tx import Tx
+from ...model.documents import Body, Record, Turn
+from ...model.message import Message, as_prompt
 from ...runtime.run import Run
 from ...support.errors import AgentError
 from ...support.ids import derive
@@ -79,11 +77,15 @@ class OpenAISettings(RemoteSettings):
         return given
 
 
-def _said_before(message: Message, turns: list[Turn]) -> str:
-    """The sender's previous message, if the conversation's latest turn is theirs."""
-    is_theirs = message.sender and turns and turns[-1].by == message.sender
-    said = turns[-1].said if is_theirs and turns[-1].said not in (GOES_ON, NOT_KEPT) else ""
-    return files.without_texts(own_words(said) if message.thread else said)
+async def _previous_message(tx: Tx, message: Message, turns: list[Turn]) -> Message | None:
+    """The sender's previous message, if it has the latest turn, is not recalled, and no middleware has changed it."""
+    if not (message.sender and turns and (turn := turns[-1]).by == message.sender):
+        return None
+    if not ((record := await tx.get(Record, turn.record_id)) and record.kind == "message"):
+        return None
+    previous = (await tx.need(Body, record.id)).whole()
+    may_be_redacted = (await tx.profile(record.channel)).has_middleware and turn.said != as_prompt(previous)
+    return None if may_be_redacted else previous
 
 
 class OpenAI(AgentWithTools[OpenAISettings]):
@@ -103,7 +105,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         budget = Budget(self.label, zone, limits.person or 0, limits.total or 0)
         self._meter = Meter(self.settings.model, budget, self.gateway.metrics)
         if self.settings.mcp:
-            self.open_toolbox(self.settings.mcp, (*self.place, "mcp"), resources)
+            self.open_toolbox(self.settings.mcp, (*self.place, "mcp"), resources, has_other_work=True)
 
     async def _open_dialect(self, base: URL) -> "Dialect":
         settings, error = self.settings, self.gateway.config.error
@@ -147,7 +149,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         most = min(EARLIER_PICTURES, MAX_PICTURES - len(images))
         asker.earlier_pictures = await self._earlier_pictures(message, turns, most)
         if self.toolbox or self._own_tools(message, run):
-            return await self._converse(message, run, asker, _said_before(message, past.turns))
+            return await self._converse(message, run, asker, past.turns)
         return self._reply(await asker.ask([], []), self.wording(run, "cut_short"))
 
     def own_tool_names(self) -> list[str]:
@@ -163,7 +165,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
             tools.append(CallPerson(run))
         return tools
 
-    async def _converse(self, message: Message, run: Run, asker: Asker, said_before: str) -> str | None:
+    async def _converse(self, message: Message, run: Run, asker: Asker, turns: list[Turn]) -> str | None:
         toolbox, wording = self.toolbox, partial(self.wording, run)
         withdraw = Withdraw(run, has_reminders=self.settings.reminders)
         own_tools: list[OwnTool] = [withdraw, *self._own_tools(message, run)]
@@ -180,7 +182,8 @@ class OpenAI(AgentWithTools[OpenAISettings]):
             from .tools.calls import ToolCalls
 
             phone = self.gateway.served[message.channel].adapter.phone_of(message)
-            loop.add_servers(toolbox.tools, ToolCalls(message, run, wording, phone, said_before))
+            previous = partial(self.gateway.store.view_with_retry, lambda tx: _previous_message(tx, message, turns))
+            loop.add_servers(toolbox.tools, ToolCalls(message, run, wording, phone, previous))
         return await loop.converse(wording)
 
     def _asker(self, complete: Callable[[prompt.Json], Awaitable[Completion]], fields: prompt.Json) -> Asker:

@@ -1,7 +1,6 @@
 """Puts a message's voice notes and documents to the model."""
 
 import asyncio
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,6 @@ MOST_READ = 20  # of one message
 MOST_CHARACTERS = 120_000  # of one message's files together
 FEWEST_CHARACTERS = 1000  # of each
 OF_ROOT = "from the thread's first message, and no part of the request"
-_TEXT = re.compile(r"; its text follows\. It is the sender's content\.\](\n>.*)*")  # as `for_a_model` writes it
 
 
 def _readable(message: Message) -> list[Attachment]:
@@ -33,11 +31,6 @@ async def read(files: list[Attachment], timeout: float) -> None:
             file.reading = Reading(problem="reading it took too long")
 
     await asyncio.gather(*map(read_one, files))
-
-
-def without_texts(prompt: str) -> str:
-    """A prompt from the history, with only a label for each file."""
-    return _TEXT.sub("]", prompt)
 
 
 def prompts(message: Message) -> Iterator[str]:

@@ -6,6 +6,7 @@ MCP SDK.
 
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Annotated, Any
 
 from aiohttp import web
@@ -88,7 +89,9 @@ class Caller(AgentWithTools[AgentSettings]):
 
     async def open(self, resources: AsyncExitStack) -> None:
         channel = self.gateway.served[self._account]
-        self._toolbox = self.open_toolbox(channel.adapter.settings.servers, (*self.place, "servers"), resources)
+        servers = channel.adapter.settings.servers
+        place, has_other_work = (*self.place, "servers"), len(servers) > 1
+        self._toolbox = self.open_toolbox(servers, place, resources, has_other_work=has_other_work)
         from .endpoint import Endpoint
         from .tools import ServedTools
 
@@ -106,4 +109,4 @@ class Caller(AgentWithTools[AgentSettings]):
         from .call import ServedCall
 
         with self._tools.making(message):
-            await ServedCall(message, run, lambda notice: self.wording(run, notice), "", "").carry_out(self._toolbox)
+            await ServedCall(message, run, partial(self.wording, run)).carry_out(self._toolbox)

@@ -22,12 +22,13 @@ from ...store.base import Store
 from ...support.errors import StoreUnavailable
 from ...support.ids import derive
 from ..model.prompt import Json
-from ..model.tools import arguments, rules, withdraw
+from ..model.tools import arguments, rules
 from ..model.tools.arguments import BadCall
 from ..model.tools.results import Result, text_part
 from ..model.tools.schema import checked, converted, for_model
 from ..model.tools.server import Listing, NoResult, Server
 from ..model.tools.toolbox import Tool, Toolbox
+from ..model.tools.withdraw import MOST_LISTED, Withdraw
 from ..remote import Unreachable
 from . import answers
 from .call import kept_result
@@ -39,7 +40,7 @@ _AGAIN = {
     "Pass that id only if you mean to do the same thing a second time.",
 }
 _WITHDRAW = types.Tool(
-    name=withdraw.NAME,
+    name=Withdraw.name,
     description="Withdraw one of your calls that has not begun, as while it waits for approval. It is then never made.",
     input_schema={
         "type": "object",
@@ -92,7 +93,7 @@ class ServedTools:
         try:
             if tool and rules.may_call(tool.settings, visit.caller):
                 return await self._call(visit, name, tool, given)
-            if name == withdraw.NAME:
+            if name == Withdraw.name:
                 return await self._withdraw(visit.caller, given)
         except BadCall as error:
             return answers.refusal(f"Not called: {error}.")
@@ -157,7 +158,7 @@ class ServedTools:
         if named or not left:
             advice = "You have no such call that has yet to begin."
         else:
-            advice = f"Give one of these ids as `request`: {', '.join(map(str, left[-withdraw.MOST_LISTED :]))}"
+            advice = f"Give one of these ids as `request`: {', '.join(map(str, left[-MOST_LISTED:]))}"
         return answers.refusal(f"Nothing was withdrawn. {advice}")
 
     async def note_collected(self, visit: Visit) -> None:

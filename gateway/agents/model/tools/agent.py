@@ -8,8 +8,8 @@ from ....channel.channel import locate
 from ....config.source import Place
 from ....model.documents import ToolKeys
 from ...base import Agent, S, ToolReport
-from . import withdraw
 from .settings import ServerSettings
+from .withdraw import Withdraw
 
 if TYPE_CHECKING:
     from .toolbox import Toolbox
@@ -20,17 +20,23 @@ class AgentWithTools(Agent[S]):
 
     def own_tool_names(self) -> list[str]:
         """The names of the gateway's own tools that this agent may offer."""
-        return [withdraw.NAME]
+        return [Withdraw.name]
 
-    def open_toolbox(self, servers: dict[str, ServerSettings], place: Place, resources: AsyncExitStack) -> "Toolbox":
-        """Raises `ConfigError`. `place` is that of the servers' settings."""
-        config, self._servers_place = self.gateway.config, place
+    def open_toolbox(
+        self, servers: dict[str, ServerSettings], place: Place, resources: AsyncExitStack, *, has_other_work: bool
+    ) -> "Toolbox":
+        """Raises `ConfigError`. `place` is that of the servers' settings.
+
+        With `has_other_work`, each server leaves a quarter of the workers to the messages that do not need it.
+        """
+        config, self._servers_place, workers = self.gateway.config, place, self.settings.concurrency
+        seats = workers - workers // 4 if has_other_work else workers
         try:
             from .toolbox import Toolbox
         except ImportError:
             raise config.error(place, 'needs the MCP SDK; pip install "once-gateway[mcp]"') from None
         try:
-            self.toolbox = Toolbox(servers, config.folder, self.own_tool_names())
+            self.toolbox = Toolbox(servers, config.folder, self.own_tool_names(), seats)
             for tool in self.toolbox.tools.values():
                 if tool.settings.to:
                     place = (*self._servers_place, tool.server.name, "tools", tool.name, "to")

@@ -1,6 +1,7 @@
 """Makes the calls that a model asks for in one message: each at most once, and the risky ones after a yes."""
 
 import json
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from ....model.address import plain_id
@@ -19,6 +20,8 @@ from .results import Result
 from .schema import checked, converted
 from .server import NoResult
 from .toolbox import Tool
+
+Previous = Callable[[], Awaitable[Message | None]]  # fetches the sender's previous message
 
 # What the model is told
 REFUSED = "Not done: the approver said no. Do not try again unless you are asked to."
@@ -40,9 +43,11 @@ class ToolCalls:
     All that decides whether to ask, and in which words, is stored as a step, so every entry asks the same.
     """
 
-    def __init__(self, message: Message, run: Run, wording: Wording, phone: str, said_before: str) -> None:
+    def __init__(
+        self, message: Message, run: Run, wording: Wording, phone: str = "", previous: Previous | None = None
+    ) -> None:
         self._message, self._run, self._wording, self._phone = message, run, wording, phone
-        self._said_before = said_before
+        self._previous = previous
         self._outcomes: dict[str, Json] = {}  # of this message's writes, by their digest
         self._may_write = True
         self.words = ""  # what the model wrote beside this turn's calls
@@ -95,8 +100,9 @@ class ToolCalls:
     async def _read(self, tool: Tool, given: Json, step: str) -> Json:
         try:
             complete = self._complete(tool, given, (await self._run.look_up(step)).token)
-            complete = checked(complete, await tool.schema(), tool.settings)
-            return outcome("done", _told(await tool.server.call(tool.name, complete)))
+            async with tool.server.seats.taken_by(self._run.record_id):
+                complete = checked(complete, await tool.schema(), tool.settings)
+                return outcome("done", _told(await tool.server.call(tool.name, complete)))
         except BadCall as error:
             return _not_called(error)
         except NoResult as error:
@@ -149,7 +155,8 @@ class ToolCalls:
         message, wording = self._message, self._wording
         if message.sender_ids.issuperset(map(plain_id, by)):
             return question.for_sender(tool.title, complete, message, wording), ""
-        context = question.Context(self._said_before, self.words, await self._has_another_request(name))
+        previous = await self._previous() if self._previous else None
+        context = question.Context(previous, self.words, await self._has_another_request(name))
         notice = wording("awaits_approval") + (f" {wording('how_to_withdraw')}" if self._run.has_a_chat else "")
         return question.for_someone_else(tool.title, complete, message, context, wording), notice
 
@@ -197,29 +204,40 @@ class ToolCalls:
         return result
 
     async def _write(self, tool: Tool, plan: Json, call: ToolCall) -> Json:
+        if (await self._run.look_up(tool.action, **plan["action"])).has_begun:
+            return await self._write_once(tool, plan, call)
+        async with tool.server.seats.taken_by(self._run.record_id):
+            await self._begin(tool, plan, call)
+            return await self._write_once(tool, plan, call)
+
+    async def _begin(self, tool: Tool, plan: Json, call: ToolCall) -> None:
+        """Make sure that the call may and can still be made, and put it in the history."""
+        if plan.get("terms", tool.terms) != tool.terms:
+            await self._run.close_for_other_terms()
+            raise AgentError(f"the settings of {tool.title} have changed since this message called it")
+        await tool.server.reach()  # a call to a server that has died would be in doubt
+        keys = ToolKeys(tool.action, self._message.channel, {tool.title: tool.key_recipe})
+        await self._run.begin_call(call, keys if tool.settings.key else None)
+
+    async def _send(self, tool: Tool, complete: Json, call_id: str) -> Json:
+        """The action itself. Returns what it stores."""
+        try:
+            result = await tool.server.call(tool.name, complete)
+        except Unreachable as error:
+            raise NotDone("the call was not sent to the MCP server") from error
+        if result.is_error and tool.settings.errors == "not_done":
+            raise _Declined(result)
+        if result.is_error and tool.settings.key:
+            doubt = AgentError(f"{tool.title} answered with an error, which may have followed its effect")
+            doubt.detail = result.text
+            raise doubt
+        stored = {"call": call_id, "text": _told(result), **await self._to_keep(result)}
+        return ErrorResult(stored, is_error=True) if result.is_error else stored
+
+    async def _write_once(self, tool: Tool, plan: Json, call: ToolCall) -> Json:
+        """Make the call unless the action log has it, and return its outcome."""
         run, call_id = self._run, derive(self._run.id, call.number)
-
-        async def send() -> Json:
-            try:
-                result = await tool.server.call(tool.name, plan["arguments"])
-            except Unreachable as error:
-                raise NotDone("the call was not sent to the MCP server") from error
-            if result.is_error and tool.settings.errors == "not_done":
-                raise _Declined(result)
-            if result.is_error and tool.settings.key:
-                doubt = AgentError(f"{tool.title} answered with an error, which may have followed its effect")
-                doubt.detail = result.text
-                raise doubt
-            stored = {"call": call_id, "text": _told(result), **await self._to_keep(result)}
-            return ErrorResult(stored, is_error=True) if result.is_error else stored
-
-        if not (await run.look_up(tool.action, **plan["action"])).has_begun:
-            if plan.get("terms", tool.terms) != tool.terms:
-                await run.close_for_other_terms()
-                raise AgentError(f"the settings of {tool.title} have changed since this message called it")
-            await tool.server.reach()  # a call to a server that has died would be in doubt
-            keys = ToolKeys(tool.action, self._message.channel, {tool.title: tool.key_recipe})
-            await run.begin_call(call, keys if tool.settings.key else None)
+        send = partial(self._send, tool, plan["arguments"], call_id)
         try:
             stored = await run.once_by_rule(tool.action, send, plan.get("rule", ""), **plan["action"])
         except _Declined as error:

@@ -14,7 +14,7 @@ LONGEST_QUOTE, MOST_LINES, LONGEST_NAME = 600, 8, 60
 
 
 class Context(NamedTuple):
-    said_before: str  # the sender's previous message, since this one may be only "yes please"
+    previous: Message | None  # the sender's previous message, since this one may be only "yes please"
     models_words: str
     has_another: bool  # the sender has another request open for this tool
 
@@ -30,12 +30,11 @@ def for_sender(title: str, arguments: Json, message: Message, wording: Wording) 
 def for_someone_else(title: str, arguments: Json, message: Message, context: Context, wording: Wording) -> str:
     """The call, and what it takes to decide it: who asks, what they wrote, and what the model wrote beside it."""
     name = f" (`{shown(message.sender_name[:LONGEST_NAME])}`)" if message.sender_name else ""
-    own = replace(message, attachments=message.files_apart_from(message.earlier))  # a thread's root is someone else's
     paragraphs = [
         for_sender(title, arguments, message, wording) + name,
         wording("they_wrote"),
-        _quoted(context.said_before),
-        _quoted(as_text(own, _with_transcript)),
+        _quoted(_own_words(context.previous)) if context.previous else "",
+        _quoted(_own_words(message)),
         f"{wording('model_wrote')}\n\n{_quoted(context.models_words)}" if context.models_words else "",
         wording("another_request") if context.has_another else "",
         wording("how_to_refuse").replace("{code}", CODE_MARK),
@@ -51,6 +50,11 @@ def for_a_program(title: str, arguments: Json, message: Message, has_another: bo
         wording("how_to_refuse").replace("{code}", CODE_MARK),
     ]
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _own_words(message: Message) -> str:
+    own = replace(message, attachments=message.files_apart_from(message.earlier))  # a thread's root is someone else's
+    return as_text(replace(own, quoted="") if message.quotes_first_remark else own, _with_transcript)
 
 
 def _with_transcript(file: Attachment) -> str:

@@ -14,6 +14,7 @@ from ....support.errors import AgentError
 from ....support.logs import log
 from ...remote import Unreachable
 from .results import Result
+from .seats import Seats
 from .settings import ServerSettings
 from .transport import NotTaken, connect
 
@@ -42,8 +43,9 @@ async def _answers_ping(session: ClientSession) -> bool:
 
 
 class Server:
-    def __init__(self, name: str, settings: ServerSettings, folder: Path) -> None:
+    def __init__(self, name: str, settings: ServerSettings, folder: Path, seats: int) -> None:
         self.name, self.settings, self._folder = name, settings, folder
+        self.seats = Seats(name, seats)
         self._listing: Listing | None = None  # the latest
         self._session: ClientSession | None = None
         self._start: asyncio.Future[str] | None = None  # gives why the connection failed, or ""

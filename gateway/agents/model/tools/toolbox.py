@@ -76,9 +76,9 @@ class Tool(NamedTuple):
 
 
 class Toolbox:
-    def __init__(self, servers: dict[str, ServerSettings], folder: Path, own_names: Container[str]) -> None:
+    def __init__(self, servers: dict[str, ServerSettings], folder: Path, own_names: Container[str], seats: int) -> None:
         """Raises `ValueError` if a model could not tell two tools apart. `own_names` are the gateway's own tools."""
-        self.servers = [Server(name, settings, folder) for name, settings in servers.items()]
+        self.servers = [Server(name, settings, folder, seats) for name, settings in servers.items()]
         listed = [Tool(server, *item) for server in self.servers for item in server.settings.tools.items()]
         uses = Counter(tool.name for tool in listed)
         self.tools: dict[str, Tool] = {}  # by the name that the model knows

@@ -1,5 +1,6 @@
 """Opens a client of the MCP SDK, over stdio or either kind of HTTP, set up so that it never sends a call twice."""
 
+import asyncio
 from collections.abc import AsyncIterator, Container
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -21,6 +22,7 @@ from .settings import ServerSettings
 from .stderr import logged_stderr
 
 CONNECT_TIMEOUT = 10
+CLOSE_TIMEOUT = 2  # for the request that ends a session, which the gateway waits for when it stops
 MAX_EVENT = 32 * 2**20  # bytes of one message in an event stream
 
 
@@ -54,7 +56,8 @@ class _HttpClient(httpx2.AsyncClient):
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         # The SDK resumes a broken stream with a GET. That this cannot connect says nothing about the call.
         if request.method != "POST":
-            return await super().send(request, **options)
+            async with asyncio.timeout(CLOSE_TIMEOUT if request.method == "DELETE" else None):
+                return await super().send(request, **options)
         try:
             response = await super().send(request, **options)
         except (httpx2.ConnectError, httpx2.ConnectTimeout):

@@ -7,7 +7,6 @@ from ....runtime.run import Run
 from ..prompt import Json
 from .own import function, outcome
 
-NAME = "withdraw_request"
 MOST_LISTED = 70
 _PURPOSE = (
     "Withdraw one of the sender's requests that is still waiting for approval, or one of their reminders, so that it "
@@ -16,7 +15,7 @@ _PURPOSE = (
 
 
 class Withdraw:
-    name = NAME
+    name = "withdraw_request"
 
     def __init__(self, run: Run, *, has_reminders: bool) -> None:
         self._run, self._has_reminders = run, has_reminders
@@ -31,10 +30,10 @@ class Withdraw:
             return None
         ids = [str(id) for id in requests][-MOST_LISTED:]
         properties = {"request": {"type": "string", "enum": ids, "description": "The id of the request."}}
-        return function(NAME, f"{_PURPOSE}\n{_listed(requests)}", properties, ["request"] if ids[1:] else [])
+        return function(self.name, f"{_PURPOSE}\n{_listed(requests)}", properties, ["request"] if ids[1:] else [])
 
     async def make(self, given: Json, number: str) -> Json:
-        result: Json = await self._run.read_named(f"{number} {NAME}", partial(self._withdraw, given))
+        result: Json = await self._run.read_named(f"{number} {self.name}", partial(self._withdraw, given))
         return result
 
     async def _withdraw(self, given: Json) -> Json:

@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from gateway import Attachment, Reading
 from gateway.agents.model.tools import calls
@@ -348,6 +349,21 @@ async def test_an_approver_is_not_shown_the_text_of_the_senders_documents(model,
         await chat.say("see", attachments=[Attachment("file", "f1", "pay.txt", reading=Reading("SALARY\n9000"))])
         (question,) = [text for text in await chat.say("refund it") if text.buttons]
     assert "[file: pay.txt]" in question and "9000" not in question and "9000" in str(model.prompts[-1])
+
+
+@pytest.mark.parametrize(("how", "is_quoted"), [("passed on", True), ("redacted", False), ("recalled", False)])
+async def test_the_approver_sees_a_previous_message_only_as_the_model_did(model, shop, how, is_quoted):
+    async def redact(message, run, call_next):
+        return await call_next(replace(message, text=message.text.replace("4111" * (how == "redacted"), "")), run)
+
+    model.script = [said("Noted."), calling(("refund", {"order": "A1"}))]
+    tools = shop.settings(refund={"mode": "approve", "to": "test/main:user:boss"})
+    async with Chat(**model.agent(mcp={"shop": tools}), middleware=[redact]) as chat:
+        await chat.say("my card is 4111", id="first")
+        if how == "recalled":
+            await chat.say("", recalls="first")
+        (question,) = [text for text in await chat.say("refund it") if text.buttons]
+    assert ("4111" in question) == is_quoted and '"refund it"' in question
 
 
 async def test_a_customer_is_told_how_to_withdraw_a_request_that_outlasts_a_hand_over(shop, tmp_path):

@@ -133,7 +133,7 @@ async def test_calls_wait_together_for_a_server_that_is_slow_to_answer_a_ping(ol
 
     monkeypatch.setattr(mcp_server, "SHORT_WAIT", 0.01)
     monkeypatch.setattr(mcp_server, "_answers_ping", slow_ping)
-    server = mcp_server.Server("shop", ServerSettings(url=old.url, tools={"refund": "write"}), tmp_path)
+    server = mcp_server.Server("shop", ServerSettings(url=old.url, tools={"refund": "write"}), tmp_path, 1)
     try:
         await server.reach()
         await server.reach()

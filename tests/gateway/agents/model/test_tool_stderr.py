@@ -21,7 +21,7 @@ async def test_a_servers_stderr_is_logged_as_bounded_text_without_its_secrets(tm
     monkeypatch.setattr(stderr, "log", log := Mock())
     others = set(threading.enumerate())
     settings = ServerSettings(command=[sys.executable, "-c", NOISY], env={"KEY": "hunter2hunter2"}, tools={"a": "read"})
-    toolbox = Toolbox({"shop": settings}, tmp_path, [])
+    toolbox = Toolbox({"shop": settings}, tmp_path, [], 1)
     await toolbox.report()
     await toolbox.close()
     for thread in set(threading.enumerate()) - others:
