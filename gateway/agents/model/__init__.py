@@ -225,7 +225,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
                 await run.preview(text)
 
         if self._dialect:
-            return await self._dialect.complete(body, show)
+            return await self._dialect.complete(body, show, is_watched=bool(run and run.previews))
         body = prompt.for_chat(body)
         headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
         async with post(self.gateway.client, self.settings, self._url, body, headers, is_model=True) as response:

@@ -42,6 +42,7 @@ class Dialect(ABC):
     sdk_headers: ClassVar[tuple[str, ...]] = ()  # the others only describe this machine, or come from its environment
     chat_fields: ClassVar[tuple[str, ...]] = ("model", "messages", "tools", "stream", "stream_options", "user")
     model_settings: ClassVar[ModelSettings] = {}
+    no_signature: ClassVar[str | None] = None  # what goes back with a thought that came without one
 
     def __init__(self, client: Client, settings: RemoteSettings, url: URL, model: str, key: SecretStr | None) -> None:
         self._client, self._settings, self._name = client, settings, model
@@ -61,6 +62,10 @@ class Dialect(ABC):
         """Return an answer, or an event of a stream, as the SDK should see it. An error goes under `error`."""
         return event
 
+    def condensed(self, events: wire.Events) -> wire.Events:
+        """Return a stream that says the same in fewer events. Its text may come late."""
+        return events
+
     def refusal(self, response: ModelResponse) -> str:
         """The words with which the model has declined, if this API keeps them apart from its text."""
         return ""
@@ -77,10 +82,10 @@ class Dialect(ABC):
         get_snapshot()  # says where each API reports its tokens
         await anyio.sleep(0)  # imports its backend
 
-    async def complete(self, body: Json, show: Show) -> Completion:
-        so_far, pictures = Completion(), Pictures(self._model)
+    async def complete(self, body: Json, show: Show, *, is_watched: bool) -> Completion:
+        so_far, pictures, condense = Completion(), Pictures(self._model), None if is_watched else self.condensed
         async with AsyncExitStack() as stack:
-            line = wire.Wire(partial(self._post, body, pictures, stack), partial(self._checked, so_far))
+            line = wire.Wire(partial(self._post, body, pictures, stack), partial(self._checked, so_far), condense)
             stack.enter_context(line.in_use())
             try:
                 response = await self._fetch(body, pictures, so_far, show)
@@ -89,7 +94,8 @@ class Dialect(ABC):
             return self._completion(response, line.is_stream)
 
     async def _fetch(self, body: Json, pictures: Pictures, so_far: Completion, show: Show) -> ModelResponse:
-        messages = turns.conversation(prompt.unsigned(body["messages"], self._is_foreign), self._model, pictures)
+        own = prompt.unsigned(body["messages"], self._is_foreign)
+        messages = turns.conversation(own, self._model, pictures, self.no_signature)
         tools = [turns.tool(one["function"]) for one in body.get("tools") or () if "function" in one]
         options: Json = {
             "model_settings": self.model_settings.copy(),

@@ -47,7 +47,10 @@ def tool(function: Json) -> ToolDefinition:
     )
 
 
-def conversation(messages: list[Json], model: Model, pictures: Pictures) -> list[ModelMessage]:
+def conversation(
+    messages: list[Json], model: Model, pictures: Pictures, no_signature: str | None
+) -> list[ModelMessage]:
+    """A thought that came without a signature gets `no_signature`."""
     converted: list[ModelMessage] = []
     names: dict[str, str] = {}  # of the tools, by their calls' ids
     for is_models, group in groupby(messages, lambda message: message["role"] == "assistant"):
@@ -56,7 +59,7 @@ def conversation(messages: list[Json], model: Model, pictures: Pictures) -> list
             continue
         for message in group:
             names |= {call["id"]: call["function"]["name"] for call in message.get("tool_calls", ())}
-            parts = [*_said(message, model.system)]
+            parts = [*_said(message, model.system, no_signature)]
             converted.append(
                 ModelResponse(
                     parts, model_name=model.model_name, provider_name=model.system, provider_url=model.base_url
@@ -76,7 +79,7 @@ def _told(message: Json, names: dict[str, str], pictures: Pictures) -> ModelRequ
     return UserPromptPart([one["text"] if "text" in one else pictures.mark(one["image_url"]["url"]) for one in content])
 
 
-def _said(message: Json, provider: str) -> Iterator[ModelResponsePart]:
+def _said(message: Json, provider: str, no_signature: str | None) -> Iterator[ModelResponsePart]:
     calls = message.get("tool_calls", [])
     texts = [{"type": "text", "text": message["content"]}] if message["content"] else []
     parts: list[Json] = message[SIGNED]["parts"] if SIGNED in message else [*texts, *({"type": "call"} for _ in calls)]
@@ -85,18 +88,20 @@ def _said(message: Json, provider: str) -> Iterator[ModelResponsePart]:
         details = {theirs: part[ours] for ours, theirs in _DETAILS.items() if ours in part}
         own: Json = {"id": part.get("id"), "provider_name": provider, "provider_details": details or None}
         if part["type"] == "thought":
-            yield ThinkingPart(part.get("text", ""), signature=part.get("signature"), **own)
-        elif part["type"] == "text":
-            yield TextPart(part.get("text", ""), **own)
-        else:
+            yield ThinkingPart(part.get("text", ""), signature=part.get("signature", no_signature), **own)
+        elif part["type"] == "call":
             call = next(unused)
             yield ToolCallPart(call["function"]["name"], call["function"]["arguments"], call["id"], **own)
+        elif part.get("text", "").strip() or part.keys() & {"id", "signature"}:  # Anthropic refuses a blank text
+            yield TextPart(part.get("text", ""), **own)
 
 
 def text(response: ModelResponse) -> str:
-    """Parts with different ids are separate messages. Other parts are pieces of one text."""
-    parts = (part for part in response.parts if isinstance(part, TextPart) and part.content)
-    return "\n\n".join("".join(part.content for part in same) for _, same in groupby(parts, lambda part: part.id))
+    """Neighbours with the same id are pieces of one text. Any other part, such as a search, begins a paragraph."""
+    parts = (part for part in response.parts if not isinstance(part, ThinkingPart))
+    groups = groupby(parts, lambda part: (part.id,) if isinstance(part, TextPart) else None)
+    texts = ("".join(part.content for part in same if isinstance(part, TextPart)) for _, same in groups)
+    return "\n\n".join(filter(None, texts))
 
 
 def calls(response: ModelResponse) -> list[Json]:

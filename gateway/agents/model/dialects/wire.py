@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 import aiohttp
 import httpx2
@@ -17,6 +18,8 @@ from ....support.jsonio import encode
 from ..completions import DONE, read_events
 from ..prompt import Json
 
+Events = AsyncIterator[tuple[bytes, Any]]  # with their names
+
 MAX_STREAM = 64 * 2**20  # bytes of all its events
 
 
@@ -26,6 +29,7 @@ class Wire:
 
     post: Callable[[httpx2.Request], Awaitable[aiohttp.ClientResponse]]
     check: Callable[[Json], Json]  # sees an answer or an event before the SDK does, and raises if it is an error
+    condense: Callable[[Events], Events] | None = None  # sees a stream first, unless someone watches its text
     is_used: bool = False
     is_stream: bool = False
     failure: Exception | None = None  # the SDK wraps it in an error of its own, which says less
@@ -65,7 +69,8 @@ class Wire:
     async def _events(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         size = 0
         with self.noting_failure():
-            async for name, event in read_events(response):
+            events = read_events(response)
+            async for name, event in self.condense(events) if self.condense else events:
                 if name == DONE:
                     return
                 size += len(data := encode(self.check(event)))

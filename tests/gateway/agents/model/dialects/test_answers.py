@@ -103,6 +103,15 @@ async def test_gemini_is_not_asked_to_continue(vendors, either):
         assert (await chat.say("hi"), len(vendor.requests)) == ([f"Half\n\n{CUT}"], 1)
 
 
+async def test_the_texts_around_a_vendors_own_tool_are_paragraphs(vendors):
+    code = {"executableCode": {"language": "PYTHON", "code": "1"}}
+    parts = [{"text": "Let me see."}, code, {"text": "It is "}, {"text": "one."}]
+    vendor = vendors["gemini"]
+    vendor.script = [(200, vendor.answer(parts, "stop"))]
+    async with Chat(**vendor.agent()) as chat:
+        assert await chat.say("hi") == ["Let me see.\n\nIt is one."]
+
+
 async def test_a_prompt_that_gemini_blocks_fails_as_filtered(vendors):
     (vendor := vendors["gemini"]).script = [(200, {"promptFeedback": {"blockReason": "SAFETY"}})]
     async with Chat(**vendor.agent()) as chat:

@@ -84,6 +84,15 @@ async def test_the_vendors_own_tools_are_offered_beside_ours(vendor, old):
     assert search in vendor.requests[0]["tools"] and "refund" in str(vendor.requests[0]["tools"])
 
 
+async def test_anthropic_gets_no_blank_text_back_and_no_thought_as_a_users(vendors, old, monkeypatch):
+    monkeypatch.setattr("tests.support.model_apis.SIGNATURE", "")
+    (vendor := vendors["anthropic"]).script = [Says("\n\n", [REFUND])]
+    async with Chat(**vendor.agent(**tools(old, "write"))) as chat:
+        assert await chat.say("refund") == ["answer 2"]
+    sent = [[block["type"] for block in message["content"]] for message in messages(vendor.requests[1])]
+    assert sent == [["text"], ["thinking", "redacted_thinking", "tool_use"], ["tool_result"]]
+
+
 async def test_the_history_has_earlier_calls_without_their_reasoning(vendor, old):
     vendor.script = [ASKS]
     async with Chat(**vendor.agent(**tools(old, "write"))) as chat:
