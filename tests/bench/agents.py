@@ -22,7 +22,7 @@ from .answers import platform
 from .subjects import gateway
 
 SIZES = {"usual": (4, 300), "large": (40, 3000)}  # a conversation's turns, and an answer's characters
-SECONDS = 1  # for each figure, at least
+SECONDS = 0.5  # for each figure, at least
 PIECE = 10  # characters in an event of a stream
 WORDS = "Your order left our warehouse on Monday, and **should arrive** by Friday. "
 CALL = ("refund", {"order": "A1"})
