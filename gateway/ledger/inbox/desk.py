@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ...model.documents import Body, DeskWork, Event, Handover, Record, StoredReply, conversation_id
+from ...model.documents import Body, DeskWork, Handover, Record, StoredReply, conversation_id
 from ...model.key import Key, session_of
 from ...model.message import Message
 from ...model.states import State
@@ -11,7 +11,7 @@ from ...support.ids import join
 from .. import audit
 from ..outbox import contacts, replies
 from ..tx import Tx
-from . import cancellation, handovers, session_queue, turns
+from . import cancellation, handovers, session_queue, stand_ins, turns
 from .handovers import Who
 
 DONE = "/done"
@@ -28,17 +28,9 @@ async def begin(tx: Tx, cause: Record, message: Message, who: Who, reason: str, 
     key = join(message.provider, message.account_id, f"desk {conversation}", id)
     if await handovers.of(tx, message) or await tx.newest(key):
         return None
-    record = Record(await tx.next_id(), key, cause.channel, "queued", tx.now, tx.now, 0, [Event(tx.now, "received")])
-    record.kind, record.desk_work, record.owner = "handover", DeskWork(conversation), message.key
-    record.sender, record.thread, record.language, record.route = (
-        cause.sender,
-        cause.thread,
-        cause.language,
-        cause.route,
-    )
-    tx.put(Body(record.id, message.stand_in(key, reason[:LONGEST_REASON])))
+    record = await stand_ins.add(tx, "handover", cause, message.stand_in(key, reason[:LONGEST_REASON]), message.key)
+    record.desk_work = DeskWork(conversation)
     tx.put(handover := Handover(conversation, record.id, tx.now, tx.now + desk.wait, unanswered_since=tx.now))
-    tx.backlog_change += 1
     _wait(tx, record, handover)
     await audit.add_handover(tx, record.id, "begun", who, reason[:LONGEST_REASON])
     await handovers.add(tx, record.id, "card", record.id)

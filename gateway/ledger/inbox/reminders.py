@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ...model.documents import Body, Event, Record, Request, conversation_id
+from ...model.documents import Body, Record, Request, conversation_id
 from ...model.key import session_of
 from ...model.mentions import Mention, Mentioning
 from ...model.message import Message
@@ -17,7 +17,7 @@ from ...support.ids import derive, join
 from ..outbox import replies
 from ..outbox.replies import Content
 from ..tx import Tx
-from . import handovers, session_queue
+from . import handovers, session_queue, stand_ins
 
 MAX_REMINDERS = 50  # of one person on one account
 LATE_AFTER = 60  # seconds
@@ -54,17 +54,9 @@ async def add(tx: Tx, asker: Record, *, message: Message, reminder: Reminder) ->
         raise Refused(f"the sender has {MAX_REMINDERS} reminders already, and must withdraw one first")
     if await tx.backlog() >= tx.rules.backlog:  # the asker is in that count, so reminders never take the last place
         raise Refused("the gateway has no room for more reminders at present")
-    record = Record(await tx.next_id(), key, asker.channel, "queued", tx.now, tx.now, 0, [Event(tx.now, "received")])
-    record.kind, record.owner, record.request = "reminder", asker.key, reminder.request
-    record.sender, record.thread, record.language, record.route = (
-        asker.sender,
-        asker.thread,
-        asker.language,
-        asker.route,
-    )
     raw: dict[str, Any] = {"at": reminder.at, "parts": reminder.parts, "mentions": reminder.mentions}
-    tx.put(Body(record.id, message.stand_in(key, reminder.text, raw)))
-    tx.backlog_change += 1
+    record = await stand_ins.add(tx, "reminder", asker, message.stand_in(key, reminder.text, raw), asker.key)
+    record.request = reminder.request
     _wait(tx, record, reminder.at)
 
 
