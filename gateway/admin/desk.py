@@ -13,11 +13,8 @@ from msgspec.structs import replace
 
 from ..channel.channel import Channel
 from ..channel.files import FileBody
-from ..intake.chain import accepted
-from ..intake.dedupe import Dedupe
-from ..intake.sends import LEAST_TTL
+from ..intake.sends import NOTHING_TO_SEND, Sends
 from ..ledger.inbox import desk, handovers
-from ..ledger.inbox.sends import NewSend
 from ..ledger.outbox.replies import Content, Target
 from ..ledger.outbox.waits import explain
 from ..ledger.tx import Tx
@@ -27,7 +24,6 @@ from ..model.message import Message
 from ..runtime.relay import from_our_team
 from ..store.base import Store
 from ..store.cache import StoreCache
-from ..store.files import reference, save_file
 from ..support.background import in_background
 from ..support.errors import AttachmentError, Refused
 from ..support.ids import join
@@ -200,27 +196,23 @@ class ConsoleReplies:
     """Sends an operator's words to a customer."""
 
     def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
-        self._store, self._channels = store, channels
+        self._store, self._channels, self._sends = store, channels, Sends(store, channels)
 
     async def send(self, id: int, who: Operator, key: str, text: str, files: list[File]) -> None:
         """Send once for each `key`. Raises `ValueError` or `Refused`."""
         if not (text.strip() or files):
-            raise ValueError("there is nothing to send; give a text or a file")
+            raise ValueError(NOTHING_TO_SEND)
         if text.strip().casefold() == desk.DONE:
             raise ValueError("that would go to the customer as text; press Give back instead")
-        cache, key = StoreCache(self._store), join("send", "gateway", "console", key)
-        if await cache.exists(key):  # it was sent, even if the conversation has changed hands since
+        key = join("send", "gateway", "console", key)
+        if await StoreCache(self._store).exists(key):  # it was sent, even if the conversation has changed hands since
             return
         relay, target = await self._store.view(partial(_where, id=id))
         channel, text = self._channel(relay.channel), well_formed(text)
         parts = await channel.renderer.render(from_our_team(channel, relay, "", text))
-        refs = [await in_background(None, reference, file, key) for file in channel.check_files(files)]
-        for file, ref in zip(files, refs, strict=True):
-            await save_file(self._store.transact, file, ref)
-        send = Send(key, target.address, text, [[r.name, r.id] for r in refs])
-        send.operator = who
-        content = Content("send", "", [*parts, *refs], target=target, handover=relay.id)
-        await Dedupe(cache, ttl=LEAST_TTL)(NewSend(send, channel.id, content), accepted)
+        content = Content("send", "", [*parts], target=target, handover=relay.id)
+        send = Send(key, target.address, text, operator=who)
+        await self._sends.store(channel, send, content, channel.check_files(files), key)
 
     async def file(self, id: int, number: int) -> bytes:
         """The content of one of a message's attachments."""

@@ -28,6 +28,7 @@ from .dedupe import Dedupe
 
 LEAST_TTL = 86400
 MAX_KEY = 4000
+NOTHING_TO_SEND = "there is nothing to send; give a text or a file"
 
 
 class KeyReused(Refused):
@@ -65,31 +66,36 @@ class Sends:
         files, text = channel.check_files(files), well_formed(text)
         values = {} if variables is None else channel.check_variables(variables)
         people = mentions_of(mention)
-        refs = [await asyncio.to_thread(reference, file, key) for file in files]
-        content = Content(
-            "send", "", [*await channel.renderer.reply(text, people), *refs], target=target, variables=values
-        )
-        if not content.parts:
-            raise ValueError("there is nothing to send; give a text or a file")
+        content = Content("send", "", await channel.renderer.reply(text, people), target=target, variables=values)
         # One key stands for one send, whatever its address.
-        send = Send(join("send", "gateway", keys, key), target.address, text, [[r.name, r.id] for r in refs], [*about])
-        send.variables = values
+        send = Send(join("send", "gateway", keys, key), target.address, text, about=[*about], variables=values)
         send.mentions = sorted(person.id for person in people)
+        return send.key, await self.store(channel, send, content, files, key)
+
+    async def store(self, channel: Channel, send: Send, content: Content, files: Sequence[File], key: str) -> Outcome:
+        """Store a send whose text is rendered and whose files are checked. `key` is its caller's."""
+        refs = [await asyncio.to_thread(reference, file, key) for file in files]
+        content, send.files = content._replace(parts=[*content.parts, *refs]), [[ref.name, ref.id] for ref in refs]
+        if not content.parts:
+            raise ValueError(NOTHING_TO_SEND)
         if files and not await self._store.view(lambda tx: live_record(tx, send.key)):
             for file, ref in zip(files, refs, strict=True):
                 await save_file(self._store.transact, file, ref)
         dedupe = Dedupe(StoreCache(self._store), ttl=max(LEAST_TTL, channel.account.ttl))
         outcome = await dedupe(NewSend(send, channel.id, content), accepted)
         if outcome is Outcome.DUPLICATE:
-            if await self._store.view(partial(is_in_doubt, key=send.key)):
-                raise KeyInDoubt(
-                    "nothing was sent: this key seems to have expired, but a gateway that has just started cannot "
-                    f"trust its clock; send it again in {SETTLE // 60} minutes, or under a new key"
-                )
-            first = await StoreCache(self._store).get(send.key)
-            if first and first.to and first != send:
-                raise KeyReused("this key was used for another message; nothing was sent")
-        return send.key, outcome
+            await self._check_repeat(send)
+        return outcome
+
+    async def _check_repeat(self, send: Send) -> None:
+        if await self._store.view(partial(is_in_doubt, key=send.key)):
+            raise KeyInDoubt(
+                "nothing was sent: this key seems to have expired, but a gateway that has just started cannot "
+                f"trust its clock; send it again in {SETTLE // 60} minutes, or under a new key"
+            )
+        first = await StoreCache(self._store).get(send.key)
+        if first and first.to and first != send:
+            raise KeyReused("this key was used for another message; nothing was sent")
 
     async def progress(self, key: str, wait: float = 0, closing: Callable[[], bool] = bool) -> dict[str, Any]:
         """Return a send's state as soon as it is no longer queued, or after `wait` seconds."""
