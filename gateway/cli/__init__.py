@@ -8,11 +8,12 @@ import click
 from ..support.errors import ConfigError, Refused, StoreUnavailable
 from .actions import actions
 from .audit import audit
+from .check import check
 from .erase import erase
 from .messages import messages
 from .output import inert
 from .send import send
-from .server import check, console, ready, serve
+from .server import console, ready, serve
 from .store import status, store, try_now
 from .usage import usage
 
