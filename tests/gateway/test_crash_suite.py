@@ -10,9 +10,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from gateway.model.documents import Record
 from tests.support import child, crashes, mcp_client
 from tests.support.agent import PICTURE, contents
+from tests.support.desk import passed_on
 from tests.support.mcp_shop import Shop
 from tests.support.model import calling, said
 from tests.support.platforms.hooks import GitHub
@@ -86,6 +86,15 @@ async def crash_at(point, configure, tmp_path, fake, policy, *faults, talk, **co
     return server.runs, server.effects, *seen
 
 
+async def crashes_of(*args, at_least=1, **options):
+    """Yields what `crash_at` has seen at each point, until every edge has been tried."""
+    for point in itertools.count():
+        if not (seen := await crash_at(point, *args, **options)):
+            break
+        yield seen
+    assert point >= at_least
+
+
 def first_words(texts):
     return [text.split()[0] for text in texts]
 
@@ -128,7 +137,7 @@ def check(policy, runs, effects, shown, messages, actions, audit):
 
 async def sweep(configure, tmp_path, fake, policy, *faults):
     states = []
-    while seen := await crash_at(len(states), configure, tmp_path, fake, policy, *faults, talk=converse):
+    async for seen in crashes_of(configure, tmp_path, fake, policy, *faults, talk=converse):
         check(policy, *seen)
         states.append(seen[3][0]["state"])
     return states
@@ -166,9 +175,7 @@ async def test_no_crash_doubles_anything_or_loses_it_unrecorded(configure, tmp_p
 )
 @pytest.mark.exhaustive
 async def test_no_crash_doubles_a_send_or_a_file_or_leaves_a_card_spinning(configure, tmp_path, channel, policy):
-    for point in itertools.count():
-        if not (seen := await crash_at(point, configure, tmp_path, channel, policy, talk=report)):
-            break
+    async for seen in crashes_of(configure, tmp_path, channel, policy, talk=report, at_least=20):
         _, _, shown, (_, message), actions, _ = seen
         assert len({*shown}) == len(shown), "something was doubled"
         assert not any(text.spinning or text in ("so far", "…") for text in shown), "a draft was left"
@@ -176,7 +183,6 @@ async def test_no_crash_doubles_a_send_or_a_file_or_leaves_a_card_spinning(confi
         assert {"news", *(["report", "[a.pdf]"] if message["state"] == "done" else [])} <= {*shown, *in_doubt}
         assert message["state"] in ("done", "interrupted" if policy == "hold" else "done")
         assert all(text.data == contents(9) for text in shown if text == "[a.pdf]")
-    assert point >= 20
 
 
 @pytest.mark.exhaustive
@@ -189,14 +195,11 @@ async def test_no_crash_doubles_a_file_on_slack_or_shows_a_half_finished_upload(
             return [chat]
         return []
 
-    for point in itertools.count():
-        if not (seen := await crash_at(point, configure, tmp_path, fakes.slack, "resume", talk=ask_for_a_file)):
-            break
+    async for seen in crashes_of(configure, tmp_path, fakes.slack, "resume", talk=ask_for_a_file, at_least=10):
         _, _, shown, (message,), actions, _ = seen
         in_doubt = {action["text"] for action in actions if action["needs_person"]}
         assert message["state"] == "done"
         assert [text.data for text in shown] == [PICTURE] or (in_doubt and not shown)
-    assert point >= 10
 
 
 async def nap(server, fake, chat):
@@ -217,9 +220,7 @@ async def nap(server, fake, chat):
 
 @pytest.mark.exhaustive
 async def test_no_crash_wakes_a_sleep_twice_or_never(configure, tmp_path, fakes):
-    for point in itertools.count():
-        if not (seen := await crash_at(point, configure, tmp_path, fakes.feishu, "resume", talk=nap)):
-            break
+    async for seen in crashes_of(configure, tmp_path, fakes.feishu, "resume", talk=nap):
         _, effects, shown, (message,), actions, _ = seen
         assert effects == ["before", "after"][: len(effects)]
         if message["state"] == "done":
@@ -241,9 +242,7 @@ async def forward(server, fake, chat):
 async def test_no_crash_forwards_an_event_twice_or_never(configure, tmp_path, fakes):
     fakes.hook, agent = GitHub(), {"type": "echo"}
     configure = partial(configure, hook={"to": fakes.feishu.address()})
-    for point in itertools.count():
-        if not (seen := await crash_at(point, configure, tmp_path, fakes.feishu, "resume", talk=forward, agent=agent)):
-            break
+    async for seen in crashes_of(configure, tmp_path, fakes.feishu, "resume", talk=forward, agent=agent):
         _, _, shown, (message,), _, _ = seen
         assert (message["state"], ["Totals are wrong" in text for text in shown]) == ("done", [True])
     assert "before StoredReply 0 done 0" in (tmp_path / "tried").read_text()
@@ -261,9 +260,7 @@ async def poll(server, fake, chat):
 @pytest.mark.exhaustive
 async def test_no_crash_loses_or_doubles_a_polled_update(configure, tmp_path, fakes):
     polling = {"talk": poll, "telegram": {"mode": "stream"}}
-    for point in itertools.count():
-        if not (seen := await crash_at(point, configure, tmp_path, fakes.telegram, "resume", **polling)):
-            break
+    async for seen in crashes_of(configure, tmp_path, fakes.telegram, "resume", **polling):
         _, effects, shown, (message,), actions, _ = seen
         assert len(effects) <= 1 and len({*first_words(shown)}) == len(shown), "something was doubled"
         in_doubt = any(action["needs_person"] for action in actions)
@@ -297,13 +294,7 @@ async def test_no_crash_doubles_a_tools_write_or_makes_it_unapproved(configure, 
     tools = shop.settings(lookup="read", ticket="write", refund={"mode": "approve", "key": "order"})
     base_url = await listen([web.post("/chat/completions", model)])
     agent = {"type": "openai", "base_url": base_url, "model": "m", "mcp": {"shop": tools}}
-    for point in itertools.count():
-        shop.forget()
-        turns.clear()
-        if not (
-            seen := await crash_at(point, configure, tmp_path, fakes.feishu, "resume", talk=use_tools, agent=agent)
-        ):
-            break
+    async for seen in crashes_of(configure, tmp_path, fakes.feishu, "resume", talk=use_tools, agent=agent):
         _, _, shown, (message, *answers), actions, _ = seen
         made, logged = Counter(shop.names), {action["name"]: action["state"] for action in actions}
         assert made["ticket"] <= 1 and made["refund"] <= len(answers) <= 1, "a write was doubled or not approved"
@@ -315,6 +306,8 @@ async def test_no_crash_doubles_a_tools_write_or_makes_it_unapproved(configure, 
         else:
             assert any(action["needs_person"] for action in actions), "it stopped, and nobody was told"
         ends[message["state"]] += 1
+        shop.forget()
+        turns.clear()
     assert ends["done"] >= 30 and ends["interrupted"] >= 4
 
 
@@ -342,12 +335,7 @@ async def test_no_crash_doubles_another_agents_write_or_makes_it_unapproved(conf
     def with_account(**config):
         return mcp_client.with_account(configure(**config), tools, wait=0.2)
 
-    for point in itertools.count():
-        shop.forget()
-        if not (
-            seen := await crash_at(point, with_account, tmp_path, fake, "resume", talk=partial(call_from_outside, tool))
-        ):
-            break
+    async for seen in crashes_of(with_account, tmp_path, fake, "resume", talk=partial(call_from_outside, tool)):
         _, _, shown, (message, *answers), _, _ = seen
         assert len(shop.calls) <= (len(answers) if tool == "refund" else 1) <= 1, "it was doubled or not approved"
         if fake.answer.state == "done":
@@ -356,6 +344,7 @@ async def test_no_crash_doubles_another_agents_write_or_makes_it_unapproved(conf
             assert fake.answer.state == "unknown" and message["needs_person"]
         assert len(shown) == 2 * len(answers), "the approver was asked twice, or not told the outcome"
         ends[fake.answer.state] += 1
+        shop.forget()
     assert ends["done"] >= 10 and ends["unknown"] >= 2
 
 
@@ -390,9 +379,7 @@ async def test_no_crash_runs_a_tick_twice_or_never(configure, tmp_path, fakes):
         return []
 
     faults = [(child.shift_clock_by_file, clock)]
-    for point in itertools.count():
-        if not (seen := await crash_at(point, with_schedule, tmp_path, fake, "resume", *faults, talk=tick)):
-            break
+    async for seen in crashes_of(with_schedule, tmp_path, fake, "resume", *faults, talk=tick):
         _, effects, shown, (message,), actions, _ = seen
         assert len(effects) <= 1 and len({*first_words(shown)}) == len(shown), "something was doubled"
         in_doubt = any(action["needs_person"] for action in actions)
@@ -403,7 +390,6 @@ async def test_no_crash_runs_a_tick_twice_or_never(configure, tmp_path, fakes):
 @pytest.mark.exhaustive
 async def test_no_crash_sends_a_reminder_twice_or_never(configure, tmp_path, fakes, listen):
     async def model(request):
-        due = time.strftime("%Y-%m-%dT%H:%MZ", time.gmtime(began + 1800))
         has_result = (await request.json())["messages"][-1]["role"] == "tool"
         return web.json_response(said("Set.") if has_result else calling(("remind", {"text": "Tea", "time": due})))
 
@@ -419,23 +405,19 @@ async def test_no_crash_sends_a_reminder_twice_or_never(configure, tmp_path, fak
     async def has_fired(server):
         return "waiting" not in await server.states()
 
+    due = time.strftime("%Y-%m-%dT%H:%MZ", time.gmtime(time.time() + 1800))
     clock, base_url = tmp_path / "clock", await listen([web.post("/chat/completions", model)])
     agent, faults = (
         {"type": "openai", "base_url": base_url, "model": "m", "reminders": True},
         [(child.shift_clock_by_file, clock)],
     )
-    for point in itertools.count():
-        clock.write_text("")
-        began = time.time()
-        if not (
-            seen := await crash_at(
-                point, configure, tmp_path, fakes.feishu, "resume", *faults, talk=remind, agent=agent
-            )
-        ):
-            break
+    clock.write_text("")
+    options = {"talk": remind, "agent": agent, "at_least": 20}
+    async for seen in crashes_of(configure, tmp_path, fakes.feishu, "resume", *faults, **options):
         _, _, shown, messages, _, _ = seen
         assert ([message["state"] for message in messages], first_words(shown)) == (["done"] * 2, ["I", "Set.", "Your"])
-    assert "after Record 0 done 0" in (tmp_path / "tried").read_text() and point >= 20
+        clock.write_text("")
+    assert "after Record 0 done 0" in (tmp_path / "tried").read_text()
 
 
 @pytest.mark.exhaustive
@@ -457,14 +439,12 @@ async def test_no_crash_lets_a_turn_escape_the_budget_or_changes_a_transcript(co
     url = await listen([web.post("/chat/completions", model), web.post("/audio/transcriptions", transcribe)])
     endpoint, numbers, fakes.whatsapp.files["voice"] = {"base_url": url, "model": "m"}, itertools.count(), b"OggS"
     agent = {"type": "openai", "on_crash": "resume", "budget": {"person": 100}, **endpoint}
-    sweep_one = partial(crash_at, talk=speak_twice, agent=agent, transcribe=endpoint, timezone=zone_at_noon())
-    for point in itertools.count():
-        prompts = []
-        if not (seen := await sweep_one(point, configure, tmp_path, fakes.whatsapp, "resume")):
-            break
+    prompts, options = [], {"talk": speak_twice, "agent": agent, "transcribe": endpoint, "timezone": zone_at_noon()}
+    async for seen in crashes_of(configure, tmp_path, fakes.whatsapp, "resume", **options):
         _, _, shown, messages, _, _ = seen
         assert len({*prompts}) == 1 and len(prompts) <= 2, "only the turn that the crash cut off may go uncounted"
         assert messages[1]["state"] == "ignored" and len({*shown}) == len(shown)
+        prompts.clear()
     assert "before Usage 0 stored 0" in (tmp_path / "tried").read_text()
 
 
@@ -474,28 +454,20 @@ async def test_no_crash_passes_a_message_to_or_from_the_desk_twice(configure, tm
         with suppress(aiohttp.ClientError):
             for id, text in ("one", "/human"), ("two", "lamp"):
                 await server.deliver(fake.message(text, id=id, chat=chat))
-                await until(lambda: not server.alive or has_passed_on(server))
+                await passed_on(server)
             for id, text in [("three", "parcel"), ("four", "/done")] if desk.shown else ():
                 await server.deliver(desk.message(text, id=id, chat="oc_desk", group=True, parent_id=desk.shown[0].id))
-                await until(lambda: not server.alive or has_passed_on(server))
+                await passed_on(server)
         return []
 
-    async def has_passed_on(server):
-        async with server._reader() as reader:
-            pending = [one async for one in reader._store.every(Record) if one.desk_work and one.desk_work.pending]
-            return not pending and await reader.is_quiet()
-
     desk, settings = fakes.feishu, {"desk": {"to": "feishu/main:chat:oc_desk", "by": ["ou_ada"]}}
-    for point in itertools.count():
-        desk.shown.clear()
-        if not (seen := await crash_at(point, configure, tmp_path, fakes.web, "hold", talk=hand_over, web=settings)):
-            break
+    async for seen in crashes_of(configure, tmp_path, fakes.web, "hold", talk=hand_over, web=settings, at_least=40):
         _, _, shown, messages, _, audit = seen
         assert first_words(shown) == ["I", "You", "**Our", "You"] and shown[2].endswith("parcel")
         assert ["lamp" in text for text in desk.shown] == [False, True, False]
         assert [row["outcome"] for row in audit] == ["begun", "taken", "given back"]
         assert {message["state"] for message in messages} == {"done"}
-    assert point >= 40
+        desk.shown.clear()
 
 
 async def test_the_suite_goes_red_without_the_intent_write(configure, tmp_path, fakes):

@@ -8,10 +8,11 @@ import time
 
 import pytest
 
-from gateway.model.documents import Profile, Record
+from gateway.model.documents import Profile
 from gateway.store.base import TABLES
 from gateway.testing import Chat
 from tests.support import child
+from tests.support.desk import passed_on
 from tests.support.endpoint import PNG, Endpoint
 from tests.support.model import calling
 from tests.support.process import ADMIN_TOKEN
@@ -30,13 +31,7 @@ class Shop:
     async def deliver(self, delivery):
         """Twice, as a platform may."""
         await self.server.deliver(await self.server.deliver(delivery))
-        await until(self.is_passed_on)
-
-    async def is_passed_on(self):
-        await self.server.quiet()
-        async with self.server._reader() as reader:
-            pending = [one async for one in reader._store.every(Record) if one.desk_work and one.desk_work.pending]
-            return not pending and await reader.is_quiet()
+        await passed_on(self.server)
 
     async def writes(self, text, **fields):
         await self.deliver(self.customer.message(text, **fields))
@@ -48,7 +43,7 @@ class Shop:
     async def api(self, path, body=None):
         options = {"headers": {"Authorization": f"Bearer {ADMIN_TOKEN}"}, "json": body}
         async with self.server.http.post(f"{self.server.admin_url}/api/conversations/{path}", **options) as response:
-            await until(self.is_passed_on)
+            await passed_on(self.server)
             return response.status
 
 
@@ -128,7 +123,7 @@ async def test_an_agent_over_http_calls_a_person(open_shop, listen, http):
             f"{run['url']}/{path}", json=body, headers={"Authorization": f"Bearer {run['token']}"}
         )
         assert response.status == 200
-    await until(shop.is_passed_on)
+    await passed_on(shop.server)
     assert shop.customer.shown == [CALLED, "Hold on."] and "Hold on." in shop.desk.shown[-1]
 
 
@@ -185,7 +180,7 @@ async def test_erasure_covers_what_was_passed_on(open_shop, erased, gone):
         await shop.writes(text)
     await shop.answers("Your IBAN?")
     assert (await shop.server.cli("erase", "--sender", erased, "--yes")).code == 0
-    await until(shop.is_passed_on)
+    await passed_on(shop.server)
     async with shop.server._reader() as reader:
         kinds = [kind for kind in TABLES if kind is not Profile]
         stored = str([item for kind in kinds async for item in reader._store.every(kind)])
@@ -301,7 +296,7 @@ async def test_two_replicas_pass_each_message_once_and_in_order(open_shop, confi
     for text in "/human", *(f"WORD{number}" for number in range(8)):
         delivery = shop.customer.message(text)
         await asyncio.gather(*(server.deliver(delivery) for server in servers))
-    await until(shop.is_passed_on)
+    await passed_on(shop.server)
     assert re.findall(r"WORD(\d)", " ".join(shop.desk.shown)) == [*"01234567"] and shop.customer.shown == [CALLED]
 
 

@@ -9,6 +9,7 @@ from gateway.model.documents import Profile
 from gateway.store.base import TABLES
 from tests.gateway.runtime.test_desk import BACK, CALLED, DESK, JOINED, NO_PACE, open_shop  # noqa: F401
 from tests.support import agent, child
+from tests.support.desk import passed_on
 from tests.support.waiting import until
 
 
@@ -62,7 +63,7 @@ async def test_a_colleagues_edit_keeps_nothing_that_would_outlast_the_customers_
     await shop.deliver(fake.edit(7, "Your IBAN, please?", **where))
     assert "as you first sent it" in fake.shown[-1]
     assert (await shop.server.cli("erase", "--sender", "US.chat1", "--yes")).code == 0
-    await until(shop.is_passed_on)
+    await passed_on(shop.server)
     left = await stored(shop)
     assert [word for word in ("parcel", "IBAN") if word in left] == []
 
@@ -73,7 +74,7 @@ async def test_a_colleague_learns_that_a_stale_message_was_not_passed_on_and_no_
     await shop.answers("Too old", at=time.time() - 60 * 86400)
     (stale,) = [one for one in await shop.server.messages() if one["state"] == "stale"]
     await shop.server.cli("messages", "retry", stale["id"])
-    await until(shop.is_passed_on)
+    await passed_on(shop.server)
     assert shop.server.runs == [] and shop.customer.shown == [CALLED]
     assert "may not have reached the customer" in shop.desk.shown[-1]
 
@@ -86,7 +87,7 @@ async def test_no_retry_runs_the_owners_words_as_the_customers(shop_with):
     await shop.deliver(fake.sign(fake.envelope(fake.change(field="smb_message_echoes", message_echoes=[echo]))))
     (stale,) = await shop.server.messages()
     await shop.server.cli("messages", "retry", stale["id"])
-    await until(shop.is_passed_on)
+    await passed_on(shop.server)
     assert stale["state"] == "stale" and shop.server.runs == []
 
 
