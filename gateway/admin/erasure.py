@@ -3,10 +3,11 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from itertools import compress
+from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -42,6 +43,8 @@ from ..support.errors import Refused
 from .search import id_needles, needle
 
 RUNS_END_WITHIN = 15
+BATCH = 20  # messages in a transaction; acks wait for each
+R = TypeVar("R")
 
 
 @dataclass
@@ -166,7 +169,8 @@ class Person:
 
     async def stop_runs(self, store: Store, who: Operator) -> None:
         deadline, running = time.monotonic() + RUNS_END_WITHIN, sorted(self.messages, reverse=True)
-        while running := [id for id in running if await store.write(erasure.stop, id, who)]:
+        stop = partial(erasure.stop, who=who)
+        while running := [*compress(running, await _write_each(store, stop, running))]:
             if time.monotonic() > deadline:
                 raise Refused(
                     "an action for this person is still under way, so nothing was erased; run this again when it ends"
@@ -203,8 +207,7 @@ class Person:
         async for bucket in self._documents_naming(store, Strangers):
             if self._is_on_provider(bucket.id):
                 await store.write(erasure.erase_stranger, bucket.id, self.ids)
-        for id, message in self.messages.items():
-            await store.transact(partial(erasure.erase_message, id=id, who=who), message.session)
+        await _write_each(store, partial(erasure.erase_message, who=who), [*self.messages])
         async for usage in self._usages(store):
             await store.write(erasure.erase_usage, usage.id)
         await self._unlist_sends(store)  # a turn may have copied one meanwhile
@@ -223,8 +226,8 @@ class Person:
             is_in = any(plain_id(t.by) in self.ids or labels & remarks.speakers(t.said) for t in conversation.turns)
             if is_in and conversation.id not in self.namesakes:
                 sources.add(conversation.id)
-        for id in self.messages:
-            sources |= {reply.id for reply in await store.view(partial(_replies_of, id=id)) if reply.outbox}
+        for ids in _batches([*self.messages]):
+            sources |= {reply.id for reply in await store.view(partial(_replies_of, ids=ids)) if reply.outbox}
         return sources
 
     async def _unlist_sends(self, store: Store) -> None:
@@ -257,8 +260,21 @@ class Person:
                 await store.write(erasure.delete, Pace, pace.id)
 
 
-async def _replies_of(tx: Tx, id: int) -> list[StoredReply]:
-    return await tx.owned_by(StoredReply, id)
+def _batches(ids: list[int]) -> list[list[int]]:
+    return [ids[start : start + BATCH] for start in range(0, len(ids), BATCH)]
+
+
+async def _write_each(store: Store, change: Callable[[Tx, int], Awaitable[R]], ids: list[int]) -> list[R]:
+    """Change these records in order, a batch to a commit."""
+
+    async def change_all(tx: Tx, batch: list[int]) -> list[R]:
+        return [await change(tx, id) for id in batch]
+
+    return [result for batch in _batches(ids) for result in await store.write(change_all, batch)]
+
+
+async def _replies_of(tx: Tx, ids: list[int]) -> list[StoredReply]:
+    return await tx.owned_by(StoredReply, *ids)
 
 
 async def _erase_steps(store: Store, sources: set[str]) -> None:
