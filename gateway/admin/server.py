@@ -246,9 +246,10 @@ class _Console:
         return web.Response(body=content, headers={"Content-Disposition": "attachment"})
 
     async def usage(self, request: web.Request) -> web.Response:
-        days = await usage.rows(self._store, "day")
+        days = usage.rows(counts := await usage.read(self._store), "day")
         day = request.query.get("day") or (days[0]["day"] if days else "")
-        accounts, people = await usage.rows(self._store, "account", day), await usage.rows(self._store, "person", day)
+        of_day = [one for one in counts if one.day == day]
+        accounts, people = usage.rows(of_day, "account"), usage.rows(of_day, "person")
         top = {"people": people[:PAGE], "more_people": len(people[PAGE:])}
         return _json({"days": days, "day": day, "accounts": accounts, **top})
 

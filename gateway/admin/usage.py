@@ -14,11 +14,16 @@ Grouping = Literal["day", "account", "person"]
 _SUMS = ("turns", "estimated_turns", "tokens_in", "tokens_out", "seconds")
 
 
-async def rows(store: Store, by: Grouping, day: str = "") -> list[View]:
-    """One row for each day, or for each account or person of a day. The latest day and the most tokens come first."""
+async def read(store: Store, day: str = "") -> list[Usage]:
+    """The counts of one day, or of all. A scan of Redis can give one twice."""
     needles = [f'"day":"{day}"'.encode()] if day else []
+    return [*{one.id: one async for one in store.every(Usage, needles)}.values()]
+
+
+def rows(counts: list[Usage], by: Grouping) -> list[View]:
+    """One row for each day, or for each account or person of a day. The latest day and the most tokens come first."""
     groups: dict[tuple[str, ...], list[Usage]] = defaultdict(list)
-    async for one in store.every(Usage, needles):
+    for one in counts:
         is_total = not one.channel
         if is_total == (by == "day"):
             groups[one.day, one.channel, (one.sender or one.id) if by == "person" else ""].append(one)
@@ -38,7 +43,7 @@ def _row(group: list[Usage], by: Grouping) -> View:
 async def spent_today(store: Store, agents: list[str], zone: tzinfo) -> list[Usage]:
     """The usage of those agents whose total budget is used up."""
 
-    async def read(tx: Tx) -> list[Usage]:
+    async def totals(tx: Tx) -> list[Usage]:
         return await tx.get_many(Usage, [usage.total_id(usage.today(tx, zone), agent) for agent in agents])
 
-    return [total for total in await store.view(read) if total.is_spent] if agents else []
+    return [total for total in await store.view(totals) if total.is_spent] if agents else []

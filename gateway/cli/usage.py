@@ -19,7 +19,7 @@ from .output import print_json, print_table
 @common.json_option
 async def usage(operations: Operations, by: used.Grouping, day: datetime | None, as_json: bool) -> None:
     """Print the models' turns and tokens for each day, newest first."""
-    rows = await used.rows(operations.store, by, day.date().isoformat() if day else "")
+    rows = used.rows(await used.read(operations.store, day.date().isoformat() if day else ""), by)
     if as_json:
         for row in rows:
             print_json(row)
