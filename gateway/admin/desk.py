@@ -37,38 +37,44 @@ _SHOWN_KINDS = ("reply", "send", "question", "repeat", "notice", "apology")
 
 
 async def count(store: Store) -> View:
-    found = [handover async for handover in store.every(Handover)]
+    found = await store.view(handovers.every)
     return {"open": len(found), "waiting": sum(handover.is_unanswered for handover in found)}
 
 
 async def listed(store: Store) -> list[View]:
     """The conversations that are not with the bot. Those whose customer has waited longest come first."""
-    found = [handover async for handover in store.every(Handover)]
 
     async def read(tx: Tx) -> list[View]:
-        bodies = {body.id: body for body in await tx.get_many(Body, [one.record_id for one in found])}
-        ordered = sorted(found, key=lambda one: (not one.is_unanswered, one.unanswered_since or one.since))
-        return [await _summary(tx, bodies[one.record_id], one) for one in ordered if one.record_id in bodies]
+        found = await handovers.every(tx)
+        found.sort(key=lambda one: (not one.is_unanswered, one.unanswered_since or one.since))
+        return await _summaries(tx, found)
 
     return await store.view(read)
 
 
-async def _summary(tx: Tx, body: Body, handover: Handover | None) -> View:
+def _customer(body: Body) -> View:
     message = body.message
     view = {"id": str(body.id), "channel": message.channel, "sender": message.sender, "group": message.group}
-    view |= {"sender_name": message.sender_name, "state": "bot"}
-    if handover is None:
-        return view
-    entry = await tx.get(AuditEntry, handover.taken) if handover.taken else None
-    holder = entry and (entry.operator or (entry.decider and (entry.decider.name or entry.decider.id)))
-    return view | {
-        "state": "person" if handover.taken else "waiting",
-        "holder": str(holder or ""),
-        "why": (await tx.need(Body, handover.record_id)).message.text,
-        "since": iso(handover.since),
-        "unanswered_since": iso(handover.unanswered_since) if handover.is_unanswered else None,
-        "deadline": iso(handover.deadline),
-    }
+    return view | {"sender_name": message.sender_name}
+
+
+async def _summaries(tx: Tx, found: list[Handover]) -> list[View]:
+    bodies = {body.id: body for body in await tx.get_many(Body, [one.record_id for one in found])}
+    entries = await tx.get_many(AuditEntry, [one.taken for one in found if one.taken])
+    holders = {one.id: one.operator or (one.decider and (one.decider.name or one.decider.id)) for one in entries}
+    return [
+        {
+            **_customer(bodies[handover.record_id]),
+            "state": "person" if handover.taken else "waiting",
+            "holder": str(holders.get(handover.taken) or ""),
+            "why": bodies[handover.record_id].message.text,
+            "since": iso(handover.since),
+            "unanswered_since": iso(handover.unanswered_since) if handover.is_unanswered else None,
+            "deadline": iso(handover.deadline),
+        }
+        for handover in found
+        if handover.record_id in bodies
+    ]
 
 
 @dataclass
@@ -109,7 +115,10 @@ async def show(store: Store, id: int) -> View:
         shown = [one for one in shown if one.thread == chat.message.thread and one.kind in _SHOWN_KINDS]
         bodies = await tx.get_many(Body, [record.id for record in records])
         asked = await tx.get_many(Question, [record.question for record in records if record.question])
-        view = await _summary(tx, chat.body, chat.handover) | {
+        (summary,) = await _summaries(tx, [chat.handover]) if chat.handover else [{"state": "bot"}]
+        view = {
+            **summary,
+            **_customer(chat.body),
             "conversation": conversation_id(chat.message.session, chat.message.thread),
             "has_desk": bool((await tx.profile(chat.record.channel)).desk),
             "seen": str(max((record.id for record in records), default=0)),
@@ -202,7 +211,7 @@ class ConsoleReplies:
         """Send once for each `key`. Raises `ValueError` or `Refused`."""
         if not (text.strip() or files):
             raise ValueError(NOTHING_TO_SEND)
-        if text.strip().casefold() == desk.DONE:
+        if desk.says_done(text):
             raise ValueError("that would go to the customer as text; press Give back instead")
         key = join("send", "gateway", "console", key)
         if await StoreCache(self._store).exists(key):  # it was sent, even if the conversation has changed hands since

@@ -1,5 +1,7 @@
 """How a conversation changes hands, and what becomes of the messages on its two sides."""
 
+import unicodedata
+
 from msgspec.structs import replace
 
 from ...model.documents import Body, DeskWork, Handover, Record, StoredReply, conversation_id
@@ -12,9 +14,8 @@ from .. import audit
 from ..outbox import contacts, replies
 from ..tx import Tx
 from . import cancellation, handovers, session_queue, stand_ins, turns
-from .handovers import Who
+from .handovers import NEVER, Who
 
-DONE = "/done"
 PASSED = "passed to the desk"
 NO_DESK = "the account has no `desk`, so there is no person to call"
 LONGEST_REASON = 1000
@@ -30,7 +31,8 @@ async def begin(tx: Tx, cause: Record, message: Message, who: Who, reason: str, 
         return None
     record = await stand_ins.add(tx, "handover", cause, message.stand_in(key, reason[:LONGEST_REASON]), message.key)
     record.desk_work = DeskWork(conversation)
-    tx.put(handover := Handover(conversation, record.id, tx.now, tx.now + desk.wait, unanswered_since=tx.now))
+    handover = Handover(conversation, record.id, tx.now, tx.now + desk.wait, unanswered_since=tx.now, due=NEVER)
+    tx.put(handover)
     _wait(tx, record, handover)
     await audit.add_handover(tx, record.id, "begun", who, reason[:LONGEST_REASON])
     await handovers.add(tx, record.id, "card", record.id)
@@ -130,6 +132,11 @@ async def set_aside(tx: Tx, record: Record, message: Message, state: State) -> N
         await replies.notify(tx, record, "desk_undelivered", "undelivered")
 
 
+def says_done(text: str) -> bool:
+    """A Chinese keyboard writes the slash in full width."""
+    return unicodedata.normalize("NFKC", text).strip().casefold() == "/done"
+
+
 async def hear_colleague(tx: Tx, record: Record, message: Message) -> tuple[State, str]:
     """Act on a message in a desk's chat. Returns its state, and why."""
     named = await named_by(tx, message)
@@ -143,7 +150,7 @@ async def hear_colleague(tx: Tx, record: Record, message: Message) -> tuple[Stat
     if (handover := await handovers.carried_by(tx, relay)) is None:
         return await _refuse(tx, record, "desk_too_late", "that hand-over has ended")
     record.owner = relay.key
-    if message.text.strip().casefold() == DONE and not own_files:
+    if says_done(message.text) and not own_files:
         await handovers.close(tx, handover, "given back", audit.party_of(message))
         return "done", "gave the conversation back to the bot"
     await take(tx, handover, audit.party_of(message))

@@ -6,6 +6,7 @@ which lists what has to pass between the two sides. A worker takes that list in 
 
 from ...model.address import Address
 from ...model.documents import (
+    PURGE,
     Body,
     Contact,
     Handover,
@@ -22,9 +23,14 @@ from ...model.message import Message
 from .. import audit
 from ..outbox import replies
 from ..outbox.replies import Content, Target
-from ..tx import Tx
+from ..tx import ALL, Tx
 
 Who = Party | Operator | None
+NEVER = 1e11  # each hand-over's `due`; it puts them into an index, since a scan of Redis goes through all its keys
+
+
+async def every(tx: Tx) -> list[Handover]:
+    return await tx.not_due(Handover, PURGE, ALL)
 
 
 async def of(tx: Tx, message: Message) -> Handover | None:

@@ -8,8 +8,10 @@ import pytest
 from gateway.model.documents import Profile
 from gateway.store.base import TABLES
 from tests.gateway.runtime.test_desk import BACK, CALLED, DESK, JOINED, NO_PACE, open_shop  # noqa: F401
+from tests.gateway.store.test_move import own_names, places  # noqa: F401
 from tests.support import agent, child
 from tests.support.desk import passed_on
+from tests.support.model import calling, said
 from tests.support.waiting import until
 
 
@@ -156,6 +158,8 @@ async def test_dingtalk_is_a_desk_by_quote_and_both_sides_read_chinese(shop_with
     await shop.deliver(fake.message("马上换", chat="desk", sender="bo", group=True, originalProcessQueryKey=key))
     assert "来自客户" in passed and "灯坏了" in passed and shop.server.runs == []
     assert "人工客服" in fake.shown[-1] and "马上换" in fake.shown[-1] and fake.shown[-1].to != passed.to
+    await shop.deliver(fake.message("／done", chat="desk", sender="bo", group=True, originalProcessQueryKey=key))
+    assert any("人工服务已结束" in text for text in fake.shown) and not any("／done" in text for text in fake.shown)
 
 
 async def test_a_managers_answer_goes_on_and_both_sides_see_it(shop_with, fakes):
@@ -193,3 +197,27 @@ async def test_a_copy_of_the_store_leaves_the_conversation_with_the_bot(shop_wit
     await shop.answers("Too late", at=time.time() + 2)
     assert shop.customer.shown == [CALLED, "re: there?"] and "has ended" in shop.desk.shown[-1]
     assert "interrupted" in await shop.server.states()
+
+
+@pytest.mark.parametrize("there", ["postgres", "redis"])
+@pytest.mark.exhaustive(after=1)
+async def test_a_hand_over_a_reminder_and_the_usage_go_on_in_another_store(shop_with, model, places, there):  # noqa: F811
+    due = time.strftime("%Y-%m-%dT%H:%MZ", time.gmtime(time.time() + 3600))
+    model.script = [calling(("remind", {"text": "Tea", "time": due})), said("Set.")]
+    shop = await shop_with(agent=model.agent() | {"reminders": True}, **own_names())
+    for text in "remind me", "/human":
+        await shop.writes(text)
+    await shop.answers("Here I am")
+    server, usage = shop.server, (await shop.server.cli("usage", "--by", "person", "--json")).rows
+    await server.stop()
+    assert (await server.cli("store", "move", places[there])).code == 0
+    server.config["store"] = places[there]
+    await server.start((child.patch, *NO_PACE))
+    (row,) = (await server.admin("/api/conversations"))["rows"]
+    assert (row["state"], row["holder"]) == ("person", "UBO")
+    assert (await server.cli("usage", "--by", "person", "--json")).rows == usage and usage[0]["turns"] == 2
+    await shop.writes("my lamp")
+    await shop.answers("/done")
+    card, lamp, _ = shop.desk.shown
+    assert "my lamp" in lamp and lamp.thread == card.id and shop.customer.shown[-1] == BACK
+    assert [one["text"] for one in await server.messages() if one["state"] == "waiting"] == ["Tea"]
