@@ -27,7 +27,7 @@ from ...model.documents import (
 from ...model.message import Message
 from ...model.states import IN_OUTBOX, TROUBLED, UNFINISHED
 from .. import audit
-from ..inbox import cancellation, session_queue, turns, waiting
+from ..inbox import cancellation, conversations, session_queue, turns, waiting
 from ..journal import steps
 from ..outbox import files, replies
 from ..tx import D, Tx
@@ -166,8 +166,18 @@ async def erase_reply(tx: Tx, id: str) -> None:
     if question := await tx.get(Question, reply.question) if reply.kind == "question" else None:
         tx.put(question := replace(question, text="", choices=[], by=[], session=""))
         await _take_back(tx, question, "the question that this message asked was erased")
+    if record and (await tx.profile(record.channel)).only_receives:
+        await _erase_answers(tx, record)
     if record and (record.kind == "send" or (reply.is_colleagues and record.kind == "colleague")):
         await _erase_body(tx, record, "its addressee")
+
+
+async def _erase_answers(tx: Tx, event: Record) -> None:
+    """What is said about a tick or a hook's event goes to a person, and is also in the events' own history."""
+    conversation = await conversations.of(tx, event)
+    for turn in (turn for turn in conversation.turns if turn.record_id == event.id):
+        turn.answered = conversations.NOT_KEPT
+        tx.put(conversation)
 
 
 async def erase_mentions(tx: Tx, id: str, people: set[str]) -> None:
