@@ -8,12 +8,12 @@ import time
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 
 from ..config.load import Config
 from ..intake.sends import KeyReused, Sends
+from ..ledger.inbox import handovers
 from ..ledger.tx import Tx
-from ..model.documents import Action, Handover, Record, StoredReply
+from ..model.documents import Action, Record, StoredReply
 from ..model.queries import Filter
 from ..model.states import IN_OUTBOX
 from ..store.base import PAGE, Store
@@ -71,13 +71,17 @@ async def _troubles(store: Store) -> dict[str, str]:
     for reply in await store.page(StoredReply, needy, PAGE):
         if not reply.message_key.startswith(SESSION):
             found[derive(reply.id, reply.attempts)[:10]] = f"{reply.channel}, {reply.state} replies"
-    async for handover in store.every(Handover):
-        relay = await store.view(partial(Tx.get, kind=Record, id=handover.record_id))
-        is_in_a_chat = relay and relay.desk_work and (relay.desk_work.card or relay.desk_work.pending)
-        if relay and not (handover.taken or is_in_a_chat):
-            found[derive(relay.id)[:10]] = f"{relay.channel}, customers who wait for a person in the console"
+    for relay in await store.view(_waiting_in_console):
+        found[derive(relay.id)[:10]] = f"{relay.channel}, customers who wait for a person in the console"
     for account in await health.accounts(store):
         if account["since"] and datetime.fromisoformat(account["since"]).timestamp() < time.time() - STUCK_AFTER:
-            kind = "stuck at its platform or agent" if account["receiving"] else NOT_RECEIVING
+            kind = "skipping its ticks" if "skips_ticks" in account else "stuck at its platform or agent"
+            kind = kind if account["receiving"] else NOT_RECEIVING
             found[derive(account["id"], account["since"], kind)[:10]] = f"{account['id']}, {kind}"
     return found
+
+
+async def _waiting_in_console(tx: Tx) -> list[Record]:
+    """The records of the hand-overs that nobody has taken, and of which no desk's chat is told."""
+    relays = await tx.get_many(Record, [one.record_id for one in await handovers.every(tx) if not one.taken])
+    return [relay for relay in relays if relay.desk_work and not (relay.desk_work.card or relay.desk_work.pending)]

@@ -1,11 +1,12 @@
 """How each account is doing, as far as the store shows."""
 
-from ..ledger.inbox import listeners
+from ..ledger.inbox import listeners, ticks
 from ..ledger.operator.restoration import origin_of
 from ..ledger.outbox.waits import outage_of
 from ..ledger.tx import Tx
 from ..model.documents import Record, StoredReply, run_lane, send_lane
 from ..model.queries import Filter
+from ..model.states import UNFINISHED
 from ..store import rewind
 from ..store.base import Store
 from .views import View, iso
@@ -24,7 +25,20 @@ async def rewound(store: Store) -> str:
 
 
 async def accounts(store: Store) -> list[View]:
-    return [await _account(store, profile.id) for profile in await store.view(lambda tx: tx.profiles())]
+    """An account that is not `healthy` is stuck if it has a `since`. Otherwise it is a schedule whose tick failed."""
+    return [
+        await _account(store, profile.id) | (await _schedule(store, profile.id) if profile.has_ticks else {})
+        for profile in await store.view(lambda tx: tx.profiles())
+    ]
+
+
+async def _schedule(store: Store, channel: str) -> View:
+    if (tick := await store.view(lambda tx: ticks.trouble(tx, channel))) is None:
+        return {}
+    if tick.state not in UNFINISHED:  # the tick itself is listed as needing a person
+        return {"healthy": False, "cause": f"the last tick is {tick.state}: {tick.reason}"}
+    cause = f"ticks are skipped, since the tick {tick.id} is still {tick.state}; cancel it to let them run"
+    return {"healthy": False, "since": iso(tick.received), "cause": cause, "skips_ticks": True}
 
 
 async def _account(store: Store, channel: str) -> View:

@@ -11,6 +11,7 @@ from ..admin.operations import Operations
 from ..admin.search import Query
 from ..admin.strangers import turned_away
 from ..admin.try_now import try_now as hurry
+from ..admin.views import View
 from ..config.load import load_store_settings
 from ..ledger.operator.restoration import origin_of
 from ..model.queries import Filter
@@ -109,18 +110,18 @@ async def status(operations: Operations, text: str, as_json: bool) -> None:
         return
     if rewound:
         click.echo(f"{rewound}\n")
+    stuck = sum(bool(account["since"]) for account in accounts)
     click.echo(
-        f"Unfinished: {summary.backlog}. "
-        f"Needing a person: {needs['messages']} messages, {needs['actions']} replies and actions.\n"
+        f"Unfinished: {summary.backlog}. Needing a person: {needs['messages']} messages, "
+        f"{needs['actions']} replies and actions, {stuck} accounts.\n"
     )
-    print_table(
-        ("ACCOUNT", "HEALTH", "WAITING REPLIES", "CAUSE"),
-        [
-            (a["id"], "ok" if a["healthy"] else f"stuck since {local(a['since'])}", a["waiting_replies"], a["cause"])
-            for a in accounts
-        ],
-    )
+    rows = [(a["id"], _health(a), a["waiting_replies"], common.with_local_times(a["cause"])) for a in accounts]
+    print_table(("ACCOUNT", "HEALTH", "WAITING REPLIES", "CAUSE"), rows)
     print_turned_away(strangers)
+
+
+def _health(account: View) -> str:
+    return f"stuck since {local(account['since'])}" if account["since"] else "ok" if account["healthy"] else "failing"
 
 
 @click.command("try-now")

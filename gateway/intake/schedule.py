@@ -84,7 +84,7 @@ class Ticker:
     def tick(self, id: str, **fields: Any) -> Message:
         host, text = self._intake.adapter.host, self._settings.text
         fields |= {"provider": host.provider, "account_id": host.name, "channel": self.channel}
-        return Message(session_key="ticks", id=id, sender="schedule", text=text, **fields)
+        return Message(session_key=ticks.SESSION_KEY, id=id, sender="schedule", text=text, **fields)
 
     async def begin(self) -> None:
         """Let a new or changed schedule count from now. What its former timetable has missed is recorded first."""

@@ -11,9 +11,9 @@ import { steadily } from "./steady.js";
 const HOUR = 3.6e6;
 const CHECK_TAKES = 12000;  // a paused platform that is up has answered by then
 
-export const isStuck = ({ healthy }) => !healthy;
+export const isStuck = ({ since }) => Boolean(since);
 
-const health = (account) => badge(isStuck(account) ? "stuck" : "healthy");
+const health = (account) => badge(isStuck(account) ? "stuck" : account.healthy ? "healthy" : "failing");
 const waiting = (account) => account.waiting_replies > 0 && `${count(account.waiting_replies, "reply", "replies")} waiting`;
 const since = (account) => account.since && ["since ", timeOf(account.since)];
 

@@ -6,7 +6,7 @@ const TONES = {
   good: ["done", "approved", "answered", "healthy"],
   busy: ["queued", "running", "started", "waiting", "reply waiting"],
   warn: ["interrupted", "stale", "unknown", "reply unknown", "expired", "turned away", "not sent yet", "may not have arrived", "budget used up"],
-  bad: ["failed", "refused", "reply failed", "stuck", "not delivered", "undelivered"],
+  bad: ["failed", "refused", "reply failed", "stuck", "failing", "not delivered", "undelivered"],
 };
 
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";

@@ -8,12 +8,15 @@ from msgspec.structs import replace
 
 from ...model.documents import Record, ScheduleCursor
 from ...model.message import Message
-from ...model.states import State
+from ...model.states import UNFINISHED, State
 from ...model.timetable import MOST_COUNTED
 from ...support.clock import utc_text
+from ...support.ids import join
 from ..tx import Tx
 
 MOST_SPANS = 20
+SESSION_KEY = "ticks"
+LOOK_BACK = 20  # ticks, for the latest that was not skipped
 
 
 async def begin(tx: Tx, channel: str, timetable: str) -> None:
@@ -48,6 +51,16 @@ async def advance(tx: Tx, message: Message) -> bool:
 async def unfinished(tx: Tx, session: str) -> Record | None:
     found = await tx.find(Record, "queue", session, 1) or await tx.find(Record, "waiting", session, 1)
     return found[0] if found else None
+
+
+async def trouble(tx: Tx, channel: str) -> Record | None:
+    """The unfinished tick behind which a schedule skips its ticks, or else its latest tick if that needs a person."""
+    session = join(*channel.split("/", 1), SESSION_KEY)
+    latest = await tx.find(Record, "session", session, LOOK_BACK, newest=True)
+    if latest and latest[0].state == "ignored" and (earlier := await unfinished(tx, session)):
+        return earlier
+    ended = next((tick for tick in latest if tick.state not in ("ignored", *UNFINISHED)), None)
+    return ended if ended and ended.needs_person else None
 
 
 async def why_not_run(tx: Tx, message: Message) -> tuple[State, str] | None:

@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
+from tests.adapters.test_stream_faults import STREAM, watchful
 from tests.support.platforms import HANG_UP
 from tests.support.process import ADMIN_TOKEN
 from tests.support.waiting import until
@@ -472,3 +473,18 @@ async def test_a_result_opens_signed_in_and_going_back_finds_the_same_place(serv
     assert await other.evaluate("localStorage.length") == 0
     await other.click("#sign-out")
     await expect(page.locator("#login")).to_be_visible()
+
+
+async def test_a_dead_connection_needs_a_person_and_a_schedule_whose_tick_failed_is_failing(configure, console):
+    server = configure(slack=STREAM | {"app_token": "wrong"})
+    server.config["channels"]["schedule"] = {"leap": {"cron": "0 0 29 2 *", "text": "raise"}}
+    await server.start(*watchful())
+    await server.admin("/api/accounts/schedule/leap/run-now", "POST")
+    await server.reaches("failed")
+    page = await console(server)
+    await shows(page.locator("#stuck .row"), "the long connection failed")
+    await expect(page.locator("#tab-needs .count")).to_have_text("2")
+    await page.click("#tab-accounts")
+    await shows(page.locator(".accounts .row", has_text="schedule/leap"), "Failing")
+    status = (await server.cli("status")).out
+    assert "1 messages, 0 replies and actions, 1 accounts" in status and "failing" in status

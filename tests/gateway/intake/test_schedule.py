@@ -7,7 +7,9 @@ from collections import Counter
 
 import pytest
 
+from gateway.admin import health
 from gateway.intake.schedule import Ticker
+from gateway.model.documents import Conversation
 from tests.support import child
 from tests.support.waiting import until
 
@@ -46,6 +48,38 @@ async def test_after_downtime_only_the_latest_tick_runs_and_the_gap_needs_a_pers
     (gap,) = await bot.messages(needs_person=True)
     assert gap["reason"].startswith(f"missed {missed} from 2027-01-15 09:00:00 UTC")
     assert await at(bot, 5 * HOUR) == ["13:00"] and (await bot.retry())[0].endswith("Sum up.")
+
+
+async def health_of(bot):
+    """Whether the schedule is healthy, and whether it is stuck."""
+    (account,) = [one for one in await health.accounts(bot.store) if one["id"] == "schedule/sum"]
+    return account["healthy"], bool(account["since"])
+
+
+@pytest.mark.every_store
+async def test_a_schedule_is_not_healthy_after_a_failed_tick_or_while_it_skips_them(world):
+    async def handle(message, run):
+        if "T09" in message.id:
+            raise ValueError("no report")
+        if "T11" in message.id:
+            await run.sleep("90m")
+
+    bot, seen = await world(handle, channels=hourly()), []
+    for hours in 0.5, 1, 2, 3, 4, 4.6:
+        await at(bot, hours * HOUR)
+        seen.append(await health_of(bot))
+    good, failing, stuck = (True, False), (False, False), (False, True)
+    assert seen == [good, failing, good, good, stuck, good]
+
+
+async def test_what_a_tick_has_told_a_person_is_erased_from_the_schedules_history(world):
+    async def handle(message, run):
+        return "Your salary is 7."
+
+    bot = await world(handle, channels=hourly(to="chat/main:user:ada"))
+    await at(bot, HOUR)
+    await bot.erase("ada")
+    assert "salary" not in str([one async for one in bot.store.every(Conversation)]) and "salary" in bot.texts[0]
 
 
 async def test_a_tick_behind_an_unfinished_one_is_skipped(world):

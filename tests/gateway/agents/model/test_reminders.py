@@ -60,6 +60,14 @@ async def test_a_late_reminder_says_so_and_mentions_its_person_in_a_group(bot):
     )
 
 
+async def test_a_reminder_is_in_the_language_of_the_message_that_set_it(bot):
+    async with bot(TEA, "") as chat:
+        assert "我会在" in (await chat.say("三点提醒我泡茶"))[0]
+        chat._clock.now += 86400
+        (shown,) = await chat.restart()
+    assert "您设在" in shown and "晚了" in shown and "reminder" not in shown
+
+
 @pytest.mark.parametrize(
     ("given", "told"),
     [
