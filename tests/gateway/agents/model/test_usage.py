@@ -135,3 +135,14 @@ async def test_a_turn_that_is_stopped_counts_and_one_that_is_refused_does_not(se
     await say(server, fakes.feishu, "/stop")
     (day,) = await usage(server)
     assert day["estimated_turns"] == 1 and day["tokens_in"] > 1000
+
+
+@pytest.mark.stores_in_turn(but="sqlite")
+async def test_replicas_count_each_turn_of_a_groups_members_once(serve, fakes, model):
+    first = await serve(agent=model.agent())
+    servers, model.script = (first, await serve(agent=model.agent(), **first.store)), [using(said("a"))] * 6
+    sent = [fakes.feishu.message("hi", sender=who, chat=chat, group=True) for who in ("ada", "bo") for chat in "xyz"]
+    await asyncio.gather(*(server.deliver(delivery) for delivery in sent for server in servers))
+    await first.quiet()
+    assert [(row["turns"], row["tokens_in"]) for row in await usage(first)] == [(6, 540)]
+    assert {row["sender"]: row["turns"] for row in await usage(first, "person")} == {"ou_ada": 3, "ou_bo": 3}
