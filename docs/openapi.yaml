@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: once-gateway
-  version: "0.3.0"
+  version: "0.4.0"
   description: |
     The gateway's API for sending, for the Web channel, and for agents over HTTP. An error is application/problem+json,
     and its `detail` says what to fix.
