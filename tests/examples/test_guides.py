@@ -74,6 +74,32 @@ async def test_langgraph_pays_after_a_yes(save_opening):
         assert await chat.actions() == [("charge", "done")]
 
 
+async def test_desk_silences_the_bot_once_a_person_is_called(save_opening):
+    async with Chat.from_config(save_opening("desk")) as chat:
+        assert await chat.say("hello there") == ["hello there"]
+        (called,) = await chat.say("/human")
+        assert called.startswith("I have called a person")
+        assert await chat.say("is anybody there") == []
+
+
+async def test_schedules_posts_on_five_days_of_a_week(save_opening):
+    async with Chat.from_config(save_opening("schedules")) as chat:
+        shown = await chat.wait("7d")
+    assert [(reply.to, reply) for reply in shown] == [("web/main:user:ada", "Sum up the open tickets.")] * 5
+
+
+def test_the_reverse_proxy_passes_every_public_route(tmp_path):
+    (tmp_path / "config.yaml").write_text("""
+        send: {token: s3cret}
+        channels:
+          web: {main: {token: s3cret, page: true, embed: ["https://shop.example"]}}
+          mcp: {coder: {token: s3cret, servers: {shop: {url: "http://127.0.0.1:1/mcp", tools: {orders: read}}}}}
+    """)
+    (passed,) = re.findall(r"location ~ (\S+)", (DOCS / "deployment.md").read_text("utf-8"))
+    paths = {route.path for route in Gateway.from_file(tmp_path / "config.yaml").routes()}
+    assert {path for path in paths if not re.match(passed, path)} == {"/healthz", "/readyz"}
+
+
 @pytest.mark.parametrize(("guide", "agent"), [("model-bot", "openai"), ("tools", "openai"), ("http-agent", "http")])
 def test_the_opening_configuration_loads(save_opening, monkeypatch, guide, agent):
     monkeypatch.setenv("WEB_TOKEN", "change-me")
