@@ -36,6 +36,9 @@ admin:                     # where it serves the operators' console and /metrics
 # Each channel's default outlasts its platform's retries. This replaces those defaults:
 # dedupe: {ttl: 8d}
 
+# The zone of schedules, reminders, budgets and printed times. By default it is the machine's.
+# timezone: Asia/Shanghai
+
 agent:                     # what answers the messages
   type: echo               # or python, openai, http, langgraph
   # handler: ./agent.py:handle   # for the type python
@@ -50,6 +53,7 @@ agent:                     # what answers the messages
 #   base_url: http://localhost:11434/v1
 #   model: qwen3
 #   budget: {person: 200000, total: 5000000}   # tokens a day
+#   reminders: true                            # lets people ask for reminders
 #   mcp:
 #     shop:
 #       command: [python, shop.py]   # a local MCP server, with an optional `env`; a remote one takes `url` and `headers`
@@ -58,6 +62,7 @@ agent:                     # what answers the messages
 #         ticket: write                                       # happens at most once
 #         refund: {mode: approve, to: "feishu/main:user:ou_boss", key: order}   # once for each order, after a yes
 
+# The model reads documents after `pip install ".[documents]"`.
 # Let the bot hear voice notes, through any endpoint for OpenAI's transcription API:
 # transcribe: {base_url: "http://localhost:8000/v1", model: whisper-small}
 
@@ -113,3 +118,5 @@ channels:
       page: false          # true serves a chat page to anyone who can reach the port
       # title: Acme support
       # greeting: Hello! How can I help?
+      # embed: ["https://shop.example"]   # the sites that may show the chat; needs `page: true`
+      # desk: true         # lets colleagues take over a chat in the console
