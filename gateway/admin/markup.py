@@ -1,6 +1,5 @@
 """Turns a reply's Markdown into a tree that the console builds elements from, so no HTML is ever parsed there."""
 
-import re
 from typing import Any
 
 from markdown_it.token import Token
@@ -8,8 +7,6 @@ from markdown_it.token import Token
 from ..channel.markdown import Markdown
 
 Node = str | dict[str, Any]  # a text, or an element with `tag`, `children` and perhaps `href`, `start` or `align`
-
-MAX_NESTING = 50  # markdown-it drops what lies deeper than twice this
 
 
 class _Parser(Markdown):
@@ -23,26 +20,8 @@ _PARSER = _Parser("js-default", without=["reference", "image"])
 
 def tree(text: str) -> list[Node]:
     """A text is shown as it was written if it is too dense to parse, or if rendering would lose some of it."""
-    tokens = _PARSER.read(text)
-    if tokens is None or _is_too_deep(tokens) or _drops_cells(text, tokens):
-        return [_element("pre", text)]
-    return _nest(tokens)
-
-
-def _is_too_deep(tokens: list[Token]) -> bool:
-    return any(token.level >= MAX_NESTING or _is_too_deep(token.children or []) for token in tokens)
-
-
-def _drops_cells(text: str, tokens: list[Token]) -> bool:
-    """A table leaves out the cells of a row that is wider than its header."""
-    lines, width = re.split(r"\r\n?|\n", text), 0
-    for token in tokens:
-        width = 0 if token.type == "table_open" else width + (token.type == "th_open")
-        if token.type == "tr_open" and token.map and width:
-            row = lines[token.map[0]].strip("> \t").removeprefix("|").removesuffix("|")
-            if len(re.split(r"(?<!\\)\|", row)) > width:
-                return True
-    return False
+    tokens = _PARSER.read_whole(text)
+    return [_element("pre", text)] if tokens is None else _nest(tokens)
 
 
 def _element(tag: str, *children: Node) -> dict[str, Any]:

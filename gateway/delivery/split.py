@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import regex
+from markdown_it.token import Token
 
 from ..channel.markdown import Markdown
 
@@ -49,9 +50,11 @@ def split(text: str, limit: int, measure: Callable[[str], int] = len) -> list[st
     """
     if len(text) <= limit and measure(text) <= limit:
         return [text] if text.strip() else []
+    blocks = _blocks(text)
     # A fenced block whose opening and closing lines would leave no room for code is cut like prose.
-    fences = [f for f in _fences(text) if measure(f"{f.indent * 3}{f.marker * 2}{f.language}\n\n") < limit * 0.75]
-    tables = [table for table in _tables(text) if measure(text[table.start : table.rows]) < limit / 2]
+    fences = _fences(text, blocks)
+    fences = [f for f in fences if measure(f"{f.indent * 3}{f.marker * 2}{f.language}\n\n") < limit * 0.75]
+    tables = [table for table in _tables(text, blocks) if measure(text[table.start : table.rows]) < limit / 2]
     parts: list[str] = []
     start, reopen = 0, ""
     while start < len(text):
@@ -79,8 +82,13 @@ def split(text: str, limit: int, measure: Callable[[str], int] = len) -> list[st
     return [part for part in parts if part.strip()]
 
 
-def _fences(text: str) -> list[_Fence]:
-    tokens = _BLOCKS.read(text) if "```" in text or "~~~" in text else None
+def _blocks(text: str) -> list[Token]:
+    """Tables may cost too much to parse, and the fences are needed even then."""
+    with_tables = _TABLES.read(text) if "|" in text else None
+    return with_tables or (_BLOCKS.read(text) if "```" in text or "~~~" in text else None) or []
+
+
+def _fences(text: str, tokens: list[Token]) -> list[_Fence]:
     if not tokens:
         return []
     lines = _line_starts(text)
@@ -100,9 +108,8 @@ def _line_starts(text: str) -> list[int]:
     return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text)), len(text)]
 
 
-def _tables(text: str) -> list[_Table]:
-    tokens = _TABLES.read(text) if "|" in text else None
-    spans = [token.map for token in tokens or () if token.type == "table_open" and token.map]
+def _tables(text: str, tokens: list[Token]) -> list[_Table]:
+    spans = [token.map for token in tokens if token.type == "table_open" and token.map]
     lines = _line_starts(text) if spans else []
     return [_Table(lines[first], lines[first + 2], lines[after]) for first, after in spans]
 

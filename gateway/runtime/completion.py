@@ -80,7 +80,7 @@ async def _read_thread(lease: Lease[Record], channel: Channel, body: Body) -> _T
     said = await _fetch_thread(channel, message) if is_worth_reading else []
     if root and (found := next((one for one in said or () if one.id == root.id), None)):
         root = replace(found, quoted=root.quoted or as_text(found))
-    elif root and not root.quoted and (said is None or not can_read):  # an app may be allowed quotes but no threads
+    elif root and not root.quoted and not can_read:  # a quote has no author, so it is the last resort
         await fetch(channel, asked := replace(message, text="", quoted="", attachments=[], quoted_id=root.id))
         root.quoted, root.attachments = asked.quoted, asked.attachments
     own = {message.thread_root, message.id, *(later.id for later in body.merged)}
@@ -96,7 +96,10 @@ async def _stored_root(tx: Tx, view: threads.View, message: Message) -> Message 
         return None
     text = await _quoted_text(tx, replace(message, quoted_id=message.thread_root))
     place = {"provider": message.provider, "account_id": message.account_id, "session_key": message.session_key}
-    return Message(**place, id=message.thread_root, quoted=text)  # type: ignore[arg-type]
+    root = Message(**place, id=message.thread_root, quoted=text)  # type: ignore[arg-type]
+    if opener and text and message.group:  # so that erasing its author reaches the copy
+        root.sender, root.sent_at = opener.sender, opener.received
+    return root
 
 
 async def _with_thread(tx: Tx, message: Message, thread: _Thread) -> Message:

@@ -20,6 +20,7 @@ from tests.support.waiting import until
 
 from . import load
 from .answers import answers
+from .channels import channels
 from .growth import files, questions, sends, sleeps, steady, steady_postgres
 from .postgres import postgres, scaling
 from .stalls import stalls
@@ -193,6 +194,7 @@ SCENARIOS = {
         peers,
         answers,
         tools,
+        channels,
         duplicates,
         replies,
         fsync,

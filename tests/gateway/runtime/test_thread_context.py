@@ -276,3 +276,23 @@ async def test_a_root_that_the_adapter_left_out_is_not_fetched_as_a_quote(room, 
     monkeypatch.setattr(Platform, "complete", complete)
     async with Chat(tell) as chat:
         assert json.loads((await room.call(chat, "ada", "go"))[0]) == [[], "", ""]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+async def test_erasure_reaches_the_root_of_a_thread_that_cannot_be_read(room, monkeypatch, is_stored):
+    async def complete(self, message):
+        message.quoted = "SECRET"
+
+    async def nothing(message, run):
+        pass
+
+    monkeypatch.setattr(Platform, "complete", complete)
+    room.is_down = True
+    async with Chat(nothing) as chat:
+        if is_stored:
+            await chat.say("SECRET", sender="bo", chat=GROUP, id="root")
+        await room.call(chat, "ada", "1")
+        store = chat._gateway.store
+        assert not any(await _erase_everywhere(chat._gateway, await Person.find(store, "bo")))
+        await room.call(chat, "ada", "2")
+        assert "SECRET" not in str([one for kind in (Body, Conversation, Step) async for one in store.every(kind)])
