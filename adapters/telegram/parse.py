@@ -67,7 +67,7 @@ def message(provider: str, bot: Bot, update_id: int, item: Item, is_edit: bool) 
     try:
         result.text, result.attachments = content.read(item, bot)
         result.joiner = None if is_edit else pieces.joiner(item)
-        result.room = 0 if result.joiner is None else pieces.room(item)
+        result.room = 0 if is_edit or "text" not in item else pieces.room(item)
         _add_quote(result, item, bot)
     except SHAPE_ERRORS:
         result.unreadable = "its content has an unexpected shape"

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ..ledger import audit
 from ..ledger.operator import erasure
+from ..ledger.outbox import files
 from ..ledger.tx import D, Tx
 from ..model import remarks
 from ..model.address import plain_id
@@ -29,6 +30,7 @@ from ..model.documents import (
     Question,
     Record,
     Step,
+    StoredFile,
     StoredReply,
     Strangers,
     Usage,
@@ -207,6 +209,9 @@ class Person:
         async for bucket in self._documents_naming(store, Strangers):
             if self._is_on_provider(bucket.id):
                 await store.write(erasure.erase_stranger, bucket.id, self.ids)
+        async for file in store.every(StoredFile):  # a file that a read has returned outlasts its step
+            if owner := self.messages.get(file.record_id):
+                await store.transact(partial(files.delete_by_id, id=file.id), owner.session)
         await _write_each(store, partial(erasure.erase_message, who=who), [*self.messages])
         async for usage in self._usages(store):
             await store.write(erasure.erase_usage, usage.id)

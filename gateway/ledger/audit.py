@@ -97,6 +97,13 @@ async def add_decision(tx: Tx, question: Question, id: int, at: float, ending: s
     _put(tx, await _add_message(tx, entry, question.record_id))
 
 
+async def extend_answer(tx: Tx, question: Question) -> None:
+    """Give a decision's entry the whole of an answer that has come in pieces."""
+    if question.decision and (entry := await tx.get(AuditEntry, question.audit_entry)):
+        entry.answer = question.decision.text
+        _put(tx, entry)
+
+
 async def add_revocation(tx: Tx, question: Question, id: int, at: float, outcome: str, reason: str) -> None:
     """Record that an answer no longer counts. The answer's own entry is left as it is."""
     if question.decision and question.audit_entry:

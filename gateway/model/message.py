@@ -138,7 +138,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     thread_root: str = ""  # the id of the message that its topic hangs from
     album: str = ""  # shared by files that were sent together and arrive one by one; they are merged into one run
     joiner: str | None = None  # set if the app may have cut the text here: what belongs between it and the next piece
-    room: int = 0  # with `joiner`: the UTF-16 units that would still have fitted, so that so short a rest is no piece
+    room: int = 0  # if the app cuts long texts: the UTF-16 units that would still have fitted; less is no piece
     quoted: str = ""  # the text that the sender replied to, where the platform supplies it
     quoted_id: str = ""
     quotes_other: bool = False  # the quoted message is not the bot's, so a code in its text names no question

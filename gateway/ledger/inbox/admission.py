@@ -19,6 +19,7 @@ from . import (
     keys,
     languages,
     open_calls,
+    pieces,
     session_queue,
     strangers,
     ticks,
@@ -103,6 +104,10 @@ async def _handle(tx: Tx, record: Record, message: Message, arrival: Classificat
                 _queue(tx, record, await tx.queue_length(record.session))  # the answer may have queued its asker
             else:
                 _finish(tx, record, "done", outcome=outcome)
+        case "rest_of_answer" if question := arrival.hearing.question:
+            _finish(
+                tx, record, "done", outcome=await pieces.extend_answer(tx, record, question, arrival.hearing.answer)
+            )
         case "amendment":
             _finish(tx, record, "done", outcome=await amendments.apply(tx, record, message))
         case "command":

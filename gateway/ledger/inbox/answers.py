@@ -8,7 +8,7 @@ from ..consent.facts import Hearing
 from ..consent.verdict import Verdict
 from ..outbox import replies
 from ..tx import Tx
-from . import session_queue, waiting
+from . import pieces, session_queue, waiting
 
 _COUNTS = (Verdict.NAMED, Verdict.ALONE, Verdict.FREE_TEXT)
 _CLOSES = (*_COUNTS, Verdict.REFUSES, Verdict.UNDELIVERED)
@@ -78,5 +78,7 @@ async def _close(tx: Tx, record: Record, message: Message, hearing: Hearing) -> 
     decision.reason = reason_in(hearing.answer) if hearing.question.approval and hearing.says == "objection" else ""
     question = await questions.close(tx, asker, "answered", f"answered by {message.key}", decision)
     await session_queue.requeue(tx, asker, f"answered by {message.key}")
+    if not question.approval:
+        pieces.wait_for_rest(tx, asker, record)
     record.owner, record.answered = asker.key, question.id
     return await showing.tell_decider(tx, question, record)

@@ -18,6 +18,7 @@ Kind = Literal[
     "amendment",
     "command",
     "answer",
+    "rest_of_answer",  # a later piece of a long text whose first piece has answered a question
     "overflow",
     "ordinary",
     "for_desk",  # a customer's, in a conversation that is not with the bot
@@ -111,9 +112,19 @@ async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Recor
         arrival = Classification("command")
     elif (hearing := await facts.hear(tx, message)).verdict is not Verdict.ORDINARY:
         arrival = Classification("answer", hearing)
+    elif pieces.may_be_one(message):
+        arrival = _ORDINARY
     else:
         return _ORDINARY
-    return _ORDINARY if await pieces.is_a_later_piece(tx, message) else arrival
+    return await _as_later_piece(tx, message, piece) if (piece := await pieces.piece_before(tx, message)) else arrival
+
+
+async def _as_later_piece(tx: Tx, message: Message, before: Record) -> Classification:
+    """A later piece belongs to the piece before it. By itself it is no command or answer, whatever it says."""
+    if not (pieces.may_be_one(message) and (question := await pieces.answer_to_extend(tx, before))):
+        return _ORDINARY
+    text = f"{(await tx.need(Body, before.id)).message.joiner}{message.text}"
+    return Classification("rest_of_answer", Hearing(Verdict.FREE_TEXT, question, answer=text, is_by_name=True))
 
 
 def _why_unfit(tx: Tx, message: Message, profile: Profile) -> tuple[State, str] | None:

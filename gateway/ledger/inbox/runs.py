@@ -15,7 +15,6 @@ from . import endings, pieces, session_queue
 
 MAX_CRASHES = 3
 MAX_MERGED = 50
-PART_WAIT = 1.5  # seconds, for an album's next item, or a text's next piece
 UNREACHABLE_FOR = 15 * 60
 LONGEST_WAIT = 86400  # the longest delay that an agent can ask for
 
@@ -41,7 +40,7 @@ async def claim(tx: Tx, lane: str, limit: int) -> tuple[list[tuple[Record, Claim
 
 
 def _wait_after(record: Record, rules: Profile) -> float:
-    return max(rules.merge, PART_WAIT if record.album or record.cut else 0)
+    return max(rules.merge, pieces.PART_WAIT if record.album or record.cut else 0)
 
 
 async def _gather_burst(tx: Tx, first: Record, rules: Profile) -> bool:

@@ -76,7 +76,6 @@ async def erase_message(tx: Tx, id: int, who: Operator) -> None:
     for question in await tx.owned_by(Question, id):
         decision = _without_words(question.decision)
         tx.put(replace(question, text="", choices=[], key="", by=[], decision=decision))
-    await files.delete_those_of(tx, id)
     await steps.delete_all(tx, record)
     for action in await tx.owned_by(Action, id):
         if action.scope == "message":

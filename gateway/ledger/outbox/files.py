@@ -1,7 +1,7 @@
 """The bytes of outgoing files and of uploads. They are stored in chunks, so that no write holds up acks for long."""
 
 from ...model.content import FileRef
-from ...model.documents import PURGE, Action, Body, Chunk, Record, Step, StoredFile, StoredReply
+from ...model.documents import PURGE, Chunk, Record, StoredFile, StoredReply
 from ...model.states import IN_OUTBOX, TROUBLED, UNFINISHED
 from ..tx import Tx
 
@@ -42,14 +42,9 @@ async def keep_with_message(tx: Tx, file: FileRef, record_id: int) -> None:
         tx.put(stored)
 
 
-async def delete_those_of(tx: Tx, record_id: int) -> None:
-    """Delete the files that came with a message, and those that its actions and reads returned."""
-    body = await tx.get(Body, record_id)
-    calls: list[Action | Step] = [*await tx.owned_by(Action, record_id), *await tx.owned_by(Step, record_id)]
-    returned = [call.file for call in calls if call.file]
-    for file in (*returned, *(body.inbound.stored_files if body and body.inbound else ())):
-        if stored := await tx.get(StoredFile, file.id):
-            delete(tx, stored)
+async def delete_by_id(tx: Tx, id: str) -> None:
+    if stored := await tx.get(StoredFile, id):
+        delete(tx, stored)
 
 
 async def release(tx: Tx, file: FileRef) -> None:

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from gateway.model.documents import AuditEntry
 from tests.support.shop import code
 
 PASTE = " ".join(f"w{n}" for n in range(1700))
@@ -120,3 +121,29 @@ async def test_a_yes_that_would_have_fitted_into_a_long_text_counts(bot, fake, t
 async def test_a_long_aside_is_not_taken_for_the_start_of_a_short_request(bot, fake, note, texts):
     await (await bot(note))(*(fake.message(text, group=True) for text in (FULL[:3000], "@once_bot hi")))
     assert texts == ["hi"]
+
+
+@pytest.mark.parametrize("group", [False, True])
+async def test_a_paste_answers_a_question_whole(bot, fake, texts, group):
+    async def ask(message, run):
+        texts.append(await run.ask("Which text?") if message.text == "go" else message.text)
+
+    deliver = await bot(ask, require_mention=False)
+    await deliver(fake.message("go", group=group))
+    for piece in cut(fake, PASTE, group=group):
+        await deliver.take(piece)
+        await deliver.take(piece)
+        await deliver.work()
+    await deliver(fake.message("next", group=group))
+    assert texts == [PASTE, "next"]
+    assert [entry.answer async for entry in deliver.store.every(AuditEntry)] == [PASTE]
+
+
+async def test_a_paste_from_an_outsider_in_another_chat_answers_whole(bot, fake, texts):
+    async def ask_bo(message, run):
+        texts.append(await run.ask("Which text?", to="telegram/main:user:77"))
+
+    deliver = await bot(ask_bo, allow_from=["55"])
+    await deliver(fake.message("go", chat=55, sender=55))
+    await deliver(*cut(fake, PASTE, chat=77, sender=77, reply_to_message=fake.as_item(fake.shown[0])))
+    assert texts == [PASTE]

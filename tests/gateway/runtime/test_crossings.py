@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from gateway import Attachment, File, Reading
-from gateway.model.documents import AuditEntry, Body, Conversation, Question, Step, StoredReply
+from gateway.model.documents import AuditEntry, Body, Chunk, Conversation, Question, Step, StoredReply
 from gateway.runtime import attachment_texts
 from tests.support.shop import code
 from tests.support.world import ACCOUNT, World
@@ -62,7 +62,7 @@ async def stored(world, *kinds):
 
 
 async def traces(world):
-    return str(await stored(world, AuditEntry, Body, Conversation, Question, Step, StoredReply))
+    return str(await stored(world, AuditEntry, Body, Chunk, Conversation, Question, Step, StoredReply))
 
 
 async def test_the_audit_trail_has_what_was_shown_and_paid_and_no_read(world, shop):
