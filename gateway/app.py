@@ -239,20 +239,25 @@ class Gateway:
                 await self._take_accounts()
                 for ticker in self.tickers.values():
                     await ticker.begin()
-                for warning in await self.check_store():
+                stale = await self._stale_requests()
+                for warning in await self._store_warnings(stale):
                     log.warning("settings_changed", advice=warning)
-                await stale_requests.close(self.store, self._tool_terms())
+                await stale_requests.close(self.store, stale)
             yield
 
     async def check_store(self) -> list[str]:
         """Return warnings about what the tools' settings mean for the store. Raises `ConfigError`."""
-        found = await stale_requests.warnings(self.store, self._tool_terms())
+        return await self._store_warnings(await self._stale_requests())
+
+    async def _store_warnings(self, stale: dict[int, str]) -> list[str]:
+        found = stale_requests.warnings(stale)
         for agent in self.agents.values():
             found += await agent.check_keys({id for id, one in self.served.items() if self._agent_of(one) is agent})
         return found
 
-    def _tool_terms(self) -> stale_requests.Terms:
-        return {id: self._agent_of(channel).tool_terms() for id, channel in self.served.items()}
+    async def _stale_requests(self) -> dict[int, str]:
+        terms = {id: self._agent_of(channel).tool_terms() for id, channel in self.served.items()}
+        return await stale_requests.find(self.store, terms)
 
     @asynccontextmanager
     async def store_opened(self) -> AsyncIterator[None]:
@@ -286,7 +291,7 @@ class Gateway:
     def runners(self) -> dict[Runner, list[str]]:
         """Build a runner for each agent, with the ids of the accounts that it serves."""
         return {
-            Runner(agent.handle, self._middleware, agent.name, agent.settings, self): [
+            Runner(agent.handle, agent.around(self._middleware), agent.name, agent.settings, self): [
                 id for id, channel in self.served.items() if self._agent_of(channel) is agent
             ]
             for agent in self.agents.values()

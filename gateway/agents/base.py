@@ -17,6 +17,7 @@ from ..model.documents import Profile
 from ..model.message import Message
 from ..runtime.attachment_texts import AttachmentTexts
 from ..runtime.run import Run
+from ..runtime.runner import Middleware
 from ..store.base import Store
 from ..support.metrics import Metrics
 
@@ -118,6 +119,10 @@ class Agent(ABC, Generic[S]):
     async def erase_sends(self) -> str:
         """Remove the agent's copies of sends that the store has erased. Returns what is left to do by hand, if any."""
         return ""
+
+    def around(self, middleware: list[Middleware]) -> list[Middleware]:
+        """Return the middleware through which its messages pass, given the user's."""
+        return middleware
 
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         return ()

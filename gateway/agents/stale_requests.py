@@ -10,7 +10,7 @@ from ..store.base import Store
 Terms = Mapping[str, Mapping[str, str]]  # by account, and then by tool
 
 
-async def _find(store: Store, terms: Terms) -> dict[int, str]:
+async def find(store: Store, terms: Terms) -> dict[int, str]:
     """The tools of those requests, by their records."""
     ids = [claim.record_id async for claim in store.every(Claim)]
     return {
@@ -21,13 +21,13 @@ async def _find(store: Store, terms: Terms) -> dict[int, str]:
     }
 
 
-async def warnings(store: Store, terms: Terms) -> list[str]:
+def warnings(found: dict[int, str]) -> list[str]:
     return [
         f"{tool}: its settings have changed, so `serve` closes its {count} open request(s), and tells both sides"
-        for tool, count in Counter((await _find(store, terms)).values()).items()
+        for tool, count in Counter(found.values()).items()
     ]
 
 
-async def close(store: Store, terms: Terms) -> None:
-    for id in await _find(store, terms):
+async def close(store: Store, found: dict[int, str]) -> None:
+    for id in found:
         await store.write(requests.close, id, "terms_changed", requests.TERMS_CHANGED)

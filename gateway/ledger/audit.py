@@ -32,6 +32,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Id = TypeVar("Id", int, str)
 
+_KEPT_WITH_A_CALL = {"is_error", "whole", "file"}  # what the action of an MCP tool stores for the gateway's own use
+
 
 def party_of(message: Message) -> Party:
     return Party(message.provider, message.sender, message.sender_name, sorted(message.sender_ids))
@@ -156,7 +158,11 @@ def result_of(action: Action) -> str:
     """The action's result as readable JSON. Empty unless the action is done and its result was stored."""
     if action.state != "done" or action.result is None:
         return ""
-    return readable({"file": action.file.name} if action.file else json.loads(action.result))
+    match {"file": action.file.name} if action.file else json.loads(action.result):
+        case {"call": str(id), "text": str(text), **more} if len(id) == 32 and more.keys() <= _KEPT_WITH_A_CALL:
+            return readable(text)
+        case result:
+            return readable(result)
 
 
 # Hand-overs

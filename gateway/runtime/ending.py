@@ -51,7 +51,7 @@ async def _succeed(tx: Tx, record: Record, entry: Entry, ending: Returned, journ
         return await runs.diverge(tx, record, reason)
     if journal:
         await _set_state(tx, record, journal)
-    if record.remote or (entry.message and (entry.final or entry.texts or entry.calls)):
+    if record.remote or entry.calls or (entry.message and (entry.final or entry.texts)):
         await turns.note(tx, record, _told(record, entry), is_done=True)
     return await runs.succeed(tx, record, ending.reply, ending.target)
 

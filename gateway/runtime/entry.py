@@ -83,7 +83,7 @@ class Entry:
         calls = [replace(call, result=shortened(call.result, EXCERPT)) for call in (self.calls or {}).values()]
         final = self.final if isinstance(self.final, str) and isinstance(self.ending, Returned) else ""
         if self.message is None:
-            return Told(texts={**(self.texts or {})})
+            return Told(texts={**(self.texts or {})}, calls=calls)
         return Told(as_prompt(self.message), picture_marks(self.message), {**(self.texts or {})}, calls, final)
 
     def stop(self, ending: Ending | None = None) -> Stop:

@@ -32,6 +32,10 @@ class ToolRun(FrameworkRun):
         """Record a model's turn, even while the run is being stopped. True if it has used up the total budget."""
         return await self._lease.write(partial(usage.count, claimed=self._record, budget=budget, used=used))
 
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._entry.calls)
+
     def note_call(self, call: ToolCall) -> None:
         """Give a call its state in the history. That is stored when the entry ends, or before the next write."""
         self._entry.calls = {**(self._entry.calls or {}), call.number: call}

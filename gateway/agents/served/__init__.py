@@ -18,9 +18,10 @@ from ...channel.host import Host
 from ...channel.http import MAX_WAIT, Delivery
 from ...config.fields import Duration, Secrets, at_most
 from ...config.schema import AccountWithAgent, AgentSettings
-from ...model.documents import Profile
+from ...model.documents import Profile, ToolCall
 from ...model.message import Message
 from ...runtime.run import Run
+from ...runtime.runner import Handler, Middleware
 from ..model.tools.agent import AgentWithTools
 from ..model.tools.settings import Name, ServerSettings
 
@@ -77,6 +78,12 @@ class Mcp(Adapter[McpSettings]):
         return [event]
 
 
+async def _without_a_chat(message: Message, run: Run, call_next: Handler) -> None:
+    """Nothing can be sent to a client. A text that middleware returns in place of the call is that call's outcome."""
+    if (text := await call_next(message, run)) and not run.has_calls:
+        run.note_call(ToolCall("1", message.raw["tool"], "{}", "not_done", f"Not called: {text}"))
+
+
 class Caller(AgentWithTools[AgentSettings]):
     """Makes the one call that a message of its account stands for."""
 
@@ -98,6 +105,9 @@ class Caller(AgentWithTools[AgentSettings]):
         self._tools = ServedTools(self._toolbox, channel, self.gateway.store)
         self._endpoint = Endpoint(self._tools, channel, self.gateway.url)
         await resources.enter_async_context(self._endpoint.running())
+
+    def around(self, middleware: list[Middleware]) -> list[Middleware]:
+        return [_without_a_chat, *middleware] if middleware else []
 
     def routes(self) -> Iterable[web.AbstractRouteDef]:
         async def handle(request: web.Request) -> web.StreamResponse:

@@ -19,7 +19,6 @@ class CallOutcome(NamedTuple):
     state: CallState | Literal["queued", "running", "failed", "erased"]
     text: str = ""  # the result's, or else why there is none; empty if the state says it all
     kept: dict[str, Any] = {}  # what its action has stored
-    is_collected: bool = False  # a client has had it before
 
     @property
     def is_open(self) -> bool:
@@ -33,8 +32,7 @@ async def under_key(tx: Tx, key: str) -> CallOutcome:
         return CallOutcome(
             record.id, "waiting" if record.question else "queued" if record.unreachable_since else "running"
         )
-    is_collected = record.expires < record.changed_at + tx.rules.history
-    return (await _of_finished(tx, record))._replace(is_collected=is_collected)
+    return await _of_finished(tx, record)
 
 
 async def _of_finished(tx: Tx, record: Record) -> CallOutcome:

@@ -16,7 +16,7 @@ from ...model.documents import (
     sender_digest,
 )
 from ...model.message import Attachment, Message
-from ...model.remarks import disarmed
+from ...model.remarks import disarmed, own_words
 from ...model.states import IN_OUTBOX
 from ...support.ids import derive, join
 from ..outbox.history import MAX_SENT
@@ -29,6 +29,7 @@ NO_MESSAGE = "[no message: the assistant wrote first]"  # some models insist tha
 NOT_KEPT = "[a message that was not kept]"
 NO_REPLY = "[no reply]"
 SHORT_RESULT = 200  # characters that stay of an old tool result
+SHORT_MESSAGE = 1000  # and of an old message that is longer, such as one with a document
 _CUT = " [the rest was not kept]"
 MOST_CALLS = 6  # that stay in a turn which is too long
 FRESH_STARTS = 10  # kept for each sender, so that a retried message finds its own
@@ -228,7 +229,7 @@ def _size(turn: Turn) -> int:
 
 
 def _latest(turns: list[Turn]) -> list[Turn]:
-    """Fit turns into a history. Old tool results are shortened first, and then the oldest turns go."""
+    """Fit turns into a history. Old tool results are shortened first, then long messages, and then old turns go."""
     if (excess := sum(map(_size, turns)) - MAX_HISTORY_CHARACTERS) <= 0:
         return turns
     calls = [call for turn in turns for call in turn.calls]
@@ -237,8 +238,19 @@ def _latest(turns: list[Turn]) -> list[Turn]:
         if excess > 0 and len(call.result) > SHORT_RESULT:
             excess -= len(call.result) - SHORT_RESULT
             call.result = shortened(call.result, SHORT_RESULT)
-    turns = [*map(_cut_to_fit, turns)]
+    turns = _with_shorter_messages([*map(_cut_to_fit, turns)])
     return turns[len(turns) - _fitting([*map(_size, turns)]) :]
+
+
+def _with_shorter_messages(turns: list[Turn]) -> list[Turn]:
+    """Make room in the long messages before the latest long one, so that a second document pushes out no whole turn."""
+    excess = sum(map(_size, turns)) - MAX_HISTORY_CHARACTERS
+    for number in [number for number, turn in enumerate(turns) if len(turn.said) > SHORT_MESSAGE][:-1]:
+        said = turns[number].said
+        remarks = len(said) - len(own_words(said))  # an erasure would not find half of one
+        kept = shortened(said, max(remarks + SHORT_MESSAGE, len(said) - excess))
+        turns[number], excess = replace(turns[number], said=kept), excess - (len(said) - len(kept))
+    return turns
 
 
 def shortened(text: str, longest: int) -> str:

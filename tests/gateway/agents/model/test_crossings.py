@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from gateway import Attachment, Reading
 from gateway.testing import Chat
 from tests.support.mcp_client import call, with_account
 from tests.support.model import calling, said
@@ -12,6 +13,10 @@ from tests.support.waiting import until, zone_at_noon
 
 REFUND = {"mode": "approve", "to": "feishu/main:chat:ops", "by": ["ou_boss"], "key": "order"}
 BOSS = {"chat": "ops", "sender": "boss", "group": True}
+GUARD = """
+async def guard(message, run, call_next):
+    return "You are barred." if message.sender == "bo" else f"{await call_next(message, run)} Have a nice day."
+"""
 USAGE = {"usage": {"prompt_tokens": 90, "completion_tokens": 10}}
 
 
@@ -92,3 +97,23 @@ async def test_another_apis_stream_is_stopped_and_its_stored_reasoning_erased(se
     await server.stop()
     assert (await server.cli("erase", "--sender", "ou_ada", "--yes")).code == 0
     assert THOUGHT.encode() not in stored() and SIGNATURE.encode() not in stored()
+
+
+async def test_a_second_document_shortens_the_first_and_pushes_out_no_turn(model):
+    async with Chat(**model.agent()) as chat:
+        await chat.say("I am Ada")
+        for name in ("old", "new"):
+            await chat.say("see", attachments=[Attachment("file", name, name, reading=Reading("x" * 20_000 + "END"))])
+        await chat.say("compare them")
+    hello, old, new, _ = model.prompts[-1][::2]
+    assert (hello, new[-3:]) == ("I am Ada", "END") and old.endswith("[the rest was not kept]") and len(old) > 10_000
+
+
+async def test_middleware_can_refuse_a_served_call_and_the_audit_trail_has_the_tools_words(configure, old, tmp_path):
+    (tmp_path / "guard.py").write_text(GUARD)
+    server = configure(middleware=["./guard.py:guard"])
+    await with_account(server, {"url": old.url, "tools": {"refund": "write"}}).start()
+    refused, made = [await call(server, "refund", sender, order="A1") for sender in ("bo", "ada")]
+    assert (refused.state, refused.text, refused["isError"]) == ("not_done", "Not called: You are barred.", True)
+    assert (made.state, made.text, len(old.calls), await server.states()) == ("done", "receipt 77", 1, ["done"] * 2)
+    assert [row["result"] for row in await server.audit()] == ['"receipt 77"']
