@@ -19,6 +19,7 @@ from tests.support.releases import unpack_release
 from tests.support.waiting import until
 
 from . import load
+from .agents import agents
 from .answers import answers
 from .channels import channels
 from .growth import files, questions, sends, sleeps, steady, steady_postgres
@@ -195,6 +196,7 @@ SCENARIOS = {
         answers,
         tools,
         channels,
+        agents,
         duplicates,
         replies,
         fsync,
