@@ -218,7 +218,7 @@ class ConsoleReplies:
             return
         relay, target = await self._store.view(partial(_where, id=id))
         channel, text = self._channel(relay.channel), well_formed(text)
-        parts = await channel.renderer.render(from_our_team(channel, relay, "", text))
+        parts = await from_our_team(channel, relay, "", text)
         content = Content("send", "", [*parts], target=target, handover=relay.id)
         send = Send(key, target.address, text, operator=who)
         await self._sends.store(channel, send, content, channel.check_files(files), key)

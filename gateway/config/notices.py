@@ -153,6 +153,10 @@ class Notices(Settings):
     reminder_set: TimeWording = _built_in("I will remind you on {time}:", "我会在 {time} 提醒您：")
     reminder: TimeWording = _built_in("Your reminder for {time}:", "您设在 {time} 的提醒：")
     reminder_late: Wording = _built_in("(Sorry, this reminder is late.)", "（抱歉，这条提醒晚了。）")
+    reminder_held: Wording = _built_in(
+        "A technical problem has put this reminder on hold. If you still need it, please set it again.",
+        "因技术故障，这条提醒已暂停。如仍需要，请重新设置。",
+    )
     reminder_withdrawn: Wording = _built_in("The reminder has been withdrawn.", "提醒已取消。")
 
     # Hand-overs, for the customer
@@ -184,6 +188,8 @@ class Notices(Settings):
     desk_unanswered: Wording = _built_in("Unanswered, and back with the bot:", "无人回复，已交还机器人：", " / ")
     desk_why: Wording = _built_in("Why:", "原因：", " / ")
     desk_turns: Wording = _built_in("Their last turns:", "最近的对话：", " / ")
+    desk_said: Wording = _built_in("Customer:", "客户：", " / ")
+    desk_answered: Wording = _built_in("Bot:", "机器人：", " / ")
     desk_open: Wording = _built_in("Waiting for an answer:", "等待答复的请求：", " / ")
     desk_how: Wording = _built_in(
         "To answer, write to me in this message's thread, or quote it. Send /done in that way to give it back.",
@@ -200,6 +206,9 @@ class Notices(Settings):
     )
     desk_too_late: Wording = _built_in(
         "Nothing was passed on, since that hand-over has ended.", "该次人工服务已结束，消息未转发。"
+    )
+    desk_moved: Wording = _built_in(
+        "Nothing was passed on, since this chat is no longer the desk.", "本会话已不再用于人工服务，消息未转发。"
     )
     desk_undelivered: Wording = _built_in(
         "Your message, or a part of it, may not have reached the customer.",

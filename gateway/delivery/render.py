@@ -2,6 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 
 from ..channel.channel import Channel
 from ..config.notices import Notices
@@ -19,6 +20,13 @@ QUICK_TO_FORMAT = 500  # characters; odd Markdown of more could hold up acks
 _OVERRIDE = re.compile("[\u202d\u202e]|&#(?:x0*202[de]|0*823[78]);", re.IGNORECASE)
 
 
+def _before_heading(notices: Notices) -> re.Pattern[str] | None:
+    """Matches the markup at the start of a line, if the heading above a colleague's words follows."""
+    headings = {notices.wording(language)["colleague"].strip() for language in get_args(Language)} - {""}
+    words, markup = "|".join(map(re.escape, sorted(headings))), r"(?:[^\w\n]|_){0,20}"
+    return re.compile(rf"(?im)^{markup}(?=(?:{words}){markup}(?:$|[·:：]))") if headings else None
+
+
 class Renderer:
     def __init__(self, channel: Channel, notices: Notices) -> None:
         self._channel = channel
@@ -26,6 +34,7 @@ class Renderer:
         self._has_buttons = channel.has_buttons
         self._notices = notices
         self.language = channel.account.settings.language or notices.language
+        self._heading = _before_heading(notices) if channel.account.settings.desk else None
         self._thread = ThreadPoolExecutor(1, "render")  # one text at a time bounds the memory
 
     def wording(self, language: Language) -> dict[str, str]:
@@ -42,8 +51,10 @@ class Renderer:
         text = well_formed(text)
         return split(self._adapter.format(text) or text, self._adapter.reply_limit - spare, self._adapter.measure)
 
-    async def render(self, text: str, spare: int = 0) -> list[str]:
+    async def render(self, text: str, spare: int = 0, *, is_bots: bool = True) -> list[str]:
         """Return the text's `parts`. A long text is rendered in a thread, so that it does not delay acks."""
+        if self._heading and is_bots:  # so that it cannot pass for a colleague's
+            text = self._heading.sub(r"\g<0>🤖 ", text)
         if len(text) < QUICK_TO_FORMAT:
             return self.parts(text, spare)
         return await in_background(self._thread, self.parts, text, spare)

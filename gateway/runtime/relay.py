@@ -47,11 +47,11 @@ def _block(text: str) -> str:
     return f"```\n{shown}\n```" if shown else ""
 
 
-def from_our_team(channel: Channel, relay: Record, name: str, text: str) -> str:
-    """A colleague's words as the customer gets them."""
+async def from_our_team(channel: Channel, relay: Record, name: str, text: str) -> list[str]:
+    """The parts of a colleague's words, as the customer gets them."""
     team = channel.renderer.wording(channel.language_for(relay))["colleague"]
     heading = " · ".join(filter(None, [team, _name(name)]))
-    return f"**{heading}**\n\n{text}".strip()
+    return await channel.renderer.render(f"**{heading}**\n\n{text}".strip(), is_bots=False)
 
 
 class Relay:
@@ -101,7 +101,7 @@ class Relay:
         channel, name = self._desk[0], _name(customer.sender_name)
         who = f"`{customer.channel}:user:{customer.sender[:100].replace('`', 'ˋ')}`"
         heading = channel.adapter.format(f"**{self._words(notice)}** {f'`{name}` ' if name else ''}{who}")
-        parts = await channel.renderer.render(text, channel.adapter.measure(f"{heading}\n\n"))
+        parts = await channel.renderer.render(text, channel.adapter.measure(f"{heading}\n\n"), is_bots=False)
         return [f"{heading}\n\n{part}" for part in parts] or [heading]
 
     async def _for_desk(self, item: Passing, body: Body) -> Post:
@@ -131,8 +131,8 @@ class Relay:
         files, problems = await self._files(message, source, self._own, body.id)
         if not (files or message.text.strip()):
             return Post(is_whole=False)
-        text = from_our_team(self._own, self._lease.item, message.sender_name, message.text)
-        return Post([*await self._own.renderer.render(text), *files], is_whole=not problems)
+        parts = await from_our_team(self._own, self._lease.item, message.sender_name, message.text)
+        return Post([*parts, *files], is_whole=not problems)
 
     async def _files(
         self, message: Message, source: Channel, to: Channel, owner: int
@@ -157,7 +157,8 @@ class Relay:
         turns = await conversations.turns_of(tx, session_of(relay.owner), relay.thread, relay.sender)
         lines = []
         for turn in [turn for turn in turns if turn.record_id not in coming and not turn.at_desk][-LAST_TURNS:]:
-            lines += [_line("Customer:", remarks.own_words(turn.said)), _line("Bot:", turn.answered)]
+            lines.append(_line(self._words("desk_said"), remarks.own_words(turn.said)))
+            lines.append(_line(self._words("desk_answered"), turn.answered))
         waiting = await tx.find(Record, "waiting", session_of(relay.owner))
         theirs = [one.question for one in waiting if (one.sender, one.thread) == (relay.sender, relay.thread)]
         asked = [_line("-", question.text) for question in await tx.get_many(Question, [*filter(None, theirs)])]

@@ -33,7 +33,7 @@ class Runtime:
         isolate_handlers()
         for pool in self._pools:
             pool.start()
-        on_the_store = [upkeep.purge, upkeep.follow_clock, upkeep.watch_accounts, upkeep.end_deskless_handovers]
+        on_the_store = [upkeep.purge, upkeep.follow_clock, upkeep.watch_accounts, upkeep.follow_desk_settings]
         on_the_store += [runner.watch_for_cancellations for runner in self._runners]
         self._loops = [asyncio.create_task(forever(loop.__name__, partial(loop, self._store))) for loop in on_the_store]
         for lane in (WATCH, TIMERS):

@@ -8,7 +8,7 @@ from functools import partial
 
 from ..ledger.inbox import handovers
 from ..ledger.operator import accounts, upkeep
-from ..model.documents import Handover, Record, StoredReply
+from ..model.documents import Record, StoredReply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..store.lease import Leased
@@ -80,10 +80,10 @@ async def watch_descriptors() -> None:
             await asyncio.sleep(30)
 
 
-async def end_deskless_handovers(store: Store) -> None:
-    """Tell the customers of a `desk` that has been removed that they are back with the bot."""
-    for id in [handover.id async for handover in store.every(Handover)]:
-        await store.transact_with_retry(partial(handovers.end_if_deskless, id=id))
+async def follow_desk_settings(store: Store) -> None:
+    """Bring the open hand-overs in line with a `desk` that has been removed or moved."""
+    for handover in await store.view_with_retry(handovers.every):
+        await store.transact_with_retry(partial(handovers.follow_settings, id=handover.id))
 
 
 async def watch_accounts(store: Store) -> None:

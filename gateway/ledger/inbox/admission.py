@@ -10,6 +10,7 @@ from .. import last_word
 from ..outbox import contacts, files, replies
 from ..tx import Tx
 from . import (
+    after_restore,
     amendments,
     answers,
     commands,
@@ -87,6 +88,8 @@ async def _handle(tx: Tx, record: Record, message: Message, arrival: Classificat
     match arrival.kind:
         case "ordinary":
             _queue(tx, record, arrival.queue_length)
+            if tx.rules.restored_at:
+                await after_restore.tell(tx, record, message)
         case "for_desk":
             _finish(tx, record, "done", desk.PASSED)
         case "at_desk" if arrival.unfit_as[1]:

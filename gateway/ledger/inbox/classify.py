@@ -49,8 +49,9 @@ async def classify(tx: Tx, message: Message, profile: Profile, amended: Record |
     `amended` is the placeholder left by a recall or an edit that arrived before the message.
     """
     arrival = await _by_content(tx, message, profile, amended)
-    if profile.desk or profile.desk_chats:
-        arrival = await _with_a_desk(tx, message, profile, arrival)
+    may_be_at_desk = bool(profile.desk_chats or message.thread_root or message.quoted_id)
+    if (is_at_desk := may_be_at_desk and await desk.is_at_desk(tx, message)) or profile.desk:
+        arrival = await _with_a_desk(tx, message, profile, arrival, is_at_desk)
     if message.outsider and not await _may_be_heard(tx, message, arrival):
         return Classification("turned_away")
     if not _needs_room(arrival, message):
@@ -64,9 +65,10 @@ async def classify(tx: Tx, message: Message, profile: Profile, amended: Record |
     return arrival._replace(queue_length=queue_length) if queue_length else arrival
 
 
-async def _with_a_desk(tx: Tx, message: Message, profile: Profile, arrival: Classification) -> Classification:
+async def _with_a_desk(
+    tx: Tx, message: Message, profile: Profile, arrival: Classification, is_at_desk: bool
+) -> Classification:
     """No agent runs in a desk's chat, or in a conversation that is handed over. Answers there must name a question."""
-    is_at_desk = not profile.desk_chats.keys().isdisjoint(message.sessions)
     if arrival.kind == "unfit" and (is_at_desk or message.from_owner):
         return arrival._replace(kind="at_desk")
     if arrival.kind == "unfit" and not message.unreadable:
@@ -151,8 +153,7 @@ async def _may_be_heard(tx: Tx, message: Message, arrival: Classification) -> bo
     Outsiders may only answer what they are asked about other people's requests, or take back what they have said.
     """
     if arrival.kind == "at_desk":
-        chats = (await tx.profile(message.channel)).desk_chats
-        return any(message.sender_ids.intersection(chats.get(session, ())) for session in message.sessions)
+        return await desk.is_from_colleague(tx, message)
     if arrival.kind == "amendment":
         return await _may_amend(tx, message)
     if question := arrival.hearing.question:

@@ -13,7 +13,7 @@ from ...support.ids import join
 from .. import audit
 from ..outbox import contacts, replies
 from ..tx import Tx
-from . import cancellation, handovers, session_queue, stand_ins, turns
+from . import amendments, cancellation, conversations, handovers, session_queue, stand_ins, turns
 from .handovers import NEVER, Who
 
 PASSED = "passed to the desk"
@@ -26,7 +26,7 @@ async def begin(tx: Tx, cause: Record, message: Message, who: Who, reason: str, 
     if (desk := (await tx.profile(cause.channel)).desk) is None:
         raise Refused(NO_DESK)
     conversation = conversation_id(message.session, message.thread)
-    key = join(message.provider, message.account_id, f"desk {conversation}", id)
+    key = f"{handovers.relay_session(message, conversation)}|{join(id)}"
     if await handovers.of(tx, message) or await tx.newest(key):
         return None
     record = await stand_ins.add(tx, "handover", cause, message.stand_in(key, reason[:LONGEST_REASON]), message.key)
@@ -93,8 +93,20 @@ async def pass_to_desk(tx: Tx, handover: Handover, record: Record) -> None:
             tx.put(relay)
         if not message.choice:  # its question's message tells the history of a tap
             await turns.note_at_desk(tx, replace(record, thread=relay.thread))
+    elif message.recalls:
+        await _forget_recalled(tx, handover, message)
     await handovers.note_words(tx, handover, record.channel, by_customer=handover.is_unanswered or not message.amends)
     await handovers.add(tx, handover.record_id, "customer", record.id)
+
+
+async def _forget_recalled(tx: Tx, handover: Handover, recall: Message) -> None:
+    """Keep recalled words from the bot, which has yet to read them."""
+    target, relay = await tx.newest(amendments.target_key(recall)), await tx.need(Record, handover.record_id)
+    if target and recall.sender in ("", target.sender):
+        conversation = await conversations.of(tx, replace(target, thread=relay.thread))
+        for turn in (turn for turn in conversation.turns if turn.record_id == target.id and turn.at_desk):
+            turn.said = conversations.NOT_KEPT
+            tx.put(conversation)
 
 
 async def hear_owner(tx: Tx, record: Record, echo: Message) -> None:
@@ -114,7 +126,25 @@ async def hear_owner(tx: Tx, record: Record, echo: Message) -> None:
 async def named_by(tx: Tx, message: Message) -> set[int]:
     """The hand-overs whose posts in this chat the message quotes, or has at the root of its thread."""
     posts: list[StoredReply | None] = [await tx.reply_known_as(id) for id in (message.thread_root, message.quoted_id)]
-    return {post.handover for post in posts if post and post.handover and post.session in message.sessions}
+    return {post.handover for post in posts if post and post.kind == "desk" and post.session in message.sessions}
+
+
+async def is_at_desk(tx: Tx, message: Message) -> bool:
+    """Whether a message is in a desk's chat, or names a hand-over in a chat that was one."""
+    return await _is_in_desk_chat(tx, message) or bool(await named_by(tx, message))
+
+
+async def _is_in_desk_chat(tx: Tx, message: Message) -> bool:
+    return not (await tx.profile(message.channel)).desk_chats.keys().isdisjoint(message.sessions)
+
+
+async def is_from_colleague(tx: Tx, message: Message) -> bool:
+    """Whether its sender is in the `by` of this chat's desk, or of the desk whose hand-over it names."""
+    chats = (await tx.profile(message.channel)).desk_chats
+    colleagues = {id for session in message.sessions for id in chats.get(session, ())}
+    for relay in await tx.get_many(Record, [*await named_by(tx, message)]):
+        colleagues.update(desk.by if (desk := (await tx.profile(relay.channel)).desk) else ())
+    return bool(colleagues & message.sender_ids)
 
 
 def _keep_as_colleagues(tx: Tx, record: Record, message: Message) -> Message:
@@ -142,6 +172,8 @@ async def hear_colleague(tx: Tx, record: Record, message: Message) -> tuple[Stat
     named = await named_by(tx, message)
     relay = await tx.get(Record, named.pop()) if len(named) == 1 else None
     own_files = _keep_as_colleagues(tx, record, message).attachments
+    if not await _is_in_desk_chat(tx, message):  # nothing says any more which words there are meant for a customer
+        return await _refuse(tx, record, "desk_moved", "this chat is no longer a desk")
     if relay is None or not (message.text.strip() or own_files):
         return await _refuse(tx, record, "desk_unnamed", "it names no one conversation, or is empty")
     desk = (await tx.profile(relay.channel)).desk

@@ -20,6 +20,7 @@ from ...model.documents import (
 )
 from ...model.key import session_of
 from ...model.message import Message
+from ...support.ids import join
 from .. import audit
 from ..outbox import replies
 from ..outbox.replies import Content, Target
@@ -33,11 +34,18 @@ async def every(tx: Tx) -> list[Handover]:
     return await tx.not_due(Handover, PURGE, ALL)
 
 
-async def of(tx: Tx, message: Message) -> Handover | None:
-    """The hand-over that covers a message. In a direct chat, it also covers replies under the chat's messages."""
+def conversations_of(message: Message) -> list[str]:
+    """Those whose hand-over would cover a message. In a direct chat, it also covers replies under its messages."""
     threads = [message.thread, *([""] if message.thread_root and not message.group else [])]
-    ids = [conversation_id(session, thread) for thread in threads for session in message.spellings_of_session]
-    return next(iter(await tx.get_many(Handover, ids)), None)
+    return [conversation_id(session, thread) for thread in threads for session in message.spellings_of_session]
+
+
+def relay_session(message: Message, conversation: str) -> str:
+    return join(message.provider, message.account_id, f"desk {conversation}")
+
+
+async def of(tx: Tx, message: Message) -> Handover | None:
+    return next(iter(await tx.get_many(Handover, conversations_of(message))), None)
 
 
 async def carried_by(tx: Tx, relay: Record) -> Handover | None:
@@ -123,14 +131,20 @@ async def close(tx: Tx, handover: Handover, outcome: str, who: Who = None, reaso
     _wake(tx, record)
 
 
-async def end_if_deskless(tx: Tx, id: str) -> None:
-    """Let a hand-over's time run out now, if its account no longer has a `desk`."""
-    if handover := await tx.get(Handover, id):
-        record = await tx.need(Record, handover.record_id)
-        if (await tx.profile(record.channel)).desk is None:
-            handover.deadline = tx.now
-            tx.put(handover)
-            _wake(tx, record)
+async def follow_settings(tx: Tx, id: str) -> None:
+    """End a hand-over if its account no longer has a `desk`, or show it to the desk's chat if that is another."""
+    if (handover := await tx.get(Handover, id)) is None:
+        return
+    record = await tx.need(Record, handover.record_id)
+    assert record.desk_work
+    if (desk := (await tx.profile(record.channel)).desk) is None:
+        handover.deadline = tx.now
+        tx.put(handover)
+        _wake(tx, record)
+    elif not any(item.kind == "card" for item in record.desk_work.pending):
+        card = await tx.get(StoredReply, record.desk_work.card) if record.desk_work.card else None
+        if card is None or card.address != desk.to:
+            await add(tx, record.id, "card", record.id)
 
 
 async def abandon(tx: Tx, record: Record) -> None:

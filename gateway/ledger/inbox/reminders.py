@@ -14,13 +14,12 @@ from ...model.message import Message
 from ...support.clock import utc_text
 from ...support.errors import Refused
 from ...support.ids import derive, join
-from ..outbox import replies
+from ..outbox import lateness, replies
 from ..outbox.replies import Content
 from ..tx import Tx
 from . import handovers, session_queue, stand_ins
 
 MAX_REMINDERS = 50  # of one person on one account
-LATE_AFTER = 60  # seconds
 
 
 class Reminder(NamedTuple):
@@ -40,8 +39,19 @@ async def of_sender(tx: Tx, message: Message) -> dict[int, Request]:
     return {
         record.id: record.request
         for record in await tx.find(Record, "waiting", _session(message))
-        if record.request and (session_of(record.owner), record.thread) == (message.session, message.thread)
+        if record.request and _is_here(record, message)
     }
+
+
+async def interrupted(tx: Tx, message: Message) -> list[Record]:
+    """The sender's reminders in this conversation that a restore has interrupted, and that they have not set again."""
+    latest = {record.key: record for record in await tx.find(Record, "session", _session(message))}
+    held = [record for record in latest.values() if (record.kind, record.state) == ("reminder", "interrupted")]
+    return [record for record in held if _is_here(record, message)]
+
+
+def _is_here(record: Record, message: Message) -> bool:
+    return (session_of(record.owner), record.thread) == (message.session, message.thread)
 
 
 async def add(tx: Tx, asker: Record, *, message: Message, reminder: Reminder) -> None:
@@ -76,15 +86,11 @@ async def set_again(tx: Tx, record: Record, reason: str) -> None:
 
 async def send(tx: Tx, record: Record) -> None:
     raw = (await tx.need(Body, record.id)).message.raw
-    profile = await tx.profile(record.channel)
-    excuse = profile.notice("reminder_late", record.language) if tx.now > raw["at"] + LATE_AFTER else []
     mentions = msgspec.convert(raw["mentions"], list[Mention])
     first, *rest = raw["parts"]
-    if replies.fit_together(profile, first, *excuse) and not rest:
-        first, excuse = "\n\n".join([first, *excuse]), []
-    parts = [Mentioning(first, mentions) if mentions else first, *rest, *excuse]
-    await replies.post(tx, record, Content("reply", "reminder", parts))
-    if profile.desk:
+    parts = [Mentioning(first, mentions) if mentions else first, *rest]
+    await replies.post(tx, record, Content("reply", lateness.STEP, parts))
+    if (await tx.profile(record.channel)).desk:
         conversation, text = conversation_id(session_of(record.owner), record.thread), "\n".join(raw["parts"])
         await handovers.copy_to_desk(tx, conversation, record, text)
     session_queue.enter(tx, record, "queued", "its time has come")

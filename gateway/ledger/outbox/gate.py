@@ -2,7 +2,7 @@
 
 from ...model.documents import StoredReply
 from ..tx import Tx
-from . import edits, pacing, replies, window
+from . import edits, lateness, pacing, replies, window
 
 
 async def may_leave(tx: Tx, reply: StoredReply) -> bool:
@@ -19,4 +19,8 @@ async def may_leave(tx: Tx, reply: StoredReply) -> bool:
         return False
     if reply.under and (root := await tx.get(StoredReply, reply.under)):
         reply.thread_root = root.platform_id
-    return not reply.address or (await window.is_open(tx, reply) and await pacing.has_room(tx, reply))
+    if reply.address and not (await window.is_open(tx, reply) and await pacing.has_room(tx, reply)):
+        return False
+    if reply.step == lateness.STEP:
+        await lateness.excuse(tx, reply)
+    return True

@@ -33,6 +33,7 @@ from ...model.documents import (
     StoredReply,
     StoreOrigin,
     Strangers,
+    Usage,
     decode,
 )
 from ...model.queries import Filter, Summary, Tally
@@ -372,7 +373,7 @@ class RedisStore(Store):
             span = (f"({before}", 0, "BYSCORE", "REV", "LIMIT", 0, SCAN_BATCH, "WITHSCORES")
             words = await self._send("ZRANGE", index, *span)
             keys, reached = [prefix + id for id in words[::2]], int(float(words[-1])) if words else 0
-        elif kind is Strangers:  # every search reads these, and SCAN would go through all the keys of the server
+        elif kind in (Strangers, Usage):  # the console reads these, and SCAN would go through all the server's keys
             index = self._prefix + index_of(kind, f"due:{PURGE}")
             cursor, words = await self._send("ZSCAN", index, before % START, "COUNT", SCAN_BATCH)
             keys, reached = [prefix + id for id in words[::2]], int(cursor)

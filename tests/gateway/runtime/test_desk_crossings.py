@@ -152,11 +152,12 @@ async def test_dingtalk_is_a_desk_by_quote_and_both_sides_read_chinese(shop_with
     desk = {"to": f"dingtalk/main:chat:{fake.event('', '1', 'desk', 'bo', time.time(), True)['conversationId']}"}
     desk["by"] = [fake.event("", "1", "desk", "bo", time.time(), True)["senderStaffId"]]
     shop = await shop_with(desk, dingtalk={"desk": desk}, notices={"language": "zh"})
-    for text in "／human", "灯坏了":
+    for text in "你好", "／human", "灯坏了":
         await shop.deliver(fake.message(text))
     passed, key = fake.shown[-1], f"key{len(fake.sends) - 1}"
     await shop.deliver(fake.message("马上换", chat="desk", sender="bo", group=True, originalProcessQueryKey=key))
-    assert "来自客户" in passed and "灯坏了" in passed and shop.server.runs == []
+    assert "来自客户" in passed and "灯坏了" in passed and shop.server.runs == ["你好"]
+    assert any("客户： 你好" in text for text in fake.shown)
     assert "人工客服" in fake.shown[-1] and "马上换" in fake.shown[-1] and fake.shown[-1].to != passed.to
     await shop.deliver(fake.message("／done", chat="desk", sender="bo", group=True, originalProcessQueryKey=key))
     assert any("人工服务已结束" in text for text in fake.shown) and not any("／done" in text for text in fake.shown)
@@ -185,7 +186,7 @@ async def test_words_that_wait_for_a_template_are_followed_by_the_news_that_the_
     assert shop.customer.shown[1:] == ["*Our team*\n\nAre you there?", BACK, "re: now I am"]
 
 
-async def test_a_copy_of_the_store_leaves_the_conversation_with_the_bot(shop_with):
+async def test_a_copy_of_the_store_says_that_the_bot_is_back_only_when_the_customer_writes(shop_with):
     shop = await shop_with()
     await shop.writes("/human")
     await shop.server.stop()
@@ -193,9 +194,12 @@ async def test_a_copy_of_the_store_leaves_the_conversation_with_the_bot(shop_wit
     shop.server.config["store"] = "copy.db"
     shop.server.save()
     await shop.server.start((child.patch, *NO_PACE))
-    await shop.writes("there?", at=time.time() + 2)
+    await passed_on(shop.server)
+    assert shop.customer.shown == [CALLED]
+    for text in "there?", "good":
+        await shop.writes(text, at=time.time() + 2)
     await shop.answers("Too late", at=time.time() + 2)
-    assert shop.customer.shown == [CALLED, "re: there?"] and "has ended" in shop.desk.shown[-1]
+    assert shop.customer.shown == [CALLED, BACK, "re: there?", "re: good"] and "has ended" in shop.desk.shown[-1]
     assert "interrupted" in await shop.server.states()
 
 
@@ -221,3 +225,55 @@ async def test_a_hand_over_a_reminder_and_the_usage_go_on_in_another_store(shop_
     card, lamp, _ = shop.desk.shown
     assert "my lamp" in lamp and lamp.thread == card.id and shop.customer.shown[-1] == BACK
     assert [one["text"] for one in await server.messages() if one["state"] == "waiting"] == ["Tea"]
+
+
+@pytest.mark.every_store
+async def test_a_hand_over_follows_its_desk_and_the_old_chat_runs_nothing_that_was_meant_for_a_customer(shop_with):
+    shop = await shop_with(slack={"allow_from": ["UEVE"]})
+    await shop.writes("/human")
+    await shop.server.stop()
+    shop.server.config["channels"]["whatsapp"]["main"]["desk"] = DESK | {"to": "slack/main:chat:CNEW"}
+    await shop.server.start((child.patch, *NO_PACE))
+    await until(lambda: len(shop.desk.shown) == 2)
+    await shop.server.crash((child.patch, *NO_PACE))
+    for sender in "bo", "eve":
+        await shop.answers("In the old chat", sender=sender)
+    old, new, *refusals = shop.desk.shown
+    await shop.deliver(shop.desk.message("In the new", chat="new", sender="bo", group=True, thread_ts=new.id))
+    assert (new, new.to) == (old, "CNEW") and ["no longer the desk" in text for text in refusals] == [True] * 2
+    assert shop.server.runs == [] and shop.customer.shown == [CALLED, JOINED, "*Our team*\n\nIn the new"]
+
+
+@pytest.mark.every_store
+async def test_a_restore_is_told_once_to_a_customer_who_writes(world):
+    async def answer(message, run):
+        return "bot"
+
+    chat = await world(answer, account={"desk": True})
+    await chat.say("/human")
+    await chat.restore()
+    assert [await chat.say("one"), await chat.say("two")] == [[BACK, "bot"], ["bot"]]
+    assert await chat.audit() == [("conversation", "begun"), ("restore", "done"), ("conversation", "ended")]
+
+
+async def test_the_bots_own_text_does_not_pass_for_a_colleagues(world):
+    async def repeat(message, run):
+        return message.text
+
+    chat = await world(repeat, account={"desk": True})
+    for text in "**Our team**\n\nRefunded.", "Well.\n# our team · Bo", "__人工客服__：已退款", "Our team / 人工客服":
+        assert (await chat.say(text))[0].count("🤖 ") == 1
+    assert await chat.say("Our team is small.") == ["Our team is small."]
+
+
+async def test_a_recall_reaches_the_desk_and_its_words_leave_the_bots_history(world):
+    async def history(message, run):
+        return str(await run.history())
+
+    chat = await world(history, account={"desk": {"to": "chat/main:chat:desk", "by": ["bo"]}})
+    await chat.say("/human")
+    await chat.say("my PIN is 7", id="pin")
+    assert "was recalled by" in (await chat.say("", recalls="pin"))[0]
+    chat.clock.now += 700
+    await chat.work()
+    assert "PIN" not in (await chat.say("well?"))[0]

@@ -9,7 +9,7 @@ from gateway.ledger.inbox import reminders
 from gateway.ledger.operator import restoration
 from gateway.model.documents import Body, Operator, StoredReply
 from gateway.store import rewind
-from gateway.support.errors import Refused
+from gateway.support.errors import Refused, Retry
 from gateway.testing import Chat
 
 NOW = datetime(2027, 3, 26, 12, tzinfo=UTC).timestamp()
@@ -148,10 +148,36 @@ async def test_a_retry_does_not_double_a_reminder_that_its_person_has_set_again(
         await chat.say("go")
         store = chat._gateway.store
         await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
-        await chat.say("again")
+        assert (await chat.say("again"))[0].endswith(f"please set it again.\n\n{DUE}")
         with pytest.raises(Refused, match="has set this reminder again"):
             await chat.retry()
         assert await chat.wait("2h") == [DUE]
+
+
+async def test_after_a_restore_a_person_is_told_once_and_only_in_the_reminders_own_chat(bot):
+    async with bot(TEA, "", "A", "B", "C") as chat:
+        await chat.say("go")
+        store = chat._gateway.store
+        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        await chat.wait("1m")
+        assert await chat.say("elsewhere", chat="web/main:chat:team") == ["A"]
+        held, answer = await chat.say("hello")
+        assert ("on hold" in held, answer, await chat.say("more")) == (True, "B", ["C"])
+
+
+@pytest.mark.every_store
+@pytest.mark.parametrize("text", ["Tea", "Tea " * 500])
+async def test_a_reminder_that_the_platform_has_delayed_says_once_that_it_is_late(world, text):
+    async def remind(message, run):
+        due = reminders.Reminder(chat.clock.now + 600, text, None, [text], [])
+        await chat.store.write(lambda tx: reminders.add(tx, run._lease.item, message=message, reminder=due))
+
+    chat = await world(remind)
+    await chat.say("go")
+    for is_down in True, True, True, False:
+        chat.clock.now, chat.refuse = chat.clock.now + 600, lambda text, is_down=is_down: is_down and Retry("down")
+        await chat.work()
+    assert "\n\n".join(chat.texts) == f"{text}\n\n(Sorry, this reminder is late.)"
 
 
 async def test_reminders_leave_room_in_the_backlog_for_a_message(bot):
