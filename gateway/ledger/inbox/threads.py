@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...model.documents import Body, Conversation, Record, erased_person_id
+from ...model.documents import Body, Erasure, Record, erased_person_id
 from ...model.message import Message, as_text
 from ...model.remarks import LONGEST_NAME, Remark
 from ...support.ids import join
@@ -55,7 +55,7 @@ async def is_withdrawn(tx: Tx, message: Message, said: Message) -> bool:
     if record and record.kind == "placeholder" and await amendments.was_recalled(tx, record):
         return True
     ids = [erased_person_id(provider, id) for provider in (message.provider, "") for id in said.sender_ids]
-    return any((said.sent_at or 0) <= one.fresh_starts[""][0] / 1e6 for one in await tx.get_many(Conversation, ids))
+    return any((said.sent_at or 0) <= erasure.at for erasure in await tx.get_many(Erasure, ids))
 
 
 def remark_of(said: Message, text: str) -> Remark:

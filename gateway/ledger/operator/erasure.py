@@ -11,6 +11,7 @@ from ...model.documents import (
     AuditEntry,
     Body,
     Conversation,
+    Erasure,
     Event,
     Operator,
     Party,
@@ -242,7 +243,7 @@ async def erase_remarks(tx: Tx, id: int, people: set[str]) -> None:
 async def note_erased(tx: Tx, provider: str, people: set[str]) -> None:
     """Keep a digest of each id, so that what they have written so far is not fetched from a thread again."""
     for id in people:
-        tx.put(Conversation(erased_person_id(provider, id), fresh_starts={"": [int(tx.now * 1e6)]}))
+        tx.put(Erasure(erased_person_id(provider, id), tx.now))
 
 
 async def erase_stranger(tx: Tx, id: str, people: set[str]) -> None:

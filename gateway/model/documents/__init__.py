@@ -21,6 +21,7 @@ from .audit import AuditEntry, EarlierDecision, Operator, Party
 from .base import FORMAT, PURGE, TIMERS, WATCH, Event, Scope, run_lane, send_lane
 from .conversations import (
     Conversation,
+    Erasure,
     GraphThread,
     LastWord,
     Turn,
@@ -62,6 +63,7 @@ __all__ = [
     "Document",
     "EarlierDecision",
     "Edit",
+    "Erasure",
     "Event",
     "Expiring",
     "GraphThread",
@@ -126,13 +128,14 @@ Expiring = (
     | UsedCredential
     | Listener
     | Claim
+    | Erasure
     | Handover
     | OpenCalls
     | ScheduleCursor
     | ToolKeys
     | Usage
 )
-NEW_IN_FORMAT_4 = (Claim, Handover, OpenCalls, ScheduleCursor, ToolKeys, Usage)  # of those
+NEW_IN_FORMAT_4 = (Claim, Erasure, Handover, OpenCalls, ScheduleCursor, ToolKeys, Usage)  # of those
 Document = (
     Record
     | Body

@@ -22,7 +22,7 @@ def sender_digest(conversation: str, sender: str) -> str:
 
 
 def erased_person_id(provider: str, id: str) -> str:
-    """The id of an empty `Conversation` whose one fresh start says when a person was erased."""
+    """The id of a person's `Erasure`."""
     return derive("erased", provider, id)
 
 
@@ -52,6 +52,13 @@ class Conversation(ExpiringDocument):
     state: dict[str, str] = {}  # the agent's own, as JSON
     # By `sender_digest`, the records of each sender's latest `/new`.
     fresh_starts: dict[str, list[int]] = msgspec.field(default={}, name="starts")
+
+
+class Erasure(ExpiringDocument):
+    """When a person was erased, so that their earlier words are not read from a thread again. It never expires."""
+
+    id: str  # an `erased_person_id`
+    at: float
 
 
 class LastWord(ExpiringDocument):
