@@ -2,7 +2,7 @@
 ARG BASE=python:3.13-slim
 FROM ${BASE}
 
-# Extras to install, with commas between them: postgres, redis, mcp, langgraph
+# Extras to install, with commas between them: postgres, redis, mcp, langgraph, documents, models
 ARG EXTRAS=""
 COPY pyproject.toml README.md /src/
 COPY gateway /src/gateway

@@ -12,6 +12,7 @@ import filetype
 
 from ..channel.channel import Channel, locate
 from ..ledger.inbox import conversations, desk, handovers, runs
+from ..ledger.inbox.turns import GOES_ON
 from ..ledger.outbox import replies
 from ..ledger.outbox.replies import Content
 from ..ledger.tx import Tx
@@ -157,7 +158,8 @@ class Relay:
         turns = await conversations.turns_of(tx, session_of(relay.owner), relay.thread, relay.sender)
         lines = []
         for turn in [turn for turn in turns if turn.record_id not in coming and not turn.at_desk][-LAST_TURNS:]:
-            lines.append(_line(self._words("desk_said"), remarks.own_words(turn.said)))
+            if turn.said != GOES_ON:  # a model needs that filler, but the customer did not write it
+                lines.append(_line(self._words("desk_said"), remarks.own_words(turn.said)))
             lines.append(_line(self._words("desk_answered"), turn.answered))
         waiting = await tx.find(Record, "waiting", session_of(relay.owner))
         theirs = [one.question for one in waiting if (one.sender, one.thread) == (relay.sender, relay.thread)]

@@ -104,6 +104,22 @@ async def test_each_answer_reaches_the_customer_of_its_thread_with_its_files(ope
     assert "For two" in shop.customer.shown[-2] and shop.customer.shown[-1].data == b"%PDF-1 ours"
 
 
+async def test_the_desk_is_shown_no_filler_as_the_customers_words(open_shop, fakes, tmp_path):
+    (tmp_path / "agent.py").write_text(
+        "async def handle(message, run):\n"
+        "    if message.text == 'refund':\n"
+        "        await run.approve('Refund?', to='web/main:user:manager')\n"
+        "    return f'{message.text} done'\n"
+    )
+    shop = await open_shop(agent={"type": "python", "handler": "./agent.py:handle"})
+    await shop.writes("refund")
+    await shop.writes("hello")
+    await fakes.web.approve(shop.server, "manager")
+    await shop.server.quiet()
+    await shop.writes("/human")
+    assert "Customer: hello\nBot: hello done\nBot: refund done" in shop.desk.shown[-1]
+
+
 async def test_the_model_calls_a_person_and_gets_no_further_turn(open_shop, model):
     shop, model.script = await open_shop(), [calling(("call_person", {"reason": "Wants a refund"}))]
     await shop.writes("get me a human")
