@@ -18,6 +18,12 @@ async def around(tx: Tx, message: Message, thread: str) -> list[LastWord]:
     return [stored.get(id) or LastWord(id) for id in ids]
 
 
+async def has_asked_lately(tx: Tx, message: Message) -> bool:
+    """Whether a question has been open in the message's conversation within the last minute."""
+    words = await around(tx, message, message.thread)
+    return any(word.open_questions or (word.due or 0) - KEPT_FOR > tx.now - 60 for word in words)
+
+
 async def _of(tx: Tx, session: str, thread: str) -> LastWord:
     id = conversation_id(session, thread)
     return await tx.get(LastWord, id) or LastWord(id)

@@ -6,6 +6,7 @@ from ...model.documents import Body, Handover, Profile, Question, Record
 from ...model.message import Message
 from ...model.states import GONE_BACK_IN_TIME, State
 from ...support.errors import Refused, StoreUnavailable
+from .. import last_word
 from ..consent import facts
 from ..consent.facts import Hearing
 from ..consent.verdict import Verdict
@@ -114,7 +115,7 @@ async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Recor
         arrival = Classification("command")
     elif (hearing := await facts.hear(tx, message)).verdict is not Verdict.ORDINARY:
         arrival = Classification("answer", hearing)
-    elif pieces.may_be_one(message):
+    elif pieces.may_be_one(message) and await last_word.has_asked_lately(tx, message):  # it may go on with the answer
         arrival = _ORDINARY
     else:
         return _ORDINARY
