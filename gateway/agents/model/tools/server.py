@@ -20,7 +20,7 @@ from .transport import NotTaken, connect
 
 START_TIMEOUT = 30
 LIST_TIMEOUT = 10
-FIRST_WAIT = 3  # from the gateway's start: how long a model's turn waits for a server to list its tools
+FIRST_WAIT = 3  # from the gateway's start: how long a turn or a call waits for a server to list its tools
 SHORT_WAIT = 1  # of a call, for a server that was down, or that another call is waiting for already
 SURELY_UP = 1  # for this long after its last answer, a server gets a read without a ping
 LISTING_LASTS = 60  # not every server says when its tools have changed
@@ -180,7 +180,7 @@ class Server:
             patience: float = self._short_wait if self._was_down else LIST_TIMEOUT
         else:
             patience = 0 if self._was_down else self._check_began + self._short_wait - time.monotonic()
-        await asyncio.wait([check], timeout=max(0, patience))
+        await asyncio.wait([check], timeout=max(0, patience, self._first_wait_ends - time.monotonic()))
         failure = check.result() if check.done() else "it has not answered yet"
         if failure:
             raise self._unreachable(failure)
