@@ -6,12 +6,10 @@ Every reply in flight at a failure may or may not have arrived, so the breaker a
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 
-from ..channel.client import watch_answers
-from ..support.errors import Retry, Unknown
 from ..support.logs import log
+from .probe import Probe, find_out, is_set_within
 
 FIRST_SENDS = 4  # unanswered sends allowed at once; each answer in the last second allows one more
 TRICKLE = 3  # seconds; while no send is answered, one more begins this often
@@ -19,7 +17,6 @@ FIRST_PAUSE = 2
 BRIEF_PAUSE = 0.1  # if the last pause, within a minute, proved needless: the platform fails only some sends
 MAX_PAUSE = 30
 MAX_SUSPECTS = 10_000
-PROBE_TIMEOUT = 10
 PROBE_FOR = 300  # then a reply is tried anyway: the call that probes may be the only one that is down
 
 
@@ -28,8 +25,7 @@ def _pause(failures: int) -> float:
 
 
 class Breaker:
-    def __init__(self, account: str, probe: Callable[[], Awaitable[object]], most: int) -> None:
-        """`probe` is a call to the platform that shows nothing to anyone."""
+    def __init__(self, account: str, probe: Probe, most: int) -> None:
         self.account = account
         self._probe = probe
         self._answers: deque[float] = deque(maxlen=most)
@@ -97,23 +93,10 @@ class Breaker:
             spared = 2 if time.monotonic() < self._flaky_until else 0
             pause = _pause(failures - spared) if failures > spared else BRIEF_PAUSE
             self._probe_now.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._probe_now.wait(), pause)
+            await is_set_within(self._probe_now, pause)
             self._probes += 1
-            if await self._platform_answers():
+            if (await find_out(self._probe)).is_up:
                 return
-
-    async def _platform_answers(self) -> bool:
-        """Whether the platform is up. A probe that it refuses, as with a 404 or for a bad token, shows that too."""
-        with suppress(Exception), watch_answers() as last:
-            try:
-                await asyncio.wait_for(self._probe(), PROBE_TIMEOUT)
-            except TimeoutError:
-                return False
-            except (Retry, Unknown) as error:
-                is_fault = isinstance(error, Unknown) and last.status == 200  # as in Slack's `internal_error`
-                return 0 < last.status < 500 and last.status != 429 and not is_fault
-        return True
 
     def close(self) -> None:
         if self._probing:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,9 +12,10 @@ from ..model.documents import StoredReply
 from ..model.queries import Filter
 from ..store.base import Store
 from ..store.workers import forever
-from ..support.errors import Retry, StoreUnavailable
+from ..support.errors import StoreUnavailable
 from ..support.logs import log
-from .breaker import PROBE_TIMEOUT, Breaker
+from .breaker import Breaker
+from .probe import Probe, find_out, is_set_within
 
 PROBE_EVERY = 3  # seconds, and one more for each minute that the refusals have lasted
 RAREST_PROBE = 30
@@ -47,9 +47,7 @@ async def release(store: Store, account: str, note: str, *, only_mended: bool = 
 class Recovery:
     """The background work of one account's `Sender`."""
 
-    def __init__(
-        self, store: Store, names: list[str], breaker: Breaker, probe: Callable[[], Awaitable[object]]
-    ) -> None:
+    def __init__(self, store: Store, names: list[str], breaker: Breaker, probe: Probe) -> None:
         self._store, self._names, self._breaker, self._probe = store, names, breaker, probe
         self._refused, self._sent = asyncio.Event(), asyncio.Event()
         self._refused_at = 0.0
@@ -110,19 +108,13 @@ class Recovery:
         began, asked_wait, has_failed, is_blind = time.monotonic(), 0.0, False, False
         while True:
             pause = min(RAREST_PROBE, PROBE_EVERY + (time.monotonic() - began) / 60)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._sent.wait(), max(pause, asked_wait))
+            if await is_set_within(self._sent, max(pause, asked_wait)):
                 return
-            if is_blind or time.monotonic() - self._refused_at > PROBE_FOR:
-                continue
-            try:
-                await asyncio.wait_for(self._probe(), PROBE_TIMEOUT)
-            except Exception as error:
-                has_failed, asked_wait = True, error.after if isinstance(error, Retry) else 0
-            else:
-                if has_failed:
+            if not is_blind and time.monotonic() - self._refused_at <= PROBE_FOR:
+                works, _, asked_wait = await find_out(self._probe)
+                if works and has_failed:
                     return
-                is_blind = True
+                is_blind, has_failed = works, not works
 
     async def _publish_pauses(self) -> None:
         """Keep the cause of a pause in the store, where operators read it and can ask for a probe."""
