@@ -89,19 +89,17 @@ class Tx(ABC):
     async def newest(self, key: str) -> Record | None:
         return next(iter(await self.find(Record, "key", key, 1, newest=True)), None)
 
-    def may_have_replied(self, session: str, since: float) -> bool:
-        """False if the store knows, without a read, that none of the session's replies has changed since then."""
+    def may_be_in_a_loop(self, session: str, since: float, text: str) -> bool:
+        """False if the store knows, without a read, that the session's newest reply is older or answers other words."""
         return True
 
     async def outbox_head(self, session: str) -> StoredReply | None:
         return next(iter(await self.find(StoredReply, "outbox", session, 1)), None)
 
     async def reply_known_as(self, platform_id: str) -> StoredReply | None:
-        return (
-            next(iter(await self.find(StoredReply, "platform", platform_id, 1, newest=True)), None)
-            if platform_id
-            else None
-        )
+        if not platform_id:
+            return None
+        return next(iter(await self.find(StoredReply, "platform", platform_id, 1, newest=True)), None)
 
     @abstractmethod
     async def find(self, kind: type[D], index: Index, name: str, limit: int = ALL, *, newest: bool = False) -> list[D]:

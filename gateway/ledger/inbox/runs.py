@@ -9,7 +9,7 @@ from .. import audit
 from ..consent import questions
 from ..journal import steps
 from ..outbox import edits, replies
-from ..outbox.replies import Content, Target
+from ..outbox.replies import Target
 from ..tx import Tx
 from . import endings, pieces, session_queue
 
@@ -129,8 +129,7 @@ async def time_out(tx: Tx, record: Record) -> None:
 
 async def succeed(tx: Tx, record: Record, parts: list[str], target: Target | None = None) -> None:
     if parts:
-        posted = await replies.post(tx, record, Content("reply", "final", [*parts], target=target))
-        await edits.replace_preview(tx, record, posted)
+        await edits.replace_preview(tx, record, await replies.post_final(tx, record, parts, target))
     await session_queue.finish(tx, record, "done")
 
 

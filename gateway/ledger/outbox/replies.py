@@ -70,10 +70,24 @@ async def post(tx: Tx, record: Record, content: Content, showing: int | str = ""
 
     To send the same content again, pass a different `showing`.
     """
-    step = f"{content.step} {showing}" if showing else content.step
-    ids = [derive(record.id, record.key, content.kind, step, number) for number in range(len(content.parts))]
-    if not ids or await tx.get(StoredReply, ids[0]):
-        return ids
+    ids = _ids(record, content, f"{content.step} {showing}" if showing else content.step)
+    if ids and not await tx.get(StoredReply, ids[0]):
+        await _add(tx, record, content, ids)
+    return ids
+
+
+async def post_final(tx: Tx, record: Record, parts: list[str], target: Target | None) -> list[str]:
+    """Queue the reply that a run has returned. It cannot be stored already, since a message is done only once."""
+    content = Content("reply", "final", [*parts], target=target)
+    await _add(tx, record, content, ids := _ids(record, content, content.step))
+    return ids
+
+
+def _ids(record: Record, content: Content, step: str) -> list[str]:
+    return [derive(record.id, record.key, content.kind, step, number) for number in range(len(content.parts))]
+
+
+async def _add(tx: Tx, record: Record, content: Content, ids: list[str]) -> None:
     target = content.target or await own_target(tx, record)
     for number, (id, part) in enumerate(zip(ids, content.parts, strict=True)):
         reply = StoredReply(
@@ -106,7 +120,6 @@ async def post(tx: Tx, record: Record, content: Content, showing: int | str = ""
             reply.file = part
             await files.attach(tx, reply)
         await enqueue(tx, reply, behind_another=number > 0)
-    return ids
 
 
 async def notify(tx: Tx, record: Record, notice: str, step: str = "") -> list[str]:
