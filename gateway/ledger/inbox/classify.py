@@ -115,8 +115,8 @@ async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Recor
         arrival = Classification("command")
     elif (hearing := await facts.hear(tx, message)).verdict is not Verdict.ORDINARY:
         arrival = Classification("answer", hearing)
-    elif pieces.may_be_one(message) and await last_word.has_asked_lately(tx, message):  # it may go on with the answer
-        arrival = _ORDINARY
+    elif (message.room or message.joiner is not None) and await last_word.has_asked_lately(tx, message):
+        arrival = _ORDINARY  # its app cuts long texts, so it may be the rest of an answer
     else:
         return _ORDINARY
     return await _as_later_piece(tx, message, piece) if (piece := await pieces.piece_before(tx, message)) else arrival
@@ -124,7 +124,7 @@ async def _by_content(tx: Tx, message: Message, profile: Profile, amended: Recor
 
 async def _as_later_piece(tx: Tx, message: Message, before: Record) -> Classification:
     """A later piece belongs to the piece before it. By itself it is no command or answer, whatever it says."""
-    if not (pieces.may_be_one(message) and (question := await pieces.answer_to_extend(tx, before))):
+    if message.attachments or not (question := await pieces.answer_to_extend(tx, before)):
         return _ORDINARY
     text = f"{(await tx.need(Body, before.id)).message.joiner}{message.text}"
     return Classification("rest_of_answer", Hearing(Verdict.FREE_TEXT, question, answer=text, is_by_name=True))

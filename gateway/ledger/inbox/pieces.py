@@ -9,11 +9,6 @@ PART_WAIT = 1.5  # seconds, for an album's next item, or a text's next piece
 LOOKBACK = 10  # messages; others may write between two pieces
 
 
-def may_be_one(message: Message) -> bool:
-    """Whether the message is a text from an app that cuts long texts."""
-    return bool(message.room) or message.joiner is not None
-
-
 async def piece_before(tx: Tx, message: Message) -> Record | None:
     """The sender's last message, if this new one goes on from it."""
     if message.sent_at is None:

@@ -107,12 +107,13 @@ class LatestReply(msgspec.Struct, gc=False):
 class LatestReplies(OrderedDict[str, LatestReply]):
     """The newest reply that this process has written in each session within the past minute. The latest is last."""
 
-    def note(self, reply: StoredReply, now: float, answers: int | None) -> None:
+    def note(self, reply: StoredReply, now: float, body: Body | None) -> None:
         known = self.get(session := reply.session)
         if known and known.seq == reply.seq:
             known.written_at = now
         elif not known or known.seq < reply.seq:
-            self[session] = LatestReply(reply.seq, now, answers if reply.kind == "reply" else None)
+            answers = hash(body.content.text) if body and body.id == reply.record_id and reply.kind == "reply" else None
+            self[session] = LatestReply(reply.seq, now, answers)
             self.move_to_end(session)
             while next(iter(self.values())).written_at < now - 60:
                 self.popitem(last=False)

@@ -53,7 +53,7 @@ class SqliteTx(Tx):
         self._active = memory.active if memory else {}
         self._recent = memory.recent if memory else {}
         self._latest_replies = memory.latest_replies if memory else None
-        self._texts: dict[int, int] = {}  # hashes, by record; a reply is posted just after its message is read
+        self._last_body: Body | None = None  # a reply is posted just after its message has been read
         self.changes = 0
 
     def flush(self) -> None:
@@ -87,7 +87,7 @@ class SqliteTx(Tx):
         elif (recent := self._recent.get(kind)) and (json := recent.get(id)):
             item = decode(kind, json)
             if type(item) is Body:
-                self._texts[item.id] = hash(item.content.text)
+                self._last_body = item
         elif row := self._writes.rows[kind].get(id) or self.sql(_GET[kind], (id,)).fetchone():
             item = unpack(kind, row[0])
             if recent is not None and kind is not Body:  # the file has a body compressed
@@ -108,7 +108,7 @@ class SqliteTx(Tx):
         if active := self._active.get(kind):
             active.put(item, doc)  # type: ignore[arg-type]
         if type(item) is StoredReply and self._latest_replies is not None:
-            self._latest_replies.note(item, self.now, self._texts.get(item.record_id))
+            self._latest_replies.note(item, self.now, self._last_body)
         self.may_have_open_questions |= kind is Question
 
     def may_be_in_a_loop(self, session: str, since: float, text: str) -> bool:
