@@ -107,7 +107,7 @@ class Soak:
     async def run(self):
         async with self.whatsapp.serving(self.show) as account:
             self.cluster.start(self.config(account))
-            await self.whatsapp.write(0, "/new")  # the schedules count from the first start
+            await self.whatsapp.write(0, "hello")  # the schedules count from the first start
             began, deliveries = time.time(), self.deliveries()
             await asyncio.gather(self.do_harm(), *(self.whatsapp.deliver(deliveries) for _ in range(load.CONNECTIONS)))
             ended = time.time()

@@ -33,7 +33,7 @@ def act(run, name, text):
 
 async def handle(message, run):
     if not message.text.isdecimal():
-        return note("words", message.text)
+        return None if message.text == "hello" else note("words", message.text)
     note("runs", number := int(message.text))
     if plan.calls_a_person(number):
         return await run.call_person(message.text)
