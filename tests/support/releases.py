@@ -1,14 +1,18 @@
-"""Earlier releases, from this repository's history."""
+"""Earlier releases, from this repository's history, and the stores that they have written."""
 
 import asyncio
 import io
+import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import tarfile
 from contextlib import asynccontextmanager
 from pathlib import Path
+
+import redis
 
 from gateway.config.schema import StoreSettings
 from gateway.ledger.operator.restoration import origin_of
@@ -20,6 +24,7 @@ from .process import command
 
 AGENT = Path(__file__).with_name("upgrade_agent.py")
 GRAPH = Path(__file__).with_name("upgrade_graph.py")
+FROZEN = Path(__file__).parents[1] / "gateway" / "store" / "migrations"
 COMMITS = {1: "f6929c1", 2: "0c5176e", 3: "c5c44be"}  # for each stored format
 
 
@@ -29,6 +34,26 @@ def unpack_release(format, folder):
     archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder)
+
+
+def stored(name):
+    return (FROZEN / name).read_text("utf-8")
+
+
+def restore(server, format, request=None):
+    """Fill the server's empty store from the files of that format."""
+    if "redis" in server.config:
+        with redis.from_url(server.config["store"]) as client:
+            for name, key, *values in map(json.loads, stored(f"format_{format}.jsonl").splitlines()):
+                client.execute_command(name, f"{{{server.config['redis']['prefix']}}}:{key}", *values)
+    elif "postgres" in server.config:
+        postgres = request.getfixturevalue("shared_postgres")
+        postgres.sql(stored(f"format_{format}.postgres.sql"))
+        postgres.sql(f"ALTER SCHEMA frozen RENAME TO {server.config['postgres']['schema']}")
+    else:
+        db = sqlite3.connect(server.folder / "gateway.db")
+        db.executescript(stored(f"format_{format}.sql"))
+        db.close()
 
 
 def kill(process):

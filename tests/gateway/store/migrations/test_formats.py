@@ -1,13 +1,9 @@
 """What a released gateway stored opens, whole, in this one. The files are never edited or made again."""
 
 import asyncio
-import json
-import sqlite3
-from pathlib import Path
 from typing import get_args
 
 import pytest
-import redis
 
 from gateway.config.schema import StoreSettings
 from gateway.ledger.tx import Rules
@@ -15,27 +11,8 @@ from gateway.model.documents import NEW_IN_FORMAT_4, Document, LastWord
 from gateway.store.base import TABLES
 from gateway.store.factory import make_store
 from tests.support import child, crashes
-from tests.support.releases import AGENT, leave_halfway, migrate_with_kills
+from tests.support.releases import AGENT, leave_halfway, migrate_with_kills, restore
 from tests.support.shop import AGAIN, code, openings
-
-
-def stored(name):
-    return Path(__file__).with_name(name).read_text("utf-8")
-
-
-def restore(server, format, request=None):
-    if "redis" in server.config:
-        with redis.from_url(server.config["store"]) as client:
-            for name, key, *values in map(json.loads, stored(f"format_{format}.jsonl").splitlines()):
-                client.execute_command(name, f"{{{server.config['redis']['prefix']}}}:{key}", *values)
-    elif "postgres" in server.config:
-        postgres = request.getfixturevalue("shared_postgres")
-        postgres.sql(stored(f"format_{format}.postgres.sql"))
-        postgres.sql(f"ALTER SCHEMA frozen RENAME TO {server.config['postgres']['schema']}")
-    else:
-        db = sqlite3.connect(server.folder / "gateway.db")
-        db.executescript(stored(f"format_{format}.sql"))
-        db.close()
 
 
 async def approve_by_its_code(server, web):
