@@ -50,7 +50,7 @@ async def _what_may_have_caused(tx: Tx, message: Message) -> StoredReply | None:
     """The bot's latest reply, if this message could be an auto-responder's answer to it; otherwise None."""
     if message.from_program or message.seen is not None or message.choice or not message.text:
         return None
-    if not tx.may_be_in_a_loop(message.session, tx.now - SOON, message.text):
+    if not tx.may_have_replied(message.session, tx.now - SOON):
         return None
     for reply in await tx.find(StoredReply, "session", message.session, 1, newest=True):
         is_fresh = reply.changed_at > tx.now - SOON

@@ -98,25 +98,14 @@ class Recent(OrderedDict[Any, bytes]):
             self.size -= len(json) + OVERHEAD // 3
 
 
-class LatestReply(msgspec.Struct, gc=False):
-    seq: int
-    written_at: float
-    answers: int | None  # a hash of the text of the message that it answers, if it is a plain reply and that is known
+class RepliedAt(OrderedDict[str, float]):
+    """When this process last wrote a reply of each session, for the past minute. The latest is last."""
 
-
-class LatestReplies(OrderedDict[str, LatestReply]):
-    """The newest reply that this process has written in each session within the past minute. The latest is last."""
-
-    def note(self, reply: StoredReply, now: float, body: Body | None) -> None:
-        known = self.get(session := reply.session)
-        if known and known.seq == reply.seq:
-            known.written_at = now
-        elif not known or known.seq < reply.seq:
-            answers = hash(body.content.text) if body and body.id == reply.record_id and reply.kind == "reply" else None
-            self[session] = LatestReply(reply.seq, now, answers)
-            self.move_to_end(session)
-            while next(iter(self.values())).written_at < now - 60:
-                self.popitem(last=False)
+    def note(self, session: str, now: float) -> None:
+        self[session] = now
+        self.move_to_end(session)
+        while next(iter(self.values())) < now - 60:
+            self.popitem(last=False)
 
 
 class Memory:
@@ -124,7 +113,7 @@ class Memory:
         self._most_bytes = most_bytes
         self._data_version = 0
         self._try_at = dict.fromkeys(_ALL_ACTIVE, -math.inf)
-        self.latest_replies = LatestReplies()  # an entry too many costs only a read, so `drop` leaves it
+        self.replied_at = RepliedAt()  # an entry too many costs only a read, so `drop` leaves it
         self.drop()
 
     def drop(self) -> None:

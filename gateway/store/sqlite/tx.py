@@ -52,8 +52,7 @@ class SqliteTx(Tx):
         self._writes = Writes(db, last_id)
         self._active = memory.active if memory else {}
         self._recent = memory.recent if memory else {}
-        self._latest_replies = memory.latest_replies if memory else None
-        self._last_body: Body | None = None  # a reply is posted just after its message has been read
+        self._replied_at = memory.replied_at if memory else None
         self.changes = 0
 
     def flush(self) -> None:
@@ -86,8 +85,6 @@ class SqliteTx(Tx):
             item = unpack(kind, entry.doc)
         elif (recent := self._recent.get(kind)) and (json := recent.get(id)):
             item = decode(kind, json)
-            if type(item) is Body:
-                self._last_body = item
         elif row := self._writes.rows[kind].get(id) or self.sql(_GET[kind], (id,)).fetchone():
             item = unpack(kind, row[0])
             if recent is not None and kind is not Body:  # the file has a body compressed
@@ -107,15 +104,12 @@ class SqliteTx(Tx):
         self._writes.add(item, doc)
         if active := self._active.get(kind):
             active.put(item, doc)  # type: ignore[arg-type]
-        if type(item) is StoredReply and self._latest_replies is not None:
-            self._latest_replies.note(item, self.now, self._last_body)
+        if isinstance(item, StoredReply) and self._replied_at is not None:
+            self._replied_at.note(item.session, self.now)
         self.may_have_open_questions |= kind is Question
 
-    def may_be_in_a_loop(self, session: str, since: float, text: str) -> bool:
-        if self._latest_replies is None:
-            return True
-        latest = self._latest_replies.get(session)
-        return latest is not None and latest.written_at > since and latest.answers in (None, hash(text))
+    def may_have_replied(self, session: str, since: float) -> bool:
+        return self._replied_at is None or self._replied_at.get(session, 0) > since
 
     def delete(self, item: Document) -> None:
         self.changes += 1
