@@ -89,8 +89,8 @@ class Tx(ABC):
     async def newest(self, key: str) -> Record | None:
         return next(iter(await self.find(Record, "key", key, 1, newest=True)), None)
 
-    def may_be_in_a_loop(self, session: str, since: float, text: str) -> bool:
-        """False if the store knows, without a read, that the session's newest reply is older or answers other words."""
+    def may_have_replied(self, session: str, since: float) -> bool:
+        """False if the store knows, without a read, that none of the session's replies has changed since then."""
         return True
 
     async def outbox_head(self, session: str) -> StoredReply | None:

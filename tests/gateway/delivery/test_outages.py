@@ -8,6 +8,7 @@ import pytest
 
 from gateway import Gateway
 from gateway.delivery.breaker import Breaker
+from gateway.delivery.probe import find_out
 from tests.support import child
 from tests.support.platforms import STALL
 from tests.support.waiting import free_port, until
@@ -83,7 +84,7 @@ async def test_any_answer_to_a_probe_ends_the_pause_but_a_fault_or_a_throttle(tm
     fake = getattr(fakes, name)
     (tmp_path / "config.yaml").write_text(json.dumps({"channels": {name: {"main": fake.settings()}}}))
     gateway = Gateway.from_file(tmp_path / "config.yaml")
-    breaker = Breaker(name, gateway.channels[f"{name}/main"].adapter.check, 64)
+    probe = gateway.channels[f"{name}/main"].adapter.check
     answers = [(404, {}, True), (401, {"ok": False}, True), (429, {}, False), (503, {}, False)]
     if name == "slack":
         answers += [
@@ -91,7 +92,7 @@ async def test_any_answer_to_a_probe_ends_the_pause_but_a_fault_or_a_throttle(tm
         ]
     for status, body, is_up in answers:
         fake.faults["/"] = [(status, body)] * 3
-        assert await breaker._platform_answers() is is_up, (status, body)
+        assert (await find_out(probe)).is_up is is_up, (status, body)
     await gateway.client.close()
 
 

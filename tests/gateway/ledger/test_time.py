@@ -22,7 +22,7 @@ class Ledger:
 
     def at(self, now, step, *args):
         def work(tx):
-            tx.now, tx.clock, tx.lease = now, clock.Reading(now), 10
+            tx.now, tx.clock, tx.lease = now, clock.ClockReading(now), 10
             return step(tx, *args)
 
         return self.store.transact(work)
@@ -97,7 +97,7 @@ async def test_no_key_is_freed_while_the_clock_takes_back_the_time_of_the_start(
     await ledger.run(1000, 1000, runs.succeed, [])
 
     async def purge(tx):
-        tx.clock = clock.Reading(tx.now, step=-86400, uptime=clock.SETTLE + 10)
+        tx.clock = clock.ClockReading(tx.now, step=-86400, uptime=clock.SETTLE + 10)
         await upkeep.purge(tx)
 
     await ledger.at(1000 + 86400, purge)
