@@ -30,7 +30,7 @@ from . import mismatch, strands
 from .entry import Diverged, Entry, Stop
 from .stored_errors import from_stored, to_stored
 from .strands import Strand, Strands
-from .turns import Turns
+from .task_order import TaskOrder
 
 Compute = Callable[[], Awaitable[dict[str, Any]]]  # gives the fields of a step's outcome
 
@@ -57,7 +57,7 @@ class Journal:
         if last and last.state == "failed":  # nothing has followed the failure, so it is tried again
             self.steps[last.id] = replace(last, state="begun", error=None)
         self.replay = Replay(self.steps.values())
-        self._turns = Turns(self.replay, self.strands, self.entry, has_tasks=self.has_tasks)
+        self._order = TaskOrder(self.replay, self.strands, self.entry, has_tasks=self.has_tasks)
         own_strands.on_cancelled = self.replay.abandon
 
     # Meeting steps
@@ -81,18 +81,18 @@ class Journal:
         Before a step that is `begun` is carried out, call `clear`.
         """
         strand = self.strands.here()
-        self._turns.check(strand)
+        self._order.check(strand)
         if strand.order == "inner":
             return self._new(call, optional=True)
         verdict, stored = self.replay.match(call)
         if stored is None:
             is_unsent = call.kind == "reply" and self.is_upgraded and not call.node and strand.has_siblings
             if is_unsent and all(reply.step != call.mark for reply in self.stored.replies):
-                await self._turns.until_all_are_met(strand, "")  # it is new, unless its own task has yet to wait
+                await self._order.until_all_are_met(strand, "")  # it is new, unless its own task has yet to wait
             return self._new(call, state="held" if verdict == "held" else "begun")
         if verdict == "diverged" or stored.state == "erased":
             raise self.diverge(mismatch.reason(stored, call, self.texts))
-        await self._turns.take(stored, strand)
+        await self._order.take(stored, strand)
         if stored.strand == LOOSE:
             name = stored.name if call.kind == "question" else call.name  # it may have changed since it was asked
             return self.record(
@@ -100,7 +100,7 @@ class Journal:
             )
         self.met[stored.id] = stored
         if stored.state == "cancelled":
-            await self._turns.hang(strand, float(stored.value))
+            await self._order.hang(strand, float(stored.value))
             raise self.diverge(mismatch.not_cancelled(stored, self.texts))
         return stored
 
@@ -115,7 +115,7 @@ class Journal:
         if strand.order == "inner" or (self.is_upgraded and step.kind not in _STARTS_SOMETHING):
             return
         node = "" if self.is_upgraded and not strand.has_siblings else step.node  # an upgrade's steps have no node
-        if expected := await self._turns.until_all_are_met(strand, node):
+        if expected := await self._order.until_all_are_met(strand, node):
             raise self.diverge(mismatch.reason(expected, step, self.texts))
 
     @property
@@ -129,7 +129,7 @@ class Journal:
         return expected is not None and expected.strand == LOOSE
 
     def diverge(self, reason: str) -> Stop:
-        self._turns.wake_all()
+        self._order.wake_all()
         return self.entry.stop(Diverged(reason))
 
     def as_latest(self, step: Step, **outcome: Any) -> Step:
@@ -196,7 +196,7 @@ class Journal:
             else:
                 self._forget(step)
         self.replay.restart_nodes(self.steps[step.id] for step in own if step.id in self.steps)
-        self._turns.wake_all()
+        self._order.wake_all()
 
     def _forget(self, step: Step) -> None:
         self._deleted.append(step.id)

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -54,7 +54,7 @@ class Visit:
     """One HTTP request of a client."""
 
     caller: Message  # only its account and its sender count
-    collected: list[tuple[int, str]] = field(default_factory=list)  # the call whose outcome it gets, and its session
+    collected: tuple[int, str] | None = None  # the call whose outcome it gets, and its session
 
 
 class ServedTools:
@@ -133,7 +133,7 @@ class ServedTools:
             else:
                 outcome = await self._outcome(message)
         if not outcome.is_open:
-            visit.collected.append((outcome.id, message.session))
+            visit.collected = outcome.id, message.session
         takes_again = _takes_again(tool, schema) and not (tool.settings.key and outcome.state == "done")
         whole = await kept_result(self._store, outcome.kept)
         return answers.of_a_write(outcome, whole, is_repeat=admitted is Outcome.DUPLICATE, takes_again=takes_again)
@@ -162,7 +162,8 @@ class ServedTools:
         return answers.refusal(f"Nothing was withdrawn. {advice}")
 
     async def note_collected(self, visit: Visit) -> None:
-        for id, session in visit.collected:
+        if visit.collected:
+            id, session = visit.collected
             await self._store.transact(partial(call_outcomes.note_collected, id=id), session)
 
 

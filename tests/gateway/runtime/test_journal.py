@@ -353,7 +353,7 @@ async def test_a_new_task_starts_nothing_while_steps_are_left_to_meet(monkeypatc
         await asyncio.gather(*(run.once("pay", partial(paid.append, i), key=i, scope="message") for i in invoices))
         await run.sleep("1h")
 
-    monkeypatch.setattr("gateway.runtime.turns.TASK_PATIENCE", 0.3)
+    monkeypatch.setattr("gateway.runtime.task_order.TASK_PATIENCE", 0.3)
     invoices, paid = ["A"], []
     async with Chat(handler) as chat:
         await chat.say("go")
@@ -481,7 +481,7 @@ async def test_a_replay_that_would_go_wrong_unseen_is_interrupted(monkeypatch, w
         await run.sleep("1h")
         await run.once("pay", lambda: None)
 
-    monkeypatch.setattr("gateway.runtime.turns.TASK_PATIENCE", 0.3)
+    monkeypatch.setattr("gateway.runtime.task_order.TASK_PATIENCE", 0.3)
     async with Chat(handler) as chat:
         await chat.say("go")
         await chat.wait("1h")

@@ -16,7 +16,7 @@ LOOK_EVERY = 0.25
 SETTLE = 3  # rounds of the event loop, in which the last outcome reaches a `gather` or a task group
 
 
-class Turns:
+class TaskOrder:
     def __init__(self, replay: Replay, strands: Strands, entry: Entry, *, has_tasks: bool) -> None:
         self._replay, self._strands, self._entry = replay, strands, entry
         self._has_tasks = self._keeps_order = has_tasks
