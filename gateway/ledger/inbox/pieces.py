@@ -7,6 +7,7 @@ from ..tx import Tx
 
 PART_WAIT = 1.5  # seconds, for an album's next item, or a text's next piece
 LOOKBACK = 10  # messages; others may write between two pieces
+FULL_ANSWER = 200_000  # characters; each piece stores the whole answer again, and holds up its chat
 
 
 async def piece_before(tx: Tx, message: Message) -> Record | None:
@@ -21,9 +22,11 @@ async def piece_before(tx: Tx, message: Message) -> Record | None:
 
 
 async def answer_to_extend(tx: Tx, piece: Record) -> Question | None:
-    """The question that a piece has answered with free text, unless the handler has gone on with that answer."""
+    """The question that a piece has answered with free text, unless that is full or the handler has gone on."""
     question = await tx.get(Question, piece.answered) if piece.answered else None
     if question is None or question.approval or question.state != "answered":
+        return None
+    if question.decision is None or len(question.decision.text) >= FULL_ANSWER:
         return None
     asker = await tx.need(Record, question.record_id)
     return question if asker.state == "queued" and asker.attempts == question.entry else None

@@ -147,3 +147,13 @@ async def test_a_paste_from_an_outsider_in_another_chat_answers_whole(bot, fake,
     await deliver(fake.message("go", chat=55, sender=55))
     await deliver(*cut(fake, PASTE, chat=77, sender=77, reply_to_message=fake.as_item(fake.shown[0])))
     assert texts == [PASTE]
+
+
+async def test_an_endless_paste_does_not_grow_an_answer_without_end(bot, fake, texts):
+    async def ask(message, run):
+        texts.append(await run.ask("Which text?") if message.text == "go" else message.text)
+
+    deliver = await bot(ask)
+    await deliver(fake.message("go"))
+    await deliver(*cut(fake, FULL * 49 + "rest"))
+    assert [*map(len, texts)] == [len(FULL) * 49, len("rest")]
