@@ -57,7 +57,7 @@ async def _edit(tx: Tx, target: Record, change: Message) -> None:
     if target.edit is None or edit.at >= target.edit.at:
         target.edit = edit
         tx.put(target)
-        never_started = not target.attempts or (target.unreachable_since and not target.waits)
+        never_started = not target.attempts or (target.unreachable_since and not (target.waits or target.has_steps))
         if target.kind == "placeholder" or (target.state == "queued" and never_started):
             body = await tx.need(Body, target.id)
             tx.put(replace(body, inbound=_edited(body.message, change)))

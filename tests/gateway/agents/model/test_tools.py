@@ -233,3 +233,13 @@ async def test_an_approval_is_worded_in_the_language_of_its_request_on_every_ent
         await chat.say("now in English")
         assert "Refunded." in await chat.tap("是")
     assert len(shop.calls) == 1
+
+
+async def test_an_edit_is_too_late_once_a_call_was_made_though_the_message_is_put_off(model, shop):
+    model.script = [calling(("ticket", {"text": "x"})), (503, {})]
+    async with bot(model, shop) as chat:
+        assert await chat.say("go", id="first") == []
+        chat._clock.now -= 3  # so that it is not due again yet
+        assert "going by its earlier text" in str(await chat.say("do not go", edits="first"))
+        await chat.wait("1m")
+    assert shop.names == ["ticket"]
