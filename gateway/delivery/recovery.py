@@ -114,7 +114,10 @@ class Recovery:
                 works, _, asked_wait = await find_out(self._probe)
                 if works and has_failed:
                     return
-                is_blind, has_failed = works, not works
+                if works:
+                    is_blind = True
+                else:
+                    has_failed = True
 
     async def _publish_pauses(self) -> None:
         """Keep the cause of a pause in the store, where operators read it and can ask for a probe."""

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 from yarl import URL
 
@@ -16,7 +17,7 @@ from ...config.source import typed
 from ...ledger.inbox import conversations
 from ...ledger.inbox.usage import Budget, OverBudget
 from ...ledger.tx import Tx
-from ...model.documents import Body, Record, Turn
+from ...model.documents import Body, Profile, Record, Turn
 from ...model.message import Message, as_prompt
 from ...runtime.run import Run
 from ...support.errors import AgentError
@@ -151,6 +152,9 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         if self.toolbox or self._own_tools(message, run):
             return await self._converse(message, run, asker, past.turns)
         return self._reply(await asker.ask([], []), self.wording(run, "cut_short"))
+
+    def rule(self, profile: Profile) -> Profile:
+        return replace(super().rule(profile), sets_reminders=self.settings.reminders)
 
     def own_tool_names(self) -> list[str]:
         has_desk = any(channel.account.settings.desk for channel in self.gateway.served.values())

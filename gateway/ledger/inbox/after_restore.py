@@ -13,7 +13,9 @@ from . import handovers, reminders
 
 async def tell(tx: Tx, record: Record, message: Message) -> None:
     """Call this for a message that the bot will answer."""
-    profile, target = await tx.profile(record.channel), await replies.own_target(tx, record)
+    if not ((profile := await tx.profile(record.channel)).desk or profile.sets_reminders):
+        return
+    target = await replies.own_target(tx, record)
     if profile.desk:
         await _release_notice(tx, message, target)
     for reminder in await reminders.interrupted(tx, message):

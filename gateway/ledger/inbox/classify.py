@@ -50,7 +50,8 @@ async def classify(tx: Tx, message: Message, profile: Profile, amended: Record |
     `amended` is the placeholder left by a recall or an edit that arrived before the message.
     """
     arrival = await _by_content(tx, message, profile, amended)
-    may_be_at_desk = bool(profile.desk_chats or message.thread_root or message.quoted_id)
+    may_name_a_post = (message.thread_root or message.quoted_id) and any(one.desk for one in tx.rules.accounts.values())
+    may_be_at_desk = bool(profile.desk_chats or may_name_a_post)  # the desk may have moved away from this chat
     if (is_at_desk := may_be_at_desk and await desk.is_at_desk(tx, message)) or profile.desk:
         arrival = await _with_a_desk(tx, message, profile, arrival, is_at_desk)
     if message.outsider and not await _may_be_heard(tx, message, arrival):

@@ -45,7 +45,8 @@ async def of_sender(tx: Tx, message: Message) -> dict[int, Request]:
 
 async def interrupted(tx: Tx, message: Message) -> list[Record]:
     """The sender's reminders in this conversation that a restore has interrupted, and that they have not set again."""
-    latest = {record.key: record for record in await tx.find(Record, "session", _session(message))}
+    found = await tx.find(Record, "session", _session(message), 4 * MAX_REMINDERS, newest=True)
+    latest = {record.key: record for record in reversed(found)}
     held = [record for record in latest.values() if (record.kind, record.state) == ("reminder", "interrupted")]
     return [record for record in held if _is_here(record, message)]
 

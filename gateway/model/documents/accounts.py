@@ -38,6 +38,7 @@ class Profile(Stored, kw_only=True):
     only_receives: bool = False  # its messages are another system's events, and nothing can be sent back
     has_ticks: bool = False  # those events are the ticks of a schedule
     serves_tools: bool = False  # each of those events is a tool call, whose client collects the outcome
+    sets_reminders: bool = False
     desk: Desk | None = None  # who can take over its conversations
     desk_chats: dict[str, list[str]] = {}  # the sessions of its chats that are a desk, each with the colleagues there
 
