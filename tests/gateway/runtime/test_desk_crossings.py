@@ -235,6 +235,7 @@ async def test_a_hand_over_follows_its_desk_and_the_old_chat_runs_nothing_that_w
     shop.server.config["channels"]["whatsapp"]["main"]["desk"] = DESK | {"to": "slack/main:chat:CNEW"}
     await shop.server.start((child.patch, *NO_PACE))
     await until(lambda: len(shop.desk.shown) == 2)
+    await shop.server.quiet()  # or the crash may lose the new card's id
     await shop.server.crash((child.patch, *NO_PACE))
     for sender in "bo", "eve":
         await shop.answers("In the old chat", sender=sender)
