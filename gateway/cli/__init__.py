@@ -1,6 +1,8 @@
 """The `gateway` command."""
 
+import os
 import sys
+import threading
 from typing import Any
 
 import click
@@ -19,6 +21,16 @@ from .usage import usage
 
 
 class _WithExitCodes(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().main(*args, **options)
+        except SystemExit as ending:
+            # All is stored and printed. Exit even if the user's code has left a task or a thread running.
+            last_resort = threading.Timer(2, os._exit, [ending.code if isinstance(ending.code, int) else 1])
+            last_resort.daemon = True
+            last_resort.start()
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

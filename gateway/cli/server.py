@@ -1,9 +1,7 @@
 """The commands that run the server, or ask the one that runs."""
 
 import gc
-import os
 import resource
-import threading
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -42,11 +40,7 @@ def serve(path: Path, host: str | None) -> None:
         with suppress(SystemExit):  # raised by a callback that a handler scheduled
             loop.run_until_complete(serving)
     serving.result()
-    # Everything has been stored. Exit even if a handler has left a task or a thread running.
-    gc.freeze()
-    last_resort = threading.Timer(2, os._exit, [0])
-    last_resort.daemon = True
-    last_resort.start()
+    gc.freeze()  # collecting a task that a handler has left behind would raise in it
 
 
 @click.command()

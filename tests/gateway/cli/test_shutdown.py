@@ -72,3 +72,13 @@ async def test_after_a_kill_an_empty_list_says_that_cut_runs_are_missing(serve, 
     await server.kill()
     for command in ("actions", "messages"):
         assert "cut short" in (await server.cli(command, "list", "--needs-person")).err
+
+
+@pytest.mark.parametrize(("name", "code"), [("handle", 0), ("missing", 2)])
+async def test_a_command_exits_though_the_handlers_module_has_started_a_thread(configure, name, code):
+    server = configure()
+    module = "import threading\nthreading.Thread(target=threading.Event().wait).start()\nasync def handle(m, r): ...\n"
+    (server.folder / "threaded.py").write_text(module)
+    server.config["agent"] = {"type": "python", "handler": f"{server.folder / 'threaded.py'}:{name}"}
+    server.save()
+    assert (await server.cli("check")).code == code
