@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from ..ledger.tx import Tx
 from ..model.address import Address, is_address, plain_id
-from ..model.documents import Action, Body, Record, StoredReply, Stranger
+from ..model.documents import Action, Body, Record, ScannedBody, StoredReply, Stranger
 from ..model.queries import Filter
 from ..model.states import State
 from ..store.base import START, Store
@@ -248,7 +248,7 @@ def _sources(store: Store, query: Query) -> dict[Source, int]:
 
 
 async def _in_bodies(store: Store, query: Query, before: int) -> tuple[list[Hit], int]:
-    bodies, reached = await store.scan(Body, query.needles, before, Body)
+    bodies, reached = await store.scan(Body, query.needles, before, ScannedBody)
     found = await in_background(None, lambda: [body for body in bodies if query.is_hit(body)])
     return [Hit(body.id, body.id) for body in found], reached
 

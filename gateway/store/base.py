@@ -214,8 +214,8 @@ class Store(ABC):
         """Scan one batch for documents whose lower-case JSON contains any of the needles.
 
         Begin with `before=START`. Returns the matches, and the next `before`, which is 0 at the end. Documents are
-        decoded as `into`: their own kind, or `dict` for an older format. In a body, only the message's `words` are sure
-        to be searched.
+        decoded as `into`: their own kind, a subclass, or `dict` for an older format. In a body, only the message's
+        `words` are sure to be searched.
 
         Records, bodies, actions, replies and audit entries come newest first. Their position is their id or `seq`.
         """

@@ -33,7 +33,7 @@ from .conversations import (
 from .desk import Desk, DeskWork, Handover, Passing, PassingKind
 from .effects import Action, BackOff, ReplyKind, StoredReply, owner_digest
 from .questions import AskQueue, Question, StoredDecision, audience
-from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, Send
+from .records import SHORT_NAMES, Body, Edit, Record, RecordKind, Remote, ScannedBody, Send
 from .steps import LOOSE, WAITS, Step, StepKind, StepState, StoredError
 from .storage import Chunk, StoredFile, StoreOrigin
 from .tools import CallState, Claim, OpenCalls, Request, ToolCall, ToolKeys
@@ -84,6 +84,7 @@ __all__ = [
     "Remote",
     "ReplyKind",
     "Request",
+    "ScannedBody",
     "ScheduleCursor",
     "Scope",
     "Send",
@@ -153,7 +154,7 @@ Document = (
 )
 
 _DECODERS: dict[type, msgspec.json.Decoder[Any]] = {
-    kind: msgspec.json.Decoder(kind) for kind in (*get_args(Document), dict)
+    kind: msgspec.json.Decoder(kind) for kind in (*get_args(Document), ScannedBody, dict)
 }
 
 

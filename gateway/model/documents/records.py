@@ -219,3 +219,13 @@ class Body(Stored):
             if not message.quoted_id:
                 message.quoted, message.quoted_id = later.quoted or message.quoted, later.quoted_id
         return message
+
+
+class _Unparsed(Message):
+    raw: msgspec.Raw = msgspec.Raw()
+
+
+class ScannedBody(Body):
+    """A body for a search through many. Its `raw` stays JSON, since freeing millions of values would hold up acks."""
+
+    inbound: _Unparsed | None = msgspec.field(default=None, name="message")
