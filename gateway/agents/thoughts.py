@@ -5,8 +5,6 @@ opened, and all after an opening tag that is never closed.
 """
 
 import re
-import time
-from collections.abc import Callable
 from typing import NamedTuple
 
 from .code import CODE, Place, find_code
@@ -170,17 +168,3 @@ class Thinker:
         undecided = any(words.startswith(begins) or begins.startswith(words) for words in CLOSING_ONLY | AT_THE_START)
         shown = self.cut_short(text) if self.marks_its_thoughts and not undecided else ""
         return "" if has_tool_markup(shown) else shown
-
-
-class Throttle:
-    """Limits the time spent on reading a growing text. The longer one reading takes, the later the next is done."""
-
-    _next = 0.0
-
-    def read(self, read: Callable[[], str]) -> str:
-        if (began := time.monotonic()) < self._next:
-            return ""
-        text = read()
-        if (took := time.monotonic() - began) > 0.0005:
-            self._next = began + 50 * took
-        return text

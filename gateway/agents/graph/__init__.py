@@ -2,7 +2,8 @@
 
 import inspect
 from collections import Counter
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, closing
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
@@ -26,6 +27,7 @@ from ...support.errors import AgentError, Jammed
 from ...support.ids import derive, join
 from ..base import Agent
 from ..thoughts import Thinker
+from ..throttle import Throttle
 from .checkpoints import check_checkpoints, fence, open_checkpoints
 from .history import is_too_long
 from .interrupts import read_interrupt, requester, split_approvers
@@ -179,9 +181,10 @@ class LangGraph(Agent[LangGraphSettings]):
             return
         stream: Any = self._graph.astream(step, config, stream_mode="messages", subgraphs=True, durability="sync")
         async with aclosing(stream):
-            async for _, (chunk, metadata) in stream:
-                if text := drafts.take(chunk, metadata):
-                    await run.preview(text)
+            with closing(Throttle(run)) as throttle:
+                async for _, (chunk, metadata) in stream:
+                    if drafts.take(chunk, metadata):
+                        await throttle.preview(partial(drafts.so_far, chunk.id))
 
     async def _answer(
         self, message: Message, run: Run, config: RunnableConfig, task: PregelTask, asked: Counter[str]

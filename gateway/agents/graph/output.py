@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 
 from ...support.errors import AgentError
 from ..finish import CUT_SHORT, check_finish
-from ..thoughts import Thinker, Throttle, without_thoughts
+from ..thoughts import Thinker, without_thoughts
 from ..tool_markup import checked_answer
 from .interrupts import detail
 
@@ -38,22 +38,22 @@ class Drafts:
         self._speakers = speakers
         self._texts: dict[str | None, str] = defaultdict(str)
         self._nodes: dict[str | None, str] = {}
-        self._throttle = Throttle()
         self._preambles: set[str | None] = set()
 
-    def take(self, chunk: Any, metadata: dict[str, Any]) -> str:
-        """Add a streamed chunk, and return the text that may be shown now."""
+    def take(self, chunk: Any, metadata: dict[str, Any]) -> bool:
+        """Add a streamed chunk, and return whether its node may be previewed."""
         if not isinstance(chunk, AIMessageChunk):
-            return ""
+            return False
         node = "|".join(part.partition(":")[0] for part in metadata.get("langgraph_checkpoint_ns", "").split("|"))
         self._nodes[chunk.id] = node
         self._texts[chunk.id] += chunk.text
         if chunk.tool_call_chunks:
             self._preambles.add(chunk.id)
-        speaker = self._speakers.get(node)
-        if speaker is None or chunk.id in self._preambles:
-            return ""
-        return self._throttle.read(lambda: speaker.so_far(self._texts[chunk.id]))
+        return node in self._speakers
+
+    def so_far(self, id: str | None) -> str:
+        """What a preview may show of a message."""
+        return "" if id in self._preambles else self._speakers[self._nodes[id]].so_far(self._texts[id])
 
     def learn(self, answer: BaseMessage, turn: list[BaseMessage]) -> None:
         """Note which node gave the answer.

@@ -3,7 +3,7 @@
 import asyncio
 import pkgutil
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,7 +25,8 @@ from ...support.ids import derive
 from ..base import ModelReport
 from ..finish import CUT_SHORT, WHOLE, NoText, check_finish
 from ..remote import RemoteSettings, post
-from ..thoughts import Thinker, Throttle
+from ..thoughts import Thinker
+from ..throttle import Throttle
 from ..tool_markup import checked_answer, has_tool_markup
 from . import files, prompt
 from .asking import Asker, Habits
@@ -222,15 +223,19 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         return {name: value for name, value in fields.items() if value is not None or name not in own}
 
     async def complete(self, body: dict[str, Any], run: Run | None) -> Completion:
-        key, throttle = self.settings.api_key, Throttle()
+        if not (run and run.previews):
+            return await self._request(body, None)
+        with closing(Throttle(run)) as throttle:
+            return await self._request(body, throttle)
 
+    async def _request(self, body: dict[str, Any], throttle: Throttle | None) -> Completion:
         async def show(completion: Completion) -> None:
-            if run and run.previews and (text := throttle.read(lambda: self._thinker.so_far(completion.text))):
-                await run.preview(text)
+            if throttle:
+                await throttle.preview(lambda: self._thinker.so_far(completion.text))
 
         if self._dialect:
-            return await self._dialect.complete(body, show, is_watched=bool(run and run.previews))
-        body = prompt.for_chat(body)
+            return await self._dialect.complete(body, show, is_watched=throttle is not None)
+        body, key = prompt.for_chat(body), self.settings.api_key
         headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
         async with post(self.gateway.client, self.settings, self._url, body, headers, is_model=True) as response:
             if response.content_type == "text/event-stream":

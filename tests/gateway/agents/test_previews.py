@@ -8,15 +8,19 @@ from tests.support.model import FAILED, chunk, said
 from tests.support.waiting import until
 
 
+async def previewing(configure, model, kind):
+    agent = model.agent() if kind == "openai" else {"type": kind, "graph": "tests.support.langchain_agents:plain"}
+    server = configure(agent=agent, account={"preview": True})
+    server.env["MODEL_URL"] = model.origin
+    return await server.start()
+
+
 @pytest.mark.parametrize("kind", ["openai", "langgraph"])
 @pytest.mark.parametrize(("first", "previews"), [("Hello.", True), ("SECRET\n</think>\n\nForty.", False)])
 async def test_previews_start_once_an_endpoint_is_known_to_mark_its_thoughts(
     configure, fakes, model, kind, first, previews
 ):
-    agent = model.agent() if kind == "openai" else {"type": kind, "graph": "tests.support.langchain_agents:plain"}
-    server, fake, go = configure(agent=agent, account={"preview": True}), fakes.feishu, asyncio.Event()
-    server.env["MODEL_URL"] = model.origin
-    await server.start()
+    server, fake, go = await previewing(configure, model, kind), fakes.feishu, asyncio.Event()
     model.script = [
         said(first),
         [chunk("<thi"), chunk("nk>SECRET</think>For"), go, chunk("ty.", "stop")],
@@ -43,3 +47,18 @@ async def test_a_node_whose_text_a_guardrail_has_changed_is_not_previewed_again(
         await server.deliver(fake.message(text))
     await server.quiet()
     assert (fake.shown, fake.cards) == (["No.", "Hello.", "No."], {})
+
+
+@pytest.mark.parametrize("kind", ["openai", "langgraph"])
+async def test_the_text_before_a_pause_is_shown_even_after_thoughts_that_are_slow_to_read(
+    configure, fakes, model, kind
+):
+    server, fake, go = await previewing(configure, model, kind), fakes.feishu, asyncio.Event()
+    thoughts = f"<think>{'`x` ' * 1000}</think>"
+    model.script = [said("Hello."), [chunk(thoughts), chunk("Fo"), chunk("r"), go, chunk("ty.", "stop")]]
+    for text in "12":
+        await server.deliver(fake.message(text))
+    await until(lambda: fake.frames[-1:] == ["For"])
+    go.set()
+    await server.quiet()
+    assert fake.shown == ["Hello.", "Forty."]
