@@ -43,9 +43,12 @@ async def successor(tx: Tx, record: Record) -> Record | None:
 
 
 async def has_written_since(tx: Tx, record: Record) -> bool:
-    """Whether the sender has gone on with another message since this one stopped, and so may have asked again."""
+    """Whether the sender has written, edited or recalled anything since this message stopped.
+
+    They may then have asked again, or changed their mind. The message's own answers and pieces do not count.
+    """
     later = [r for r in await tx.find(Record, "session", record.session, LOOK_BACK, newest=True) if r.id > record.id]
-    theirs = [r for r in later if r.sender == record.sender and r.kind == "message" and r.owner != record.key]
+    theirs = [r for r in later if r.sender == record.sender and (r.owner != record.key or r.kind == "amendment")]
     return len(later) == LOOK_BACK or any(r.state in UNFINISHED or r.changed_at >= record.changed_at for r in theirs)
 
 

@@ -61,6 +61,23 @@ async def test_resolving_only_records_the_fact_if_the_sender_has_written_since(w
     assert ("has written since" in said["outcome"]) == (writer == "ada")
 
 
+async def test_a_second_request_that_was_carried_out_still_counts_once_it_is_recalled():
+    async with Chat(shop := Shop()) as chat:
+        await chat.say("pay")
+        shop.times_out = False
+        await chat.say("pay", id="again")
+        await chat.say("", recalls="again")
+        assert (await chat.resolve("pay", done=False), shop.paid) == ([], [40])
+
+
+async def test_a_request_that_was_edited_after_it_stopped_does_not_go_on_by_itself():
+    async with Chat(shop := Shop()) as chat:
+        await chat.say("pay", id="first")
+        shop.times_out = False
+        await chat.say("do not pay", edits="first")
+        assert (await chat.resolve("pay", done=False), shop.paid) == ([], [])
+
+
 @pytest.mark.parametrize(
     ("answer", "told", "outcome"),
     [
