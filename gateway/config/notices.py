@@ -70,6 +70,9 @@ class Notices(Settings):
     cancelled: Wording = _built_in("An operator has cancelled your message.", "您的消息已被管理员取消。")
     withdrawn: Wording = _built_in("(Draft withdrawn.)", "（草稿已撤回）")
     cut_short: Wording = _built_in("(This answer was cut short.)", "（回答被截断）")
+    file_left_out: Wording = _built_in(
+        "(This answer came with a picture or a file, which I cannot send.)", "（回答中的图片或文件无法发送）"
+    )
 
     # Questions
     yes: Label = _built_in("Yes", "是", " / ")

@@ -7,6 +7,7 @@ from aiohttp import web
 
 FAILED = "Sorry, something went wrong while handling your message."
 CUT = "(This answer was cut short.)"
+NO_FILE = "(This answer came with a picture or a file, which I cannot send.)"
 
 
 def starts(texts):

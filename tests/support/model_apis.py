@@ -29,6 +29,7 @@ class Says:
     text: str = ""
     calls: list = field(default_factory=list)  # of names and arguments
     end: str = "stop"  # or length, filter or refusal; in a stream also broken or error
+    picture: bytes = b""  # only Gemini makes one
     pause: asyncio.Event | None = None  # a stream waits for it after the first half of the text
 
     @property
@@ -267,7 +268,10 @@ class Gemini(Vendor):
     def parts(self, says, texts):
         calls = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in says.calls]
         signed = [call | {"thoughtSignature": SIGNATURE} for call in calls[:1]]
-        return [{"text": THOUGHT, "thought": True}, *({"text": text} for text in texts if text), *signed, *calls[1:]]
+        shown = [{"text": text} for text in texts if text]
+        if says.picture:
+            shown += [{"inlineData": {"mimeType": "image/png", "data": base64.b64encode(says.picture).decode()}}]
+        return [{"text": THOUGHT, "thought": True}, *shown, *signed, *calls[1:]]
 
     def answer(self, parts, end=None):
         candidate, answer = {"content": {"role": "model", "parts": parts}}, {"modelVersion": f"{self.model}-2030"}

@@ -156,8 +156,8 @@ class LangGraph(Agent[LangGraphSettings]):
                 raise
             state = await self._graph.aget_state(config)
             if not state.tasks:  # `next` can be empty while nodes have yet to run
-                turn, cut_short = this_turn(state.values, run.id), self.wording(run, "cut_short")
-                return reply(state.values, turn, self._direct, drafts, self._thinker, cut_short)
+                turn, wording = this_turn(state.values, run.id), partial(self.wording, run)
+                return reply(state.values, turn, self._direct, drafts, self._thinker, wording)
             task = next((task for task in state.tasks if task.interrupts and task.result is None), None)
             if task is None:
                 raise AgentError("the graph paused without a question; pause it only by calling interrupt() in a node")

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage, convert_to_messages
 
 from ...support.errors import AgentError
-from ..finish import CUT_SHORT, check_finish
+from ..finish import CUT_SHORT, FILE_TYPES, check_finish, with_notices
 from ..thoughts import Thinker, without_thoughts
 from ..tool_markup import checked_answer
 from .interrupts import detail
@@ -71,7 +72,12 @@ class Drafts:
 
 
 def reply(
-    values: Any, turn: list[BaseMessage], direct: set[str], drafts: Drafts, thinker: Thinker, cut_short: str
+    values: Any,
+    turn: list[BaseMessage],
+    direct: set[str],
+    drafts: Drafts,
+    thinker: Thinker,
+    wording: Callable[[str], str],
 ) -> str | None:
     """Return the turn's reply. Raises `AgentError` if the turn ended on a tool call or on an unfinished answer."""
     last = next((message for message in reversed(turn) if _says_something(message)), None)
@@ -98,12 +104,12 @@ def reply(
     if finish in CUT_SHORT:
         if not (text := thinker.cut_short(last.text)):
             raise AgentError("the model's answer was cut short, perhaps while it was still thinking; raise max_tokens")
-        return f"{checked_answer(text)}\n\n{cut_short}"
-    if not (text := thinker.whole(last.text) or last.additional_kwargs.get("refusal") or ""):
+    elif not (text := thinker.whole(last.text) or last.additional_kwargs.get("refusal") or ""):
         raise AgentError("the model answered with nothing but its thoughts, or with no text")
     checked_answer(text)
-    drafts.learn(last, turn)
-    return str(text)
+    if finish not in CUT_SHORT:
+        drafts.learn(last, turn)
+    return with_notices(text, finish, any(block["type"] in FILE_TYPES for block in last.content_blocks), wording)
 
 
 def _results(values: dict[str, Any], turn: list[BaseMessage], direct: set[str], thinker: Thinker) -> str:

@@ -23,7 +23,7 @@ from ...runtime.run import Run
 from ...support.errors import AgentError
 from ...support.ids import derive
 from ..base import ModelReport
-from ..finish import CUT_SHORT, WHOLE, NoText, check_finish
+from ..finish import CUT_SHORT, WHOLE, NoText, check_finish, with_notices
 from ..remote import RemoteSettings, post
 from ..thoughts import Thinker
 from ..throttle import Throttle
@@ -36,7 +36,7 @@ from .meter import BudgetSettings, Meter
 from .tools.agent import AgentWithTools
 from .tools.call_person import CallPerson
 from .tools.loop import ToolLoop
-from .tools.own import OwnTool
+from .tools.own import OwnTool, Wording
 from .tools.remind import Remind
 from .tools.settings import Name, ServerSettings
 from .tools.withdraw import Withdraw
@@ -126,7 +126,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         tools = await self.toolbox.offer(None) if self.toolbox else [] if has_own_tools else None
         previews = any(channel.has_previews for channel in self.gateway.served.values())
         asker = self._asker(partial(self.complete, run=None), self._fields("check", previews))
-        trial = Trial(asker, partial(self._assistant_message, mark=""), tools, self.settings.api)
+        trial = Trial(asker, partial(self._assistant_message, wording=str), tools, self.settings.api)
         try:
             async with asyncio.timeout(self.settings.timeout):
                 return await trial.report(self.settings.model)
@@ -152,7 +152,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         asker.earlier_pictures = await self._earlier_pictures(message, turns, most)
         if self.toolbox or self._own_tools(message, run):
             return await self._converse(message, run, asker, past.turns)
-        return self._reply(await asker.ask([], []), self.wording(run, "cut_short"))
+        return self._reply(await asker.ask([], []), partial(self.wording, run))
 
     def rule(self, profile: Profile) -> Profile:
         return replace(super().rule(profile), sets_reminders=self.settings.reminders)
@@ -180,7 +180,7 @@ class OpenAI(AgentWithTools[OpenAISettings]):
             asker.turns = [prompt.with_open_requests(turn, withdraw.requests) for turn in asker.turns]
             completion = await asker.ask(exchange, [*(await toolbox.offer(message) if toolbox else ()), *own])
             words = self._thinker.whole(completion.text) if completion.calls and completion.text else ""
-            return self._assistant_message(completion, wording("cut_short")), "" if has_tool_markup(words) else words
+            return self._assistant_message(completion, wording), "" if has_tool_markup(words) else words
 
         loop = ToolLoop(next_turn, run, self.settings.max_turns, own_tools)
         if toolbox:
@@ -196,10 +196,10 @@ class OpenAI(AgentWithTools[OpenAISettings]):
         system = prompt.system(self.settings.system_prompt, now, self.gateway.config.settings.zone)
         return Asker(complete, self._habits, fields, system, [], "", [], {})
 
-    def _assistant_message(self, completion: Completion, mark: str) -> prompt.Json:
+    def _assistant_message(self, completion: Completion, wording: Wording) -> prompt.Json:
         """Return the model's tool calls in the form that it expects back, or else its answer."""
         if not completion.calls:
-            return {"role": "assistant", "content": self._reply(completion, mark)}
+            return {"role": "assistant", "content": self._reply(completion, wording)}
         if completion.ended not in (*WHOLE, "tool_calls", "tool_use"):
             raise AgentError("the model was cut off while it asked for tools, so none of those calls was made")
         message = {"role": "assistant", "content": completion.text or None, "tool_calls": completion.calls}
@@ -244,16 +244,14 @@ class OpenAI(AgentWithTools[OpenAISettings]):
             completion.take((await read_response(response)).json, streamed=False)
             return completion
 
-    def _reply(self, completion: Completion, mark: str) -> str:
-        """Return the model's answer, followed by `mark` if it was cut short."""
+    def _reply(self, completion: Completion, wording: Wording) -> str:
         check_finish(completion.finish)
         if completion.finish in CUT_SHORT:
-            if text := self._thinker.cut_short(completion.text, thought_apart=completion.thought_apart):
-                return f"{checked_answer(text)}\n\n{mark}"
-            raise AgentError(
-                "the model's answer was cut short, perhaps while it was still thinking; raise max_tokens, or set "
-                "`reasons: false` if this model does not think aloud"
-            )
-        if reply := completion.refusal or self._thinker.whole(completion.text):
-            return checked_answer(reply)
-        raise NoText("the model answered with no text")
+            if not (text := self._thinker.cut_short(completion.text, thought_apart=completion.thought_apart)):
+                raise AgentError(
+                    "the model's answer was cut short, perhaps while it was still thinking; raise max_tokens, or set "
+                    "`reasons: false` if this model does not think aloud"
+                )
+        elif not (text := completion.refusal or self._thinker.whole(completion.text)):
+            raise NoText("the model answered with no text")
+        return with_notices(checked_answer(text), completion.finish, completion.has_file, wording)

@@ -12,7 +12,7 @@ from ...channel.adapter import SHAPE_ERRORS
 from ...channel.client import MAX_RESPONSE
 from ...support.errors import AgentError
 from ...support.jsonio import encode, read_json
-from ..finish import WHOLE
+from ..finish import FILE_TYPES, WHOLE
 from ..remote import reported
 from .prompt import is_object
 
@@ -31,6 +31,7 @@ class Completion:
     refusal: str = ""
     finish: str = ""
     thought_apart: bool = False
+    has_file: bool = False
     size: int = 0
     calls: list[dict[str, Any]] = field(default_factory=list)  # of tools, as the endpoint wants them back
     thoughts: dict[str, Any] = field(default_factory=dict)  # by their fields' names; they go back with the calls
@@ -72,6 +73,7 @@ class Completion:
             self.refusal += message.get("refusal") or "".join(part.get("refusal", "") for part in parts)
             self.thought_apart |= bool(message.get("reasoning_content") or message.get("reasoning"))
             self.thought_apart |= any(part["type"] in ("thinking", "reasoning") for part in parts)
+            self.has_file |= bool(message.get("images")) or any(part["type"] in FILE_TYPES for part in parts)
             self.ended = str(choices[0].get("finish_reason") or self.ended or ("" if streamed else "stop")).lower()
             self._take_thoughts(message, streamed)
             for piece in message.get("tool_calls") or ():

@@ -165,6 +165,7 @@ class Dialect(ABC):
         completion.ended = "stop" if completion.refusal else _FINISHES.get(response.finish_reason or "", theirs)
         completion.finish = "tool_calls" if completion.calls else completion.ended
         completion.thought_apart = any(isinstance(part, ThinkingPart) for part in response.parts)
+        completion.has_file = bool(response.files)
         completion.model = (response.model_name or "")[:100]
         completion.tokens = counted(response.usage.input_tokens, response.usage.output_tokens)
         if completion.calls:

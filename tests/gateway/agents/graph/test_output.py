@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.model import calling, said
+from tests.support.model import NO_FILE, calling, said
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,7 @@ from tests.support.model import calling, said
         ("nested", calling(("track", {"order": "A"}), ("track", {"order": "B"})), "A has shipped\n\nB has shipped"),
         ("plain", calling(("track", {}), ("track", {"order": "B"})), "tool's error"),
         ("structured", calling(("Price", {"euros": 40}), ("read_file", {"name": "a"})), '"euros": 40'),
+        ("plain", said([{"type": "text", "text": "A cat."}, {"type": "image", "url": "cat.png"}]), f".\n\n{NO_FILE}"),
         ("without_messages", said(""), "no `messages`"),
     ],
 )

@@ -3,9 +3,10 @@
 import pytest
 
 from gateway.testing import Chat
-from tests.support.model import CUT, FAILED, calling, chunk, said
+from tests.support.model import CUT, FAILED, NO_FILE, calling, chunk, said
 
 PARTS = [{"type": "thinking", "thinking": [{"type": "text", "text": "SECRET"}]}, {"type": "text", "text": "Forty."}]
+PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 DONE = "data: [DONE]\n\n"
 
 
@@ -18,6 +19,8 @@ DONE = "data: [DONE]\n\n"
         (said("<think>SECRET", "length"), FAILED, "cut short"),
         (said("SECRET, with no mark so far", "length"), FAILED, "cut short"),
         (said("<think>SECRET</think>For", "length"), f"For\n\n{CUT}", ""),
+        (said([*PARTS, PICTURE]), f"Forty.\n\n{NO_FILE}", ""),
+        ([chunk("For", images=[PICTURE]), chunk("ty.", "stop")], f"Forty.\n\n{NO_FILE}", ""),
         (said("For", "content_filter"), FAILED, "content filter"),
         (calling(("refund", {}), content="Checking."), FAILED, "called a tool"),
         (said(None, refusal="I cannot help with that."), "I cannot help with that.", ""),

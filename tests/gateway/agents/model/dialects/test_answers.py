@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from gateway.testing import Chat
-from tests.support.model import CUT, FAILED
+from tests.support.model import CUT, FAILED, NO_FILE
 from tests.support.model_apis import THOUGHT, TOKENS, Says
 from tests.support.waiting import until
 
@@ -81,6 +81,12 @@ async def test_an_answer_that_is_not_whole_ends_as_on_chat(vendor, either, says,
     async with Chat(**vendor.agent(extra_body=either)) as chat:
         assert await chat.say("hi") == [shown]
         assert reason in ((await chat.messages())[0]["reason"] or "") and len(vendor.requests) == 1
+
+
+async def test_the_sender_is_told_of_a_picture_that_the_model_has_made(vendors, either):
+    vendors["gemini"].script = [Says("A cat.", picture=picture("PNG"))]
+    async with Chat(**vendors["gemini"].agent(extra_body=either)) as chat:
+        assert await chat.say("draw") == [f"A cat.\n\n{NO_FILE}"]
 
 
 @pytest.mark.parametrize(("end", "reason"), [("broken", "ended before its answer"), ("error", "reported an error")])
