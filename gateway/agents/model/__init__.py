@@ -83,9 +83,13 @@ async def _previous_message(tx: Tx, message: Message, turns: list[Turn]) -> Mess
     """The sender's previous message, if it has the latest turn, is not recalled, and no middleware has changed it."""
     if not (message.sender and turns and (turn := turns[-1]).by == message.sender):
         return None
-    if not ((record := await tx.get(Record, turn.record_id)) and record.kind == "message"):
+    if not (record := await tx.get(Record, turn.record_id)):
         return None
-    previous = (await tx.need(Body, record.id)).whole()
+    body = await tx.need(Body, record.id)
+    parts = [record, *[await tx.newest(merged.key) for merged in body.merged]]
+    if not all(part and part.kind == "message" for part in parts):
+        return None
+    previous = body.whole()
     may_be_redacted = (await tx.profile(record.channel)).has_middleware and turn.said != as_prompt(previous)
     return None if may_be_redacted else previous
 

@@ -3,11 +3,13 @@
 import itertools
 import json
 import re
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
 from gateway import Attachment, Reading
+from gateway.agents.model import OpenAI
 from gateway.agents.model.tools import calls
 from gateway.agents.model.tools.server import Server
 from gateway.agents.remote import Unreachable
@@ -364,6 +366,21 @@ async def test_the_approver_sees_a_previous_message_only_as_the_model_did(model,
             await chat.say("", recalls="first")
         (question,) = [text for text in await chat.say("refund it") if text.buttons]
     assert ("4111" in question) == is_quoted and '"refund it"' in question
+
+
+@pytest.mark.parametrize(("recalled", "is_quoted"), [("in1", False), ("another", True)])
+async def test_the_approver_sees_no_burst_of_which_a_part_was_recalled(model, shop, world, recalled, is_quoted):
+    model.script = [said("Noted."), calling(("refund", {"order": "A1"}))]
+    tools = shop.settings(refund={"mode": "approve", "to": "chat/main:user:boss"})
+    chat = await world(None, account={"merge": 1}, agent=model.agent(mcp={"shop": tools}))
+    chat.handler = partial(OpenAI.handle, chat.gateway.agents[""])
+    for burst in [{"text": "my card is"}, {"text": "4111"}], [{"text": "", "recalls": recalled}, {"text": "refund it"}]:
+        for fields in burst:
+            await chat.deliver(chat.type(**fields))
+        chat.clock.now += 1
+        await chat.work()
+    (question,) = [text for text in chat.texts if '"refund it"' in text]
+    assert ("4111" in question) == is_quoted
 
 
 async def test_a_customer_is_told_how_to_withdraw_a_request_that_outlasts_a_hand_over(shop, tmp_path):
