@@ -18,6 +18,8 @@ class OwnName:
 
     async def get(self) -> str:
         """Raises `Retry` if it cannot be fetched, so that the platform delivers the event again."""
+        if self._name:
+            return self._name
         try:
             async with asyncio.timeout(self._timeout), self._fetching:
                 self._name = self._name or await self._fetch()
