@@ -1,8 +1,12 @@
 """Turns an agent's Markdown into the parts that one account sends."""
 
 import re
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
+
+import regex
+from markdown_it.common.utils import unescapeAll
 
 from ..channel.channel import Channel
 from ..config.notices import Notices
@@ -18,13 +22,30 @@ MAX_REPLY = 1_000_000
 QUICK_TO_FORMAT = 500  # characters; odd Markdown of more could hold up acks
 # A direction override, also as an HTML entity. With one, a requester could make "0001" read as "1000".
 _OVERRIDE = re.compile("[\u202d\u202e]|&#(?:x0*202[de]|0*823[78]);", re.IGNORECASE)
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}+")
+START_OF_LINE = 200  # characters in which a heading is looked for; normalising more could take long
+
+
+def _as_read(line: str) -> str:
+    """The start of a line, without entities, invisible characters, wide forms or extra spaces."""
+    visible = _INVISIBLE.sub("", unescapeAll(line))
+    return unicodedata.normalize("NFKC", " ".join(visible.split())[:START_OF_LINE])
 
 
 def _before_heading(notices: Notices) -> re.Pattern[str] | None:
     """Matches the markup at the start of a line, if the heading above a colleague's words follows."""
-    headings = {notices.wording(language)["colleague"].strip() for language in get_args(Language)} - {""}
-    words, markup = "|".join(map(re.escape, sorted(headings))), r"(?:[^\w\n]|_){0,20}"
-    return re.compile(rf"(?im)^{markup}(?=(?:{words}){markup}(?:$|[·:：]))") if headings else None
+    headings = {_as_read(notices.wording(language)["colleague"]) for language in get_args(Language)} - {""}
+    emphasis, markup = "[*_~`]{0,6}", r"(?:[^\w\n]|_){0,20}"
+    words = "|".join(emphasis.join(map(re.escape, heading)) for heading in sorted(headings))
+    return re.compile(rf"(?i){markup}(?=(?:{words}){markup}(?:$|[·:]))") if headings else None
+
+
+def _marked(line: str, heading: re.Pattern[str]) -> str:
+    """Mark a line of the bot's that reads like the heading. The mark goes inside the line's markup, if it can."""
+    if not (found := heading.match(_as_read(line))):
+        return line
+    at = found.end() if line.startswith(found[0]) else 0
+    return f"{line[:at]}🤖 {line[at:]}"
 
 
 class Renderer:
@@ -53,11 +74,15 @@ class Renderer:
 
     async def render(self, text: str, spare: int = 0, *, is_bots: bool = True) -> list[str]:
         """Return the text's `parts`. A long text is rendered in a thread, so that it does not delay acks."""
-        if self._heading and is_bots:  # so that it cannot pass for a colleague's
-            text = self._heading.sub(r"\g<0>🤖 ", text)
+        parts = self._marked_parts if self._heading and is_bots else self.parts
         if len(text) < QUICK_TO_FORMAT:
-            return self.parts(text, spare)
-        return await in_background(self._thread, self.parts, text, spare)
+            return parts(text, spare)
+        return await in_background(self._thread, parts, text, spare)
+
+    def _marked_parts(self, text: str, spare: int = 0) -> list[str]:
+        """The `parts` of the bot's own text, which must not pass for a colleague's."""
+        assert self._heading
+        return self.parts("".join(_marked(line, self._heading) for line in text.splitlines(keepends=True)), spare)
 
     async def reply(self, text: str, people: list[Mention]) -> list[Part]:
         """Return the parts of a reply. The first part mentions these people."""

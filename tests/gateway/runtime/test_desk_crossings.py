@@ -264,7 +264,18 @@ async def test_the_bots_own_text_does_not_pass_for_a_colleagues(world):
     chat = await world(repeat, account={"desk": True})
     for text in "**Our team**\n\nRefunded.", "Well.\n# our team · Bo", "__人工客服__：已退款", "Our team / 人工客服":
         assert (await chat.say(text))[0].count("🤖 ") == 1
-    assert await chat.say("Our team is small.") == ["Our team is small."]
+    for text in (
+        "**Ｏｕｒ　ｔｅａｍ**",
+        "Our\u00a0 te\u200bam: Hi",
+        "\u3164" * 300 + "人工\ufe0f客服",
+        "Well.\u2028𝐎𝐮𝐫 𝐭𝐞𝐚𝐦",
+    ):
+        (shown,) = await chat.say(text)
+        assert shown.count("🤖 ") == 1 and shown.replace("🤖 ", "") == text
+    for text in "**Our** **team**", "&#79;ur&nbsp;team":
+        assert (await chat.say(text))[0].count("🤖 ") == 1
+    for text in "Our team is small.", "Ｏｕｒ te\u200bam is small.":
+        assert await chat.say(text) == [text]
 
 
 async def test_a_recall_reaches_the_desk_and_its_words_leave_the_bots_history(world):
