@@ -63,6 +63,9 @@ async def admit(tx: Tx, item: Message | NewSend, ttl: float) -> Record | Outcome
         return Outcome.DENIED
     if arrival.kind in ("ordinary", "answer", "command", "overflow") and await floods.is_in_a_loop(tx, item):
         arrival = Classification("unfit", unfit_as=("failed", floods.LOOP), handover=arrival.handover)
+    if profile.desk and arrival.kind == "amendment" and not item.sender:
+        item, handover = await desk.trace_recall(tx, item)
+        arrival = arrival._replace(handover=handover)
     record = await _new_record(tx, item, ttl)
     record.sender, record.thread, record.sent_at = item.sender, item.thread, item.sent_at
     record.album, record.cut = item.album, item.joiner is not None

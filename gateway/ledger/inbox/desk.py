@@ -99,6 +99,18 @@ async def pass_to_desk(tx: Tx, handover: Handover, record: Record) -> None:
     await handovers.add(tx, handover.record_id, "customer", record.id)
 
 
+async def trace_recall(tx: Tx, recall: Message) -> tuple[Message, Handover | None]:
+    """Give a recall that names no sender the sender and thread of its message, and find that message's hand-over."""
+    target = await tx.newest(amendments.target_key(recall))
+    if target is None or target.kind != "message":
+        return recall, None
+    message = (await tx.need(Body, target.id)).message
+    if (handover := await handovers.of(tx, message)) is None:
+        return recall, None
+    names = ("sender", "sender_name", "sender_aliases", "group", "thread")
+    return replace(recall, **{name: getattr(message, name) for name in names}), handover
+
+
 async def _forget_recalled(tx: Tx, handover: Handover, recall: Message) -> None:
     """Keep recalled words from the bot, which has yet to read them."""
     target, relay = await tx.newest(amendments.target_key(recall)), await tx.need(Record, handover.record_id)

@@ -289,3 +289,24 @@ async def test_a_recall_reaches_the_desk_and_its_words_leave_the_bots_history(wo
     chat.clock.now += 700
     await chat.work()
     assert "PIN" not in (await chat.say("well?"))[0]
+
+
+@pytest.mark.every_store
+@pytest.mark.parametrize("thread", ["", "topic"])
+async def test_a_recall_that_names_no_sender_or_thread_follows_its_message(world, thread):
+    """Feishu's names only the chat and the message, and comes also for talk that was not for the bot."""
+
+    async def history(message, run):
+        return str(await run.history())
+
+    chat = await world(history, account={"desk": {"to": "chat/main:chat:desk", "by": ["bo"]}})
+    zelda = {"sender": "zelda", "thread": thread, "group": True, "route": {"to": "club", "thread": thread}}
+    await chat.say("/human", **zelda)
+    await chat.say("my PIN is 7", id="pin", **zelda)
+    assert await chat.say("", sender="", recalls="pin") == ["**A message was recalled by** `chat/main:user:zelda`"]
+    assert await chat.say("", sender="", recalls="other talk") == []
+    chat.clock.now += 700
+    await chat.work()
+    assert "PIN" not in (await chat.say("well?", **zelda))[0]
+    await chat.erase("zelda")
+    assert "zelda" not in str([item for kind in TABLES async for item in chat.store.every(kind)])
