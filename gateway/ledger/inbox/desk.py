@@ -45,7 +45,8 @@ async def call_person(tx: Tx, caller: Record, message: Message, who: Who, reason
         if caller.attempts and not caller.waits:  # the history, and so the card, lacks it as yet
             await handovers.add(tx, handover.record_id, "customer", caller.id)
         await _silence_bot(tx, handover, sparing=caller.id)
-        await handovers.tell_customer(tx, handover.record_id, "waiting_for_person")
+        caller.prompted += await handovers.tell_customer(tx, handover.record_id, "waiting_for_person")
+        tx.put(caller)
 
 
 async def take(tx: Tx, handover: Handover, who: Who, reason: str = "") -> None:

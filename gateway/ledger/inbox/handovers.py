@@ -28,6 +28,7 @@ from ..tx import ALL, Tx
 
 Who = Party | Operator | None
 NEVER = 1e11  # each hand-over's `due`; it puts them into an index, since a scan of Redis goes through all its keys
+AFTER_ERASURE = "after erasure"  # the step of a hand-over's last notices, which name nobody and so are not erased
 
 
 async def every(tx: Tx) -> list[Handover]:
@@ -89,24 +90,30 @@ async def customer_target(tx: Tx, relay: Record) -> Target:
     return Target(relay.channel, session_of(relay.owner), route, message.address, relay.sender, relay.thread)
 
 
-async def tell_customer(tx: Tx, relay_id: int, notice: str) -> None:
-    """Say whom the customer is now writing to, after any words of a colleague that are still on their way."""
+async def tell_customer(tx: Tx, relay_id: int, notice: str) -> list[str]:
+    """Say whom the customer is now writing to, after any words of a colleague that are still on their way.
+
+    Returns the ids of the notice's parts, if it is posted at once.
+    """
     record = await tx.need(Record, relay_id)
     assert record.desk_work
     if any(item.kind in ("colleague", "customer notice") for item in record.desk_work.pending):
-        return await add(tx, relay_id, "customer notice", relay_id, notice)
+        await add(tx, relay_id, "customer notice", relay_id, notice)
+        return []
     return await post_notice(tx, record, notice)
 
 
-async def post_notice(tx: Tx, relay: Record, notice: str) -> None:
+async def post_notice(tx: Tx, relay: Record, notice: str) -> list[str]:
     assert relay.desk_work
     if (current := await tx.get(Handover, relay.desk_work.conversation)) and current.record_id != relay.id:
-        return  # a later hand-over has begun, so this is no longer true
+        return []  # a later hand-over has begun, so this is no longer true
     profile, target = await tx.profile(relay.channel), await customer_target(tx, relay)
     if profile.window and not await _is_within_reach(tx, target, profile.window):
-        return
-    parts = profile.notice(notice, relay.language)
-    await replies.post(tx, relay, Content("reply", notice, [*parts], target=target))
+        return []
+    content = Content("reply", notice, [*profile.notice(notice, relay.language)], target=target)
+    if relay.kind == "erased" and (await tx.need(Body, relay.id)).message.group:  # the other members must still hear it
+        content = content._replace(step=AFTER_ERASURE, target=target._replace(to=""))
+    return await replies.post(tx, relay, content)
 
 
 async def _is_within_reach(tx: Tx, target: Target, window: float) -> bool:
@@ -158,3 +165,20 @@ async def abandon(tx: Tx, record: Record) -> None:
         await audit.add_handover(tx, record.id, "ended", None, record.reason)
     if handover or any(item.kind == "customer notice" for item in pending):
         await post_notice(tx, record, "back_with_bot")
+    # A restore interrupts the record instead. It must say nothing, since the store may be a copy.
+    if record.state == "cancelled" and (handover or any(item.kind == "desk notice" for item in pending)):
+        await _tell_desk_of_cancel(tx, record)
+
+
+async def _tell_desk_of_cancel(tx: Tx, relay: Record) -> None:
+    """No worker will take the record again, so the notice goes where its card went, with that card's heading."""
+    assert relay.desk_work
+    card = await tx.get(StoredReply, relay.desk_work.card) if relay.desk_work.card else None
+    if not (card and (desk := (await tx.profile(relay.channel)).desk) and card.address == desk.to):
+        return
+    profile = await tx.profile(card.channel)
+    step, parts = AFTER_ERASURE, profile.notice("desk_ended", relay.language)
+    if relay.kind != "erased":  # a desk without threads shows many conversations together
+        step, parts = "desk ended", replies.joined(profile, *parts, card.text.partition("\n\n")[0])
+    content = Content("desk", step, [*parts], target=Target.of(card), handover=relay.id, under=card.id)
+    await replies.post(tx, relay, content)

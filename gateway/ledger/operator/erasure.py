@@ -28,7 +28,7 @@ from ...model.documents import (
 from ...model.message import Message
 from ...model.states import IN_OUTBOX, TROUBLED, UNFINISHED
 from .. import audit
-from ..inbox import cancellation, conversations, session_queue, turns, waiting
+from ..inbox import cancellation, conversations, handovers, session_queue, turns, waiting
 from ..journal import steps
 from ..outbox import files, replies
 from ..tx import D, Tx
@@ -45,7 +45,9 @@ async def stop(tx: Tx, id: int, who: Operator) -> bool:
 @audit.recorded
 async def cancel(tx: Tx, id: int, who: Operator) -> Record:
     """Cancel a message without telling its sender, since that notice would be erased too."""
-    await cancellation.cancel(tx, record := await tx.need(Record, id), f"erased by {who}", notice="")
+    if (record := await tx.need(Record, id)).desk_work:
+        record.kind = "erased"  # already, so that the notices of the hand-over's end name nobody
+    await cancellation.cancel(tx, record, f"erased by {who}", notice="")
     return record
 
 
@@ -73,7 +75,8 @@ async def erase_message(tx: Tx, id: int, who: Operator) -> None:
     if (record := await tx.get(Record, id)) is None:
         return
     for reply in await tx.owned_by(StoredReply, id):
-        await erase_reply(tx, reply.id)
+        if not (record.desk_work and reply.step == handovers.AFTER_ERASURE):
+            await erase_reply(tx, reply.id)
     for question in await tx.owned_by(Question, id):
         decision = _without_words(question.decision)
         tx.put(replace(question, text="", choices=[], key="", by=[], decision=decision))

@@ -104,14 +104,16 @@ async def test_each_answer_reaches_the_customer_of_its_thread_with_its_files(ope
     assert "For two" in shop.customer.shown[-2] and shop.customer.shown[-1].data == b"%PDF-1 ours"
 
 
-async def test_the_desk_is_shown_no_filler_as_the_customers_words(open_shop, fakes, tmp_path):
-    (tmp_path / "agent.py").write_text(
-        "async def handle(message, run):\n"
-        "    if message.text == 'refund':\n"
-        "        await run.approve('Refund?', to='web/main:user:manager')\n"
-        "    return f'{message.text} done'\n"
-    )
-    shop = await open_shop(agent={"type": "python", "handler": "./agent.py:handle"})
+async def asks_first(message, run):
+    if message.text == "history":
+        return " ".join(one["content"] for one in await run.history())
+    if message.text in ("pay", "refund"):
+        await run.approve("May I?", to="web/main:user:manager" if message.text == "refund" else None)
+    return f"{message.text} done"
+
+
+async def test_the_desk_is_shown_no_filler_as_the_customers_words(open_shop, fakes):
+    shop = await open_shop(agent={"handler": f"{__file__}:asks_first"})
     await shop.writes("refund")
     await shop.writes("hello")
     await fakes.web.approve(shop.server, "manager")
@@ -126,6 +128,19 @@ async def test_the_model_calls_a_person_and_gets_no_further_turn(open_shop, mode
     card, passed = shop.desk.shown
     assert (shop.customer.shown, len(model.requests)) == ([CALLED], 1)
     assert "Wants a refund" in card and "get me a human" in passed
+
+
+@pytest.mark.every_store
+async def test_a_caller_of_the_web_api_is_told_that_a_person_was_called(open_shop, fakes, model):
+    shop, model.script = await open_shop(web={"desk": True}), [calling(("call_person", {"reason": "Angry"}))]
+    for chat, text in ("one", "/human"), ("two", "get me a human"):
+        delivery = fakes.web.message(text, chat=chat, wait=60)
+        first, repeat = [await (await shop.server.post(delivery)).json() for _ in "ab"]
+        assert (first["state"], first["replies"], repeat["replies"]) == ("done", [CALLED], [CALLED])
+        page = await shop.server.admin(f"/api/messages/{first['seq']}")
+        assert [one["text"] for one in page["actions"] + page["prompted"] if one["kind"] == "reply"] == [CALLED]
+        whole = await shop.server.admin(f"/api/conversations/{first['seq']}")
+        assert [entry["by"] for entry in whole["entries"]] == ["customer", "bot"]
 
 
 async def test_an_agent_over_http_calls_a_person(open_shop, listen, http):
@@ -271,14 +286,8 @@ async def test_a_graph_comes_back_knowing_what_the_customer_said(bot, tmp_path):
     assert [word for word in heard.split("|") if not word.startswith("[")] == ["one", "two", "three", "four"]
 
 
-async def test_the_history_keeps_its_order_when_an_approval_is_decided_during_a_hand_over(open_shop, tmp_path):
-    (tmp_path / "bot.py").write_text(
-        "async def handle(message, run):\n"
-        "    if message.text == 'pay':\n"
-        "        return 'PAID' if await run.approve('Pay?') else 'No.'\n"
-        "    return ' '.join(one['content'] for one in await run.history())\n"
-    )
-    shop = await open_shop(agent={"type": "python", "handler": "./bot.py:handle"})
+async def test_the_history_keeps_its_order_when_an_approval_is_decided_during_a_hand_over(open_shop):
+    shop = await open_shop(agent={"handler": f"{__file__}:asks_first"})
     for text in "pay", "/human":
         await shop.writes(text)
     for number in "12":
@@ -287,7 +296,7 @@ async def test_the_history_keeps_its_order_when_an_approval_is_decided_during_a_
     await shop.deliver(shop.customer.tap(shop.customer.shown[0], "Yes"))
     await shop.answers("/done")
     await shop.writes("history")
-    assert re.findall(r"ADA\d|BO\d|PAID", shop.customer.shown[-1]) == ["ADA1", "BO1", "ADA2", "BO2", "PAID"]
+    assert re.findall(r"ADA\d|BO\d|pay done", shop.customer.shown[-1]) == ["ADA1", "BO1", "ADA2", "BO2", "pay done"]
     assert any("tapped this button" in text for text in shop.desk.shown)
 
 
