@@ -32,7 +32,7 @@ def message(provider: str, client_id: str, event: dict[str, Any], reply_url: Any
             "url_expires": float(event.get("sessionWebhookExpiredTime") or 0) / 1000,
             "robot": event.get("robotCode") or client_id,
             "group": event["conversationId"] if group else None,
-            "user": staff_id,
+            "user": None if group else staff_id,  # a group's route may outlast this member's erasure
         },
         route_expires=True,
         raw=event,
