@@ -189,6 +189,10 @@ class Notices(Settings):
     desk_team: Wording = _built_in("A colleague told", "同事已告知", " / ")
     desk_closed: Wording = _built_in("Back with the bot:", "已交还机器人：", " / ")
     desk_unanswered: Wording = _built_in("Unanswered, and back with the bot:", "无人回复，已交还机器人：", " / ")
+    desk_ended: Wording = _built_in(
+        "An operator has ended a hand-over. The bot has that conversation again.",
+        "管理员已结束一次人工服务，该会话已交还机器人。",
+    )
     desk_why: Wording = _built_in("Why:", "原因：", " / ")
     desk_turns: Wording = _built_in("Their last turns:", "最近的对话：", " / ")
     desk_said: Wording = _built_in("Customer:", "客户：", " / ")
