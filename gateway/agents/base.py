@@ -12,9 +12,8 @@ from ..channel.channel import Channel
 from ..channel.client import Client
 from ..config.load import AgentConfig, Config
 from ..config.schema import AgentSettings
-from ..ledger.inbox import commands
 from ..model.documents import Profile
-from ..model.message import Message
+from ..model.message import Message, spelling
 from ..runtime.attachment_texts import AttachmentTexts
 from ..runtime.run import Run
 from ..runtime.runner import Middleware
@@ -78,7 +77,7 @@ class Agent(ABC, Generic[S]):
             question_timeout=self.settings.question_timeout,
             group_history=self.settings.group_history,
             remembers_apart=self.remembers_apart,
-            commands={commands.spelling(word): name for name in words for word in words[name]},
+            commands={spelling(word): name for name in words for word in words[name]},
         )
 
     def wording(self, run: Run, notice: str) -> str:

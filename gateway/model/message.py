@@ -1,5 +1,6 @@
 """What adapters hand to the gateway, and what they get back to send."""
 
+import unicodedata
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
@@ -277,6 +278,11 @@ Describe = Callable[[Attachment], str]
 
 def _labelled(attachment: Attachment) -> str:
     return f"[{attachment.label}]"
+
+
+def spelling(text: str) -> str:
+    """A text as it is compared with a command. A Chinese keyboard writes the slash in full width."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def as_text(message: Message, describe: Describe = _labelled) -> str:

@@ -1,9 +1,7 @@
 """`/new`, `/stop` and `/human`. They are obeyed on admission, so they overtake the queue and answer no question."""
 
-import unicodedata
-
 from ...model.documents import Profile, Record
-from ...model.message import Message
+from ...model.message import Message, spelling
 from .. import audit
 from ..outbox import replies
 from ..tx import ALL, Index, Tx
@@ -12,10 +10,6 @@ from . import cancellation, conversations, desk, endings
 LONGEST = 100
 STOP_BUTTON = "once:stop"  # the chat page's; it takes no word from a handler, so it works with every agent
 LOOK_BACK = 100  # messages of the chat, for those that have ended early
-
-
-def spelling(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def named_by(message: Message, profile: Profile) -> str | None:

@@ -1,12 +1,10 @@
 """How a conversation changes hands, and what becomes of the messages on its two sides."""
 
-import unicodedata
-
 from msgspec.structs import replace
 
 from ...model.documents import Body, DeskWork, Handover, Record, StoredReply, conversation_id
 from ...model.key import Key, session_of
-from ...model.message import Message
+from ...model.message import Message, spelling
 from ...model.states import State
 from ...support.errors import Refused
 from ...support.ids import join
@@ -176,8 +174,7 @@ async def set_aside(tx: Tx, record: Record, message: Message, state: State) -> N
 
 
 def says_done(text: str) -> bool:
-    """A Chinese keyboard writes the slash in full width."""
-    return unicodedata.normalize("NFKC", text).strip().casefold() == "/done"
+    return spelling(text) == "/done"
 
 
 async def hear_colleague(tx: Tx, record: Record, message: Message) -> tuple[State, str]:
