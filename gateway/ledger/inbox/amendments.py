@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ...model.documents import Body, Edit, Question, Record
 from ...model.message import Message
-from ...model.states import UNFINISHED
 from ...support.ids import join
 from .. import last_word
 from ..outbox import replies
@@ -21,11 +20,25 @@ def target_key(change: Message) -> str:
     return f"{change.session}|{join(change.amends)}"
 
 
+async def target_of(tx: Tx, change: Message) -> Record | None:
+    """The message that is recalled or edited. It may have come under another of its sender's ids."""
+    for session in change.spellings_of_session:
+        if target := await tx.newest(f"{session}|{join(change.amends)}"):
+            return target
+    return None
+
+
+def is_yet_to_start(record: Record) -> bool:
+    """Whether no agent has had the message, and one still may: in its turn, or after a retry."""
+    never_started = not record.attempts or (record.unreachable_since and not (record.waits or record.has_steps))
+    return bool(never_started) and record.state not in ("running", "done", "cancelled")
+
+
 async def apply(tx: Tx, record: Record, change: Message) -> str:
     """Apply a recall or an edit, whose own record is `record`. Returns a line for that record's timeline."""
-    record.owner = target_key(change)
-    target = await tx.newest(record.owner) or await _add_placeholder(tx, record, change)
-    if change.sender and target.sender not in ("", change.sender):
+    target = await target_of(tx, change) or await _add_placeholder(tx, record, change)
+    record.owner = target.key
+    if change.sender and target.sender not in ("", change.sender, *change.sender_aliases):
         return f"{record.owner} is someone else's"
     target.note(tx.now, "recalled" if change.recalls else "edited", f"by {record.key}")
     tx.put(target)
@@ -57,8 +70,7 @@ async def _edit(tx: Tx, target: Record, change: Message) -> None:
     if target.edit is None or edit.at >= target.edit.at:
         target.edit = edit
         tx.put(target)
-        never_started = not target.attempts or (target.unreachable_since and not (target.waits or target.has_steps))
-        if target.kind == "placeholder" or (target.state == "queued" and never_started):
+        if is_yet_to_start(target):  # as a placeholder is
             body = await tx.need(Body, target.id)
             tx.put(replace(body, inbound=_edited(body.message, change)))
         elif is_a_change and not target.answered:  # an edited answer stops its run, and `_stop` says so
@@ -77,9 +89,9 @@ async def differs(tx: Tx, stored: Record, message: Message) -> bool:
 
 
 async def _tell_of_late_edit(tx: Tx, target: Record) -> None:
-    """Tell the sender, once, that an unfinished run goes on with the text from before their edit."""
+    """Tell the sender, once, that the run, or any retry of it, goes on with the text from before their edit."""
     run = await tx.newest(target.owner) if target.owner else target  # a merged message runs as part of another
-    if run and run.state in UNFINISHED and not run.stopping:
+    if run and run.state not in ("done", "cancelled") and not run.stopping:
         await replies.notify(tx, target, "edit_too_late", "edit_too_late")
 
 
@@ -107,7 +119,7 @@ async def _add_placeholder(tx: Tx, record: Record, change: Message) -> Record:
 
     It has the original's key, so the original's admission finds it without an extra read.
     """
-    placeholder = replace(record, id=await tx.next_id(), key=record.owner, kind="placeholder", owner="", timeline=[])
+    placeholder = replace(record, id=await tx.next_id(), key=target_key(change), kind="placeholder", timeline=[])
     placeholder.enter("ignored", tx.now, "a recall or an edit has arrived, but the original message has not")
     tx.put(Body(placeholder.id, change))
     session_queue.store_finished(tx, placeholder)

@@ -37,9 +37,11 @@ async def under_key(tx: Tx, key: str) -> CallOutcome:
 
 async def _of_finished(tx: Tx, record: Record) -> CallOutcome:
     """The action log knows best. Only the history knows why a call was never begun."""
+    actions = await tx.owned_by(Action, record.id)
     if record.kind == "erased":
-        return CallOutcome(record.id, "unknown" if record.state == "interrupted" else "erased")
-    for action in await tx.owned_by(Action, record.id):
+        is_unknown = record.state == "interrupted" or any(action.state == "unknown" for action in actions)
+        return CallOutcome(record.id, "unknown" if is_unknown else "erased")
+    for action in actions:
         if action.record_id == record.id and action.state == "done":
             stored = json.loads(action.result or "null")
             kept = stored if isinstance(stored, dict) and "call" in stored else {}

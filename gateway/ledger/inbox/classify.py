@@ -137,6 +137,8 @@ def _why_unfit(tx: Tx, message: Message, profile: Profile) -> tuple[State, str] 
         return "ignored", message.ignored
     if message.unreadable:
         return "failed", f"unreadable: {message.unreadable}"
+    if message.amends:  # a replay of it changes nothing, and a retry of its message must not go against it
+        return None
     earliest = tx.now + min(0, tx.clock.step)
     if profile.stale_after and message.sent_at is not None and earliest - message.sent_at > profile.stale_after:
         return (
@@ -164,10 +166,10 @@ async def _may_be_heard(tx: Tx, message: Message, arrival: Classification) -> bo
 
 
 async def _may_amend(tx: Tx, change: Message) -> bool:
-    if (target := await tx.newest(amendments.target_key(change))) is None:
+    if (target := await amendments.target_of(tx, change)) is None:
         return await _any_from_others(tx, change, await facts.open_to_sender(tx, change))
-    is_a_new_request = change.edits and target.state == "queued" and not target.answered
-    return target.sender == change.sender and not is_a_new_request
+    is_a_new_request = change.edits and amendments.is_yet_to_start(target) and not target.answered
+    return target.sender in (change.sender, *change.sender_aliases) and not is_a_new_request
 
 
 async def _any_from_others(tx: Tx, message: Message, questions: list[Question]) -> bool:

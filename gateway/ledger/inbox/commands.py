@@ -27,26 +27,30 @@ async def obey(tx: Tx, record: Record, message: Message) -> str:
         await desk.call_person(tx, record, message, audit.party_of(message), "the customer asked for a person")
         return "called a person"
     reason = f"the sender said {command}: {record.key}"
-    return await (_start_afresh if command == "new" else _stop)(tx, record, reason)
+    return await (_start_afresh if command == "new" else _stop)(tx, record, message, reason)
 
 
-async def _theirs(tx: Tx, record: Record, index: Index, limit: int = ALL) -> list[Record]:
-    found = await tx.find(Record, index, record.session, limit, newest=True)
-    return [other for other in found if (other.sender, other.thread) == (record.sender, record.thread)]
+async def _theirs(tx: Tx, message: Message, index: Index, limit: int = ALL) -> list[Record]:
+    """The sender's messages in this conversation, under any of their ids."""
+    found: list[Record] = []
+    for session in dict.fromkeys(message.spellings_of_session):
+        found += await tx.find(Record, index, session, limit, newest=True)
+    ids = (message.sender, *message.sender_aliases)
+    return [other for other in found if other.sender in ids and other.thread == message.thread]
 
 
-async def _start_afresh(tx: Tx, record: Record, reason: str) -> str:
+async def _start_afresh(tx: Tx, record: Record, message: Message, reason: str) -> str:
     # A question left open would take the new conversation's first message for its answer.
-    asking = [other for other in await _theirs(tx, record, "waiting") if other.ask_queue]
+    asking = [other for other in await _theirs(tx, message, "waiting") if other.ask_queue]
     await cancellation.cancel_all(tx, asking, reason)
     await conversations.start_afresh(tx, record)
     await endings.post(tx, record, "new_and_stopped" if asking else "new", await endings.begun_by(tx, asking))
     return "began a new conversation"
 
 
-async def _stop(tx: Tx, record: Record, reason: str) -> str:
-    unfinished = [*await _theirs(tx, record, "waiting"), *await _theirs(tx, record, "queue")]
-    ended_early = [other for other in await _theirs(tx, record, "session", LOOK_BACK) if other.may_be_carried_on]
+async def _stop(tx: Tx, record: Record, message: Message, reason: str) -> str:
+    unfinished = [*await _theirs(tx, message, "waiting"), *await _theirs(tx, message, "queue")]
+    ended_early = [other for other in await _theirs(tx, message, "session", LOOK_BACK) if other.may_be_carried_on]
     if not (stopped := sorted([*unfinished, *ended_early], key=lambda other: other.id)):
         await replies.notify(tx, record, "nothing_to_stop")
     else:

@@ -1,6 +1,6 @@
 """Decides for how long a record's key makes later copies of the message duplicates."""
 
-from ...model.documents import Record
+from ...model.documents import Action, Record
 from ...model.states import UNFINISHED
 from ..tx import Tx
 
@@ -12,8 +12,10 @@ async def live_record(tx: Tx, key: str) -> Record | None:
     record = await tx.newest(key)
     if record and (record.state in UNFINISHED or tx.now < await expiry(tx, record) or may_be_live(tx, record)):
         return record
-    is_unresolved = record and record.state == "interrupted" and record.needs_person and not record.forgotten_at
-    return record if record and is_unresolved and (await tx.profile(record.channel)).serves_tools else None
+    if record is None or record.forgotten_at or not (await tx.profile(record.channel)).serves_tools:
+        return None
+    has_unknown_action = any(action.needs_person for action in await tx.owned_by(Action, record.id))
+    return record if has_unknown_action or (record.state == "interrupted" and record.needs_person) else None
 
 
 async def is_in_doubt(tx: Tx, key: str) -> bool:

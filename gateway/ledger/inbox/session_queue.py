@@ -39,7 +39,12 @@ def run_again(tx: Tx, record: Record, reason: str = "", delay: float = 0) -> Non
 
 
 async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None:
-    """Put a record into a final state, restart its key's TTL, and let the session's next message run."""
+    """Put a record into a final state, restart its key's TTL, and let the session's next message run.
+
+    One that was being stopped is cancelled however its run has ended, so that no retry can carry it on.
+    """
+    if record.stopping:
+        state, reason = "cancelled", record.stopping
     was_at_head = record.state in IN_QUEUE and record.due is not None
     if record.preview:
         await edits.close_preview(tx, record)

@@ -36,20 +36,32 @@ async def check_unchanged(tx: Tx, id: str, seen: int) -> None:
         )
 
 
-async def successor(tx: Tx, record: Record) -> Record | None:
-    """The newer record, if any, that was admitted under this record's key after it expired or was forgotten."""
-    newest = await tx.newest(record.key)
-    return newest if newest and newest.id != record.id and newest.state != "stale" else None
+async def other_copy(tx: Tx, record: Record) -> Record | None:
+    """Another record of the same message that counts in this one's place, as when a copy came after the key's expiry.
+
+    A newer copy counts, unless it is stale. Then the older one does, unless an operator has forgotten its key.
+    """
+    for other in await tx.find(Record, "key", record.key, newest=True):
+        if other.id > record.id and other.state != "stale":
+            return other
+        if other.id < record.id and record.state == "stale" and not other.forgotten_at:
+            return other
+    return None
 
 
 async def has_written_since(tx: Tx, record: Record) -> bool:
     """Whether the sender has written, edited or recalled anything since this message stopped.
 
     They may then have asked again, or changed their mind. The message's own answers and pieces do not count.
+    True also if the store can no longer tell.
     """
+    if tx.now >= record.changed_at + max(tx.rules.history, (await tx.profile(record.channel)).ttl):
+        return True  # what they wrote may have been purged
     later = [r for r in await tx.find(Record, "session", record.session, LOOK_BACK, newest=True) if r.id > record.id]
     theirs = [r for r in later if r.sender == record.sender and (r.owner != record.key or r.kind == "amendment")]
-    return len(later) == LOOK_BACK or any(r.state in UNFINISHED or r.changed_at >= record.changed_at for r in theirs)
+    # An id is a time too, and rises even if the clock is set back.
+    since = [r for r in theirs if r.state in UNFINISHED or max(r.changed_at, r.id / 1e6) >= record.changed_at]
+    return bool(since) or len(later) == LOOK_BACK
 
 
 async def carries_on(tx: Tx, record: Record, *, key_is_used: bool = False) -> bool:
@@ -57,7 +69,7 @@ async def carries_on(tx: Tx, record: Record, *, key_is_used: bool = False) -> bo
 
     With `key_is_used`, the action has happened under a business key, so no later message can have done it too.
     """
-    if not (record.needs_person and record.kind == "message") or await successor(tx, record):
+    if not (record.needs_person and record.kind == "message") or await other_copy(tx, record):
         return False
     if await restoration.stopped_before_restore(tx, record):
         return False

@@ -45,9 +45,10 @@ async def retry(tx: Tx, id: int, who: Operator) -> Record:
                 f"say first whether that happened, and {then}: "
                 f"gateway actions resolve {action.id}"
             )
-    if newest := await effects.successor(tx, record):
+    if other := await effects.other_copy(tx, record):
+        when = "again" if other.id > record.id else "before"
         raise Refused(
-            f"the same message arrived again as record {newest.id}, so a retry would run twice; dismiss it instead"
+            f"the same message arrived {when} as record {other.id}, so a retry would run twice; dismiss it instead"
         )
     record.crashes, record.unreachable_since, record.blocked_on = 0, None, []
     record.retried_at, record.retry_entry = tx.now, record.attempts + 1
