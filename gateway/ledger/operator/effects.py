@@ -64,16 +64,11 @@ async def has_written_since(tx: Tx, record: Record) -> bool:
     return bool(since) or len(later) == LOOK_BACK
 
 
-async def carries_on(tx: Tx, record: Record, *, key_is_used: bool = False) -> bool:
-    """Whether a message goes on by itself once the unknown actions that stopped it are resolved.
-
-    With `key_is_used`, the action has happened under a business key, so no later message can have done it too.
-    """
+async def carries_on(tx: Tx, record: Record) -> bool:
+    """Whether a message goes on by itself once the unknown actions that stopped it are resolved."""
     if not (record.needs_person and record.kind == "message") or await other_copy(tx, record):
         return False
-    if await restoration.stopped_before_restore(tx, record):
-        return False
-    return key_is_used or not await has_written_since(tx, record)
+    return not (await restoration.stopped_before_restore(tx, record) or await has_written_since(tx, record))
 
 
 @audit.recorded
@@ -163,7 +158,7 @@ async def _resolve_action(tx: Tx, action: Action, reason: str, done: bool, resul
         if record is None or action.id not in record.blocked_on:
             continue
         record.blocked_on.remove(action.id)
-        if not record.blocked_on and await carries_on(tx, record, key_is_used=done and action.scope != "message"):
+        if not record.blocked_on and await carries_on(tx, record):
             await session_queue.requeue(tx, record, f"{action.name} was {reason}")
         else:
             if record.state == "interrupted" and not record.blocked_on:

@@ -58,6 +58,18 @@ async def test_a_second_request_counts_whatever_time_has_done(world, meanwhile):
     assert shop.paid == ["40"]
 
 
+async def test_a_business_key_that_is_done_does_not_let_both_requests_take_the_next_step(world):
+    async def handler(message, run):
+        await run.once("reserve", times_out, key="order 1", scope="global")
+        await shop(message, run)
+
+    shop, chat = Shop(), await world(handler)
+    await chat.say("40")
+    await chat.say("40")
+    await resolve(chat, "reserve", "done")
+    assert (shop.paid, await chat.states()) == (["40"], ["interrupted", "done"])
+
+
 async def test_a_message_that_was_stopped_during_an_action_stays_stopped_if_that_ends_in_doubt(world):
     async def stopped_meanwhile():
         await chat.deliver(chat.type("/stop"))
