@@ -330,7 +330,7 @@ class Operations:
             if await self.store.view(partial(restoration.stopped_before_restore, record=record)):
                 return "Its message waits for a retry, which repeats any action that began after the backup."
             if record.needs_person and await self.store.view(partial(on_effect.has_written_since, record=record)):
-                return "Its sender has written since, and may have asked again. Retry or dismiss the message."
+                return "Its sender has written since, or it is too old to tell. Retry or dismiss the message."
             state = record.substate or record.state
             return f"Its message is {state}, so it does not go on until you retry it."
         if any(record.state == "cancelled" for record in records):

@@ -11,7 +11,7 @@ ON_REQUEST = {
     "stale": "stale: dated so far back that it may be a replay, or may have been done already",
     "unreadable": "unreadable: the gateway could not make out what was sent",
     "looping": "looping: held back on arrival, as in a loop between two bots",
-    "restored": "restored: unfinished in a backup, so it may have been done since",
+    "restored": "restored: unfinished or failed in a backup, so it may have been done since",
 }
 NEVER = {
     "blocked": "stopped at an unknown action: say first whether that action happened",

@@ -107,6 +107,7 @@ async def test_a_keyed_write_without_a_result_waits_for_an_operator(model, shop,
             await chat.say("refund")
         assert (await states(chat), told(model)) == (["interrupted", "done"], [calls.IN_DOUBT])
         await chat.resolve("shop refund", done=True)
+        await chat.retry()  # its sender has written since
         assert (await states(chat), told(model)) == (["done", "done"], [calls.CONFIRMED])
     assert shop.names == ["refund"]
 
