@@ -291,6 +291,8 @@ class Operations:
             raise Refused("this is an action, and not a reply")
         if command == "resend" and reply.state != "failed":
             raise Refused("the reply has changed since it was counted, so it was not resent")
+        if command == "resend" and reply.changed_at <= (await self.store.view(restoration.origin_of)).restored_at:
+            raise Refused("the reply failed before a restore, and may have been resent since; resolve it by itself")
         await self._change_effect("not-done" if command == "resend" else command, reply, seen=seen)
 
     async def change_action(self, command: str, name: str, result: str | None = None, seen: int = 0) -> View:

@@ -16,10 +16,6 @@ from . import cancellation, session_queue
 RECALLED = "the message was recalled"
 
 
-def target_key(change: Message) -> str:
-    return f"{change.session}|{join(change.amends)}"
-
-
 async def target_of(tx: Tx, change: Message) -> Record | None:
     """The message that is recalled or edited. It may have come under another of its sender's ids."""
     for session in change.spellings_of_session:
@@ -119,7 +115,8 @@ async def _add_placeholder(tx: Tx, record: Record, change: Message) -> Record:
 
     It has the original's key, so the original's admission finds it without an extra read.
     """
-    placeholder = replace(record, id=await tx.next_id(), key=target_key(change), kind="placeholder", timeline=[])
+    key = f"{change.session}|{join(change.amends)}"
+    placeholder = replace(record, id=await tx.next_id(), key=key, kind="placeholder", timeline=[])
     placeholder.enter("ignored", tx.now, "a recall or an edit has arrived, but the original message has not")
     tx.put(Body(placeholder.id, change))
     session_queue.store_finished(tx, placeholder)

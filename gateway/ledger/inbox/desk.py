@@ -100,7 +100,7 @@ async def pass_to_desk(tx: Tx, handover: Handover, record: Record) -> None:
 
 async def trace_recall(tx: Tx, recall: Message) -> tuple[Message, Handover | None]:
     """Give a recall that names no sender the sender and thread of its message, and find that message's hand-over."""
-    target = await tx.newest(amendments.target_key(recall))
+    target = await amendments.target_of(tx, recall)
     if target is None or target.kind != "message":
         return recall, None
     message = (await tx.need(Body, target.id)).message
@@ -112,7 +112,7 @@ async def trace_recall(tx: Tx, recall: Message) -> tuple[Message, Handover | Non
 
 async def _forget_recalled(tx: Tx, handover: Handover, recall: Message) -> None:
     """Keep recalled words from the bot, which has yet to read them."""
-    target, relay = await tx.newest(amendments.target_key(recall)), await tx.need(Record, handover.record_id)
+    target, relay = await amendments.target_of(tx, recall), await tx.need(Record, handover.record_id)
     if target and recall.sender in ("", target.sender):
         conversation = await conversations.of(tx, replace(target, thread=relay.thread))
         for turn in (turn for turn in conversation.turns if turn.record_id == target.id and turn.at_desk):

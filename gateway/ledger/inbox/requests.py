@@ -49,12 +49,10 @@ async def of_sender(tx: Tx, record: Record) -> dict[int, Request]:
 async def close(tx: Tx, id: int, notice: str, reason: str) -> bool:
     """Cancel a message for the sake of its open request, and tell both sides. Returns False if it has none.
 
-    A message that a restore has interrupted is left to an operator, since its call may have been made.
+    A message that stopped at or before a restore is left to an operator, since its call may have been made.
     """
     record = await tx.get(Record, id)
-    if not (record and record.open_request):
-        return False
-    if record.state == "interrupted" and record.changed_at <= tx.rules.restored_at:
+    if not (record and record.open_request) or record.stopped_by(tx.rules.restored_at):
         return False
     await endings.post(tx, record, notice, await endings.begun_by(tx, [record]))
     await cancellation.cancel(tx, record, reason, notice)

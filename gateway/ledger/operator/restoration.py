@@ -79,4 +79,4 @@ async def ended_before_restore(tx: Tx, record: Record) -> bool:
 
 async def stopped_before_restore(tx: Tx, record: Record) -> bool:
     """Whether the message ended early by or before the latest restore, so may have got further than the store knows."""
-    return record.state in ("failed", "interrupted") and record.changed_at <= (await origin_of(tx)).restored_at
+    return record.stopped_by((await origin_of(tx)).restored_at)

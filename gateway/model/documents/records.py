@@ -155,6 +155,10 @@ class Record(Stored, rename=SHORT_NAMES):
         """Whether it has run and ended early, so that an operator could still make it go on."""
         return self.state in ("failed", "interrupted") and self.needs_person and bool(self.attempts)
 
+    def stopped_by(self, time: float) -> bool:
+        """Whether it is failed or interrupted, and has been since this time or before."""
+        return self.state in ("failed", "interrupted") and self.changed_at <= time
+
     @property
     def open_request(self) -> Request | None:
         """Its request, as long as that can still lead to a call."""

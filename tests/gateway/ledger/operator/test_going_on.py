@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from gateway import NotStarted
+from gateway import Never, NotStarted
 from gateway.admin.search import Query
 from gateway.ledger.inbox import call_outcomes
 from gateway.model.queries import Filter
@@ -93,6 +93,19 @@ async def test_a_bulk_retry_leaves_out_what_had_failed_before_a_restore(world):
     assert shop.paid == []
     await retry_all(chat, "restored")
     assert shop.paid == ["40"]
+
+
+async def test_a_bulk_resend_leaves_out_a_reply_that_had_failed_before_a_restore(world):
+    chat = await world(lambda message, run: run.reply(message.text))
+    chat.refuse = lambda text: Never("refused")
+    await chat.say("before")
+    await chat.restore()  # it may have been resent since the backup
+    await chat.say("after")
+    chat.refuse = lambda text: None
+    found = await chat.operations.eligible_replies("resend", Filter())
+    (refusal,) = (await chat.operations.change_all("resend", found["ids"], replies=True))["refused"]
+    await chat.work()
+    assert chat.texts == ["after"] and "before a restore" in refusal
 
 
 @pytest.mark.parametrize(("change", "paid"), [("recalls", []), ("edits", ["4"])])
