@@ -13,7 +13,7 @@ from aiohttp import web
 from hypothesis import settings
 from playwright.async_api import async_playwright
 
-from tests.support import platforms, sockets
+from tests.support import limits, platforms, sockets
 from tests.support.model import Model
 from tests.support.postgres_server import Postgres
 from tests.support.process import AGENT, Server
@@ -56,6 +56,16 @@ def state_home(tmp_path_factory):
 def own_import_path(monkeypatch):
     """Loading a configuration adds its folder to `sys.path`, which the gateways of later tests would inherit."""
     monkeypatch.setattr(sys, "path", [*sys.path])
+
+
+@pytest.fixture(autouse=True)
+def wide_limits(request):
+    """A store's limits are widened only on a shared server. A test that makes a server fail starts its own."""
+    kind = request.node.callspec.params.get("new_store") if hasattr(request.node, "callspec") else None
+    used = {*request.fixturenames, f"shared_{kind}"}
+    of_stores = limits.POSTGRES * ("shared_postgres" in used) + limits.REDIS * ("shared_redis" in used)
+    with limits.widened(*limits.EVERYWHERE, *of_stores):
+        yield
 
 
 @pytest.fixture

@@ -8,17 +8,14 @@ import pytest
 
 from gateway.admin import alerts
 from gateway.intake import dispatch, reception
-from tests.support import child
+from tests.support import child, limits
 from tests.support.platforms import Shown
 from tests.support.platforms.telegram import refusal
 from tests.support.waiting import until
 
 STREAM = {"mode": "stream"}
 ALERTS = {"to": "feishu/main:chat:oc_ops", "every": 1}
-PATIENT = [
-    (child.patch, module, "LOOKUP_TIMEOUT", 600)
-    for module in ("adapters.slack", "adapters.feishu.api", "adapters.telegram.api")
-]
+PATIENT = [(child.patch, *limit.rsplit(".", 1), 600) for limit in limits.LOOK_UPS]
 
 
 def watchful(needs_person_after=0, steady_after=0):

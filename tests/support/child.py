@@ -8,12 +8,17 @@ import signal
 import sys
 import threading
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from gateway.cli import main
+from gateway.delivery import courier
 from gateway.intake.intake import Intake
 from gateway.ledger.inbox import actions
+from gateway.runtime import runner
+from gateway.support.clock import Clock
 
 
 def run(env, out, err, steps):
@@ -62,6 +67,42 @@ def shift_clock_by_file(path):
     """By as many seconds as the file says at each reading."""
     real = time.time
     time.time = lambda: real() + float(path.read_text() or 0)
+
+
+def let_clock_stop():
+    """The ledger's clock and the runs' timer stand still while the test's folder has the file `clock-stopped`."""
+    switch, stopped_at, read = Path(os.environ["TEST_FOLDER"], "clock-stopped"), {}, Clock.read
+
+    def shown(clock, now):
+        if switch.exists():
+            return stopped_at.setdefault(clock, now)
+        stopped_at.clear()
+        return now
+
+    def read_unless_stopped(*arguments):
+        reading = read(*arguments)
+        return reading._replace(now=shown("ledger", reading.now))
+
+    Clock.read = read_unless_stopped
+    runner.time = SimpleNamespace(monotonic=lambda: shown("runs", time.monotonic()))
+
+
+def end_first_send_at(gate):
+    """The first send's deadline comes when the test opens this gate."""
+    timers = []
+
+    async def run_out(limit):
+        while not Path(os.environ["TEST_FOLDER"], gate).exists():
+            await asyncio.sleep(0.01)
+        limit.reschedule(0)
+
+    def timeout(seconds):
+        limit = asyncio.timeout(seconds)
+        if seconds == courier.DEADLINE and not timers:
+            timers.append(asyncio.create_task(run_out(limit)))
+        return limit
+
+    courier.asyncio = SimpleNamespace(**vars(asyncio) | {"timeout": timeout})
 
 
 def die_above_megabytes(cap):

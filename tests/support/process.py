@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import uuid
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +17,13 @@ from gateway.model.documents import Record
 from gateway.model.queries import Filter
 from gateway.store.factory import make_store
 
-from . import child
+from . import child, limits
 from .platforms import Delivery
 from .waiting import free_port, until
 
 AGENT = Path(__file__).with_name("agent.py")
 ADMIN_TOKEN = "admin-s3cret"
+STOPPABLE = (child.let_clock_stop,)  # for `Server.start`, before `Server.clock_stopped`
 
 # Forked from a process that has done the imports, a gateway starts in a few hundredths of a second.
 _forks = multiprocessing.get_context("forkserver")
@@ -41,6 +42,13 @@ class Result:
         return [json.loads(line) for line in self.out.splitlines()]
 
 
+def _fork(env, out, err, steps):
+    widen = [(child.patch, *limit.rsplit(".", 1), limits.WIDE) for limit in limits.now_wide]
+    process = _forks.Process(target=child.run, args=(env, out, err, [*widen, *steps]), daemon=True)
+    process.start()
+    return process
+
+
 def command(folder, *args, env=None, setup=()):
     """Run the `gateway` command to its end."""
     return forked(folder, child.gateway, [*map(str, args)], env=env, setup=setup)
@@ -48,8 +56,7 @@ def command(folder, *args, env=None, setup=()):
 
 async def forked(folder, function, *args, env=None, setup=()):
     out, err = (folder / f"{uuid.uuid4().hex}.{name}" for name in ("out", "err"))
-    process = _forks.Process(target=child.run, args=(env or {}, out, err, [*setup, (function, *args)]), daemon=True)
-    process.start()
+    process = _fork(env or {}, out, err, [*setup, (function, *args)])
     await until(lambda: process.exitcode is not None)
     result = Result(process.exitcode, out.read_text(), err.read_text())
     out.unlink()
@@ -116,12 +123,19 @@ class Server:
         self.setup = setup
         self.log_path.touch()
         starts = len(self.events("listening"))
-        args = (self.env, self.log_path, self.log_path, [*setup, (child.gateway, ["serve", "-c", str(self.path)])])
-        self.process = _forks.Process(target=child.run, args=args, daemon=True)
-        self.process.start()
+        steps = [*setup, (child.gateway, ["serve", "-c", str(self.path)])]
+        self.process = _fork(self.env, self.log_path, self.log_path, steps)
         await until(lambda: len(self.events("listening")) > starts or not self.alive)
         assert self.alive or self.process.exitcode == -signal.SIGKILL, self.log
         return self
+
+    @contextmanager
+    def clock_stopped(self):
+        """No window closes and no run times out meanwhile, however long the test takes. The clock then catches up."""
+        assert STOPPABLE in self.setup
+        (switch := self.folder / "clock-stopped").touch()
+        yield
+        switch.unlink()
 
     @property
     def alive(self):

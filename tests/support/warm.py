@@ -9,7 +9,7 @@ import gateway.agents.model.tools.loop
 import gateway.agents.python
 import gateway.agents.served.endpoint
 import gateway.store.postgres.store
-from adapters import dingtalk, feishu, telegram, web, whatsapp  # noqa: F401
+from adapters import dingtalk, feishu, slack, telegram, web, whatsapp  # noqa: F401
 from adapters.feishu import stream  # noqa: F401
 from gateway.config import fields, load
 from gateway.model.answers import Vocabulary

@@ -8,9 +8,11 @@ import pytest
 
 from gateway.agents.model.tools import arguments, calls
 from gateway.agents.model.tools import server as mcp_server
+from gateway.agents.model.tools.server import FIRST_WAIT
 from gateway.agents.model.tools.settings import ServerSettings
 from gateway.agents.model.tools.toolbox import Toolbox
 from gateway.testing import Chat
+from tests.support import child
 from tests.support.model import FAILED, calling
 from tests.support.waiting import until
 
@@ -150,11 +152,12 @@ async def test_a_result_of_very_many_parts_is_cut(model, old):
     assert told(model)[0].endswith("receipt 77\n[cut off after 1,000 of 100,000 parts]")
 
 
-async def test_messages_that_wait_for_a_silent_server_hold_no_worker(model, serve, fakes):
+async def test_messages_that_wait_for_a_silent_server_hold_no_worker(model, configure, fakes):
     model.script = [calling(("refund", {"order": "A1"}))] * 12
     with socket.create_server(("127.0.0.1", 0)) as silent:
         shop = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}/mcp", "tools": {"refund": "write"}}
-        server = await serve(agent=model.agent(concurrency=2, mcp={"shop": shop}))
+        server = configure(agent=model.agent(concurrency=2, mcp={"shop": shop}))
+        await server.start((child.patch, mcp_server.__name__, "FIRST_WAIT", FIRST_WAIT))  # not widened
         for number in range(12):
             await server.deliver(fakes.feishu.message("go", chat=f"chat{number}"))
         await until(lambda: len(model.requests) == 12, 25)  # the attempt to connect takes longer
