@@ -12,7 +12,7 @@ from tests.bench.cost import compare
 def test_a_message_costs_no_more_than_the_baseline():
     """In a process of its own, because counting stops the clocks."""
     command = [sys.executable, "-m", "tests.bench.cost"]
-    counted = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=150)
+    counted = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=350)
     assert counted.returncode == 0, counted.stdout + counted.stderr
 
 

@@ -91,13 +91,17 @@ async def test_a_dead_socket_is_noticed_by_its_missing_pong_and_a_quiet_one_is_k
     server = configure(**{fake.name: STREAM})
     fake.socket.config = {"PingInterval": 0.4}
     await server.start((child.patch, "adapters.sockets", "HEARTBEAT", 0.8))
-    await fake.socket.connected()
-    await asyncio.sleep(2.5)
-    assert len(fake.socket.sockets) == 1
-    assert f'gateway_stream_connected{{channel="{fake.name}/main"}} 1.0' in await server.admin("/metrics")
-    fake.socket.mute = True
-    await fake.socket.connected(2)
-    fake.socket.mute = False
+    socket, pings = fake.socket, {"dingtalk": 3, "feishu": 7}[fake.name]  # twice as long as a dead socket would last
+
+    async def is_kept():
+        """If this process is held up, its pong is late, and the gateway is right to open another socket."""
+        is_up = f'gateway_stream_connected{{channel="{fake.name}/main"}} 1.0' in await server.admin("/metrics")
+        return is_up and socket.frames[len(socket.sockets) - 1] >= pings
+
+    await until(is_kept)
+    socket.muted.add(len(socket.sockets) - 1)
+    socket.config = {"PingInterval": 120}
+    await socket.connected(len(socket.sockets) + 1)
     assert await fake.socket.deliver(event(fake, "hi")) == 200
 
 

@@ -185,8 +185,14 @@ async def do_swallow(message, run, rest):
 
 
 async def do_impatient(message, run, rest):
+    async def slow():
+        has_begun.set()
+        await gate()
+
+    has_begun, action = asyncio.Event(), asyncio.create_task(run.once("slow", slow))
+    await has_begun.wait()
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(run.once("slow", gate), 0.3)
+        await asyncio.wait_for(action, 0.01)
     return "gave up"
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import uuid
+from collections import Counter
 
 from aiohttp import WSMsgType, web
 
@@ -14,7 +15,8 @@ class SocketServer:
         self.platform = platform
         self.sockets, self.transports, self.timeline = [], [], []
         self.opens, self.acks = [], asyncio.Queue()
-        self.tickets, self.mute, self.outages = set(), False, 0
+        self.tickets, self.outages = set(), 0
+        self.muted, self.frames = set(), Counter()  # both by a socket's number
 
     def ticket(self):
         self.tickets.add(ticket := f"ticket-s3cret+{uuid.uuid4().hex}")
@@ -33,8 +35,9 @@ class SocketServer:
         try:
             await self.greet(socket)
             async for message in socket:
-                if self.mute or message.type == WSMsgType.ERROR:
+                if number in self.muted or message.type == WSMsgType.ERROR:
                     continue
+                self.frames[number] += 1
                 if message.type == WSMsgType.PING:
                     await socket.pong(message.data)
                 elif message.type != WSMsgType.PONG:

@@ -143,13 +143,14 @@ async def do_withdrawn(run):
 
 async def do_fallback(run):
     async def charge():
+        limit.reschedule(0)  # only now, so that it cannot run out before the action has begun
         try:
             await asyncio.sleep(60)
         finally:
             await asyncio.sleep(0.05)
 
     try:
-        async with asyncio.timeout(0.3):
+        async with asyncio.timeout(None) as limit:
             await run.once("charge", charge)
     except TimeoutError:
         await run.once("charge elsewhere", effect("charged elsewhere"))
@@ -168,11 +169,16 @@ async def do_own_loop(run):
 
 
 async def do_fork(run):
+    def idle(has_started):
+        has_started.set()
+        time.sleep(60)
+
     def fork():
-        process = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
+        forks = multiprocessing.get_context("fork")
+        process = forks.Process(target=idle, args=(has_started := forks.Event(),))
         multiprocessing.current_process().daemon = False  # as a gateway that no test has started
         process.start()
-        time.sleep(0.2)
+        has_started.wait(30)
         process.terminate()
         process.join()
         return process.exitcode

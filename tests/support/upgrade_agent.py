@@ -41,8 +41,13 @@ async def handle(message, run):
     if word == "hang":
         await run.reply("working")
         note("effects", run.id)
-        await run.once("hang", gate)
+        await run.once("hang", hang)
     return f"re: {message.text}"
+
+
+async def hang():
+    path("hanging").touch()
+    await gate()
 
 
 async def frozen(message, run):

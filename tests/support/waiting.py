@@ -6,6 +6,7 @@ import shutil
 import socket
 import time
 from contextlib import suppress
+from datetime import datetime
 
 import pytest
 
@@ -27,6 +28,12 @@ async def until(probe, timeout=30):
 def zone_at_noon():
     """A time zone in which the day will not end during a test."""
     return f"Etc/GMT{time.gmtime().tm_hour - 12:+d}"
+
+
+def at_noon(chat):
+    """Set the clock of a `Chat`, so that the day will not end during a test."""
+    chat._clock.now = datetime(2027, 3, 26, 12).timestamp()
+    return chat
 
 
 def _own_ports():

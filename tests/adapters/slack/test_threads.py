@@ -1,6 +1,7 @@
 """What was said in a thread."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -41,18 +42,23 @@ async def test_a_long_thread_gives_its_root_and_its_end_and_counts_the_rest(adap
 @pytest.mark.parametrize("obstacle", ["pages", "throttle", "silence"])
 async def test_a_thread_that_cannot_be_read_to_its_end_says_so(adapter, fake, monkeypatch, obstacle):
     fill_thread(fake, 100)
-    fake.page_size, replies, over = 2, fake.conversations_replies, asyncio.Event()
+    fake.page_size, replies, over, limits = 2, fake.conversations_replies, asyncio.Event(), []
+
+    def noted_timeout(seconds):
+        assert seconds == threads.TIMEOUT
+        limits.append(asyncio.timeout(None))
+        return limits[-1]
 
     async def first_page_only(request, fields):
         if obstacle == "throttle":
             fake.faults["conversations.replies"] = [(429, {})]
         if obstacle == "silence" and "cursor" in fields:
+            limits[0].reschedule(0)  # only now, so that the first page may take any time
             await over.wait()
         return await replies(request, fields)
 
     fake.conversations_replies = first_page_only
-    if obstacle == "silence":
-        monkeypatch.setattr(threads, "TIMEOUT", 1)
+    monkeypatch.setattr(threads, "asyncio", SimpleNamespace(timeout=noted_timeout))
     said = await adapter.read_thread(await in_thread(adapter, fake))
     over.set()
     assert (said[0].text, said[-1].text) == ("root", "[later replies could not be fetched]")

@@ -1,6 +1,7 @@
 """A long text that the app has cut into several messages."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -9,6 +10,13 @@ from tests.support.shop import code
 
 PASTE = " ".join(f"w{n}" for n in range(1700))
 FULL = "x" * 4096
+
+
+@pytest.fixture
+def fake(fake):
+    """Its messages all have one date, however long it takes to make them."""
+    fake.message = partial(fake.message, at=time.time())
+    return fake
 
 
 @pytest.fixture
@@ -51,7 +59,7 @@ async def test_a_short_message_waits_for_nothing(bot, fake, note, texts):
 
 
 async def test_what_was_written_later_is_its_own_message_though_both_arrive_together(bot, fake, note, texts):
-    await (await bot(note))(fake.message(FULL, at=time.time() - 9), fake.message("next"))
+    await (await bot(note))(fake.message(FULL, at=(now := time.time()) - 9), fake.message("next", at=now))
     assert texts == [FULL, "next"]
 
 

@@ -164,8 +164,8 @@ async def test_a_yes_counts_only_for_a_question_that_was_seen_and_a_button_that_
     await expect(last_reply(page)).to_have_text("paid 10")
 
     # A typed yes needs the time to read its question, however late it arrives.
-    await page.clock.install()
-    await page.clock.pause_at(time.time() + 1)
+    await page.clock.install(time=(now := time.time()) - 60)  # it runs until it is paused, and cannot go back
+    await page.clock.pause_at(now)
     for shown_for, answer in ((0, "To answer, send"), (2500, "paid 10")):
         await page.context.clear_cookies()  # in the same chat, a second question would always need its code
         await page.reload()

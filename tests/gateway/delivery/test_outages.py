@@ -97,10 +97,12 @@ async def test_any_answer_to_a_probe_ends_the_pause_but_a_fault_or_a_throttle(tm
 
 
 async def test_a_send_has_a_deadline(configure, fakes):
-    server = await configure().start((child.patch, "gateway.delivery.courier", "DEADLINE", 0.3))
+    server = await configure().start((child.end_first_send_at, "time is up"))
     fakes.whatsapp.script.append(STALL)
     for text in ("one", "two"):
         await server.deliver(fakes.whatsapp.message(text))
+    await fakes.whatsapp.sees(1)
+    server.open_gate("time is up")
     assert await fakes.whatsapp.sees(2) == ["re: one", "re: two"]
     assert [reply["reason"] for reply in await server.actions("--state", "unknown")] == [
         "the platform did not answer in time"

@@ -10,7 +10,7 @@ FAILED = "Sorry, something went wrong while handling your message."
 @pytest.mark.stores_in_turn
 @pytest.mark.parametrize("text", ["raise private words", "exit", "cancel", "number", "block"])
 async def test_an_agent_that_fails_is_not_run_again_and_the_sender_is_told_once(serve, fakes, text):
-    server = await serve(agent={"timeout": 0.5})
+    server = await serve(agent={"timeout": 0.5 if text == "block" else 60})
     for delivery in (first := fakes.feishu.message(text), first, fakes.feishu.message("next")):
         await server.deliver(delivery)
     await server.reaches("failed", "done")

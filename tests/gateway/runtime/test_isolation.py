@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import child
 from tests.support.platforms import Visitor
+from tests.support.process import STOPPABLE
 from tests.support.waiting import until
 
 UNRULY = {"type": "python", "handler": f"{Path(child.__file__).with_name('unruly.py')}:handle"}
@@ -30,11 +31,14 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("policy", ["hold", "resume"])
-async def test_a_handler_that_fails_oddly_runs_once_and_frees_its_session(serve, fakes, policy):
-    server = await serve(agent=UNRULY | {"timeout": 1, "on_crash": policy})
-    for name in FAILURES:
-        for text in (name, "next"):
-            await server.deliver(fakes.web.message(text, chat=name))
+async def test_a_handler_that_fails_oddly_runs_once_and_frees_its_session(configure, fakes, policy):
+    server = await configure(agent=UNRULY | {"timeout": 1, "on_crash": policy}).start(STOPPABLE)
+    with server.clock_stopped():  # until only those are left that must time out
+        for name in FAILURES:
+            for text in (name, "next"):
+                await server.deliver(fakes.web.message(text, chat=name))
+        pairs = [("running", "queued") if why == "timeout" else ("failed", "done") for why in FAILURES.values()]
+        await server.reaches(*(state for pair in pairs for state in pair))
     await server.reaches(*["failed", "done"] * len(FAILURES))
     await server.quiet()
     for message in await server.messages("--state", "failed"):

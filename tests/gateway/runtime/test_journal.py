@@ -293,13 +293,22 @@ async def after_a_pause_that_varies(run):
 
 async def in_a_group_that_fails(run):
     async def steady():
-        for number in range(3):
-            seen.append(await run.read(partial(slowly, number, 0.01 if number < 2 else 60)))
+        for number in range(2):
+            seen.append(await run.read(partial(slowly, number, 0.01)))
+        await run.read(hang)
 
-    seen = []
+    async def hang():
+        is_hanging.set()
+        await asyncio.Future()
+
+    async def fail():
+        await is_hanging.wait()
+        raise ValueError
+
+    seen, is_hanging = [], asyncio.Event()
     with suppress(ExceptionGroup):
         async with asyncio.TaskGroup() as group:
-            group.create_task(run.read(partial(slowly, ValueError(), 0.2)))
+            group.create_task(run.read(fail))
             group.create_task(steady())
     return seen
 
@@ -502,9 +511,11 @@ async def test_a_reply_from_a_timer_task_does_not_cost_the_first_yes():
         async def tick():
             await asyncio.sleep(0.05)
             await run.reply("Still working.")
+            has_replied.set()
 
+        has_replied = asyncio.Event()
         ticker = asyncio.create_task(tick())
-        await run.read(partial(slowly, 1, 0.2))
+        await run.read(has_replied.wait)
         ticker.cancel()
         return str(await run.approve("Go on?"))
 

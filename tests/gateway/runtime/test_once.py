@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.process import STOPPABLE
 from tests.support.waiting import until
 
 
@@ -114,10 +115,11 @@ async def test_an_unknown_action_stops_every_run_until_it_is_settled(serve, fake
 
 @pytest.mark.stores_in_turn
 @pytest.mark.parametrize("how", ["crash", "timeout"])
-async def test_an_action_cut_short_is_unknown_and_a_retry_does_not_repeat_it(serve, fakes, how):
-    server = await serve(agent={"on_crash": "resume", "timeout": 1 if how == "timeout" else 60})
-    message = await server.deliver(fakes.web.message("pay message 42"))
-    await until(lambda: server.effects)
+async def test_an_action_cut_short_is_unknown_and_a_retry_does_not_repeat_it(configure, fakes, how):
+    server = await configure(agent={"on_crash": "resume", "timeout": 1 if how == "timeout" else 60}).start(STOPPABLE)
+    with server.clock_stopped():
+        message = await server.deliver(fakes.web.message("pay message 42"))
+        await until(lambda: server.effects)
     if how == "crash":
         await server.crash()
     await server.reaches("interrupted")

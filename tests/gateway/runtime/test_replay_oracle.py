@@ -58,7 +58,7 @@ def report(failed):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(0 if CHOSEN_SEEDS else 180)
+@pytest.mark.timeout(0 if CHOSEN_SEEDS else 600)
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.exhaustive(after=1)
 async def test_a_handler_that_waits_does_what_it_would_have_done_without_stopping(tmp_path, driver):

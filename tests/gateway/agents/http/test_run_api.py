@@ -12,6 +12,7 @@ from gateway.ledger.inbox.conversations import NO_MESSAGE
 from tests.support.endpoint import Endpoint
 from tests.support.model import starts
 from tests.support.platforms import read_events
+from tests.support.process import STOPPABLE
 from tests.support.waiting import until
 
 jsonschema = pytest.importorskip("jsonschema")
@@ -162,12 +163,14 @@ async def test_any_replica_takes_the_calls(serve, fakes, remote):
 
 
 @pytest.mark.every_store
-async def test_at_its_timeout_a_pending_run_fails_and_an_action_that_has_not_ended_is_unknown(serve, fakes, remote):
-    server = await serve(agent=remote.agent("http", timeout=3))
-    await server.deliver(fakes.feishu.message("acts"))
-    call = await remote.entry(server)
-    action = await call("/actions", **PAY)
-    await server.deliver(fakes.whatsapp.message("idles"))
+async def test_at_its_timeout_a_pending_run_fails_and_an_action_that_has_not_ended_is_unknown(configure, fakes, remote):
+    server = await configure(agent=remote.agent("http", timeout=3)).start(STOPPABLE)
+    with server.clock_stopped():
+        await server.deliver(fakes.feishu.message("acts"))
+        call = await remote.entry(server)
+        action = await call("/actions", **PAY)
+        await server.deliver(fakes.whatsapp.message("idles"))
+        await remote.entry(server, 2)
     await server.reaches("interrupted", "failed")
     assert await call(f"/actions/{action['id']}", state="done") == 409
     assert [action["name"] for action in await server.actions("--state", "unknown")] == ["pay"]

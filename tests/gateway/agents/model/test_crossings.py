@@ -9,7 +9,7 @@ from gateway.testing import Chat
 from tests.support.mcp_client import call, with_account
 from tests.support.model import calling, said
 from tests.support.model_apis import SIGNATURE, THOUGHT, Anthropic, Says
-from tests.support.waiting import until, zone_at_noon
+from tests.support.waiting import at_noon, until, zone_at_noon
 
 REFUND = {"mode": "approve", "to": "feishu/main:chat:ops", "by": ["ou_boss"], "key": "order"}
 BOSS = {"chat": "ops", "sender": "boss", "group": True}
@@ -64,7 +64,7 @@ async def test_erasing_a_caller_closes_their_request_and_its_question(configure,
 
 async def test_each_member_of_a_group_has_a_budget(model):
     model.script = [said("a") | USAGE, said("b") | USAGE]
-    async with Chat(**model.agent(budget={"person": 100}), notices={"language": "zh"}) as chat:
+    async with at_noon(Chat(**model.agent(budget={"person": 100}), notices={"language": "zh"})) as chat:
         shown = [await chat.say("hi", sender=sender, chat="test/main:chat:team") for sender in ("ada", "ada", "bo")]
     assert (shown[0], shown[2]) == (["a"], ["b"]) and not shown[1][0].isascii()
 

@@ -101,7 +101,8 @@ async def test_a_used_key_asks_nobody_and_shows_its_result_only_to_its_owner(mod
 
 @pytest.mark.parametrize("how", ["hang", "error", "send again"])
 async def test_a_keyed_write_without_a_result_waits_for_an_operator(model, shop, how):
-    async with bot(model, shop, {"call_timeout": 1}, refund={"mode": "write", "key": "order"}) as chat:
+    limit = {"call_timeout": 1 if how == "hang" else 30}
+    async with bot(model, shop, limit, refund={"mode": "write", "key": "order"}) as chat:
         for _ in range(2):
             model.script = [calling(("refund", {"order": how}))]
             await chat.say("refund")
@@ -109,7 +110,7 @@ async def test_a_keyed_write_without_a_result_waits_for_an_operator(model, shop,
         await chat.resolve("shop refund", done=True)
         await chat.retry()  # its sender has written since
         assert (await states(chat), told(model)) == (["done", "done"], [calls.CONFIRMED])
-    assert shop.names == ["refund"]
+    assert await until(lambda: shop.names) == ["refund"]
 
 
 async def test_a_write_that_answered_with_an_error_is_not_repeated_by_the_model_or_by_a_later_entry(model, shop):

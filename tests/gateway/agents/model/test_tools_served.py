@@ -44,7 +44,7 @@ async def later(server, seconds):
 async def test_the_sdks_client_sees_only_the_listed_tools_and_a_read_stores_nothing(start, shop, era):
     server = await start(upstream=shop.settings(lookup=TOOLS["lookup"], ticket="write"))
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}) as http,
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60) as http,
         Client(streamable_http_client(f"{server.url}/mcp/coder", http_client=http), mode=era) as client,
     ):
         listed = {tool.name: [*tool.input_schema["properties"]] for tool in (await client.list_tools()).tools}
@@ -77,11 +77,20 @@ async def test_repeats_join_the_first_call_and_again_makes_one_more(start, shop)
 
 
 async def test_a_slow_call_holds_up_no_other(start, shop):
-    server = await start(wait=1, upstream=shop.settings(ticket="write") | {"call_timeout": 8})
-    slow = await call(server, "ticket", text="hang")
+    server = await start(wait=1, upstream=shop.settings(ticket="write") | {"call_timeout": 60})
+    slow = await until(lambda: once_begun(server, "ticket", text="hang"))
     assert (slow.state, slow["isError"]) == ("running", False) and slow.text.startswith("Not done yet")
     assert (await until(lambda: is_done(server, text="quick"))) and (await server.states())[0] == "running"
     assert "not finished" in (await call(server, "ticket", text="hang", again=slow.call["id"])).text
+
+
+async def once_begun(server, tool, **arguments):
+    """The answer, unless the client's short wait was over before a worker had taken the call."""
+    return (answer := await call(server, tool, **arguments)).state != "queued" and answer
+
+
+async def once_ended(server, tool, **arguments):
+    return (answer := await call(server, tool, **arguments)).state not in ("queued", "running") and answer
 
 
 async def is_done(server, **arguments):
@@ -96,6 +105,7 @@ async def test_a_yes_makes_the_call_without_its_client_and_the_result_waits_to_b
     assert "mcp/coder:user:ada" in question and '"order": "A1"' in question
     waiting = await call(server, "refund", "ada", order=" a1")
     assert (waiting.state, waiting["isError"], shop.calls) == ("waiting", False, [])
+    await server.quiet()
     await server.crash()
     await decide(server, fake, "Yes")
     assert shop.names == ["refund"] and fake.shown[-1].startswith("This has been done:")
@@ -140,7 +150,7 @@ async def test_an_older_client_may_have_left_in_silence_before_a_late_outcome(st
     server = await start((child.patch, "gateway.agents.served.endpoint", "LEAST_PATIENCE", 0))
     for _ in range(2):
         async with (
-            httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}) as http,
+            httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60) as http,
             Client(streamable_http_client(f"{server.url}/mcp/coder", http_client=http), mode=era) as client,
         ):
             result = await client.call_tool("ticket", {"text": "x"})
@@ -254,9 +264,9 @@ async def test_a_call_that_met_an_open_request_is_judged_afresh_once_that_has_cl
     server = await start(wait=0.5)
     await call(server, "refund", order="A1", amount=5)
     await fakes.feishu.sees(1)
-    assert "already waiting" in (await call(server, "refund", order="A1", amount=2)).text
+    assert "already waiting" in (await until(lambda: once_ended(server, "refund", order="A1", amount=2))).text
     await call(server, "withdraw_request")
-    assert (await call(server, "refund", order="A1", amount=2)).state in ("waiting", "running")
+    assert (await until(lambda: once_ended(server, "refund", order="A1", amount=2))).state == "waiting"
 
 
 async def test_only_its_own_caller_withdraws_a_request(start, shop, fakes):
@@ -289,15 +299,15 @@ async def test_a_result_keeps_its_pictures_and_data_until_its_sender_is_erased(s
 async def test_a_write_waits_for_a_server_that_is_down_and_can_be_withdrawn(start, old):
     server = await start(upstream={"url": old.url, "tools": {"refund": "write"}}, wait=2)
     old.trouble = [401] * 100
-    assert "cannot be reached" in await until(lambda: text_while_queued(server))
+    await until(lambda: is_queued_for_its_server(server))
     await until(lambda: is_withdrawn(server))
     old.trouble = []
     await server.reaches("cancelled")
     assert old.calls == []
 
 
-async def text_while_queued(server):
-    return (answer := await call(server, "refund", order="A1")).state == "queued" and answer.text
+async def is_queued_for_its_server(server):
+    return (answer := await call(server, "refund", order="A1")).state == "queued" and "cannot be reached" in answer.text
 
 
 async def is_withdrawn(server):

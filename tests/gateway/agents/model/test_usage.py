@@ -1,14 +1,13 @@
 """What a model's turns use is recorded once, and a budget holds."""
 
 import asyncio
-from datetime import datetime
 from functools import partial
 
 import pytest
 
 from gateway.testing import Chat
 from tests.support.model import calling, chunk, said
-from tests.support.waiting import until, zone_at_noon
+from tests.support.waiting import at_noon, until, zone_at_noon
 
 OVER = "I have reached today's usage limit"
 
@@ -16,11 +15,6 @@ OVER = "I have reached today's usage limit"
 @pytest.fixture
 def serve(serve):
     return partial(serve, timezone=zone_at_noon())
-
-
-def at_noon(chat):
-    chat._clock.now = datetime(2027, 3, 26, 12).timestamp()
-    return chat
 
 
 def using(turn, tokens_in=90, tokens_out=10):

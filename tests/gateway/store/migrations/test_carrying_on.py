@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import time
 from collections import defaultdict
 from typing import NamedTuple
 
 import pytest
 
 from gateway.model.documents import Question, Record
+from gateway.support.clock import utc_text
 from tests.support.endpoint import Endpoint
 from tests.support.mcp_shop import Shop
 from tests.support.model import calling, said
@@ -90,6 +92,26 @@ class Upgrade:
         busy += ["actions?state=queued", "actions?state=started"] if self.format > 1 else []  # these list replies too
         return not any([await self.listed(what) for what in busy])
 
+    async def has_only_long_sleeps(self):
+        reasons = [message["reason"] for message in await self.listed("messages?state=waiting") or ()]
+        soon = f"asleep until {utc_text(time.time() + 600)}"
+        return all(reason > soon for reason in reasons if reason.startswith("asleep"))
+
+    async def has_only_running(self, text):
+        """Whether this message is all that the release still works on."""
+        running = [message["text"] for message in await self.listed("messages?state=running")]
+        return running == [text] and not any(
+            [await self.listed(f"actions?state={one}") for one in ("queued", "started")]
+        )
+
+    async def has_only_pending(self):
+        """Whether each running message has been left to its agent since it last began to run."""
+        for message in await self.listed("messages?state=running"):
+            events = [one["event"] for one in (await self.server.admin(f"/api/messages/{message['id']}"))["timeline"]]
+            if [event for event in events if event in ("running", "pending")][-1] != "pending":
+                return False
+        return True
+
     async def has_shown(self, chat, count):
         return len(await self.web.replies(self.server, chat)) == count
 
@@ -164,7 +186,8 @@ async def check(upgrade, cases, **options):
             await upgrade.say(text + name * text.endswith(" "), chats[name])
 
     await asyncio.gather(*map(begin, cases))
-    await asyncio.sleep(0.2)  # for the short sleeps
+    if upgrade.format > 2:
+        await until(upgrade.has_only_long_sleeps)
     await until(upgrade.is_at_rest)
     await upgrade.happen(*chats.values(), **options)
     for turn in range(2):
@@ -235,7 +258,7 @@ async def test_messages_that_wait_for_someone_else(release, format):
         await server.deliver(web.message(text, chat="queue"))
     server.open_gate("queue")
     await until(lambda: upgrade.effects("behind"))
-    await asyncio.sleep(0.3)  # for the end of that entry
+    await until(lambda: upgrade.has_only_running("block"))
     await upgrade.happen("manager", "fail", "doubt", "answered", "queue", "taken")
 
     await upgrade.answer("yes", "office", group=True, sender="boss")
@@ -372,7 +395,7 @@ async def test_agents_over_http(release, listen):
     await upgrade.server.deliver(upgrade.web.message("Ada", chat="named"))
     named = await agent.entered("named")
     assert (await greet(named))["answer"] == "Ada"
-    await asyncio.sleep(0.3)  # for the last post to count as pending
+    await until(upgrade.has_only_pending)
     await upgrade.happen(*agent.taken, settle=False)
 
     assert (await nap(woken), await woken("finish", reply="awake")) == ({}, {})  # it repeats its last call

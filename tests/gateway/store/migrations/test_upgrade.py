@@ -1,6 +1,5 @@
 """A store that an earlier release itself wrote, and was killed on, opens whole."""
 
-import asyncio
 import json
 import sqlite3
 
@@ -40,7 +39,8 @@ async def test_format_1_in_mid_flight(configure, start_release, fakes):
         await server.deliver(feishu.message(text, group=True, thread_id="omt_1"))
     server.open_gate()
     await feishu.sees(5)
-    (server.folder / "gate").unlink()
+    for name in ("gate", "hanging"):
+        (server.folder / name).unlink()
     (server.folder / "effects").write_text("".join(f"{effect}\n" for effect in server.effects if len(effect) != 32))
     await server.deliver(web.message("bill", chat="bill", wait=30))
     whatsapp.script.append((429, {}, {"Retry-After": "2"}))
@@ -48,7 +48,7 @@ async def test_format_1_in_mid_flight(configure, start_release, fakes):
         await server.deliver(whatsapp.message(text))
     await until(lambda: len(server.events("reply_sent")) == 8)
     await until(lambda: len(server.effects) == 4 and server.events("reply_postponed"))
-    await asyncio.sleep(0.2)  # for the intent of "hang"
+    await until((server.folder / "hanging").exists)
 
     refusal = await server.cli("messages", "list")
     assert (refusal.code, "older gateway" in refusal.err, (await server.cli("check")).code) == (2, True, 0)
@@ -161,8 +161,7 @@ async def test_format_2_in_mid_flight(configure, start_release, fakes):
     await server.send(web.address("s"), "news", "k", wait=30)
     await server.deliver(feishu.recall("overtaken"))
     await server.deliver(web.message("hang", chat="h"))
-    await until(lambda: any(len(effect) == 32 for effect in server.effects))
-    await asyncio.sleep(0.3)  # for the intent of "hang"
+    await until((server.folder / "hanging").exists)
 
     refusal = await server.cli("messages", "list")
     assert (refusal.code, "older gateway" in refusal.err, (await server.cli("check")).code) == (2, True, 0)

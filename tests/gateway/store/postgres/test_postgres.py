@@ -83,9 +83,13 @@ async def test_a_deadlock_is_retried(stores, shared_postgres):
     await store.transact(put)
     other = await asyncpg.connect(shared_postgres.url, server_settings={"deadlock_timeout": "60s"})
     await other.execute(f"BEGIN; SELECT FROM {schema}.writers FOR UPDATE")
-    writing = store.transact(put)
-    await until(lambda: other.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted"))
-    await other.execute(f"SELECT FROM {schema}.conversations FOR UPDATE; COMMIT")
+    writing = asyncio.ensure_future(store.transact(put))
+    # The server looks for a deadlock only once, after a second, so this process must not be needed meanwhile.
+    await other.execute(
+        f"""DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.01); END LOOP;
+        END $$; SELECT FROM {schema}.conversations FOR UPDATE; COMMIT""",
+        timeout=30,
+    )
     await other.close()
     assert await writing is None
 
