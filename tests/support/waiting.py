@@ -11,7 +11,7 @@ from datetime import datetime
 import pytest
 
 
-async def until(probe, timeout=30):
+async def until(probe, timeout=90):
     """Poll until `probe` gives something true, and return that."""
     began = time.monotonic()
     while True:

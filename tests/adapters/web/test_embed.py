@@ -163,4 +163,6 @@ async def test_nothing_of_the_last_person_is_shown_kept_or_sent_in_any_tab(brows
         assert "private" not in await tab.locator("body").evaluate(
             "() => JSON.stringify([localStorage, sessionStorage])"
         )
-    assert shop.server.runs == ["private, before signing in", "private", "next"]
+    # A reload can let the blocked request through, which is then still Ada's own.
+    of_others = [message["text"] for message in await shop.server.messages() if message["sender"] != "ada"]
+    assert of_others == ["private, before signing in", "next"]

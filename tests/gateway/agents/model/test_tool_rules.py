@@ -131,8 +131,10 @@ async def test_tools_are_listed_once_and_again_when_they_have_changed(model, old
 
 async def test_calls_wait_together_for_a_server_that_is_slow_to_answer_a_ping(old, tmp_path, monkeypatch):
     async def slow_ping(session):
-        return await asyncio.sleep(0.2, True)
+        return await asyncio.sleep(next(seconds), True)
 
+    seconds = iter([1, 0.2])
+    monkeypatch.setattr(mcp_server, "FIRST_WAIT", 0)
     monkeypatch.setattr(mcp_server, "SHORT_WAIT", 0.01)
     monkeypatch.setattr(mcp_server, "_answers_ping", slow_ping)
     server = mcp_server.Server("shop", ServerSettings(url=old.url, tools={"refund": "write"}), tmp_path, 1)

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.support.process import STOPPABLE
 from tests.support.shop import AGAIN, code, openings
 from tests.support.waiting import until
 
@@ -86,10 +87,12 @@ async def test_a_question_that_failed_can_be_answered_once_it_is_known_to_have_a
     assert await fake.sees(2) == ["Pay 10?", "paid 10"]
 
 
-async def test_a_question_that_expired_unsent_is_not_sent_later(serve, fakes):
-    server, fake = await serve(agent={"question_timeout": 1}), fakes.whatsapp
+async def test_a_question_that_expired_unsent_is_not_sent_later(configure, fakes):
+    server, fake = await configure(agent={"question_timeout": 1}).start(STOPPABLE), fakes.whatsapp
     fake.script.append((429, {}, {"Retry-After": "600"}))
-    await server.deliver(fake.message("price"))
+    with server.clock_stopped():
+        await server.deliver(fake.message("price"))
+        await until(lambda: server.events("reply_postponed"))
     assert await fake.sees(1) == ["not paid"]
     (question,) = await server.actions("--needs-person")
     assert "this question is closed" in (await server.cli("actions", "resolve", question["id"], "--not-done")).err
@@ -120,9 +123,11 @@ async def test_the_same_question_twice_needs_two_answers(serve, fakes):
 
 
 @pytest.mark.every_store
-async def test_an_unanswered_question_expires_as_a_refusal(serve, fakes):
-    server = await serve(agent={"question_timeout": 1})
-    await server.deliver(fakes.feishu.message("approve now"))
+async def test_an_unanswered_question_expires_as_a_refusal(configure, fakes):
+    server = await configure(agent={"question_timeout": 1}).start(STOPPABLE)
+    with server.clock_stopped():
+        await server.deliver(fakes.feishu.message("approve now"))
+        await fakes.feishu.sees(2)
     assert (await fakes.feishu.sees(3))[2] == "refused now"
     await server.deliver(fakes.feishu.message("yes"))
     assert ((await fakes.feishu.sees(4))[3], server.effects) == ("re: yes", [])

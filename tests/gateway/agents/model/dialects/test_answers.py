@@ -11,7 +11,7 @@ from PIL import Image
 from gateway.testing import Chat
 from tests.support.model import CUT, FAILED, NO_FILE
 from tests.support.model_apis import THOUGHT, TOKENS, Says
-from tests.support.waiting import until
+from tests.support.waiting import at_noon, until
 
 
 def picture(kind):
@@ -39,7 +39,7 @@ async def test_tokens_include_those_that_were_cached_and_the_reasoning(vendor, e
 
 
 async def test_a_budget_counts_them(vendor):
-    async with Chat(**vendor.agent(budget={"person": sum(TOKENS)})) as chat:
+    async with at_noon(Chat(**vendor.agent(budget={"person": sum(TOKENS)}))) as chat:
         assert await chat.say("one") == ["answer 1"] and "usage limit" in (await chat.say("two"))[0]
 
 
