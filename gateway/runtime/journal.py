@@ -30,7 +30,7 @@ from . import mismatch, strands
 from .entry import Diverged, Entry, Stop
 from .stored_errors import from_stored, to_stored
 from .strands import Strand, Strands
-from .task_order import TaskOrder
+from .task_order import SETTLE, TaskOrder
 
 Compute = Callable[[], Awaitable[dict[str, Any]]]  # gives the fields of a step's outcome
 
@@ -48,6 +48,7 @@ class Journal:
         self.is_stored = bool(stored.steps)
         self.texts = {reply.step: reply.summary for reply in stored.replies if not reply.part}  # by their steps' marks
         self.texts |= {question.step: question.text for question in stored.questions}
+        self._failures = 0  # of this entry's reads and actions
         self._position = max((step.position for step in stored.steps), default=0)
         self._unsaved: dict[str, Step] = {}
         self._deleted = [step.id for step in stored.steps if step.state == "held" and step.entry != lease.item.attempts]
@@ -157,15 +158,21 @@ class Journal:
     async def carry_out(self, step: Step, compute: Compute) -> Step:
         """Give a begun step its outcome: the fields that `compute` returns, or else the error that it raises."""
         strand: Strand = self.strands.here()
-        step, began = self.record(step), time.monotonic()
+        step, began, failures = self.record(step), time.monotonic(), self._failures
         try:
-            with strands.inside(strand, step.id) as inner:
-                outcome = await compute()
+            try:
+                with strands.inside(strand, step.id) as inner:
+                    outcome = await compute()
+            finally:
+                # A replay lets another task's error cancel this call before it ends, so this entry must too.
+                for _ in range(SETTLE if self._failures > failures else 0):
+                    await asyncio.sleep(0)
         except asyncio.CancelledError:
             if not (self.entry.stopped or self.strands.is_left_over(strand)):
                 self.record(step, state="cancelled", optional=True, value=f"{time.monotonic() - began:.3f}")
             raise
         except Exception as error:
+            self._failures += 1
             self.record(step, state="failed", error=to_stored(error))
             raise
         outcome["sources"] = [*dict.fromkeys([*outcome.get("sources", ()), *inner.sources])]

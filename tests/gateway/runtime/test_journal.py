@@ -313,6 +313,28 @@ async def in_a_group_that_fails(run):
     return seen
 
 
+async def in_a_group_that_fails_just_before(outcome, run):
+    """Both reads end in one round of the event loop."""
+
+    async def end(value):
+        await both.wait()
+        if isinstance(value, Exception):
+            raise value
+        return value
+
+    async def read(value):
+        seen.append(await run.read(partial(end, value)))
+
+    seen, both = [], asyncio.Event()
+    asyncio.get_running_loop().call_later(0.05, both.set)
+    try:
+        async with asyncio.TaskGroup() as group:
+            for value in (ValueError(), outcome):
+                group.create_task(read(value))
+    except ExceptionGroup as errors:
+        return seen, len(errors.exceptions)
+
+
 async def with_a_timeout(run):
     try:
         return await asyncio.wait_for(run.read(partial(slowly, "late", 60 * (run.entry == 1))), 0.05)
@@ -340,6 +362,8 @@ async def beside_a_librarys_task(run):
         by_workers,
         after_a_pause_that_varies,
         in_a_group_that_fails,
+        partial(in_a_group_that_fails_just_before, "a value"),
+        partial(in_a_group_that_fails_just_before, KeyError()),
         with_a_timeout,
         from_threads,
         beside_a_librarys_task,
