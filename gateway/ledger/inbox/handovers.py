@@ -16,6 +16,7 @@ from ...model.documents import (
     PassingKind,
     Record,
     StoredReply,
+    StoreOrigin,
     conversation_id,
 )
 from ...model.key import session_of
@@ -155,7 +156,7 @@ async def follow_settings(tx: Tx, id: str) -> None:
 
 
 async def abandon(tx: Tx, record: Record) -> None:
-    """Leave nobody waiting for a hand-over whose record has ended early, as by a restore or an operator's cancel."""
+    """Leave nobody waiting for a hand-over whose record has ended early, as by a restore, crashes or a cancel."""
     assert record.desk_work
     pending, record.desk_work.pending = record.desk_work.pending, []
     for words in await tx.get_many(Record, [item.record_id for item in pending if item.kind == "colleague"]):
@@ -165,14 +166,15 @@ async def abandon(tx: Tx, record: Record) -> None:
         await audit.add_handover(tx, record.id, "ended", None, record.reason)
     if handover or any(item.kind == "customer notice" for item in pending):
         await post_notice(tx, record, "back_with_bot")
-    # A restore interrupts the record instead. It must say nothing, since the store may be a copy.
-    if record.state == "cancelled" and (handover or any(item.kind == "desk notice" for item in pending)):
-        await _tell_desk_of_cancel(tx, record)
+    if handover or any(item.kind == "desk notice" for item in pending):
+        await _tell_desk_of_early_end(tx, record)
 
 
-async def _tell_desk_of_cancel(tx: Tx, relay: Record) -> None:
+async def _tell_desk_of_early_end(tx: Tx, relay: Record) -> None:
     """No worker will take the record again, so the notice goes where its card went, with that card's heading."""
     assert relay.desk_work
+    if (origin := await tx.get(StoreOrigin, StoreOrigin().id)) and origin.is_halted:
+        return  # a restore says nothing, since the store may be a copy
     card = await tx.get(StoredReply, relay.desk_work.card) if relay.desk_work.card else None
     if not (card and (desk := (await tx.profile(relay.channel)).desk) and card.address == desk.to):
         return

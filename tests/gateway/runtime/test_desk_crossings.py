@@ -310,3 +310,17 @@ async def test_a_recall_that_names_no_sender_or_thread_follows_its_message(world
     assert "PIN" not in (await chat.say("well?", **zelda))[0]
     await chat.erase("zelda")
     assert "zelda" not in str([item for kind in TABLES async for item in chat.store.every(kind)])
+
+
+async def test_a_recall_under_a_customers_new_id_takes_their_words_out_of_the_bots_history(world):
+    async def history(message, run):
+        return str(await run.history())
+
+    chat = await world(history, account={"desk": {"to": "chat/main:chat:desk", "by": ["bo"]}})
+    await chat.say("/human", sender="phone")
+    await chat.say("my PIN is 4711", sender="phone", id="pin")
+    await chat.say("", sender="uid", sender_aliases=["phone"], recalls="pin")
+    (relay,) = await chat.messages(state="waiting")
+    await chat.operations.change_message("cancel", relay["id"])
+    seen = (await chat.say("hello", sender="phone"))[-1]
+    assert seen.startswith("[") and "4711" not in seen

@@ -1,8 +1,8 @@
-"""Who is told when a hand-over ends early: by an operator's cancel, an erasure or a restore."""
+"""Who is told when a hand-over ends early: by an operator's cancel, an erasure, crashes or a restore."""
 
 import pytest
 
-from gateway.ledger.operator import erasure
+from gateway.ledger.operator import erasure, upkeep
 from gateway.model.documents import Operator, Profile, StoredReply
 from gateway.runtime.relay import Relay
 from gateway.store.base import TABLES
@@ -68,6 +68,18 @@ async def test_the_desk_is_told_of_an_erasure_that_finds_the_hand_over_at_work(c
     monkeypatch.setattr(Relay, "work", stopped_meanwhile)
     await chat.say("my lamp", sender="zelda")
     assert shown_to(chat, "desk")[2:] == [ENDED]
+
+
+@pytest.mark.every_store
+async def test_the_desk_is_told_of_a_hand_over_that_three_crashes_have_ended(chat, monkeypatch):
+    async def crashes(relay):
+        await chat.store.write(upkeep.give_up, relay._lease.item)
+
+    await chat.say("/human", sender="zelda")
+    monkeypatch.setattr(Relay, "work", crashes)
+    await chat.say("my lamp", sender="zelda")
+    assert shown_to(chat, "desk")[1:] == [f"{ENDED}\n\n**Handed over:** `chat/main:user:zelda`"]
+    assert shown_to(chat, "zelda")[-1] == BACK
 
 
 async def test_a_desk_that_has_not_heard_of_a_hand_over_is_not_told_of_its_end(chat):
