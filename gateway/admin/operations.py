@@ -304,7 +304,9 @@ class Operations:
         effect = await self._change_effect(command, found, result, seen)
         (view,) = await self.effect_views([effect])
         if command in _ACTION_COMMANDS:
-            is_holding = command == "dismiss" and isinstance(effect, Action) and effect.blocked
+            blocked = effect.blocked if command == "dismiss" and isinstance(effect, Action) else []
+            records = await self.store.view(lambda tx: tx.get_many(Record, blocked))
+            is_holding = any(record.state == "interrupted" for record in records)
             recorded, then = _OUTCOMES[command], "Its message stays interrupted." if is_holding else ""
         else:
             recorded, then = _resolution(effect), await self._what_follows(found) if isinstance(found, Action) else ""

@@ -17,9 +17,16 @@ RECALLED = "the message was recalled"
 
 
 async def target_of(tx: Tx, change: Message) -> Record | None:
-    """The message that is recalled or edited. It may have come under another of its sender's ids."""
+    """The message that is recalled or edited. It may have come under another of its sender's ids.
+
+    A stale copy gives way to the copy before it, since that is the one that an operator can retry.
+    """
     for session in change.spellings_of_session:
-        if target := await tx.newest(f"{session}|{join(change.amends)}"):
+        target = None
+        for copy in await tx.find(Record, "key", f"{session}|{join(change.amends)}", newest=True):
+            if target is None or (target.state == "stale" and not copy.forgotten_at):
+                target = copy
+        if target:
             return target
     return None
 
@@ -69,8 +76,8 @@ async def _edit(tx: Tx, target: Record, change: Message) -> None:
         if is_yet_to_start(target):  # as a placeholder is
             body = await tx.need(Body, target.id)
             tx.put(replace(body, inbound=_edited(body.message, change)))
-        elif is_a_change and not target.answered:  # an edited answer stops its run, and `_stop` says so
-            await _tell_of_late_edit(tx, target)
+        elif not target.answered and (is_a_change or await _brings_new_file(tx, target, change)):
+            await _tell_of_late_edit(tx, target)  # an edited answer stops its run instead, and `_stop` says so
     if is_a_change:
         await last_word.note_talk(tx, change)
         await _stop(tx, target, [], RECALLED)
@@ -82,6 +89,13 @@ async def differs(tx: Tx, stored: Record, message: Message) -> bool:
     Platforms also report edits that change nothing, as when someone reacts to a message.
     """
     return (await tx.need(Body, stored.id)).message.text != message.text
+
+
+async def _brings_new_file(tx: Tx, stored: Record, edit: Message) -> bool:
+    """Whether an edit has a file that the stored message lacks. A platform may renew an unchanged file's `ref`."""
+    known = {(file.kind, file.name, file.mime_type) for file in (await tx.need(Body, stored.id)).message.attachments}
+    own = [file for file in edit.attachments if file.ref and not file.is_quoted]
+    return any((file.kind, file.name, file.mime_type) not in known for file in own)
 
 
 async def _tell_of_late_edit(tx: Tx, target: Record) -> None:

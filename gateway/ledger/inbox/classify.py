@@ -168,7 +168,8 @@ async def _may_be_heard(tx: Tx, message: Message, arrival: Classification) -> bo
 async def _may_amend(tx: Tx, change: Message) -> bool:
     if (target := await amendments.target_of(tx, change)) is None:
         return await _any_from_others(tx, change, await facts.open_to_sender(tx, change))
-    is_a_new_request = change.edits and amendments.is_yet_to_start(target) and not target.answered
+    may_yet_run = target.kind == "message" and amendments.is_yet_to_start(target)
+    is_a_new_request = change.edits and may_yet_run and not target.answered
     return target.sender in (change.sender, *change.sender_aliases) and not is_a_new_request
 
 

@@ -134,6 +134,11 @@ async def succeed(tx: Tx, record: Record, parts: list[str], target: Target | Non
 
 
 async def fail(tx: Tx, record: Record, reason: str, notice: str = "failed") -> None:
+    record.unreachable_since = None  # the agent has had the message, so an edit comes too late
+    await _end_as_failed(tx, record, reason, notice)
+
+
+async def _end_as_failed(tx: Tx, record: Record, reason: str, notice: str = "failed") -> None:
     await edits.replace_preview(tx, record, await endings.tell(tx, record, notice))
     await session_queue.finish(tx, record, "failed", reason)
 
@@ -163,7 +168,7 @@ async def postpone(tx: Tx, record: Record, reason: str, at_least: float = 0) -> 
     record.unreachable_since = record.unreachable_since or tx.now
     outage = tx.now - record.unreachable_since
     if outage >= UNREACHABLE_FOR:
-        await fail(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
+        await _end_as_failed(tx, record, f"{reason}, for {UNREACHABLE_FOR // 60} minutes")
         for following in await tx.find(Record, "queue", record.session, 1):  # its time in the queue was the same outage
             following.unreachable_since = max(record.unreachable_since, following.changed_at)
             tx.put(following)
@@ -205,6 +210,7 @@ async def stop_at_unknown(tx: Tx, record: Record, met: list[str]) -> bool:
 
 async def recover(tx: Tx, record: Record, *, crashed: bool) -> None:
     """Resume, interrupt or cancel a running message whose process has died or is stopping."""
+    record.unreachable_since = None  # the agent may have had the message
     if await stop_at_unknown(tx, record, []):
         return
     record.crashes += crashed

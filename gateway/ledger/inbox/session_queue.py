@@ -44,7 +44,7 @@ async def finish(tx: Tx, record: Record, state: State, reason: str = "") -> None
     One that was being stopped is cancelled however its run has ended, so that no retry can carry it on.
     """
     if record.stopping:
-        state, reason = "cancelled", record.stopping
+        state, reason, record.blocked_on = "cancelled", record.stopping, []
     was_at_head = record.state in IN_QUEUE and record.due is not None
     if record.preview:
         await edits.close_preview(tx, record)

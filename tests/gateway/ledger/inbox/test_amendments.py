@@ -253,3 +253,31 @@ async def test_an_edit_that_comes_after_its_run_has_started_is_told_so_once(chat
     (notice,) = await chat.say("pay less", edits="in0")
     assert "going by its earlier text" in notice
     assert (await chat.say("pay more", edits="in0"), (await chat.states())[0]) == ([], "waiting")
+
+
+@pytest.mark.parametrize(
+    ("file", "is_told"),
+    [
+        (Attachment("file", "2", "june.pdf", "application/pdf"), True),
+        (Attachment("image", "2", "", "image/jpeg"), True),
+        (Attachment("file", "a fresh reference", "may.pdf", "application/pdf"), False),
+        (Attachment("file", ""), False),
+        (Attachment("image", "2", is_quoted=True), False),
+    ],
+)
+@pytest.mark.stores_in_turn
+async def test_whoever_swaps_the_file_of_a_started_message_is_told_that_it_is_too_late(chat, file, is_told):
+    await chat.say("pay", attachments=[Attachment("file", "1", "may.pdf", "application/pdf")])
+    told = await chat.say("pay", edits="in0", attachments=[file])
+    assert ["not by your edit" in text for text in told] == [True] * is_told
+
+
+async def test_the_second_edit_of_a_manager_outside_allow_from_counts_though_both_overtake_their_yes(world):
+    chat = await world(Payer("chat/main:user:boss"), account={"allow_from": ["ada"]})
+    await chat.say("pay")
+    yes = chat.type(f"yes {code(chat.texts[0])}", **BOSS)
+    for text in (yes.text, "no"):
+        await chat.say(text, edits=yes.id, **BOSS)
+    await chat.deliver(yes)
+    await chat.work()
+    assert (await chat.states())[0] == "waiting"

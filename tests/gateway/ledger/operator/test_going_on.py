@@ -1,13 +1,16 @@
 """Neither resolving an action nor a bulk retry repeats what was done meanwhile, or goes against the sender's will."""
 
+from contextlib import suppress
 from functools import partial
 
 import pytest
 
 from gateway import Never, NotStarted
 from gateway.admin.search import Query
-from gateway.ledger.inbox import call_outcomes
+from gateway.ledger.inbox import call_outcomes, runs
+from gateway.model.documents import Action, run_lane
 from gateway.model.queries import Filter
+from gateway.support.errors import Fenced
 from tests.support.world import ACCOUNT
 
 DAY = 86400
@@ -84,6 +87,23 @@ async def test_a_message_that_was_stopped_during_an_action_stays_stopped_if_that
     assert told[-1].endswith("I cannot tell whether these steps were done:\n\npay")
 
 
+@pytest.mark.parametrize("then", ["a timeout", "a restore"])
+async def test_an_operator_is_not_told_that_a_stopped_message_waits_for_its_unknown_action(world, then):
+    async def stopped_meanwhile():
+        await chat.deliver(chat.type("/stop"))
+        if then == "a restore":
+            await chat.restore()
+        raise TimeoutError
+
+    chat = await world(Shop(stopped_meanwhile), agent={"commands": True})
+    await chat.deliver(chat.type("40"))
+    with suppress(Fenced):
+        await chat.work()
+    (action,) = [one async for one in chat.operations.effects(Filter(state="unknown")) if isinstance(one, Action)]
+    view = await chat.operations.change_action("dismiss", action.id)
+    assert (view["outcome"], (await chat.messages())[0]["blocked_on"]) == ("Dismissed.", [])
+
+
 async def test_a_bulk_retry_leaves_out_what_had_failed_before_a_restore(world):
     chat = await world(lambda message, run: 1 / 0)
     await chat.say("40")
@@ -141,15 +161,32 @@ async def test_a_retry_goes_by_the_edit_of_a_message_that_never_started(world, e
     assert shop.paid == ["4"]
 
 
-async def test_whoever_edits_a_failed_message_is_told_that_its_earlier_text_stands(world):
-    chat = await world(lambda message, run: 1 / 0)
-    await chat.say("40")
+@pytest.mark.parametrize("is_put_off_first", [False, True])
+@pytest.mark.parametrize("ending", ["an error", "a crash", "an unknown action"])
+async def test_whoever_edits_a_message_that_ended_early_is_told_that_its_earlier_text_stands(
+    world, is_put_off_first, ending
+):
+    async def unreachable(message, run):
+        raise NotStarted
+
+    chat = await world(unreachable, agent={"on_crash": "hold"})
+    await chat.deliver(chat.type("40"))
+    if is_put_off_first:
+        await chat.work()
+    chat.clock.now += 1
+    chat.handler = Shop(times_out) if ending == "an unknown action" else lambda message, run: 1 / 0
+    if ending == "a crash":
+        await chat.store.write(runs.claim, run_lane(ACCOUNT), 1)
+        await chat.store.attach()  # as after a crash
+    await chat.work()
+    assert await chat.states() == ["failed" if ending == "an error" else "interrupted"]
     (notice,) = await chat.say("4", edits="in0")
     assert "going by its earlier text" in notice
 
 
+@pytest.mark.parametrize(("is_recalled", "paid"), [(False, ["40"]), (True, [])])
 @pytest.mark.every_store
-async def test_a_message_and_its_stale_copy_are_not_both_retried(world):
+async def test_of_a_message_and_its_stale_copy_only_the_first_is_retried_or_recalled(world, is_recalled, paid):
     chat = await world(lambda message, run: 1 / 0)
     request = await chat.deliver(chat.type("40"))
     await chat.work()
@@ -157,9 +194,11 @@ async def test_a_message_and_its_stale_copy_are_not_both_retried(world):
     await chat.restore()
     await chat.deliver(request)
     assert await chat.states() == ["failed", "stale"]
+    if is_recalled:
+        await chat.say("", recalls=request.id)
     chat.handler = shop = Shop()
     await retry_all(chat, "stale", "restored")
-    assert shop.paid == ["40"]
+    assert shop.paid == paid
 
 
 @pytest.mark.parametrize("how", ["recall", "stop"])
