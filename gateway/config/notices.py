@@ -190,8 +190,8 @@ class Notices(Settings):
     desk_closed: Wording = _built_in("Back with the bot:", "已交还机器人：", " / ")
     desk_unanswered: Wording = _built_in("Unanswered, and back with the bot:", "无人回复，已交还机器人：", " / ")
     desk_ended: Wording = _built_in(
-        "An operator has ended a hand-over. The bot has that conversation again.",
-        "管理员已结束一次人工服务，该会话已交还机器人。",
+        "A hand-over has ended early. The bot has that conversation again.",
+        "一次人工服务已提前结束，该会话已交还机器人。",
     )
     desk_why: Wording = _built_in("Why:", "原因：", " / ")
     desk_turns: Wording = _built_in("Their last turns:", "最近的对话：", " / ")

@@ -9,7 +9,7 @@ from gateway.store.base import TABLES
 from tests.gateway.runtime.test_desk import BACK, CALLED, DESK, open_shop  # noqa: F401
 from tests.support.desk import passed_on
 
-ENDED = "An operator has ended a hand-over. The bot has that conversation again."
+ENDED = "A hand-over has ended early. The bot has that conversation again."
 IN_GROUP = {"session_key": "club", "group": True, "route": {"to": "club", "thread": ""}}
 
 
