@@ -89,7 +89,7 @@ class ToolCalls:
             self._outcomes[plan["digest"]] = result
             if "question" in plan and result["state"] == "not_done":  # the model may get no turn in which to say so
                 await self._tell_sender(f"{self._wording('call_not_made')} `{tool.title}`", f"{call.number} outcome")
-        self._may_write &= result["state"] not in ("refused", "expired", "error")
+        self._may_write &= result["state"] != "error"
         self.done += [tool.title] if result["state"] == "done" else []
         self.foreign_keys += [f"{tool.title}, in message {result['used_by']}"] if result.get("used_by") else []
         return result
@@ -132,10 +132,7 @@ class ToolCalls:
             if not self._may_write:
                 return {"outcome": outcome("not_done", NO_MORE)}
             plan |= {"terms": tool.terms, **await self._consent(call.tool, tool, complete)}
-            # A keyed call that needs no question is a request too, or it would overtake one that is being decided.
-            if ("question" in plan or names) and not await self._run.open_request(self._request(tool, plan, call)):
-                return {"outcome": outcome("not_done", OPEN)}
-            return plan
+            return plan if await self._open_request(tool, plan, call) else {"outcome": outcome("not_done", OPEN)}
         except BadCall as error:
             return {"outcome": _not_called(error)}
 
@@ -176,6 +173,18 @@ class ToolCalls:
         claim = derive("request", *whose, plan["action"]["key"])
         return Request(call.number, call.tool, call.arguments, claim, plan.get("terms", tool.terms))
 
+    async def _open_request(self, tool: Tool, plan: Json, call: ToolCall) -> bool:
+        """Open the call's request, if it is one. Returns False if another message has the same one open."""
+        # A keyed call that needs no question is a request too, or it would overtake one that is being decided.
+        is_request = "question" in plan or tool.settings.key
+        return not is_request or await self._run.open_request(self._request(tool, plan, call))
+
+    async def _close_request(self, tool: Tool, plan: Json) -> bool:
+        """End a request that was not approved. Returns True if its call was made on an earlier yes, now void."""
+        await self._run.end_request()
+        action = await self._run.look_up(tool.action, **plan["action"])
+        return action.state == "done" and action.record_id == self._run.record_id
+
     async def _ask_approval(self, tool: Tool, plan: Json, call: ToolCall) -> Json | None:
         """Ask for approval if the plan has a question. Returns the outcome if the call may not be made."""
         if "question" not in plan:
@@ -197,7 +206,9 @@ class ToolCalls:
         ):  # the sender's own words come as a message, through any middleware
             result["text"] += f"\nTheir reason: {json.dumps(decision.reason, ensure_ascii=False)}"
         self._note(call, result)
-        await run.read_named(f"{call.number} close {tool.title}", run.end_request)
+        self._may_write = False
+        if await run.read_named(f"{call.number} close {tool.title}", partial(self._close_request, tool, plan)):
+            return None  # the action log has its outcome
         notice = self._wording("request_refused" if decision.refused else "request_expired")
         await self._tell_sender(f"{notice} `{tool.title}`", f"{call.number} outcome")
         self.has_told = True
@@ -206,6 +217,8 @@ class ToolCalls:
     async def _write(self, tool: Tool, plan: Json, call: ToolCall) -> Json:
         if (await self._run.look_up(tool.action, **plan["action"])).has_begun:
             return await self._write_once(tool, plan, call)
+        if not self._may_write:  # a retry keeps the plans that were made before its questions were asked anew
+            return outcome("not_done", NO_MORE)
         async with tool.server.seats.taken_by(self._run.record_id):
             await self._begin(tool, plan, call)
             return await self._write_once(tool, plan, call)
@@ -244,6 +257,7 @@ class ToolCalls:
             return self._note(call, outcome("not_done", _told(error.result)))
         except NotDone as error:
             self._note(call, outcome("not_done", "Not called: the tool's server could not be reached."))
+            await self._open_request(tool, plan, call)  # it ended when the call began
             raise error.__cause__ or error from None
         except AlreadyDone:
             return self._note(call, _used(await run.look_up(tool.action, **plan["action"])))
