@@ -38,8 +38,9 @@ async def under_key(tx: Tx, key: str) -> CallOutcome:
 async def _of_finished(tx: Tx, record: Record) -> CallOutcome:
     """The action log knows best. Only the history knows why a call was never begun."""
     actions = await tx.owned_by(Action, record.id)
+    may_have_lost_one = record.may_have_got_further(tx.rules.restored_at)
     if record.kind == "erased":
-        is_unknown = record.state == "interrupted" or any(action.state == "unknown" for action in actions)
+        is_unknown = may_have_lost_one or any(action.state == "unknown" for action in actions)
         return CallOutcome(record.id, "unknown" if is_unknown else "erased")
     for action in actions:
         if action.record_id == record.id and action.state == "done":
@@ -49,11 +50,13 @@ async def _of_finished(tx: Tx, record: Record) -> CallOutcome:
             return CallOutcome(record.id, "error" if action.is_error else "done", kept.get("text", by_hand), kept)
         if action.record_id == record.id and action.state in ("started", "unknown"):
             return CallOutcome(record.id, "unknown")
-    if record.state == "interrupted":  # as after a restore, which may have lost its action
+    if may_have_lost_one:
         return CallOutcome(record.id, "unknown")
+    # A call that its server did not take is `not_done` in the history, however its message has ended.
+    ended_early = record.state == "cancelled" or (record.state == "failed" and bool(actions))
     turns = (await conversations.of(tx, record)).turns
     for call in (call for turn in turns if turn.record_id == record.id for call in turn.calls):
-        if call.state in ("refused", "expired", "done") or (call.state == "not_done" and record.state != "cancelled"):
+        if call.state in ("refused", "expired", "done") or (call.state == "not_done" and not ended_early):
             return CallOutcome(record.id, call.state, call.result)
     return CallOutcome(record.id, "failed" if record.needs_person else "stopped")
 

@@ -15,7 +15,8 @@ async def live_record(tx: Tx, key: str) -> Record | None:
     if record is None or record.forgotten_at or not (await tx.profile(record.channel)).serves_tools:
         return None
     has_unknown_action = any(action.needs_person for action in await tx.owned_by(Action, record.id))
-    return record if has_unknown_action or (record.state == "interrupted" and record.needs_person) else None
+    may_have_lost_one = record.needs_person and record.may_have_got_further(tx.rules.restored_at)
+    return record if has_unknown_action or may_have_lost_one else None
 
 
 async def is_in_doubt(tx: Tx, key: str) -> bool:

@@ -1,6 +1,6 @@
 """A tool's open requests. Each is made once, and its sender can withdraw it until its call begins."""
 
-from ...model.documents import Claim, Record, Request
+from ...model.documents import Body, Claim, Record, Request
 from ...model.message import Message
 from ..tx import Tx
 from . import call_outcomes, cancellation, endings, open_calls
@@ -30,18 +30,33 @@ async def end(tx: Tx, record: Record) -> None:
     tx.put(record)
 
 
+async def expire(tx: Tx, claim: Claim) -> None:
+    """Delete an old claim, unless its request is still open, as that of a failed message may be."""
+    holder = await tx.get(Record, claim.record_id)
+    if holder and holder.open_request and holder.open_request.claim == claim.id:
+        claim.due = tx.now + tx.rules.history
+        return tx.put(claim)
+    return tx.delete(claim)
+
+
 async def of_sender(tx: Tx, record: Record) -> dict[int, Request]:
-    """The open requests of this sender's other messages in this conversation, by their records, oldest first."""
+    """The open requests of this sender's other messages in this conversation, by their records, oldest first.
+
+    A thread also has those of the main chat, since its history shows them.
+    """
+    message, found = (await tx.need(Body, record.id)).message, []
     if (await tx.profile(record.channel)).serves_tools:
         found = await open_calls.unfinished(tx, record.channel, record.sender)
     else:
-        found = await tx.find(Record, "session", record.session, LOOK_BACK, newest=True)
-        found += await tx.find(Record, "waiting", record.session) if len(found) == LOOK_BACK else []
+        for session in dict.fromkeys(message.spellings_of_session):
+            found += (latest := await tx.find(Record, "session", session, LOOK_BACK, newest=True))
+            found += await tx.find(Record, "waiting", session) if len(latest) == LOOK_BACK else []
     return {
         other.id: other.open_request
         for other in sorted(found, key=lambda other: other.id)
         if other.open_request
-        and (other.sender, other.thread) == (record.sender, record.thread)
+        and other.sender in (record.sender, *message.sender_aliases)
+        and other.thread in (record.thread, "")
         and other.id != record.id
     }
 
@@ -66,6 +81,7 @@ async def withdraw_call(tx: Tx, caller: Message, id: int | None) -> tuple[int, l
     """
     unfinished = await open_calls.unfinished(tx, caller.channel, caller.sender)
     begun = {action.record_id for action in await endings.begun_by(tx, unfinished)}
+    begun |= {record.id for record in unfinished if record.may_have_got_further(tx.rules.restored_at)}
     open_ones = [record for record in unfinished if record.id not in begun and not record.stopping]
     match [record for record in open_ones if id in (None, record.id)]:
         case [record]:

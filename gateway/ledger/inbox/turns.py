@@ -82,6 +82,15 @@ async def note_early_end(tx: Tx, record: Record) -> None:
         tx.put(conversation)
 
 
+async def note_restore(tx: Tx, record: Record) -> None:
+    """Put a call that was waiting in doubt, since it may have been approved and made after the backup."""
+    conversation = await conversations.of(tx, record)
+    for call in (call for turn in conversation.turns if turn.record_id == record.id for call in turn.calls):
+        if call.state == "waiting":
+            call.state = "unknown"
+            tx.put(conversation)
+
+
 async def erase_reason(tx: Tx, question: Question) -> None:
     """Take an approver's reason out of the result of the call that they refused."""
     if question.decision and question.decision.reason and (record := await tx.get(Record, question.record_id)):

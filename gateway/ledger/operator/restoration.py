@@ -6,7 +6,7 @@ from ...model.documents import Action, AuditEntry, Operator, Record, StoredReply
 from ...model.states import GONE_BACK_IN_TIME, IN_OUTBOX, UNFINISHED
 from .. import audit
 from ..consent import questions
-from ..inbox import session_queue
+from ..inbox import session_queue, turns
 from ..outbox import replies
 from ..tx import Tx
 
@@ -54,6 +54,8 @@ async def interrupt_messages(tx: Tx, ids: list[int]) -> None:
                 record.blocked_on.append(action.id)
             tx.put(action)
         record.open_actions = []
+        if record.request:
+            await turns.note_restore(tx, record)
         await session_queue.finish(tx, record, "interrupted", GONE_BACK_IN_TIME)
 
 

@@ -7,6 +7,7 @@ from ...model.documents import (
     PURGE,
     Action,
     Body,
+    Claim,
     Conversation,
     Expiring,
     OpenCalls,
@@ -23,7 +24,7 @@ from ...model.states import IN_OUTBOX
 from ...support.clock import TOLERANCE
 from ...support.errors import Fenced
 from .. import audit
-from ..inbox import conversations, keys, open_calls, runs, strangers, waiting
+from ..inbox import conversations, keys, open_calls, requests, runs, strangers, waiting
 from ..outbox import files, pacing, sending
 from ..tx import D, Tx
 
@@ -145,6 +146,8 @@ async def purge(tx: Tx) -> bool:
                 strangers.expire(tx, item)
             elif isinstance(item, OpenCalls):
                 await open_calls.expire(tx, item)
+            elif isinstance(item, Claim):
+                await requests.expire(tx, item)
             else:
                 tx.delete(item)
     return more
@@ -153,9 +156,9 @@ async def purge(tx: Tx) -> bool:
 async def _purge_records(tx: Tx, records: list[Record]) -> None:
     """Delete old records with everything that they own. All of it is read in one go, since acks wait meanwhile."""
     ids = [record.id for record in records]
-    effects: list[Action | StoredReply] = [*await tx.owned_by(StoredReply, *ids)]
-    effects += [action for action in await tx.owned_by(Action, *ids) if action.scope == "message"]
+    effects: list[Action | StoredReply] = [*await tx.owned_by(StoredReply, *ids), *await tx.owned_by(Action, *ids)]
     needed = {effect.record_id for effect in effects if effect.needs_person or effect.state in IN_OUTBOX}
+    effects = [effect for effect in effects if isinstance(effect, StoredReply) or effect.scope == "message"]
     spent = set()
     for record in records:
         expiry = await keys.expiry(tx, record)

@@ -153,11 +153,16 @@ class Record(Stored, rename=SHORT_NAMES):
     @property
     def may_be_carried_on(self) -> bool:
         """Whether it has run and ended early, so that an operator could still make it go on."""
-        return self.state in ("failed", "interrupted") and self.needs_person and bool(self.attempts)
+        has_ended_early = self.state in ("failed", "interrupted") and bool(self.attempts)
+        return has_ended_early and self.needs_person and self.kind == "message"
 
     def stopped_by(self, time: float) -> bool:
         """Whether it is failed or interrupted, and has been since this time or before."""
         return self.state in ("failed", "interrupted") and self.changed_at <= time
+
+    def may_have_got_further(self, restored_at: float) -> bool:
+        """Whether it may have done more than its actions show, as when a restore has lost them."""
+        return self.state == "interrupted" or self.stopped_by(restored_at)
 
     @property
     def open_request(self) -> Request | None:
