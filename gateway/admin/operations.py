@@ -244,7 +244,7 @@ class Operations:
             seen |= {str(record.id): changes_of(record) for record in page}
             if command == "retry":
                 stopped = [record for record in page if record.state in (*TROUBLED, "ignored")]
-                kinds |= await self.store.view(partial(retries.kinds, records=stopped))
+                kinds |= await retries.kinds(self.store, stopped)
             else:
                 kinds |= await self.store.view(partial(bulk.kinds_to_dismiss, records=page))
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from gateway import Never, NotStarted
+from gateway import Never, NotDone, NotStarted
 from gateway.admin.search import Query
 from gateway.ledger.inbox import call_outcomes, runs
 from gateway.model.documents import Action, run_lane
@@ -59,6 +59,25 @@ async def test_a_second_request_counts_whatever_time_has_done(world, meanwhile):
         await chat.purge(after=100 * DAY)
     await resolve(chat, "pay")
     assert shop.paid == ["40"]
+
+
+@pytest.mark.parametrize("first", ["declined", "in doubt"])
+@pytest.mark.parametrize(("writer", "paid"), [("ada", ["again"]), ("bo", ["again", "first"])])
+@pytest.mark.stores_in_turn
+async def test_a_bulk_retry_leaves_out_a_request_that_its_sender_may_have_repeated(world, first, writer, paid):
+    async def declines():
+        raise NotDone("the bank is closed")
+
+    chat = await world(shop := Shop(declines if first == "declined" else times_out))
+    await chat.say("first", group=True)
+    shop.trouble = None
+    await chat.say("again", sender=writer, group=True)
+    if first == "in doubt":
+        await resolve(chat, "pay")
+    await retry_all(chat)
+    assert shop.paid == paid
+    await retry_all(chat, "overtaken")
+    assert shop.paid == ["again", "first"]
 
 
 async def test_a_business_key_that_is_done_does_not_let_both_requests_take_the_next_step(world):
