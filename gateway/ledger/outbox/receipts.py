@@ -13,7 +13,7 @@ async def take(tx: Tx, channel: str, receipt: Receipt) -> StoredReply | None:
     reply = await tx.get(StoredReply, receipt.reply_id) if receipt.reply_id else None
     if reply is None and receipt.platform_id:
         reply = await tx.reply_known_as(receipt.platform_id)
-    if reply is None or reply.channel.partition("/")[0] != channel.partition("/")[0]:
+    if reply is None or reply.erased or reply.channel.partition("/")[0] != channel.partition("/")[0]:
         return None
     if reply.outbox or receipt.window_closed:  # a person who wrote to us has given their ids already
         await contacts.link(tx, reply, receipt.recipient_ids)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gateway import NotStarted
+from gateway import NotStarted, Receipt
 from gateway.admin.erasure import Person
 from gateway.admin.search import needle
 from gateway.model.documents import Operator, StoredReply
@@ -168,3 +168,26 @@ async def test_a_send_that_a_question_shows_again_keeps_its_variables(world, tem
     (message,) = [message for message in await chat.messages() if message["state"] == "waiting"]
     stored = await chat.store.view(lambda tx: tx.owned_by(StoredReply, int(message["id"])))
     assert [reply.variables for reply in stored if reply.kind == "reply"] == [{"order": "A-17"}] * 2
+
+
+async def test_a_status_for_an_erased_invitation_holds_up_nobody_elses_reply(world, templates):
+    chat = await world(lambda message, run: run.reply(message.text))
+    await chat.gateway.sends.admit("k", "chat/main:user:bo", "news")
+    await chat.work()
+    await chat.erase("bo")
+    await chat.deliver(Receipt(status="failed", platform_id="template", retry=True))
+    assert await chat.say("hello") == ["hello"]
+
+
+@pytest.mark.parametrize(("erased", "reply"), [("ada", "out0"), ("bo", "out1")])
+async def test_nobody_gets_an_apology_for_an_erased_reply(world, erased, reply):
+    async def handler(message, run):
+        await run.reply("I will tell him")
+        await run.send("chat/main:user:bo", "news")
+
+    chat = await world(handler)
+    assert await chat.say("tell him") == ["I will tell him", "news"]
+    await chat.erase(erased)
+    await chat.deliver(Receipt(status="failed", platform_id=reply))
+    await chat.work()
+    assert [one.kind async for one in chat.store.every(StoredReply)] == ["reply", "reply"]
