@@ -1,5 +1,7 @@
 """When a platform's window is closed, a reply waits, and the person is sent an invitation to write."""
 
+from msgspec.structs import replace
+
 from ...model.address import Address
 from ...model.documents import Contact, Record, StoredReply
 from ..tx import Tx
@@ -27,6 +29,10 @@ async def is_open(tx: Tx, reply: StoredReply) -> bool:
     if reply.kind == "invitation" and contact.invitation not in ("", reply.id):
         await replies.withdraw(tx, reply.id, "the person has been invited under another id")
         return False
+    if reply.kind == "invitation" and not reply.doubt_since and not await _has_its_reply(tx, reply):
+        contacts.save(tx, replace(await contacts.load(tx, id), invitation=""))  # any other reply sends its own
+        await replies.withdraw(tx, reply.id, "the reply that this invitation quotes no longer waits")
+        return False
     is_recent = tx.now < contact.wrote_at + profile.window - MARGIN
     if (
         reply.kind == "invitation"
@@ -43,6 +49,11 @@ async def is_open(tx: Tx, reply: StoredReply) -> bool:
     else:  # they may have written before this store began, and the platform says if not
         return True
     return False
+
+
+async def _has_its_reply(tx: Tx, invitation: StoredReply) -> bool:
+    quoted = await tx.get(StoredReply, invitation.step)
+    return quoted is not None and quoted.state == "queued"
 
 
 def can_wait(reply: StoredReply) -> bool:

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gateway import NotStarted, Receipt
+from gateway import NotStarted, Receipt, Retry
 from gateway.admin.erasure import Person
 from gateway.admin.search import needle
 from gateway.model.documents import Operator, StoredReply
@@ -191,3 +191,24 @@ async def test_nobody_gets_an_apology_for_an_erased_reply(world, erased, reply):
     await chat.deliver(Receipt(status="failed", platform_id=reply))
     await chat.work()
     assert [one.kind async for one in chat.store.every(StoredReply)] == ["reply", "reply"]
+
+
+@pytest.mark.parametrize("others", [[], ["news"]])
+async def test_a_delayed_invitation_does_not_quote_a_question_that_was_stopped(world, templates, monkeypatch, others):
+    async def invite(self, reply):
+        if is_down:
+            raise Retry("down")
+        quoted.append(reply.variables["text"])
+
+    async def handler(message, run):
+        await run.approve("Pay?", to="chat/main:user:bo")
+
+    monkeypatch.setattr(Platform, "invite", invite)
+    chat, is_down, quoted = await world(handler, agent={"type": "echo", "commands": True}), True, []
+    await chat.say("go")
+    for text in others:
+        await chat.gateway.sends.admit("k", "chat/main:user:bo", text)
+    await chat.say("/stop")
+    chat.clock.now, is_down = chat.clock.now + 600, False
+    await chat.work()
+    assert (quoted, await chat.messages(needs_person=True)) == (others, [])
