@@ -65,27 +65,33 @@ class Person:
     @classmethod
     async def find(cls, store: Store, id: str, provider: str = "") -> Self:
         """Collect everything that is stored about a person, starting from any one of their ids."""
-        person, searched = cls({plain_id(id)}, provider, {id}), set[str]()
-        while person.ids != searched:
-            searched = {*person.ids}
-            async for body in person._documents_naming(store, Body):
-                person._find_remarks(body)
+        person = cls({plain_id(id)}, provider, {id})
+        await person._search(store)
+        return person
+
+    async def _search(self, store: Store) -> None:
+        searched = set[str]()
+        while self.ids != searched:
+            searched = {*self.ids}
+            async for body in self._documents_naming(store, Body):
+                self._find_remarks(body)
                 if (message := body.inbound) is None or message.sender_ids.isdisjoint(searched):
                     continue
-                if person._is_on_provider(message.provider):
-                    person.messages[body.id] = message
-                    person.ids |= message.sender_ids
+                if self._is_on_provider(message.provider):
+                    self.messages[body.id] = message
+                    self.ids |= message.sender_ids
                 else:
                     shared = conversation_id(message.session, message.thread)
-                    person.namesakes |= {shared, member_history_id(shared, message.sender)}
-            await person._find_audit_entries(store)
-        await person._find_replies(store)
-        providers = {item.channel.partition("/")[0] for item in person._items()}.union(*person.audit_entries.values())
-        providers |= {_provider_of(name) async for name in person._other_traces(store) if person._is_on_provider(name)}
+                    self.namesakes |= {shared, member_history_id(shared, message.sender)}
+            await self._find_linked_ids(store)
+            await self._find_audit_entries(store)
+        await self._find_replies(store)
+        providers = {item.channel.partition("/")[0] for item in self._items()}.union(*self.audit_entries.values())
+        providers |= {_provider_of(name) async for name in self._other_traces(store) if self._is_on_provider(name)}
         if len(providers) > 1:
+            (id,) = self.spellings
             raise Refused(f"{id} is on {' and '.join(sorted(providers))}, and may be several people; give --provider")
-        person.provider = provider or next(iter(providers), "")
-        return person
+        self.provider = self.provider or next(iter(providers), "")
 
     def _find_remarks(self, body: Body) -> None:
         for remark in body.inbound.earlier if body.inbound else ():
@@ -144,13 +150,20 @@ class Person:
 
     def _is_their_address(self, session: str) -> bool:
         """Whether this is the session of the person's `user` address. A `chat` with the same id may be a group."""
-        kind, _, id = Key.parse(f"{session}|").session_key.partition(":")
+        kind, id = _kind_and_id(session)
         return kind == "user" and id in self.ids and self._is_on_provider(session)
 
     def _private_chats(self) -> set[str]:
         # A tap, an edit or a recall may not say whether it came from a group, so it does not prove a chat private.
         direct = [one for one in self.messages.values() if not (one.group or one.choice or one.amends)]
         return {session for message in direct for session in message.sessions}
+
+    async def _find_linked_ids(self, store: Store) -> None:
+        """Find the ids that a platform has linked. A send may have gone to one that no stored message has."""
+        async for contact in self._documents_naming(store, Contact):
+            linked = [contact.id, contact.owner]  # not `ids`, which may list a number that is now someone else's
+            if any(map(self._is_their_address, linked)):
+                self.ids |= {id for kind, id in map(_kind_and_id, linked) if kind == "user"}
 
     async def _find_audit_entries(self, store: Store) -> None:
         """Find the person's audit entries. These outlast messages, and may be the only link between two ids."""
@@ -170,6 +183,12 @@ class Person:
                 self.mentioned_in[reply.id] = reply
 
     async def stop_runs(self, store: Store, who: Operator) -> None:
+        """Stop the person's messages, and find what has been stored since `find`, such as a reminder."""
+        await self._stop_found(store, who)
+        await self._search(store)
+        await self._stop_found(store, who)
+
+    async def _stop_found(self, store: Store, who: Operator) -> None:
         deadline, running = time.monotonic() + RUNS_END_WITHIN, sorted(self.messages, reverse=True)
         stop = partial(erasure.stop, who=who)
         while running := [*compress(running, await _write_each(store, stop, running))]:
@@ -286,6 +305,12 @@ async def _erase_steps(store: Store, sources: set[str]) -> None:
     async for step in store.every(Step, [b'"sources"']):
         if sources.intersection(step.sources):
             await store.write(erasure.erase_step, step.record_id, step.id)
+
+
+def _kind_and_id(session: str) -> tuple[str, str]:
+    """The parts of the address that a session is named after."""
+    kind, _, id = Key.parse(f"{session}|").session_key.partition(":")
+    return kind, id
 
 
 def _provider_of(name: str) -> str:

@@ -30,15 +30,16 @@ class Reminder(NamedTuple):
     mentions: list[Mention]
 
 
-def _session(message: Message) -> str:
-    return join(message.provider, message.account_id, f"reminders {derive(message.sender)}")
+def _session(message: Message, alias: str = "") -> str:
+    return join(message.provider, message.account_id, f"reminders {derive(alias or message.sender)}")
 
 
 async def of_sender(tx: Tx, message: Message) -> dict[int, Request]:
-    """The reminders that the sender has set in this conversation, by their records."""
+    """The reminders that the sender has set in this conversation under any of their ids, by their records."""
     return {
         record.id: record.request
-        for record in await tx.find(Record, "waiting", _session(message))
+        for id in (message.sender, *message.sender_aliases)
+        for record in await tx.find(Record, "waiting", _session(message, id))
         if record.request and _is_here(record, message)
     }
 
@@ -52,7 +53,7 @@ async def interrupted(tx: Tx, message: Message) -> list[Record]:
 
 
 def _is_here(record: Record, message: Message) -> bool:
-    return (session_of(record.owner), record.thread) == (message.session, message.thread)
+    return session_of(record.owner) in message.spellings_of_session and record.thread == message.thread
 
 
 async def add(tx: Tx, asker: Record, *, message: Message, reminder: Reminder) -> None:
@@ -78,11 +79,17 @@ def _wait(tx: Tx, record: Record, at: float) -> None:
 
 
 async def set_again(tx: Tx, record: Record, reason: str) -> None:
-    """Let a reminder that a restore has interrupted wait again. Raises `Refused` if its sender has set it anew."""
-    if (newest := await tx.newest(record.key)) and newest.id != record.id:
-        raise Refused(f"the sender has set this reminder again, as record {newest.id}; dismiss it instead")
+    """Let a reminder that a restore has interrupted wait again. Raises `Refused` if its sender has set it anew.
+
+    A model may word it differently each time, so any reminder for the same time counts, if it was set since.
+    """
+    at = (await tx.need(Body, record.id)).message.raw["at"]
+    for other in await tx.find(Record, "session", record.session):
+        is_set_since = other.id > record.id and (other.key == record.key or other.received > record.changed_at)
+        if is_set_since and (await tx.need(Body, other.id)).message.raw.get("at") == at:
+            raise Refused(f"the sender has set this reminder again, as record {other.id}; dismiss it instead")
     session_queue.enter(tx, record, "queued", reason)
-    _wait(tx, record, (await tx.need(Body, record.id)).message.raw["at"])
+    _wait(tx, record, at)
 
 
 async def send(tx: Tx, record: Record) -> None:

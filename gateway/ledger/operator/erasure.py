@@ -150,15 +150,16 @@ async def _erase_body(tx: Tx, record: Record, who: str) -> None:
 
 
 async def erase_reply(tx: Tx, id: str) -> None:
-    await replies.withdraw(tx, id, "the reply was erased")
     if (reply := await tx.get(StoredReply, id)) is None:
         return
+    if reply.state in IN_OUTBOX:  # this also fences an attempt, so a file that is being uploaded is not sent
+        may_arrive = reply.state == "started" or reply.doubt_since
+        await replies.close(tx, reply, "unknown" if may_arrive else "failed", "the reply was erased")
     if reply.file:
         await files.detach(tx, reply)
     blank = replace(reply, text="", hint="", choices=[], file=None, route={}, to="", address="", digest="", erased=True)
     blank.variables, blank.mentions = {}, []
-    if reply.state not in IN_OUTBOX:
-        blank.outbox = ""  # it names their address
+    blank.outbox = ""  # it names their address
     blank.substate = "needless" if reply.state in ("failed", "unknown") else reply.substate
     tx.put(replace(blank, timeline=_bare(reply.timeline), reason=""))
     record = await tx.get(Record, reply.record_id)

@@ -7,7 +7,7 @@ import pytest
 from gateway.admin.erasure import Person
 from gateway.ledger.inbox import reminders
 from gateway.ledger.operator import restoration
-from gateway.model.documents import Body, Operator, StoredReply
+from gateway.model.documents import Body, Operator, Request, StoredReply
 from gateway.store import rewind
 from gateway.support.errors import Refused, Retry
 from gateway.testing import Chat
@@ -143,15 +143,40 @@ async def test_after_a_restore_a_reminder_waits_for_an_operator(bot):
         assert [await chat.wait("1h"), await chat.retry(), await chat.wait("1h")] == [[], [], [DUE]]
 
 
-async def test_a_retry_does_not_double_a_reminder_that_its_person_has_set_again(bot):
-    async with bot(TEA, "", TEA, "") as chat:
+@pytest.mark.parametrize("text", ["Make tea", "Time to make tea"])
+async def test_a_retry_does_not_double_a_reminder_that_its_person_has_set_again(bot, text):
+    async with bot(TEA, "", ("remind", TEA[1] | {"text": text}), "") as chat:
         await chat.say("go")
         store = chat._gateway.store
         await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        await chat.wait("1m")
         assert (await chat.say("again"))[0].endswith(f"please set it again.\n\n{DUE}")
         with pytest.raises(Refused, match="has set this reminder again"):
             await chat.retry()
-        assert await chat.wait("2h") == [DUE]
+        assert await chat.wait("2h") == [DUE.replace("Make tea", text)]
+
+
+async def test_a_retry_sets_each_of_two_reminders_for_one_time_again(bot):
+    async with bot([TEA, ("remind", TEA[1] | {"text": "Call Bo"})], "") as chat:
+        await chat.say("go")
+        store = chat._gateway.store
+        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        for _ in range(2):
+            await chat.retry()
+        assert len(await chat.wait("2h")) == 2
+
+
+async def test_a_person_finds_the_reminders_that_they_set_under_another_id(world):
+    async def remind(message, run):
+        listed.append(len(await chat.store.view(lambda tx: reminders.of_sender(tx, message))))
+        due = reminders.Reminder(at, "Tea", Request("1", "remind", "", "", ""), ["Tea"], [])
+        await chat.store.write(lambda tx: reminders.add(tx, run._lease.item, message=message, reminder=due))
+
+    chat, listed = await world(remind), []
+    at = chat.clock.now + 600
+    await chat.say("go", sender="1555", session_key="1555", by_sender=True)
+    await chat.say("again", sender="US.1", session_key="US.1", by_sender=True, sender_aliases=["1555"])
+    assert listed == [0, 1]
 
 
 async def test_after_a_restore_a_person_is_told_once_and_only_in_the_reminders_own_chat(bot):
