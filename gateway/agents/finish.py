@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from ..support.errors import AgentError
 
+Wording = Callable[[str], str]  # gives a notice's text by its name
+
 WHOLE = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "normal")
 CUT_SHORT = ("length", "max_tokens", "model_length")
 FILE_TYPES = ("image", "image_url", "audio", "video", "file")  # of the parts of an answer
@@ -20,7 +22,7 @@ def check_finish(finish: str) -> None:
         raise AgentError(_FAILURES.get(finish, f"the model did not finish: its finish_reason is {finish[:40]}"))
 
 
-def with_notices(answer: str, finish: str, has_file: bool, wording: Callable[[str], str]) -> str:
+def with_notices(answer: str, finish: str, has_file: bool, wording: Wording) -> str:
     """Say under an answer what its reader does not get."""
     applies = {"file_left_out": has_file, "cut_short": finish in CUT_SHORT}
     return "\n\n".join([answer, *(wording(notice) for notice in applies if applies[notice])])

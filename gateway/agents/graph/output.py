@@ -2,13 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage, convert_to_messages
 
 from ...support.errors import AgentError
-from ..finish import CUT_SHORT, FILE_TYPES, check_finish, with_notices
+from ..finish import CUT_SHORT, FILE_TYPES, Wording, check_finish, with_notices
 from ..thoughts import Thinker, without_thoughts
 from ..tool_markup import checked_answer
 from .interrupts import detail
@@ -72,12 +71,7 @@ class Drafts:
 
 
 def reply(
-    values: Any,
-    turn: list[BaseMessage],
-    direct: set[str],
-    drafts: Drafts,
-    thinker: Thinker,
-    wording: Callable[[str], str],
+    values: Any, turn: list[BaseMessage], direct: set[str], drafts: Drafts, thinker: Thinker, wording: Wording
 ) -> str | None:
     """Return the turn's reply. Raises `AgentError` if the turn ended on a tool call or on an unfinished answer."""
     last = next((message for message in reversed(turn) if _says_something(message)), None)

@@ -23,7 +23,7 @@ from ...runtime.run import Run
 from ...support.errors import AgentError
 from ...support.ids import derive
 from ..base import ModelReport
-from ..finish import CUT_SHORT, WHOLE, NoText, check_finish, with_notices
+from ..finish import CUT_SHORT, WHOLE, NoText, Wording, check_finish, with_notices
 from ..remote import RemoteSettings, post
 from ..thoughts import Thinker
 from ..throttle import Throttle
@@ -36,7 +36,7 @@ from .meter import BudgetSettings, Meter
 from .tools.agent import AgentWithTools
 from .tools.call_person import CallPerson
 from .tools.loop import ToolLoop
-from .tools.own import OwnTool, Wording
+from .tools.own import OwnTool
 from .tools.remind import Remind
 from .tools.settings import Name, ServerSettings
 from .tools.withdraw import Withdraw

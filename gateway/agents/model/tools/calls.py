@@ -11,11 +11,12 @@ from ....runtime.once import ErrorResult, LoggedAction
 from ....runtime.run import Run
 from ....support.errors import AgentError, AlreadyDone, NotDone
 from ....support.ids import derive
+from ...finish import Wording
 from ...remote import Unreachable
 from ..prompt import Json
 from . import arguments, question, rules
 from .arguments import BadCall
-from .own import Wording, outcome
+from .own import outcome
 from .results import Result
 from .schema import checked, converted
 from .server import NoResult

@@ -11,9 +11,9 @@ from ....ledger.inbox.conversations import SHORT_RESULT, shortened
 from ....model.documents import ToolCall
 from ....runtime.run import Run
 from ....support.errors import AgentError, AlreadyDone
-from ...finish import NoText
+from ...finish import NoText, Wording
 from ..prompt import Json, with_results
-from .own import OwnTool, Wording, read_object
+from .own import OwnTool, read_object
 
 if TYPE_CHECKING:  # they need the MCP SDK
     from .calls import ToolCalls

@@ -1,13 +1,10 @@
 """What the gateway's own tools for a model have in common. They need no MCP server."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 from ....model.documents import CallState
 from ....support.jsonio import read_json
 from ..prompt import Json
-
-Wording = Callable[[str], str]  # gives a notice's text by its name
 
 
 class OwnTool(Protocol):

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from ....ledger.consent.naming import CODE_MARK
 from ....model.message import Attachment, Message, as_text
+from ...finish import Wording
 from ..prompt import Json
 from .arguments import shown
-from .own import Wording
 
 LONGEST_QUOTE, MOST_LINES, LONGEST_NAME = 600, 8, 60
 

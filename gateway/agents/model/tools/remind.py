@@ -9,8 +9,9 @@ from ....model.documents import Request
 from ....runtime.run import Run
 from ....support.errors import Refused
 from ....support.jsonio import well_formed
+from ...finish import Wording
 from ..prompt import Json
-from .own import Wording, function, outcome
+from .own import function, outcome
 
 LONGEST_TEXT = 1000
 FURTHEST_DAYS = 2 * 366
