@@ -235,6 +235,11 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
         return [self.key, *ids, self.sender_name, *[file.name for file in self.attachments], self.text]
 
     @property
+    def spellings_of_sender(self) -> list[str]:
+        """The sender's ids as the platform writes them, and so as records hold them."""
+        return [self.sender, *self.sender_aliases]
+
+    @property
     def sender_ids(self) -> set[str]:
         return {plain_id(id) for id in (self.sender, *filter(None, self.sender_aliases))}
 
@@ -242,7 +247,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True):
     def contact_ids(self) -> list[str]:
         """The sessions of the addresses that lead to its chat."""
         channel = self.channel or f"{self.provider}/"
-        people = () if self.group else dict.fromkeys((self.sender, *self.sender_aliases))
+        people = () if self.group else dict.fromkeys(self.spellings_of_sender)
         ids = [session_of_address(channel, "user", id) for id in people if id]
         return ids if self.by_sender else [*ids, session_of_address(channel, "chat", self.session_key)]
 

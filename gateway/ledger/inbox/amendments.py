@@ -41,7 +41,7 @@ async def apply(tx: Tx, record: Record, change: Message) -> str:
     """Apply a recall or an edit, whose own record is `record`. Returns a line for that record's timeline."""
     target = await target_of(tx, change) or await _add_placeholder(tx, record, change)
     record.owner = target.key
-    if change.sender and target.sender not in ("", change.sender, *change.sender_aliases):
+    if change.sender and target.sender not in ("", *change.spellings_of_sender):
         return f"{record.owner} is someone else's"
     target.note(tx.now, "recalled" if change.recalls else "edited", f"by {record.key}")
     tx.put(target)

@@ -170,7 +170,7 @@ async def _may_amend(tx: Tx, change: Message) -> bool:
         return await _any_from_others(tx, change, await facts.open_to_sender(tx, change))
     may_yet_run = target.kind == "message" and amendments.is_yet_to_start(target)
     is_a_new_request = change.edits and may_yet_run and not target.answered
-    return target.sender in (change.sender, *change.sender_aliases) and not is_a_new_request
+    return target.sender in change.spellings_of_sender and not is_a_new_request
 
 
 async def _any_from_others(tx: Tx, message: Message, questions: list[Question]) -> bool:

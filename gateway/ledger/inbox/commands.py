@@ -35,8 +35,7 @@ async def _theirs(tx: Tx, message: Message, index: Index, limit: int = ALL) -> l
     found: list[Record] = []
     for session in dict.fromkeys(message.spellings_of_session):
         found += await tx.find(Record, index, session, limit, newest=True)
-    ids = (message.sender, *message.sender_aliases)
-    return [other for other in found if other.sender in ids and other.thread == message.thread]
+    return [other for other in found if other.sender in message.spellings_of_sender and other.thread == message.thread]
 
 
 async def _start_afresh(tx: Tx, record: Record, message: Message, reason: str) -> str:

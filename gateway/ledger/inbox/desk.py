@@ -113,7 +113,7 @@ async def trace_recall(tx: Tx, recall: Message) -> tuple[Message, Handover | Non
 async def _forget_recalled(tx: Tx, handover: Handover, recall: Message) -> None:
     """Keep recalled words from the bot, which has yet to read them."""
     target, relay = await amendments.target_of(tx, recall), await tx.need(Record, handover.record_id)
-    if target and (not recall.sender or target.sender in (recall.sender, *recall.sender_aliases)):
+    if target and (not recall.sender or target.sender in recall.spellings_of_sender):
         conversation = await conversations.of(tx, replace(target, thread=relay.thread))
         for turn in (turn for turn in conversation.turns if turn.record_id == target.id and turn.at_desk):
             turn.said = conversations.NOT_KEPT

@@ -38,7 +38,7 @@ async def of_sender(tx: Tx, message: Message) -> dict[int, Request]:
     """The reminders that the sender has set in this conversation under any of their ids, by their records."""
     return {
         record.id: record.request
-        for id in (message.sender, *message.sender_aliases)
+        for id in message.spellings_of_sender
         for record in await tx.find(Record, "waiting", _session(message, id))
         if record.request and _is_here(record, message)
     }

@@ -55,7 +55,7 @@ async def of_sender(tx: Tx, record: Record) -> dict[int, Request]:
         other.id: other.open_request
         for other in sorted(found, key=lambda other: other.id)
         if other.open_request
-        and other.sender in (record.sender, *message.sender_aliases)
+        and other.sender in message.spellings_of_sender
         and other.thread in (record.thread, "")
         and other.id != record.id
     }
