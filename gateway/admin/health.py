@@ -1,9 +1,8 @@
 """How each account is doing, as far as the store shows."""
 
 from ..ledger.inbox import listeners, ticks
-from ..ledger.operator.restoration import origin_of
 from ..ledger.outbox.waits import outage_of
-from ..ledger.tx import Tx
+from ..ledger.tx import Tx, origin_of
 from ..model.documents import Record, StoredReply, run_lane, send_lane
 from ..model.queries import Filter
 from ..model.states import UNFINISHED

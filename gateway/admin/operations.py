@@ -11,7 +11,7 @@ from ..ledger.operator import effects as on_effect
 from ..ledger.operator import messages as on_message
 from ..ledger.operator import restoration
 from ..ledger.outbox.waits import explain
-from ..ledger.tx import Tx
+from ..ledger.tx import Tx, origin_of
 from ..model.documents import Action, Body, Operator, Question, Record, StoredReply
 from ..model.queries import Filter
 from ..model.states import TROUBLED
@@ -291,7 +291,7 @@ class Operations:
             raise Refused("this is an action, and not a reply")
         if command == "resend" and reply.state != "failed":
             raise Refused("the reply has changed since it was counted, so it was not resent")
-        if command == "resend" and reply.changed_at <= (await self.store.view(restoration.origin_of)).restored_at:
+        if command == "resend" and reply.changed_at <= (await self.store.view(origin_of)).restored_at:
             raise Refused("the reply failed before a restore, and may have been resent since; resolve it by itself")
         await self._change_effect("not-done" if command == "resend" else command, reply, seen=seen)
 

@@ -13,7 +13,7 @@ from ..admin.strangers import turned_away
 from ..admin.try_now import try_now as hurry
 from ..admin.views import View
 from ..config.load import load_store_settings
-from ..ledger.operator.restoration import origin_of
+from ..ledger.tx import origin_of
 from ..model.queries import Filter
 from ..store import rewind
 from ..store.factory import marks_folder, store_path

@@ -8,7 +8,19 @@ from typing import Literal, TypeVar
 
 from ..config.schema import BACKLOG, HISTORY, SESSION_BACKLOG
 from ..model.answers import Vocabulary
-from ..model.documents import Action, AuditEntry, Document, Expiring, Profile, Question, Record, Step, StoredReply, noun
+from ..model.documents import (
+    Action,
+    AuditEntry,
+    Document,
+    Expiring,
+    Profile,
+    Question,
+    Record,
+    Step,
+    StoredReply,
+    StoreOrigin,
+    noun,
+)
 from ..support.clock import ClockReading
 
 D = TypeVar("D", bound=Document)
@@ -156,3 +168,7 @@ class Tx(ABC):
     @abstractmethod
     async def sent_replies(self, session: str, after: int, limit: int) -> list[StoredReply]:
         """A session's replies that are done and whose `seq` is above `after`, oldest first."""
+
+
+async def origin_of(tx: Tx) -> StoreOrigin:
+    return await tx.get(StoreOrigin, StoreOrigin().id) or StoreOrigin()

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ..ledger.operator import restoration
-from ..ledger.tx import D, Rules, Tx
+from ..ledger.tx import D, Rules, Tx, origin_of
 from ..model.documents import (
     FORMAT,
     Action,
@@ -157,7 +157,7 @@ class Store(ABC):
 
     async def is_outdated(self) -> bool:
         """Whether the store has an older format, or an unfinished migration."""
-        return await self.stored_format() < FORMAT or bool((await self.view(restoration.origin_of)).migration)
+        return await self.stored_format() < FORMAT or bool((await self.view(origin_of)).migration)
 
     async def upgrade(self) -> None:
         """Migrate the store if it is outdated. Raises `ConfigError` while an older server is attached."""

@@ -9,9 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..ledger.operator.restoration import origin_of
 from ..ledger.operator.upkeep import without_lease
-from ..ledger.tx import Tx
+from ..ledger.tx import Tx, origin_of
 from ..model.documents import FORMAT, Action, Document, Listener, Outage, Profile, Record, StoredReply, StoreOrigin
 from ..model.queries import TALLY_HOURS, Tally
 from ..model.states import UNFINISHED

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..ledger.operator import restoration
-from ..ledger.tx import Tx
+from ..ledger.tx import Tx, origin_of
 from ..model.documents import Operator, Record, StoredReply, StoreOrigin
 from ..model.queries import Filter
 from ..model.states import IN_OUTBOX, UNFINISHED
@@ -87,7 +87,7 @@ async def _hold_all(
 ) -> None:
     async def hold_while_halted(tx: Tx, ids: list[Any]) -> bool:
         """Hold a batch, unless another process has finished the job. Any work that is unfinished then is new."""
-        if is_halted := (await restoration.origin_of(tx)).is_halted:
+        if is_halted := (await origin_of(tx)).is_halted:
             await hold(tx, ids)
         return is_halted
 
@@ -97,7 +97,7 @@ async def _hold_all(
 
 
 async def compare_with_marks(store: Store, folder: Path) -> Comparison:
-    origin = await store.view(restoration.origin_of)
+    origin = await store.view(origin_of)
     files = Marks(folder / origin.identity, store.places)
     marks = files.read() if origin.identity else []
     if store.has_replicas:
@@ -133,11 +133,11 @@ async def retiring(store: Store, folder: Path) -> AsyncIterator[None]:
 
     A backup from before the move lacks all that the new store does, so it must count as having gone back in time.
     """
-    former = await store.view(restoration.origin_of)
+    former = await store.view(origin_of)
     try:
         yield
     finally:
-        if former.identity and (await store.view(restoration.origin_of)).identity != former.identity:
+        if former.identity and (await store.view(origin_of)).identity != former.identity:
             with closing(Marks(folder / former.identity)) as marks:
                 marks.write(LatestCommit(derive(store.place), 2**62, time.time()))
 
@@ -158,7 +158,7 @@ async def hold_if_rewound(store: Store, folder: Path) -> list[LatestCommit]:
 
 
 async def _leave_a_mark(tx: Tx) -> None:
-    tx.put(await restoration.origin_of(tx))
+    tx.put(await origin_of(tx))
 
 
 async def set_guard(store: Store, folder: Path) -> Guard:

@@ -15,8 +15,7 @@ from pathlib import Path
 import redis
 
 from gateway.config.schema import StoreSettings
-from gateway.ledger.operator.restoration import origin_of
-from gateway.ledger.tx import Rules
+from gateway.ledger.tx import Rules, origin_of
 from gateway.store.factory import make_store
 
 from . import child, crashes

@@ -10,7 +10,8 @@ from gateway import Adapter, Destination, Gateway, Message
 from gateway.admin import audit
 from gateway.admin.erasure import Person
 from gateway.admin.operations import Operations
-from gateway.ledger.operator import restoration, upkeep
+from gateway.ledger.operator import upkeep
+from gateway.ledger.tx import origin_of
 from gateway.model.content import Choice
 from gateway.model.documents import Operator
 from gateway.model.queries import Filter
@@ -144,7 +145,7 @@ class World(AsyncExitStack):
 
     async def restore(self):
         """Treat the store as one that has just been restored from a backup."""
-        await rewind.hold_unfinished(self.store, await self.store.view(restoration.origin_of), self.clock.now)
+        await rewind.hold_unfinished(self.store, await self.store.view(origin_of), self.clock.now)
         self.clock.now += 1
 
     async def states(self):

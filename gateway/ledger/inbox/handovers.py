@@ -16,7 +16,6 @@ from ...model.documents import (
     PassingKind,
     Record,
     StoredReply,
-    StoreOrigin,
     conversation_id,
 )
 from ...model.key import session_of
@@ -25,7 +24,7 @@ from ...support.ids import join
 from .. import audit
 from ..outbox import replies
 from ..outbox.replies import Content, Target
-from ..tx import ALL, Tx
+from ..tx import ALL, Tx, origin_of
 
 Who = Party | Operator | None
 NEVER = 1e11  # each hand-over's `due`; it puts them into an index, since a scan of Redis goes through all its keys
@@ -173,7 +172,7 @@ async def abandon(tx: Tx, record: Record) -> None:
 async def _tell_desk_of_early_end(tx: Tx, relay: Record) -> None:
     """No worker will take the record again, so the notice goes where its card went, with that card's heading."""
     assert relay.desk_work
-    if (origin := await tx.get(StoreOrigin, StoreOrigin().id)) and origin.is_halted:
+    if (await origin_of(tx)).is_halted:
         return  # a restore says nothing, since the store may be a copy
     card = await tx.get(StoredReply, relay.desk_work.card) if relay.desk_work.card else None
     if not (card and (desk := (await tx.profile(relay.channel)).desk) and card.address == desk.to):

@@ -8,11 +8,7 @@ from .. import audit
 from ..consent import questions
 from ..inbox import session_queue, turns
 from ..outbox import replies
-from ..tx import Tx
-
-
-async def origin_of(tx: Tx) -> StoreOrigin:
-    return await tx.get(StoreOrigin, StoreOrigin().id) or StoreOrigin()
+from ..tx import Tx, origin_of
 
 
 async def give_identity(tx: Tx, identity: str = "") -> StoreOrigin:

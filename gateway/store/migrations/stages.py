@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from ...ledger.operator.restoration import origin_of
-from ...ledger.tx import Tx
+from ...ledger.tx import Tx, origin_of
 from ...model.documents import FORMAT
 from ...support.errors import ConfigError
 from ..base import START, Store

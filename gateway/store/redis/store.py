@@ -21,8 +21,7 @@ from redis.backoff import NoBackoff
 from yarl import URL
 
 from ...config.schema import RedisSettings
-from ...ledger.operator.restoration import origin_of
-from ...ledger.tx import Rules, Tx
+from ...ledger.tx import Rules, Tx, origin_of
 from ...model.documents import (
     FORMAT,
     PURGE,

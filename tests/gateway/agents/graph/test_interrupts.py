@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.ledger.operator import restoration
+from gateway.ledger.tx import origin_of
 from gateway.store import rewind
 from tests.support.graph import journal, open_gate
 from tests.support.model import FAILED, starts
@@ -172,7 +172,7 @@ async def test_after_a_restore_a_graph_does_not_go_on_from_a_finished_nodes_yes(
         await chat.say("go")
         await chat.tap("Yes")
         store = chat._gateway.store
-        await rewind.hold_unfinished(store, await store.view(restoration.origin_of))
+        await rewind.hold_unfinished(store, await store.view(origin_of))
         open_gate()
         await chat.retry()
         assert ("node that asked for it has finished" in (await chat.messages())[0]["reason"]) and not journal(

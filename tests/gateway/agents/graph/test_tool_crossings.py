@@ -4,7 +4,7 @@ import pytest
 
 from gateway.admin import audit
 from gateway.admin.erasure import Person
-from gateway.ledger.operator import restoration
+from gateway.ledger.tx import origin_of
 from gateway.model.documents import Operator
 from gateway.model.queries import Filter
 from gateway.store import rewind
@@ -63,7 +63,7 @@ async def test_after_a_restore_the_call_needs_a_new_yes(chat_with, langchain_age
     async with chat_with("batched") as chat:
         await chat.say("refund it")
         store = chat._gateway.store
-        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), store.clock.now)
+        await rewind.hold_unfinished(store, await store.view(origin_of), store.clock.now)
         await chat.tap("Yes")
         assert ("zinc" in (await chat.retry())[0], langchain_agents.calls) == (True, [])
         assert await chat.tap("Yes") == ["Refunded."]

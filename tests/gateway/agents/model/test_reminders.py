@@ -6,7 +6,7 @@ import pytest
 
 from gateway.admin.erasure import Person
 from gateway.ledger.inbox import reminders
-from gateway.ledger.operator import restoration
+from gateway.ledger.tx import origin_of
 from gateway.model.documents import Body, Operator, Request, StoredReply
 from gateway.store import rewind
 from gateway.support.errors import Refused, Retry
@@ -139,7 +139,7 @@ async def test_after_a_restore_a_reminder_waits_for_an_operator(bot):
     async with bot(TEA, "") as chat:
         await chat.say("go")
         store = chat._gateway.store
-        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        await rewind.hold_unfinished(store, await store.view(origin_of), chat._clock.now)
         assert [await chat.wait("1h"), await chat.retry(), await chat.wait("1h")] == [[], [], [DUE]]
 
 
@@ -148,7 +148,7 @@ async def test_a_retry_does_not_double_a_reminder_that_its_person_has_set_again(
     async with bot(TEA, "", ("remind", TEA[1] | {"text": text}), "") as chat:
         await chat.say("go")
         store = chat._gateway.store
-        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        await rewind.hold_unfinished(store, await store.view(origin_of), chat._clock.now)
         await chat.wait("1m")
         assert (await chat.say("again"))[0].endswith(f"please set it again.\n\n{DUE}")
         with pytest.raises(Refused, match="has set this reminder again"):
@@ -160,7 +160,7 @@ async def test_a_retry_sets_each_of_two_reminders_for_one_time_again(bot):
     async with bot([TEA, ("remind", TEA[1] | {"text": "Call Bo"})], "") as chat:
         await chat.say("go")
         store = chat._gateway.store
-        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        await rewind.hold_unfinished(store, await store.view(origin_of), chat._clock.now)
         for _ in range(2):
             await chat.retry()
         assert len(await chat.wait("2h")) == 2
@@ -183,7 +183,7 @@ async def test_after_a_restore_a_person_is_told_once_and_only_in_the_reminders_o
     async with bot(TEA, "", "A", "B", "C") as chat:
         await chat.say("go")
         store = chat._gateway.store
-        await rewind.hold_unfinished(store, await store.view(restoration.origin_of), chat._clock.now)
+        await rewind.hold_unfinished(store, await store.view(origin_of), chat._clock.now)
         await chat.wait("1m")
         assert await chat.say("elsewhere", chat="web/main:chat:team") == ["A"]
         held, answer = await chat.say("hello")
